@@ -1,0 +1,74 @@
+cmake_minimum_required(VERSION 3.18)
+project(ingot VERSION 0.1.0 LANGUAGES C)
+
+option(INGOT_TESTS "Build the C tests, which need cmocka" OFF)
+option(INGOT_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_FLAGS_RELEASE "-O2") # assertions stay on: they guard against wrong answers
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+find_package(Threads REQUIRED)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+                    -Wno-missing-field-initializers -Wno-psabi -ffp-contract=off -fno-math-errno
+                    -ffunction-sections -fdata-sections $<$<BOOL:${INGOT_WERROR}>:-Werror>)
+include_directories(include src)
+
+function(sources_of result)
+  list(TRANSFORM ARGN REPLACE "(.+)" "src/\\1/*.c" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${patterns})
+  set(${result} ${files} PARENT_SCOPE)
+endfunction()
+
+sources_of(runtime_sources base tensor model kernels runtime)
+sources_of(compiler_sources ir onnx passes planner codegen compiler)
+sources_of(per_cpu_sources kernels/per_cpu)
+list(FILTER runtime_sources EXCLUDE REGEX "/kernels/per_cpu/")
+
+# Vector kernels are built once per instruction set; kernels/per_cpu.h picks among them.
+set(cpu_variants baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND cpu_variants avx2 avx512)
+endif()
+set(avx2_flags -march=x86-64-v3)
+set(avx512_flags -march=x86-64-v4 -mprefer-vector-width=512)
+foreach(variant IN LISTS cpu_variants)
+  add_library(kernels_${variant} OBJECT ${per_cpu_sources})
+  target_compile_definitions(kernels_${variant} PRIVATE CPU_VARIANT=${variant})
+  target_compile_options(kernels_${variant} PRIVATE ${${variant}_flags})
+  list(APPEND runtime_objects $<TARGET_OBJECTS:kernels_${variant}>)
+endforeach()
+
+file(GLOB embedded_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+     src/kernels/templates/*.h include/ingot/runtime.h include/ingot/plugin.h)
+add_custom_command(
+  OUTPUT embedded_headers.c
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DHEADERS=${embedded_headers}"
+          -DOUTPUT=embedded_headers.c -P ${PROJECT_SOURCE_DIR}/cmake/embed_headers.cmake
+  DEPENDS ${embedded_headers} cmake/embed_headers.cmake
+  VERBATIM)
+
+add_library(runtime_objects OBJECT ${runtime_sources})
+add_library(compiler_objects OBJECT ${compiler_sources} embedded_headers.c)
+list(APPEND runtime_objects $<TARGET_OBJECTS:runtime_objects>)
+
+# Everything, with its internal symbols, for the command line and the tests.
+add_library(ingot_internal STATIC ${runtime_objects} $<TARGET_OBJECTS:compiler_objects>)
+target_link_libraries(ingot_internal PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})
+
+if(INGOT_TESTS)
+  enable_testing()
+  file(GLOB test_sources CONFIGURE_DEPENDS tests/c/test_*.c)
+  foreach(source IN LISTS test_sources)
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} ingot_internal cmocka)
+    add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  endforeach()
+endif()

@@ -1,0 +1,157 @@
+#include "base/arena.h"
+
+#include "base/memory.h"
+
+#include <assert.h>
+#include <limits.h>
+#include <setjmp.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { BLOCK_BYTES = 32 << 10, ALIGNMENT = 16 };
+
+struct ArenaBlock {
+    _Alignas(ALIGNMENT) struct ArenaBlock *previous;
+};
+
+struct ArenaCleanup {
+    struct ArenaCleanup *previous;
+    void (*run)(void *state);
+    void *state;
+};
+
+struct ArenaTrap {
+    jmp_buf jump;
+    Status volatile failure;
+};
+
+void arena_release(Arena *arena) {
+    for (struct ArenaCleanup *cleanup = arena->cleanups; cleanup; cleanup = cleanup->previous)
+        cleanup->run(cleanup->state);
+    while (arena->blocks) {
+        struct ArenaBlock *block = arena->blocks;
+        arena->blocks = block->previous;
+        memory_free(block);
+    }
+    *arena = (Arena){.trap = arena->trap, .parent = arena->parent};
+}
+
+Status arena_try(Arena *arena, void (*body)(void *state), void *state) {
+    struct ArenaTrap trap = {.failure = OK};
+    struct ArenaTrap *outer = arena->trap;
+    arena->trap = &trap;
+    if (setjmp(trap.jump) == 0)
+        body(state);
+    arena->trap = outer;
+    return trap.failure;
+}
+
+void arena_raise(Arena *arena, Status failure) {
+    while (!arena->trap) {
+        arena = arena->parent;
+        assert(arena && "an arena was used outside arena_try");
+    }
+    arena->trap->failure = failure;
+    longjmp(arena->trap->jump, 1);
+}
+
+void arena_fail(Arena *arena, ingot_error_kind kind, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    Status failure = fail_with(kind, format, arguments);
+    va_end(arguments);
+    arena_raise(arena, failure);
+}
+
+static uint8_t *add_block(Arena *arena, size_t bytes) {
+    struct ArenaBlock *block = memory_alloc(sizeof *block + bytes);
+    if (!block)
+        return NULL;
+    block->previous = arena->blocks;
+    arena->blocks = block;
+    return (uint8_t *)(block + 1);
+}
+
+static void *try_alloc(Arena *arena, size_t count, size_t size) {
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2)
+        return NULL;
+    bytes = bytes ? (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT;
+    if (bytes > BLOCK_BYTES / 4)
+        return add_block(arena, bytes);
+    if (!arena->next || bytes > (size_t)(arena->end - arena->next)) {
+        uint8_t *block = add_block(arena, BLOCK_BYTES);
+        if (!block)
+            return NULL;
+        arena->next = block;
+        arena->end = block + BLOCK_BYTES;
+    }
+    arena->next += bytes;
+    return arena->next - bytes;
+}
+
+void *arena_alloc(Arena *arena, size_t count, size_t size) {
+    void *memory = try_alloc(arena, count, size);
+    if (!memory)
+        arena_raise(arena, out_of_memory());
+    return memory;
+}
+
+void *arena_copy(Arena *arena, const void *data, size_t count, size_t size) {
+    void *copy = arena_alloc(arena, count, size);
+    if (count && size)
+        memcpy(copy, data, count * size);
+    return copy;
+}
+
+void *arena_grow(Arena *arena, const void *items, int *capacity, size_t size) {
+    if (*capacity > INT_MAX / 2)
+        arena_raise(arena, out_of_memory());
+    int grown = *capacity ? *capacity * 2 : 4;
+    void *moved = arena_alloc(arena, (size_t)grown, size);
+    if (*capacity)
+        memcpy(moved, items, (size_t)*capacity * size);
+    *capacity = grown;
+    return moved;
+}
+
+char *arena_vprintf(Arena *arena, const char *format, va_list arguments) {
+    va_list measuring;
+    va_copy(measuring, arguments);
+    int length = vsnprintf(NULL, 0, format, measuring);
+    va_end(measuring);
+    if (length < 0)
+        arena_raise(arena, out_of_memory());
+    char *text = arena_alloc(arena, (size_t)length + 1, 1);
+    vsnprintf(text, (size_t)length + 1, format, arguments);
+    return text;
+}
+
+char *arena_printf(Arena *arena, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = arena_vprintf(arena, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+void arena_defer(Arena *arena, void (*cleanup)(void *state), void *state) {
+    struct ArenaCleanup *record = try_alloc(arena, 1, sizeof *record);
+    if (!record) {
+        cleanup(state);
+        arena_raise(arena, out_of_memory());
+    }
+    *record = (struct ArenaCleanup){arena->cleanups, cleanup, state};
+    arena->cleanups = record;
+}
+
+static void release_child(void *child) {
+    arena_release(child);
+}
+
+Arena *arena_child(Arena *parent) {
+    Arena *child = NEW(parent, Arena, 1);
+    child->parent = parent;
+    arena_defer(parent, release_child, child);
+    return child;
+}

@@ -1,0 +1,28 @@
+/* Mapped reading and atomic writing. Errors name the file. */
+#pragma once
+
+#include "base/status.h"
+
+/* Maps a whole regular file read-only. An empty file gives empty bytes. */
+MUST_CHECK Status file_map(const char *path, Bytes *out_bytes);
+void file_unmap(Bytes bytes);
+
+/* Writes all of `data` to a descriptor, through short and interrupted writes. Sets errno. */
+bool write_all(int descriptor, const void *data, size_t size);
+
+/* A file that appears at its path whole or not at all. */
+typedef struct {
+    int descriptor; /* open for reading and writing; -1 once committed or abandoned */
+    char *path;
+    char *temporary_path; /* where it gets its first name */
+    bool named;           /* whether that name exists yet */
+} AtomicFile;
+
+MUST_CHECK Status atomic_file_open(const char *path, AtomicFile *out_file);
+MUST_CHECK Status atomic_file_write(AtomicFile *file, const void *data, size_t size);
+/* Ends the file's life whether or not it succeeds. */
+MUST_CHECK Status atomic_file_commit(AtomicFile *file);
+/* Does nothing after a commit or a failed open. */
+void atomic_file_abandon(AtomicFile *file);
+
+MUST_CHECK Status file_write_atomically(const char *path, const void *data, size_t size);

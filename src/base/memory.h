@@ -1,0 +1,16 @@
+/* The only door to the heap, so that tests can make any allocation fail. */
+#pragma once
+
+#include "base/common.h"
+
+enum { MEMORY_ALIGNMENT = 64 };
+
+/* Zeroed memory, or NULL. */
+void *memory_alloc(size_t bytes);
+/* Uninitialised memory aligned to MEMORY_ALIGNMENT, or NULL. */
+void *memory_alloc_aligned(size_t bytes);
+void memory_free(void *memory);
+
+/* For tests: lets `count` more allocations succeed and fails the next. Negative: fail none.
+ * Returns what was left of the previous count. */
+int64_t memory_fail_after(int64_t count);

@@ -1,0 +1,10 @@
+/* The emitters of the heavy primitives. Each takes any float32 node of its primitive. */
+#pragma once
+
+#include "codegen/kernel.h"
+
+void emit_matmul(const HeavyJob *job);
+void emit_conv(const HeavyJob *job);
+void emit_pool(const HeavyJob *job);
+void emit_attention(const HeavyJob *job);
+void emit_recurrent(const HeavyJob *job);

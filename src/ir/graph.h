@@ -1,0 +1,250 @@
+/* The IR: a graph of primitives over tensors of known rank and symbolic shape.
+ *
+ * Nodes are immutable and listed in execution order. A pass builds a new graph from an old one,
+ * so a pass that fails changes nothing. */
+#pragma once
+
+#include "base/text.h"
+#include "ir/dim.h"
+#include "kernels/builtin.h"
+#include "kernels/scalar_ops.h"
+
+enum { MAX_RANK = INGOT_MAX_RANK, MAX_WINDOW_RANK = 4 };
+
+typedef struct {
+    int rank;
+    const Dim *dims;
+} Shape;
+
+typedef struct Node Node;
+typedef struct Graph Graph;
+
+typedef struct {
+    Node *node;
+    int id; /* below Module.value_count */
+    DType dtype;
+    Shape shape;
+    /* Whether ir_evaluate can compute it. Small constants are folded at once. Large ones stay as
+     * recipes until the file is written, so that a model is never in memory twice. */
+    bool constant;
+} Value;
+
+typedef LIST(Value *) Values;
+
+typedef enum {
+    P_INPUT,    /* an input of its graph */
+    P_CONSTANT, /* `data`, dense */
+    P_SIZES,    /* an integer or bool tensor whose elements are `sizes` */
+    P_IOTA,     /* int64 [n], holding 0 to n - 1 */
+
+    /* Elementwise. All operands have the result's shape: broadcasting is a view. */
+    P_SCALAR,     /* `op`, on arithmetic types */
+    P_SELECT,     /* condition, a, b */
+    P_CAST,       /* `cast_flags` of kernels/core.h */
+    P_WRAP_INDEX, /* see K_WRAP_INDEX; `limit` */
+
+    /* Views. */
+    P_RESHAPE,
+    P_TRANSPOSE, /* axis i of the result is axis order[i] of the input */
+    /* Keeps the rank. Where the input's size is not the same Dim as the result's, it is 1, or else
+     * symbolic and, while running, either 1 or equal. */
+    P_BROADCAST,
+    P_SLICE, /* element i of each axis is the input's starts + i * steps, always within it */
+
+    P_CONCAT, /* along `axis` */
+    P_GATHER, /* data, int64 indices; as ONNX's Gather along `axis`, with checked indices */
+    P_REDUCE, /* by ADD, MUL, MIN or MAX; the reduced axes stay, with length 1 */
+
+    /* Heavy. Images have their channels last. */
+    P_MATMUL,    /* [batch..., M, K], [batch..., K, N] -> [batch..., M, N] */
+    P_CONV,      /* [N, in..., C], [taps..., C / groups, M] -> [N, out..., M] */
+    P_POOL,      /* [N, in..., C] -> [N, out..., C] */
+    P_ATTENTION, /* see Attention */
+    P_RECURRENT, /* see Recurrent */
+
+    P_CALL, /* an irregular operation: any built-in kernel, on dense operands */
+
+    /* These are never removed or reordered. */
+    P_CHECK,      /* fails the run unless a condition on sizes holds; no outputs */
+    P_READ_SIZES, /* defines one symbol per element of its int64 input; no outputs */
+    P_IF,         /* see Branches */
+    P_LOOP,       /* see Loop */
+    PRIMITIVE_COUNT
+} Primitive;
+
+/* A sliding window. The result's shape says how many positions there are. Padding is zeros for a
+ * convolution, and is left out of a pool's maximum or sum. */
+typedef struct {
+    int rank;
+    Dim taps[MAX_WINDOW_RANK]; /* static for a convolution */
+    int64_t strides[MAX_WINDOW_RANK], dilations[MAX_WINDOW_RANK];
+    Dim pads_before[MAX_WINDOW_RANK], pads_after[MAX_WINDOW_RANK]; /* not negative */
+} Window;
+
+typedef enum {
+    POOL_MAX,
+    POOL_SUM,
+    POOL_MEAN,        /* divides by the taps within the input */
+    POOL_MEAN_PADDED, /* divides by the taps within the input and its padding */
+} PoolKind;
+
+/* softmax(keep ? scale * q k' + bias : fill) v, in float32.
+ * q [batch..., L, D], k [batch..., S, D], v [batch..., S, E] -> [batch..., L, E].
+ * `bias` and the bool `keep` are [batch..., L, S], and optional. */
+enum { ATTENTION_Q, ATTENTION_K, ATTENTION_V, ATTENTION_BIAS, ATTENTION_KEEP, ATTENTION_INPUTS };
+typedef struct {
+    float scale, fill;
+    bool zero_nan_rows; /* where the softmax would give NaN, its weights are 0 */
+} Attention;
+
+/* One direction of an ONNX RNN, GRU or LSTM with G gates in ONNX's order, after the projection of
+ * its input. Its outputs are every hidden state [T, B, H], the last one [B, H] and, for an LSTM,
+ * the last cell state [B, H]. */
+enum {
+    RECURRENT_GATES,     /* [T, B, G * H]: x W' with every bias but RECURRENT_BIAS added */
+    RECURRENT_WEIGHTS,   /* [H, G * H] */
+    RECURRENT_HIDDEN,    /* [B, H] */
+    RECURRENT_CELL,      /* [B, H]; LSTM only */
+    RECURRENT_BIAS,      /* [H]: Rb of the hidden gate; optional, for linear_before_reset only */
+    RECURRENT_PEEPHOLES, /* [3 * H]; optional */
+    RECURRENT_LENGTHS,   /* int64 [B]; optional */
+    RECURRENT_INPUTS
+};
+typedef enum { CELL_RNN, CELL_GRU, CELL_LSTM } CellKind;
+typedef struct {
+    const char *name; /* ONNX's, in lower case: "sigmoid", "hardsigmoid"... */
+    float alpha, beta;
+} Activation;
+typedef struct {
+    CellKind cell;
+    bool reverse, linear_before_reset, input_forget;
+    float clip; /* infinite for none */
+    Activation activations[3];
+} Recurrent;
+
+/* Bodies read outer values directly. Their node lists those values after its other inputs. */
+
+/* Input: a bool scalar. Each branch has the node's outputs, with their types and ranks. Where the
+ * branches' sizes differ, or are defined within one, the node defines a symbol for the result. */
+typedef struct {
+    Graph *then_body, *else_body;
+} Branches;
+
+/* Inputs: the int64 trip count, a bool that says whether to start, and the carried values.
+ * The body's inputs are the carried values. Its outputs are a bool that says whether to go on, the
+ * next carried values, and the values to stack. The node's outputs are the last carried values,
+ * shaped as the body's inputs are, and the stacks [iteration, ...].
+ * The node defines `iteration`, which after the loop is the number of iterations. It also defines
+ * a symbol for each carried size that changes, and for each stacked size defined in the body. */
+typedef struct {
+    Graph *body;
+    int carried;
+    Dim iteration;
+} Loop;
+
+/* The ONNX node that a primitive came from. */
+typedef struct {
+    const char *op_type, *name;
+    const char *text; /* such as "Conv node 'stem'" */
+} Origin;
+
+struct Node {
+    Primitive primitive;
+    const Origin *origin; /* never NULL */
+    int input_count, output_count;
+    Value **inputs; /* NULL for an absent optional one */
+    Value *outputs;
+    Dims defines; /* the symbols that get their values here */
+    union {
+        const void *data;
+        const Dim *sizes;
+        ScalarOp op;
+        unsigned cast_flags;
+        Dim limit;
+        const int *order;
+        int axis;
+        struct {
+            const Dim *starts, *steps;
+        } slice;
+        struct {
+            ScalarOp op;
+            uint32_t axes; /* a bit each */
+        } reduce;
+        struct {
+            const Window *window;
+            int64_t groups;
+        } conv;
+        struct {
+            const Window *window;
+            PoolKind kind;
+        } pool;
+        Attention attention;
+        const Recurrent *recurrent;
+        struct {
+            KernelId kernel;
+            Dims params;
+        } call;
+        struct {
+            Dim condition;
+            const char *message; /* each "{}" stands for the next of `values` */
+            Dims values;
+        } check;
+        Branches branches;
+        Loop loop;
+    };
+};
+
+struct Graph {
+    LIST(Node *) nodes;
+    Values inputs, outputs;
+};
+
+/* An input or output of the model; see ingot_port. */
+typedef struct {
+    const char *name, *onnx_type, *part;
+    const char *const *dim_names; /* as the model declares them, or NULL */
+    Value *fixed;                 /* for an input: the P_CONSTANT compiled in for it, or NULL */
+} Port;
+
+typedef struct {
+    Arena *arena;
+    DimPool *dims;
+    Graph *graph;
+    LIST(Port)
+    inputs, outputs;     /* parallel to the graph's; an input's sizes are symbols or static */
+    LIST(Bytes) strings; /* by number; see ir_intern_string */
+    LIST(Metadata) metadata;
+    int value_count;
+    struct ModuleTables *tables; /* the builder's own */
+} Module;
+
+Module *module_create(Arena *arena);
+
+const char *primitive_name(Primitive primitive);
+
+static inline bool is_elementwise(Primitive p) {
+    return p >= P_SCALAR && p <= P_WRAP_INDEX;
+}
+
+static inline bool is_view(Primitive p) {
+    return p >= P_RESHAPE && p <= P_SLICE;
+}
+
+static inline bool is_heavy(Primitive p) {
+    return p >= P_MATMUL && p <= P_RECURRENT;
+}
+
+#define SHAPE(...) ((Shape){COUNT(((Dim[]){__VA_ARGS__})), (Dim[]){__VA_ARGS__}})
+#define SCALAR_SHAPE ((Shape){0, NULL})
+
+Dim shape_elements(Shape shape);
+bool shape_is_static(Shape shape);
+bool shape_same(Shape a, Shape b);
+/* Row-major strides, in elements. */
+const Dim *shape_strides(Arena *arena, Shape shape);
+/* Such as "[batch, 3, 224, 224]". */
+const char *shape_text(Arena *arena, Shape shape);
+
+void ir_print(const Module *module, Text *out);
+/* Raises an internal error if the module breaks a rule of this file. */
+void ir_verify(const Module *module);

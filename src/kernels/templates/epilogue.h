@@ -1,0 +1,17 @@
+/* How a heavy kernel hands over its results. */
+#pragma once
+
+#include <stdint.h>
+
+/* A kernel sees its float32 output as a matrix: the last axis gives the columns, and all other
+ * axes together the rows. It computes a block of that matrix in cache and passes it on. */
+typedef struct {
+    const float *values; /* a row may be read up to the end of the vector that holds its last one */
+    int64_t stride;      /* between rows of `values` */
+    int64_t row, rows;
+    int64_t column, columns;
+} Block;
+
+/* Applies whatever was fused after the kernel and stores the outcome. Each element of the output
+ * passes through exactly once. `args` is the step's argument block. */
+typedef void Epilogue(const void *args, Block block);

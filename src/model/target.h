@@ -1,0 +1,28 @@
+/* The kinds of CPU that code is generated for. */
+#pragma once
+
+#include "base/status.h"
+
+/* Stored in model files: append only. */
+enum {
+    CPU_X86_V2 = 1 << 0,
+    CPU_X86_V3 = 1 << 1, /* AVX2, FMA, F16C, BMI */
+    CPU_X86_V4 = 1 << 2, /* AVX-512 F, BW, CD, DQ, VL */
+    CPU_AVX_VNNI = 1 << 3,
+    CPU_AVX512_VNNI = 1 << 4,
+    CPU_NEON_DOT = 1 << 5,
+};
+
+typedef struct {
+    const char *name;
+    uint16_t elf_machine;
+    uint64_t features;
+    int lanes;                   /* floats in a vector */
+    int registers;               /* vector registers */
+    const char *const *cc_flags; /* ends in NULL */
+} Target;
+
+/* "native" is the best target that this CPU runs. An unknown name's error lists the known ones. */
+MUST_CHECK Status target_find(const char *name, const Target **out_target);
+uint64_t cpu_features(void);
+uint16_t cpu_elf_machine(void);

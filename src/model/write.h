@@ -1,0 +1,20 @@
+/* Writes a model file. */
+#pragma once
+
+#include "model/plan.h"
+#include "model/target.h"
+
+/* One way to run the model. The loader takes the first whose target the CPU meets. */
+typedef struct {
+    const Plan *plan;
+    const Target *target; /* NULL for built-in kernels alone, which run anywhere */
+    Bytes library;        /* the generated code, or empty */
+} Variant;
+
+typedef struct {
+    LIST(Variant) variants;
+    Blobs blobs; /* shared by the variants; blobs of equal content are stored once */
+} ModelImage;
+
+/* Atomic: whatever is raised, a file already at `path` is untouched. */
+void model_write(Arena *arena, const ModelImage *image, const char *path);

@@ -1,0 +1,24 @@
+/* The planner's result: the graph as a list of tasks that read and write storage. */
+#pragma once
+
+#include "ir/builtin_call.h"
+
+/* Memory that holds a tensor. */
+typedef struct Storage Storage;
+
+/* A tensor in memory. */
+typedef struct {
+    Storage *storage; /* NULL for an absent optional input */
+    DType dtype;
+    Strided layout;
+} View;
+
+typedef struct Schedule Schedule;
+
+/* With `fuse`, the schedule has regions that only generated code can run. Without it, every
+ * primitive is a call of its built-in kernel. The module is left as it is. */
+Schedule *schedule_module(const Module *module, bool fuse);
+
+/* Lays out stages, lifetimes and sizes. Generated code, if any, is already attached. Adds the
+ * constants to `blobs`. */
+Plan *assemble_plan(Schedule *schedule, Blobs *blobs);

@@ -1,0 +1,41 @@
+/* Element types: one table of names, widths and kinds. */
+#pragma once
+
+#include "base/common.h"
+#include "ingot/runtime.h"
+
+typedef ingot_dtype DType;
+
+typedef enum {
+    KIND_OTHER,
+    KIND_BOOL,
+    KIND_SIGNED,
+    KIND_UNSIGNED,
+    KIND_FLOAT,
+    KIND_COMPLEX,
+    KIND_STRING,
+} DTypeKind;
+
+/* As users write it: "float32", "int64", "bool", "float8_e4m3fn". */
+const char *dtype_name(DType dtype);
+DTypeKind dtype_kind(DType dtype);
+/* Bits per element when densely packed; 0 if the type has no size. */
+int dtype_bits(DType dtype);
+
+/* Bytes per element inside a graph; 0 for a type that graphs cannot hold. There, types narrower
+ * than a byte take a whole one, and a string is its 8-byte number in the table of strings. */
+int dtype_size(DType dtype);
+
+/* Whether arithmetic is defined on it: bool, the 8- to 64-bit integers, float32 and float64.
+ * Other types are only moved and cast. */
+bool dtype_is_arithmetic(DType dtype);
+
+/* The suffix of its functions in kernels/templates/scalar.h, which is also its typedef there:
+ * "f32", "f64", "f16", "bf16", "i8" to "i64", "u8" to "u64", and "b8" for bool. NULL otherwise. */
+const char *dtype_suffix(DType dtype);
+
+/* One element, for every numeric type. Writing rounds as a cast does. */
+double dtype_read_double(DType dtype, const void *element);
+int64_t dtype_read_int(DType dtype, const void *element);
+void dtype_write_double(DType dtype, void *element, double value);
+void dtype_write_int(DType dtype, void *element, int64_t value);
