@@ -19,13 +19,47 @@ typedef struct {
     ingot_tensor value;
 } FixedValue;
 
+/* What has to be fixed about an input, because it decides the model's structure. */
+typedef enum {
+    NEED_RANK,  /* a FixedShape, whose sizes may all be -1; for a sequence, that of its elements */
+    NEED_SHAPE, /* a FixedShape with every size */
+    NEED_VALUE, /* a FixedValue */
+} NeedKind;
+
+typedef struct {
+    const char *input;
+    NeedKind kind;
+} Need;
+typedef LIST(Need) Needs;
+
 typedef struct {
     LIST(FixedShape) shapes;
     LIST(FixedDim) dims;
     LIST(FixedValue) values;
     Strings outputs; /* any tensors of the main graph; empty for the model's own outputs */
+    /* If set, and the import fails only for want of fixed inputs, it lists them here, in the arena.
+     * With those fixed, another import may ask for more. */
+    Needs *out_needs;
 } ImportOptions;
 
 /* `onnx` must outlive the arena, since weights are used in place. External data is found beside
  * `path`, which is NULL for a model given as bytes. Raises all of a model's problems at once. */
 Module *onnx_import(Arena *arena, Bytes onnx, const char *path, const ImportOptions *options);
+
+/* An input or output as the model declares it. */
+typedef struct {
+    const char *name;
+    const char *onnx_type;        /* such as "tensor(float)" or "seq(tensor(int64))" */
+    int rank;                     /* of its tensors; -1 if the model does not say */
+    const int64_t *sizes;         /* -1 where open */
+    const char *const *dim_names; /* "" where there is none */
+    bool has_default;             /* an input that is also an initializer */
+} DeclaredPort;
+
+typedef struct {
+    LIST(DeclaredPort) inputs, outputs;
+    LIST(Metadata) metadata;
+} Signature;
+
+/* Lowers nothing, so it also describes a model that has needs. */
+Signature onnx_signature(Arena *arena, Bytes onnx, const char *path);
