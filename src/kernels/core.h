@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/builtin.h"
+#include "tensor/cast.h"
 
 enum {
     /* x -> y, of any types of one width. */
@@ -24,13 +25,6 @@ enum {
     K_REDUCE,
     /* data, int64 indices -> y, as ONNX's Gather. Parameter: the axis. Checks as K_WRAP_INDEX. */
     K_GATHER,
-};
-
-/* A float becomes an integer by truncating and saturating, with 0 for NaN. Integers wrap. */
-enum {
-    CAST_SATURATE = 1 << 0,   /* to an 8-bit float, overflow gives the largest finite value */
-    CAST_ROUND_UP = 1 << 1,   /* to FLOAT8_E8M0 */
-    CAST_ROUND_DOWN = 1 << 2, /* likewise */
 };
 
 extern const BuiltinFamily core_kernels;
