@@ -1,0 +1,67 @@
+/* The register tile of every matrix product: a few rows of A times a few vectors of B's columns.
+ *
+ * Each sum runs through the depth in order, so no choice of tiles or blocks changes a bit. */
+#pragma once
+
+#include "kernels/templates/vector.h"
+
+#include <stdbool.h>
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+enum { TILE_REGISTERS = 32, TILE_MAX_VECTORS = 4 };
+#else
+enum { TILE_REGISTERS = 16, TILE_MAX_VECTORS = 2 };
+#endif
+enum { TILE_MAX_ROWS = 8 }; /* each takes a general register */
+
+/* The most rows whose sums fit in registers beside a row of B and an element of A. */
+INLINE int tile_rows_for(int vectors) {
+    int rows = (TILE_REGISTERS - vectors - 1) / vectors;
+    return rows < TILE_MAX_ROWS ? rows : TILE_MAX_ROWS;
+}
+
+/* In the functions on these, `rows` and `vectors` must be constants. */
+typedef struct {
+    vf32 at[TILE_MAX_ROWS][TILE_MAX_VECTORS];
+} TileSums;
+
+INLINE void tile_clear(TileSums *sums, int rows, int vectors) {
+    UNROLL for (int r = 0; r < rows; r++)
+        UNROLL for (int v = 0; v < vectors; v++)
+            sums->at[r][v] = (vf32){0};
+}
+
+INLINE void tile_load(TileSums *sums, int rows, int vectors, const float *c, int64_t stride) {
+    UNROLL for (int r = 0; r < rows; r++)
+        UNROLL for (int v = 0; v < vectors; v++)
+            sums->at[r][v] = v_load(c + r * stride + v * LANES);
+}
+
+INLINE void tile_store(const TileSums *sums, int rows, int vectors, float *c, int64_t stride) {
+    UNROLL for (int r = 0; r < rows; r++)
+        UNROLL for (int v = 0; v < vectors; v++)
+            v_store(c + r * stride + v * LANES, sums->at[r][v]);
+}
+
+/* Adds a[r][k] times the row at `b` to each row r. */
+INLINE void tile_step(TileSums *sums, int rows, int vectors, const float *const *a, int64_t k,
+                      const float *b) {
+    vf32 row[TILE_MAX_VECTORS];
+    UNROLL for (int v = 0; v < vectors; v++)
+        row[v] = v_load(b + v * LANES);
+    UNROLL for (int r = 0; r < rows; r++) {
+        vf32 factor = v_splat(a[r][k]);
+        UNROLL for (int v = 0; v < vectors; v++)
+            sums->at[r][v] = v_fma(factor, row[v], sums->at[r][v]);
+    }
+}
+
+/* Adds A [rows, depth] times B [depth, vectors * LANES]. Strides are between rows. */
+INLINE void tile_multiply(TileSums *sums, int rows, int vectors, const float *a, int64_t a_stride,
+                          const float *b, int64_t b_stride, int64_t depth) {
+    const float *a_rows[TILE_MAX_ROWS];
+    UNROLL for (int r = 0; r < rows; r++)
+        a_rows[r] = a + r * a_stride;
+    for (int64_t k = 0; k < depth; k++, b += b_stride)
+        tile_step(sums, rows, vectors, a_rows, k, b);
+}
