@@ -41,7 +41,7 @@ INGOT_API const char *ingot_error_message(const ingot_error *error);
 INGOT_API void ingot_error_free(ingot_error *error);
 
 /* In a model's inputs and outputs, types narrower than a byte take one byte per element, in its
- * low bits, as they do in NumPy. */
+ * low bits, as they do in NumPy. A bool is a byte that holds 0 or 1. */
 typedef enum {
     INGOT_FLOAT = 0,
     INGOT_FLOAT16 = 1,
@@ -169,6 +169,19 @@ INGOT_API ingot_error *ingot_prepare(ingot_context *context, const ingot_tensor 
  * output gets its dtype, rank and shape. After an error the context remains usable. */
 INGOT_API ingot_error *ingot_run(ingot_context *context, const ingot_tensor *inputs,
                                  size_t input_count, ingot_tensor *outputs, size_t output_count);
+
+/* Makes the run in progress, if there is one, fail with INGOT_ERROR_CANCELLED once its current step
+ * is done. Any thread or signal handler may call this while the context exists. */
+INGOT_API void ingot_cancel(ingot_context *context);
+
+/* The workspace, which holds intermediate tensors, that a run on inputs of these shapes needs.
+ * Their data is not read. Fails if the answer depends on data. */
+INGOT_API ingot_error *ingot_workspace_size(ingot_context *context, const ingot_tensor *inputs,
+                                            size_t input_count, size_t *out_bytes);
+/* Lends the context its workspace, at any alignment; a run that needs more then fails. Nothing is
+ * kept there between runs, so contexts that take turns may share one. With NULL, the context goes
+ * back to allocating its own. */
+INGOT_API void ingot_context_set_workspace(ingot_context *context, void *memory, size_t bytes);
 
 #ifdef __cplusplus
 }

@@ -24,5 +24,9 @@ typedef struct {
 
 /* "native" is the best target that this CPU runs. An unknown name's error lists the known ones. */
 MUST_CHECK Status target_find(const char *name, const Target **out_target);
+
+/* What this CPU and its operating system support. The environment variable INGOT_MAX_TARGET, read
+ * once, hides all that the target it names does not have. */
 uint64_t cpu_features(void);
 uint16_t cpu_elf_machine(void);
+bool cpu_meets(uint16_t elf_machine, uint64_t features);

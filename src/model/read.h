@@ -1,0 +1,37 @@
+/* Reads a model file. Nothing here runs its code. */
+#pragma once
+
+#include "model/plan.h"
+
+typedef struct {
+    Plan plan;
+    const char *target; /* its name; "" for built-in kernels alone, which run anywhere */
+    uint32_t elf_machine;
+    uint64_t features;
+    Bytes library; /* the generated code, or empty */
+} StoredVariant;
+
+typedef struct {
+    Bytes bytes;
+    uint64_t hash;
+} StoredBlob;
+
+/* It points into the file's bytes. */
+typedef struct {
+    uint32_t version;
+    LIST(StoredVariant) variants;                /* at least one */
+    LIST(StoredBlob) blobs;                      /* those of equal content share their bytes */
+    size_t plan_bytes, code_bytes, weight_bytes; /* what each takes in the file */
+} ModelFile;
+
+/* Whether the bytes begin as a model file does. */
+bool is_model_file(Bytes bytes);
+
+/* Checks everything but the blobs' contents, and raises what is wrong. */
+ModelFile *model_read(Arena *arena, Bytes bytes);
+
+/* Reads every blob, and fails if one is damaged. */
+MUST_CHECK Status model_verify_blobs(const ModelFile *file);
+
+/* The first variant that this CPU can run, or NULL. */
+const StoredVariant *model_pick_variant(const ModelFile *file);

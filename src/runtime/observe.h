@@ -1,0 +1,22 @@
+/* Per-step timing, for the profiler. */
+#pragma once
+
+#include "model/plan.h"
+
+typedef struct {
+    const PlanStep *step;     /* lives as long as the model */
+    int stage, index;         /* its place in the plan */
+    int64_t start_ns, end_ns; /* on the monotonic clock */
+    int64_t flops;
+    int threads;
+} StepTiming;
+
+typedef void StepObserver(void *user, const StepTiming *timing);
+
+/* `observer` is called on the running thread after each step that is not skipped. NULL ends it. */
+void context_observe(ingot_context *context, StepObserver *observer, void *user);
+
+/* The plan that the model runs. */
+const Plan *model_plan(const ingot_model *model);
+/* The most threads that a run uses. */
+int context_thread_count(const ingot_context *context);
