@@ -40,6 +40,11 @@ typedef struct {
 
 typedef LIST(ArgEntry) ArgsFormat;
 
+static inline bool arg_is_output(ArgEntry entry) {
+    return entry.kind == ARG_OUTPUT || entry.kind == ARG_OUTPUT_DESC ||
+           entry.kind == ARG_OUTPUT_INSTANCE;
+}
+
 /* Stored in model files: append only. */
 typedef enum { PORT_REQUIRED, PORT_OPTIONAL, PORT_DYNAMIC } PortKind;
 
@@ -75,6 +80,9 @@ const ArgSignature *args_member(const ArgSignature *signature, int32_t id);
 ArgsFormat args_parse(Arena *arena, const char *text, const ArgSignature *signature);
 /* The canonical text. */
 const char *args_print(Arena *arena, ArgsFormat format);
+
+/* Refuses an entry, made in code, that no text stands for. */
+void args_check_entry(Arena *arena, ArgEntry entry);
 
 /* Adds to `out` the entries that `entry` stands for, given its operator's own signature. Returns
  * NULL, or why its index is out of range. */

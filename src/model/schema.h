@@ -1,0 +1,48 @@
+/* The layout of a model file, which docs/file-format.md describes. */
+#pragma once
+
+#include "model/read.h"
+#include "model/records.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(void *) == 8,
+               "weights are used in place, and argument blocks hold 8-byte pointers");
+
+#define FILE_MAGIC "\x89INGOT\r\n"
+enum { FILE_VERSION = 1, FILE_ALIGNMENT = 64 };
+
+typedef struct {
+    char magic[8];
+    uint32_t version, section_count;
+    uint64_t file_bytes;
+    uint64_t table_offset, table_hash;
+    uint64_t reserved[2];
+    uint64_t header_hash; /* of all before it */
+} FileHeader;
+
+typedef enum {
+    SECTION_VARIANT = 1,
+    SECTION_BLOB_TABLE = 2,
+} SectionType;
+
+/* A reader skips a section of unknown type if it has this flag, and refuses the file otherwise. */
+enum { SECTION_OPTIONAL = 1 };
+
+typedef struct {
+    uint32_t type, flags;
+    uint64_t offset, bytes, hash;
+} Section;
+
+typedef struct {
+    uint64_t offset, bytes, hash;
+} BlobEntry;
+
+_Static_assert(sizeof(FileHeader) == 64 && sizeof(Section) == 32 && sizeof(BlobEntry) == 24,
+               "these are stored as they are");
+
+/* Of StoredVariant, Plan, PlanStage and PlanStep. */
+extern const FieldType variant_type, plan_type, stage_type, step_type;
+/* Of the fields that index a plan's sizes and its buffers, and of operands, for record_visit. */
+extern const FieldType size_id_type, buffer_id_type, operand_type;
+
+/* Raises unless the plan keeps the rules of plan.h that do not depend on sizes. */
+void plan_check(Arena *arena, const Plan *plan, int blob_count);
