@@ -74,10 +74,16 @@ static void floats_to_integers(const double *in, int64_t count, DType to, uint64
             out[i] = in[i] != 0;
         return;
     }
-    DType range = dtype_bits(to) < 8 ? INGOT_INT64 : to;
-    bool is_signed = dtype_kind(range) == KIND_SIGNED;
-    uint64_t highest = UINT64_MAX >> (64 - dtype_bits(range) + is_signed);
+    bool is_signed = dtype_kind(to) == KIND_SIGNED;
+    uint64_t highest = UINT64_MAX >> (64 - dtype_bits(to) + is_signed);
     int64_t lowest = is_signed ? -(int64_t)highest - 1 : 0;
+    if (dtype_bits(to) < 8) {
+        for (int64_t i = 0; i < count; i++) {
+            bool fits = in[i] > (double)lowest - 1 && in[i] < (double)highest + 1;
+            out[i] = fits ? (uint64_t)(int64_t)in[i] : 0;
+        }
+        return;
+    }
     for (int64_t i = 0; i < count; i++)
         out[i] = in[i] >= (double)highest ? highest
                  : in[i] >= 0x1p63        ? (uint64_t)in[i]
