@@ -53,14 +53,21 @@ INLINE vi32 v_splat_int(int32_t x) {
     return x + (vi32){0};
 }
 
-INLINE vi32 v_lane_numbers(void) {
+/* F(lane, x) for every lane, with commas between. */
+#define FOUR_LANES(F, first, x) F(first, x), F(first + 1, x), F(first + 2, x), F(first + 3, x)
 #if LANES == 16
-    return (vi32){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+#define EACH_LANE(F, x)                                                                            \
+    FOUR_LANES(F, 0, x), FOUR_LANES(F, 4, x), FOUR_LANES(F, 8, x), FOUR_LANES(F, 12, x)
 #elif LANES == 8
-    return (vi32){0, 1, 2, 3, 4, 5, 6, 7};
+#define EACH_LANE(F, x) FOUR_LANES(F, 0, x), FOUR_LANES(F, 4, x)
 #else
-    return (vi32){0, 1, 2, 3};
+#define EACH_LANE(F, x) FOUR_LANES(F, 0, x)
 #endif
+
+#define SAME_LANE(i, unused) (i)
+
+INLINE vi32 v_lane_numbers(void) {
+    return (vi32){EACH_LANE(SAME_LANE, 0)};
 }
 
 /* A mask of the first `count` lanes. */
@@ -76,6 +83,21 @@ INLINE void v_store(float *to, vf32 x) {
     *(vf32_unaligned *)to = x;
 }
 
+/* Lane i of the result is lane `lanes[i]` of `x`, from 0 to LANES - 1. */
+INLINE vf32 v_permute(vf32 x, vi32 lanes) {
+#if !defined(__clang__)
+    return __builtin_shuffle(x, lanes);
+#elif defined(VECTOR_AVX512)
+    return __builtin_ia32_permvarsf512(x, lanes);
+#elif defined(VECTOR_AVX2)
+    return __builtin_ia32_permvarsf256(x, lanes);
+#else
+    vf32 permuted = x;
+    UNROLL for (int i = 0; i < LANES; i++) permuted[i] = x[lanes[i] & (LANES - 1)];
+    return permuted;
+#endif
+}
+
 /* The first `count` lanes, 0 to LANES; the others are zero. Touches no memory beyond them. */
 INLINE vf32 v_load_part(const float *from, int64_t count) {
     if (__builtin_constant_p(count) && count == LANES)
@@ -85,43 +107,102 @@ INLINE vf32 v_load_part(const float *from, int64_t count) {
 #elif defined(VECTOR_AVX2)
     return __builtin_ia32_maskloadps256((const vf32 *)from, v_first(count));
 #else
+    if (count == LANES)
+        return v_load(from);
     vf32 x = {0};
-    UNROLL for (int i = 0; i < LANES; i++) if (i < count) x[i] = from[i];
+    UNROLL for (int i = 0; i < LANES - 1; i++) if (i < count) x[i] = from[i];
     return x;
 #endif
 }
 
 INLINE void v_store_part(float *to, vf32 x, int64_t count) {
-    if (__builtin_constant_p(count) && count == LANES) {
+#if defined(VECTOR_AVX512)
+    if (__builtin_constant_p(count) && count == LANES)
+        v_store(to, x);
+    else
+        __builtin_ia32_storeups512_mask(to, x, (uint16_t)((1U << count) - 1));
+#else
+    if (count == LANES) {
         v_store(to, x);
         return;
     }
-#if defined(VECTOR_AVX512)
-    __builtin_ia32_storeups512_mask(to, x, (uint16_t)((1U << count) - 1));
-#else
+#if defined(VECTOR_AVX2)
     /* AVX2 has a masked store, but it is slower than this on AMD. */
-    UNROLL for (int i = 0; i < LANES; i++) if (i < count) to[i] = x[i];
+    typedef float Quad __attribute__((vector_size(16), aligned(1), may_alias));
+    Quad rest = {x[0], x[1], x[2], x[3]};
+    if (count & 4) {
+        *(Quad *)to = rest;
+        rest = (Quad){x[4], x[5], x[6], x[7]};
+        to += 4;
+    }
+    UNROLL for (int i = 0; i < 3; i++) if (i < (count & 3)) to[i] = rest[i];
+#else
+    UNROLL for (int i = 0; i < LANES - 1; i++) if (i < count) to[i] = x[i];
 #endif
+#endif
+}
+
+/* As v_load_part, with lanes `stride` elements apart. Gather instructions are no faster on the
+ * many CPUs whose microcode guards them. */
+INLINE vf32 v_load_strided(const float *from, int64_t stride, int64_t count) {
+#define STRIDED_LANE(i, unused) ((i) < count ? from[(i)*stride] : 0.0f)
+    if (__builtin_constant_p(count))
+        return (vf32){EACH_LANE(STRIDED_LANE, 0)};
+#undef STRIDED_LANE
+        /* Repeating the last element takes no branches. */
+#define STRIDED_LANE(i, unused) from[((i) < count ? (i) : count - 1) * stride]
+    if (count <= 0)
+        return (vf32){0};
+    return (vf32)((vi32)(vf32){EACH_LANE(STRIDED_LANE, 0)} & v_first(count));
+#undef STRIDED_LANE
+}
+
+INLINE void v_store_strided(float *to, int64_t stride, vf32 x, int64_t count) {
+    if (__builtin_constant_p(count)) {
+        UNROLL for (int i = 0; i < LANES; i++) if (i < count) to[i * stride] = x[i];
+        return;
+    }
+    float lanes[LANES];
+    v_store(lanes, x);
+    for (int64_t i = 0; i < count; i++)
+        to[i * stride] = lanes[i];
 }
 
 /* a * b + c, with one rounding where the target can. */
 INLINE vf32 v_fma(vf32 a, vf32 b, vf32 c) {
-#if defined(VECTOR_AVX512)
+#if defined(__clang__)
+#pragma clang fp contract(on)
+    return a * b + c;
+#elif defined(VECTOR_AVX512)
     return __builtin_ia32_vfmaddps512_mask(a, b, c, ALL_LANES, CURRENT_ROUNDING);
 #elif defined(VECTOR_AVX2)
     return __builtin_ia32_vfmaddps256(a, b, c);
-#elif defined(VECTOR_NEON) && !defined(__clang__)
-    return __builtin_aarch64_fmav4sf(a, b, c);
 #elif defined(VECTOR_NEON)
-#pragma clang fp contract(fast)
-    return a * b + c;
+    return __builtin_aarch64_fmav4sf(a, b, c);
 #else
     return a * b + c;
 #endif
 }
 
+/* Each lane of `mask` is all ones or all zeros. */
 INLINE vf32 v_select(vi32 mask, vf32 a, vf32 b) {
     return (vf32)((mask & (vi32)a) | (~mask & (vi32)b));
+}
+
+/* Whether any lane of a comparison holds. */
+INLINE int v_any(vi32 mask) {
+#if defined(VECTOR_AVX512)
+    return __builtin_ia32_cvtd2mask512(mask) != 0;
+#elif defined(VECTOR_AVX2)
+    return __builtin_ia32_movmskps256((vf32)mask) != 0;
+#elif defined(VECTOR_SSE)
+    return __builtin_ia32_movmskps((vf32)mask) != 0;
+#else
+    typedef uint64_t Pairs __attribute__((vector_size(4 * LANES)));
+    uint64_t any = 0;
+    UNROLL for (int i = 0; i < LANES / 2; i++) any |= ((Pairs)mask)[i];
+    return any != 0;
+#endif
 }
 
 /* a > b ? a : b, so `b` if either is NaN. One instruction on x86. */
@@ -150,13 +231,23 @@ INLINE vf32 v_lesser_of(vf32 a, vf32 b) {
 #endif
 }
 
-/* These two give NaN if either operand is. */
+/* These two give NaN if either operand is. A constant is cheapest as `a`. */
 INLINE vf32 v_max(vf32 a, vf32 b) {
+#if defined(VECTOR_NEON)
+    __asm__("fmax %0.4s, %1.4s, %2.4s" : "=w"(a) : "w"(a), "w"(b));
+    return a;
+#else
     return v_select(a == a, v_greater_of(a, b), a);
+#endif
 }
 
 INLINE vf32 v_min(vf32 a, vf32 b) {
+#if defined(VECTOR_NEON)
+    __asm__("fmin %0.4s, %1.4s, %2.4s" : "=w"(a) : "w"(a), "w"(b));
+    return a;
+#else
     return v_select(a == a, v_lesser_of(a, b), a);
+#endif
 }
 
 INLINE vf32 v_add(vf32 a, vf32 b) {
@@ -171,15 +262,22 @@ INLINE vf32 v_abs(vf32 x) {
     return (vf32)((vi32)x & INT32_MAX);
 }
 
-/* Lane i of the result is lane i ^ distance of `x`. */
-INLINE vf32 v_swap_lanes(vf32 x, int distance) {
+/* Lane i of the result is lane SOURCE(i, argument) of `a` followed by `b`. */
 #ifdef __clang__
-    vf32 swapped;
-    UNROLL for (int i = 0; i < LANES; i++) swapped[i] = x[i ^ distance];
-    return swapped;
+#define V_SHUFFLE(a, b, SOURCE, argument) __builtin_shufflevector(a, b, EACH_LANE(SOURCE, argument))
 #else
-    return __builtin_shuffle(x, v_lane_numbers() ^ distance);
+#define V_SHUFFLE(a, b, SOURCE, argument)                                                          \
+    __builtin_shuffle(a, b, (vi32){EACH_LANE(SOURCE, argument)})
 #endif
+
+#define SWAPPED_LANE(i, distance) (((i) ^ (distance)) % LANES)
+
+/* Lane i of the result is lane i ^ distance of `x`, for a distance of 1, 2, 4 or 8. */
+INLINE vf32 v_swap_lanes(vf32 x, int distance) {
+    return distance == 1   ? V_SHUFFLE(x, x, SWAPPED_LANE, 1)
+           : distance == 2 ? V_SHUFFLE(x, x, SWAPPED_LANE, 2)
+           : distance == 4 ? V_SHUFFLE(x, x, SWAPPED_LANE, 4)
+                           : V_SHUFFLE(x, x, SWAPPED_LANE, 8);
 }
 
 /* Combines all lanes with v_add, v_mul, v_max or v_min. */
@@ -190,4 +288,32 @@ INLINE float v_fold(vf32 x, vf32 (*combine)(vf32, vf32)) {
         x = combine(x, v_swap_lanes(x, 4));
     x = combine(x, v_swap_lanes(x, 2));
     return combine(x, v_swap_lanes(x, 1))[0];
+}
+
+/* Interleaves single lanes, or pairs, from one half of each group of four lanes of two vectors. */
+#define ZIPPED_LANE(i, half) (((i) & ~3) + (half)*2 + (i) % 4 / 2 + (i) % 2 * LANES)
+#define ZIPPED_PAIR(i, half) (((i) & ~3) + (half)*2 + (i) % 2 + (i) % 4 / 2 * LANES)
+/* The even or the odd groups of four lanes. */
+#define UNZIPPED_QUAD(i, odd) ((i) / 4 * 8 + (odd)*4 + (i) % 4)
+
+/* Transposes a LANES x LANES matrix. On x86 no step needs a vector of indices. */
+INLINE void v_transpose(vf32 rows[LANES]) {
+    UNROLL for (int i = 0; i < LANES; i += 4) {
+        vf32 a = V_SHUFFLE(rows[i], rows[i + 1], ZIPPED_LANE, 0);
+        vf32 b = V_SHUFFLE(rows[i], rows[i + 1], ZIPPED_LANE, 1);
+        vf32 c = V_SHUFFLE(rows[i + 2], rows[i + 3], ZIPPED_LANE, 0);
+        vf32 d = V_SHUFFLE(rows[i + 2], rows[i + 3], ZIPPED_LANE, 1);
+        rows[i] = V_SHUFFLE(a, c, ZIPPED_PAIR, 0);
+        rows[i + 1] = V_SHUFFLE(a, c, ZIPPED_PAIR, 1);
+        rows[i + 2] = V_SHUFFLE(b, d, ZIPPED_PAIR, 0);
+        rows[i + 3] = V_SHUFFLE(b, d, ZIPPED_PAIR, 1);
+    }
+    UNROLL for (int round = 1; round <= LANES / 8; round++) {
+        UNROLL for (int pair = 0; pair < LANES / 2; pair++) {
+            int distance = 4 * round, i = pair + pair / distance * distance;
+            vf32 a = rows[i], b = rows[i + distance];
+            rows[i] = V_SHUFFLE(a, b, UNZIPPED_QUAD, 0);
+            rows[i + distance] = V_SHUFFLE(a, b, UNZIPPED_QUAD, 1);
+        }
+    }
 }
