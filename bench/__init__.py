@@ -1,0 +1,1 @@
+"""Benchmarks of Ingot beside ONNX Runtime and OpenVINO. Run `python -m bench --help`."""
