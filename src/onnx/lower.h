@@ -69,8 +69,8 @@ struct OpDef {
 /* The families, each an array that ends with {0}. The list is in onnx/operators.c. */
 extern const OpDef arithmetic_ops[], activation_ops[], cast_ops[], reduction_ops[], shape_ops[],
     slicing_ops[], indexing_ops[], generator_ops[], packing_ops[], control_ops[], container_ops[];
-extern const OpDef network_ops[], quantization_ops[], irregular_ops[], image_ops[], signal_ops[],
-    ml_ops[], text_ops[];
+extern const OpDef convolution_ops[], pooling_ops[], normalization_ops[], matrix_ops[],
+    recurrent_ops[];
 
 /* Whether the node names this output. A lowering must set those that it does. */
 bool output_wanted(const Lowering *l, int output);

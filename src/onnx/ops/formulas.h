@@ -1,0 +1,88 @@
+/* Short spellings of the arithmetic that long formulas repeat. Numbers take the tensor's type. */
+#pragma once
+
+#include "onnx/lower.h"
+
+static inline Value *plus(Builder *b, Value *x, double number) {
+    return number == 0 ? x : ir_add(b, x, ir_like(b, x, number));
+}
+
+static inline Value *times(Builder *b, Value *x, double number) {
+    return number == 1 ? x : ir_mul(b, x, ir_like(b, x, number));
+}
+
+static inline Value *subtracted_from(Builder *b, double number, Value *x) {
+    return ir_sub(b, ir_like(b, x, number), x);
+}
+
+static inline Value *reciprocal(Builder *b, Value *x) {
+    return ir_div(b, ir_like(b, x, 1), x);
+}
+
+static inline Value *equals_number(Builder *b, Value *x, double number) {
+    return ir_binary(b, S_EQUAL, x, ir_like(b, x, number));
+}
+
+static inline Value *is_nan(Builder *b, Value *x) {
+    return ir_unary(b, S_NOT, ir_binary(b, S_EQUAL, x, x));
+}
+
+static inline Value *clamp(Builder *b, Value *x, Value *low, Value *high) {
+    return ir_binary(b, S_MIN, ir_binary(b, S_MAX, x, low), high);
+}
+
+/* Whether low <= x <= high. */
+static inline Value *within(Builder *b, Value *x, Value *low, Value *high) {
+    return ir_binary(b, S_AND, ir_binary(b, S_LESS_EQUAL, low, x),
+                     ir_binary(b, S_LESS_EQUAL, x, high));
+}
+
+/* x, with 0 in place of the elements where `keep` is false. */
+static inline Value *zero_unless(Builder *b, Value *keep, Value *x) {
+    return ir_select(b, keep, x, ir_like(b, x, 0));
+}
+
+/* A sum or product that is built term by term, starting from NULL. */
+static inline Value *accumulate(Builder *b, ScalarOp op, Value *so_far, Value *term) {
+    return so_far ? ir_binary(b, op, so_far, term) : term;
+}
+
+static inline Value *size_as(Builder *b, Dim size, DType dtype) {
+    return ir_cast(b, ir_size(b, size), dtype);
+}
+
+static inline Value *filled(Builder *b, DType dtype, Shape shape, double number) {
+    return ir_broadcast(b, ir_number(b, dtype, number), shape);
+}
+
+static inline Value *flattened(Builder *b, Value *x) {
+    return ir_reshape(b, x, SHAPE(shape_elements(x->shape)));
+}
+
+/* Element `index` of an axis, without that axis. */
+static inline Value *pick(Builder *b, Value *x, int axis, int64_t index) {
+    return ir_squeeze(b, slice_range(b, x, axis, dim_of(index), dim_of(1)), axis);
+}
+
+/* The axes from `first` to the last of this rank, a bit each. */
+static inline uint32_t axes_from(int first, int rank) {
+    return (1u << rank) - (1u << first);
+}
+
+/* A kernel with one output. */
+static inline Value *call_kernel(Builder *b, KernelId kernel, Value *const *inputs, int count,
+                                 TensorType output, Shape params) {
+    return ir_call(b, &(Call){kernel, inputs, count, &output, 1, params}).items[0];
+}
+
+/* The `inputs` and `count` of a call. */
+#define OPERANDS(...) (Value *[]){__VA_ARGS__}, (int)COUNT(((Value *[]){__VA_ARGS__}))
+
+/* Formulas that several families share. */
+
+/* The index of the first or last largest (S_MAX) or smallest (S_MIN) element; a NaN beats all.
+ * The axis stays, with length 1. */
+Value *arg_extreme(Builder *b, ScalarOp op, Value *x, int axis, bool last);
+Value *log_softmax(Builder *b, Value *x, uint32_t axes);
+/* Checks x's rank and sizes, and gives it exactly this shape. */
+Value *with_shape(const Lowering *l, Value *x, Shape shape, const char *what);
