@@ -3,6 +3,7 @@
 #include "kernels/panels.h"
 #include "kernels/per_cpu/strided_lanes.h"
 #include "kernels/templates/scalar.h"
+#include "kernels/templates/vector_math.h"
 
 /* The bytes per element of each operand; 0 for an absent one. */
 typedef struct {
@@ -49,6 +50,20 @@ INLINE void map(const Panel *panel, Widths widths, vf32 (*function)(vf32, vf32, 
     X(S_MAX, v_max(a, b), 4, 4, 4)                                                                 \
     X(S_NEG, -a, 4, 4)                                                                             \
     X(S_ABS, v_abs(a), 4, 4)                                                                       \
+    X(S_POW, v_pow(a, b), 4, 4, 4)                                                                 \
+    X(S_FLOOR, v_floor(a), 4, 4)                                                                   \
+    X(S_CEIL, v_ceil(a), 4, 4)                                                                     \
+    X(S_ROUND, v_round(a), 4, 4)                                                                   \
+    X(S_SQRT, v_sqrt(a), 4, 4)                                                                     \
+    X(S_EXP, v_exp(a), 4, 4)                                                                       \
+    X(S_EXPM1, v_expm1(a), 4, 4)                                                                   \
+    X(S_LOG, v_log(a), 4, 4)                                                                       \
+    X(S_LOG1P, v_log1p(a), 4, 4)                                                                   \
+    X(S_TANH, v_tanh(a), 4, 4)                                                                     \
+    X(S_ERF, v_erf(a), 4, 4)                                                                       \
+    X(S_SIGMOID, v_sigmoid(a), 4, 4)                                                               \
+    X(S_SIN, v_sin(a), 4, 4)                                                                       \
+    X(S_COS, v_cos(a), 4, 4)                                                                       \
     X(S_EQUAL, -(a == b), 1, 4, 4)                                                                 \
     X(S_LESS, -(a < b), 1, 4, 4)                                                                   \
     X(S_LESS_EQUAL, -(a <= b), 1, 4, 4)
