@@ -30,6 +30,9 @@ void ir_require(Builder *b, Dim condition, const char *message, Shape values);
 /* Requires two sizes to be equal, and returns the simpler. `what` names them in the message. */
 Dim ir_require_equal(Builder *b, Dim x, Dim y, const char *what);
 
+/* Requires `x` to have `shape`, and returns a view of it whose shape is written that way. */
+Value *ir_conform(Builder *b, Value *x, Shape shape, const char *what);
+
 /* Sources. */
 Value *ir_input(Builder *b, DType dtype, Shape shape);
 /* Borrows `data`, which lives as long as the arena and need not be aligned. */
@@ -97,6 +100,8 @@ Value *ir_broadcast(Builder *b, Value *x, Shape shape);
 Shape ir_broadcast_shapes(Builder *b, Shape x, Shape y);
 /* The caller has clamped the range to the axis. */
 Value *ir_slice(Builder *b, Value *x, int axis, Dim start, Dim length, Dim step);
+/* Slices every axis at once. */
+Value *ir_slice_all(Builder *b, Value *x, const Dim *starts, Shape shape, const Dim *steps);
 
 Value *ir_concat(Builder *b, Value *const *parts, int count, int axis);
 /* Pads one axis with a scalar. The amounts are not negative. */
@@ -142,3 +147,7 @@ Values ir_if(Builder *b, Value *condition, Graph *then_body, Graph *else_body);
  * and passes the latter as `changing`. */
 Values ir_loop(Builder *b, Value *trip_count, Value *start, Value *const *carried, Loop loop,
                Shape changing);
+
+/* Builds `node` again on other inputs of the same types and shapes. It keeps its symbols.
+ * `bodies` replace those of a P_IF or P_LOOP, whose captured inputs are found afresh. */
+Values ir_rebuild(Builder *b, const Node *node, Value *const *inputs, Graph *const *bodies);

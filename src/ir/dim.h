@@ -68,7 +68,7 @@ Dim dim_sub(Dim a, Dim b);
 Dim dim_mul(Dim a, Dim b);
 Dim dim_div(Dim a, Dim b); /* rounds down; anything divided by 0 is 0 */
 Dim dim_ceil_div(Dim a, Dim b);
-Dim dim_mod(Dim a, Dim b);
+Dim dim_mod(Dim a, Dim b); /* a - b * (a / b) */
 Dim dim_min(Dim a, Dim b);
 Dim dim_max(Dim a, Dim b);
 Dim dim_less(Dim a, Dim b); /* 1 or 0 */
@@ -82,6 +82,12 @@ int64_t dim_lowest(Dim d);
 int64_t dim_highest(Dim d);
 /* Whether a <= b can be proved. */
 bool dim_at_most(Dim a, Dim b);
+/* A total order for canonical forms: older polynomials first, and constants last. */
+bool dim_precedes(Dim a, Dim b);
+/* The largest absolute value among its coefficients and its constant. */
+int64_t dim_magnitude(Dim d);
+/* The atom that `d` is, or NULL if it is anything else. */
+const DimAtom *dim_as_atom(Dim d);
 /* The symbol that `d` is, or NULL if it is anything else. */
 const DimAtom *dim_as_symbol(Dim d);
 /* Whether `d` depends on `symbol`. */

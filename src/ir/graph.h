@@ -148,8 +148,17 @@ typedef struct {
     const char *text; /* such as "Conv node 'stem'" */
 } Origin;
 
+/* What evaluating a constant takes. A value that is needed twice counts twice. */
+typedef struct {
+    int steps;
+    int64_t work, stored; /* the elements computed, and those of the P_CONSTANTs read */
+} Recipe;
+
 struct Node {
     Primitive primitive;
+    bool implicit;      /* a P_CAST back to a half type, after computing in float32 */
+    const Graph *graph; /* the graph or body that lists it */
+    Recipe recipe;
     const Origin *origin; /* never NULL */
     int input_count, output_count;
     Value **inputs; /* NULL for an absent optional one */
@@ -234,6 +243,20 @@ static inline bool is_heavy(Primitive p) {
     return p >= P_MATMUL && p <= P_RECURRENT;
 }
 
+static inline bool has_effect(Primitive p) {
+    return p >= P_CHECK;
+}
+
+/* The node that made `value` if it is a `primitive`, else NULL. */
+static inline const Node *made_by(const Value *value, Primitive primitive) {
+    return value->node->primitive == primitive ? value->node : NULL;
+}
+
+/* The value before it was broadcast, or the value itself. */
+static inline Value *before_broadcast(Value *value) {
+    return made_by(value, P_BROADCAST) ? value->node->inputs[0] : value;
+}
+
 #define SHAPE(...) ((Shape){COUNT(((Dim[]){__VA_ARGS__})), (Dim[]){__VA_ARGS__}})
 #define SCALAR_SHAPE ((Shape){0, NULL})
 
@@ -244,6 +267,17 @@ bool shape_same(Shape a, Shape b);
 const Dim *shape_strides(Arena *arena, Shape shape);
 /* Such as "[batch, 3, 224, 224]". */
 const char *shape_text(Arena *arena, Shape shape);
+
+/* A run of axes that a reshape turns into another run with as many elements. */
+typedef struct {
+    int from, from_end, to, to_end;
+    bool proved; /* whether the counts are the same Dim */
+} AxisGroup;
+/* Splits a reshape into the shortest runs, and returns their number. No run starts with an axis
+ * of length 1, and such axes between runs belong to none. */
+int reshape_groups(Shape from, Shape to, AxisGroup groups[MAX_RANK]);
+/* Whether the shapes are the same but for axes of length 1. */
+bool shape_same_but_units(Shape a, Shape b);
 
 void ir_print(const Module *module, Text *out);
 /* Raises an internal error if the module breaks a rule of this file. */

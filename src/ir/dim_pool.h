@@ -1,0 +1,49 @@
+/* What the dim_*.c files share. */
+#pragma once
+
+#include "base/map.h"
+#include "ir/dim.h"
+
+struct DimPool {
+    Arena *arena;
+    Map atoms, polynomials;
+    int atom_count, polynomial_count;
+    uint64_t walk; /* counts the searches of dim_mentions */
+};
+
+/* Every DimAtom is the start of one of these. */
+typedef struct {
+    DimAtom atom;
+    int depth;
+    int64_t estimate;
+    uint64_t walk; /* the last search that came by */
+} AtomRecord;
+
+static inline DimPool *pool_of(Dim a, Dim b) {
+    return a.terms ? a.terms->pool : b.terms->pool;
+}
+
+static inline int64_t saturating_add(int64_t a, int64_t b) {
+    int64_t sum;
+    return checked_add(a, b, &sum) ? sum : a < 0 ? INT64_MIN : INT64_MAX;
+}
+
+static inline int64_t saturating_mul(int64_t a, int64_t b) {
+    int64_t product;
+    return checked_mul(a, b, &product) ? product : (a < 0) != (b < 0) ? INT64_MIN : INT64_MAX;
+}
+
+/* Whether coefficients of `d` can be multiplied by those of another such Dim without overflow. */
+static inline bool is_moderate(Dim d) {
+    return dim_magnitude(d) < INT64_C(1) << 30;
+}
+
+/* As the runtime computes an operation from SIZE_DIV on. */
+int64_t size_op_apply(SizeOp op, int64_t a, int64_t b, int64_t c);
+
+/* The operation as it stands, or a constant if its bounds meet. Some operand is symbolic. */
+Dim atom_of(SizeOp op, Dim a, Dim b, Dim c);
+/* Fills in `low` and `high` from the operands. */
+void bound_atom(DimAtom *atom);
+/* The product of `coefficient` and the term's factors, but for the one at `omitted` (-1: none). */
+Dim term_product(DimPool *pool, int64_t coefficient, const DimTerm *term, int omitted);

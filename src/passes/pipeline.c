@@ -1,0 +1,61 @@
+#include "passes/pipeline.h"
+
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+#include <string.h>
+
+static Value *keep(Rewriter *r, const Node *node) {
+    (void)r, (void)node;
+    return NULL;
+}
+
+/* Lets the builder see the graph once more, without the nodes that have since been dropped. */
+static void simplify(Module *module) {
+    rewrite_module(module, keep, NULL);
+}
+
+static const struct {
+    const char *name;
+    void (*run)(Module *module);
+} pipeline[] = {
+    {"simplify", simplify},
+};
+
+static bool is_listed(Strings names, const char *name) {
+    EACH (listed, names)
+        if (strcmp(*listed, name) == 0)
+            return true;
+    return false;
+}
+
+static void check_names(Arena *arena, Strings names) {
+    Strings known = {0};
+    Text list = {arena};
+    for (size_t i = 0; i < COUNT(pipeline); i++)
+        if (!is_listed(known, pipeline[i].name)) {
+            text_printf(&list, "%s%s", i ? ", " : "", pipeline[i].name);
+            PUSH(arena, known, pipeline[i].name);
+        }
+    EACH (name, names)
+        if (!is_listed(known, *name))
+            arena_fail(arena, INGOT_ERROR_ARGUMENT, "there is no pass '%s'; the passes are %s",
+                       *name, text_string(&list));
+}
+
+static void finish_stage(Module *module, const PassOptions *options, const char *name) {
+    if (options->observe)
+        options->observe(options->user, name, module);
+    ir_verify(module);
+}
+
+void run_passes(Module *module, const PassOptions *options) {
+    check_names(module->arena, options->disabled);
+    finish_stage(module, options, "import");
+    for (size_t i = 0; i < COUNT(pipeline) && !options->skip_all; i++) {
+        if (is_listed(options->disabled, pipeline[i].name))
+            continue;
+        pipeline[i].run(module);
+        finish_stage(module, options, pipeline[i].name);
+    }
+}

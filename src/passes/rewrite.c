@@ -1,0 +1,97 @@
+#include "passes/rewrite.h"
+
+struct ValueRecord {
+    Value *replacement;
+    Users users;
+};
+
+static int bodies_of(const Node *node, const Graph *bodies[2]) {
+    if (node->primitive == P_LOOP) {
+        bodies[0] = node->loop.body;
+        return 1;
+    }
+    if (node->primitive != P_IF)
+        return 0;
+    bodies[0] = node->branches.then_body;
+    bodies[1] = node->branches.else_body;
+    return 2;
+}
+
+static void find_users(Rewriter *r, const Graph *graph) {
+    EACH (node, graph->nodes) {
+        for (int i = 0; i < (*node)->input_count; i++)
+            if ((*node)->inputs[i])
+                PUSH(r->scratch, r->records[(*node)->inputs[i]->id].users, *node);
+        const Graph *bodies[2];
+        for (int i = 0, count = bodies_of(*node, bodies); i < count; i++)
+            find_users(r, bodies[i]);
+    }
+    EACH (output, graph->outputs)
+        PUSH(r->scratch, r->records[(*output)->id].users, NULL);
+}
+
+Users users_of(const Rewriter *r, const Value *old) {
+    return r->records[old->id].users;
+}
+
+Value *rewritten(const Rewriter *r, const Value *old) {
+    return old ? r->records[old->id].replacement : NULL;
+}
+
+static Value **all_rewritten(const Rewriter *r, Value *const *old, int count) {
+    Value **values = NEW(r->scratch, Value *, count);
+    for (int i = 0; i < count; i++)
+        values[i] = rewritten(r, old[i]);
+    return values;
+}
+
+Value *rewrite_unchanged(Rewriter *r, const Node *node) {
+    return ir_rebuild(r->b, node, all_rewritten(r, node->inputs, node->input_count), NULL).items[0];
+}
+
+static void replace(Rewriter *r, const Value *old, Value *replacement) {
+    if (replacement->dtype != old->dtype || !shape_same(replacement->shape, old->shape))
+        arena_fail(r->scratch, INGOT_ERROR_INTERNAL, "a rewrite changed %s %s to %s %s at %s",
+                   dtype_name(old->dtype), shape_text(r->scratch, old->shape),
+                   dtype_name(replacement->dtype), shape_text(r->scratch, replacement->shape),
+                   old->node->origin->text);
+    r->records[old->id].replacement = replacement;
+}
+
+static Graph *rewrite_graph(Rewriter *r, Builder *b, const Graph *graph);
+
+static void rewrite_node(Rewriter *r, Builder *b, const Node *node) {
+    const Graph *old_bodies[2];
+    Graph *bodies[2] = {0};
+    for (int i = 0, count = bodies_of(node, old_bodies); i < count; i++)
+        bodies[i] = rewrite_graph(r, builder_nested(b), old_bodies[i]);
+    r->b = b;
+    b->origin = node->origin;
+    bool offered =
+        node->output_count == 1 && node->primitive > P_CONSTANT && !has_effect(node->primitive);
+    Value *replacement = offered ? r->rule(r, node) : NULL;
+    if (replacement) {
+        replace(r, node->outputs, replacement);
+        return;
+    }
+    b->origin = node->origin;
+    Values outputs = ir_rebuild(b, node, all_rewritten(r, node->inputs, node->input_count), bodies);
+    for (int i = 0; i < node->output_count; i++)
+        replace(r, &node->outputs[i], outputs.items[i]);
+}
+
+static Graph *rewrite_graph(Rewriter *r, Builder *b, const Graph *graph) {
+    EACH (node, graph->nodes)
+        rewrite_node(r, b, *node);
+    return builder_finish(b, all_rewritten(r, graph->outputs.items, graph->outputs.count),
+                          graph->outputs.count);
+}
+
+void rewrite_module(Module *module, Rule *rule, void *state) {
+    Arena *scratch = arena_child(module->arena);
+    Rewriter r = {NULL, scratch, state, rule,
+                  NEW(scratch, struct ValueRecord, module->value_count)};
+    find_users(&r, module->graph);
+    module->graph = rewrite_graph(&r, builder_create(module), module->graph);
+    arena_release(scratch);
+}
