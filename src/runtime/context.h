@@ -1,0 +1,68 @@
+/* A context: one caller's bindings of a model. */
+#pragma once
+
+#include "runtime/observe.h"
+#include "runtime/pool.h"
+#include "runtime/region.h"
+#include "runtime/size_table.h"
+#include "runtime/string_table.h"
+
+/* Where an input, output, constant or cell is now. */
+typedef struct {
+    uint8_t *address; /* never NULL */
+    int64_t room;
+    Region own;
+} Buffer;
+
+/* Points it at its own memory. */
+void buffer_use_own(Buffer *buffer);
+/* Moves it, with its contents, to memory of its own that has room for `bytes`. */
+MUST_CHECK Status buffer_grow(Buffer *buffer, int64_t bytes);
+
+typedef struct {
+    Buffer buffer;
+    const PlanPort *plan;
+    DType dtype;
+    int32_t rank;
+    uintptr_t misalignment; /* the bits that an address must not have */
+    bool plain;             /* whether aligned data can be used with no more ado */
+    int64_t elements;
+    int64_t bytes; /* as the caller holds it */
+    int64_t shape[INGOT_MAX_RANK];
+
+    /* For outputs. */
+    bool foreseen;        /* whether the inputs' shapes give its shape */
+    bool callers;         /* whether this run's result goes to the caller's memory */
+    Formula formula;      /* of its shape */
+    const Buffer *source; /* where the steps leave it */
+    Region strings;
+} BoundPort;
+
+struct ingot_context {
+    ingot_model *model;
+    const Plan *plan;
+    Arena arena;
+    SizeTable sizes;
+    Buffer **buffers; /* by the plan's index; NULL for locals */
+    BoundPort *inputs, *outputs;
+    bool inputs_sized, outputs_sized; /* whether the ports' shapes are those of the last call */
+    struct Stage *stages;
+
+    uint8_t *workspace;
+    int64_t workspace_room;
+    bool workspace_lent;
+    Region own_workspace;
+
+    int threads;
+    Pool *pool;
+    _Atomic bool cancelled;
+
+    ingot_services services;
+    StringTable strings;
+    _Atomic uint64_t seed;
+
+    StepObserver *observer;
+    void *observer_user;
+};
+
+MUST_CHECK Status context_reserve_workspace(ingot_context *context, int64_t bytes);

@@ -1,0 +1,180 @@
+#include "runtime/library.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "model/target.h"
+
+#include <dlfcn.h>
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#ifndef MFD_EXEC
+#define MFD_EXEC 0x10U
+#endif
+
+enum { LARGEST_IMAGE = 1 << 30 };
+
+struct Library {
+    Library *next;
+    int references;
+    /* The dynamic linker knows a library by its path, which holds this number. Were it closed
+     * early, the next image could get the same number, and with it this library's code. */
+    int descriptor;
+    Bytes image; /* a mapping of the descriptor */
+    void *handle;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static Library *libraries;
+
+static const char *machine_name(uint16_t machine) {
+    return machine == EM_X86_64 ? "x86-64" : machine == EM_AARCH64 ? "AArch64" : "another CPU";
+}
+
+static bool holds(Bytes image, uint64_t offset, uint64_t size) {
+    return offset <= image.size && size <= image.size - offset;
+}
+
+/* Mapping a segment that is not all there would end in SIGBUS. */
+static bool has_all_segments(Bytes image, const Elf64_Ehdr *header) {
+    Elf64_Phdr segment;
+    if (!holds(image, header->e_phoff, header->e_phnum * sizeof segment))
+        return false;
+    for (size_t i = 0; i < header->e_phnum; i++) {
+        memcpy(&segment, image.data + header->e_phoff + i * sizeof segment, sizeof segment);
+        if (segment.p_type == PT_LOAD && !holds(image, segment.p_offset, segment.p_filesz))
+            return false;
+    }
+    return true;
+}
+
+Status library_check(Bytes image, uint16_t elf_machine) {
+    static const uint8_t identity[] = {0x7F, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB, EV_CURRENT};
+    Elf64_Ehdr header;
+    if (image.size < sizeof header || memcmp(image.data, identity, sizeof identity) != 0)
+        return fail(INGOT_ERROR_INVALID_MODEL, "it is not a 64-bit little-endian ELF file");
+    if (image.size > LARGEST_IMAGE)
+        return fail(INGOT_ERROR_UNSUPPORTED, "it is larger than the limit of 1 GiB");
+    memcpy(&header, image.data, sizeof header);
+    if (header.e_type != ET_DYN)
+        return fail(INGOT_ERROR_INVALID_MODEL, "it is not a shared library; link it with -shared");
+    if (header.e_machine != elf_machine)
+        return fail(INGOT_ERROR_UNSUPPORTED, "it is built for %s (ELF machine %d), not for %s",
+                    machine_name(header.e_machine), header.e_machine, machine_name(elf_machine));
+    if (!has_all_segments(image, &header))
+        return fail(INGOT_ERROR_INVALID_MODEL, "it is truncated");
+    return OK;
+}
+
+static Status system_failure(const char *action) {
+    char buffer[128];
+    return fail(INGOT_ERROR_IO, "cannot %s: %s", action, strerror_r(errno, buffer, sizeof buffer));
+}
+
+static Status store_image(Library *library, Bytes image) {
+    library->descriptor = memfd_create("ingot", MFD_CLOEXEC | MFD_EXEC);
+    if (library->descriptor < 0 && errno == EINVAL) /* older kernels lack the flag */
+        library->descriptor = memfd_create("ingot", MFD_CLOEXEC);
+    if (library->descriptor < 0 || !write_all(library->descriptor, image.data, image.size))
+        return system_failure("copy it to an executable memory file");
+    void *copy = mmap(NULL, image.size, PROT_READ, MAP_PRIVATE, library->descriptor, 0);
+    if (copy == MAP_FAILED)
+        return system_failure("map it");
+    library->image = (Bytes){copy, image.size};
+    return OK;
+}
+
+/* A library that cannot be unloaded keeps its path after its descriptor is gone, so a path that is
+ * still taken is passed over. */
+static Status link_image(Library *library) {
+    for (;;) {
+        char path[32];
+        snprintf(path, sizeof path, "/proc/self/fd/%d", library->descriptor);
+        void *holder = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+        if (!holder) {
+            library->handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+            return library->handle ? OK
+                                   : fail(INGOT_ERROR_UNSUPPORTED, "cannot open it: %s", dlerror());
+        }
+        dlclose(holder);
+        int higher = fcntl(library->descriptor, F_DUPFD_CLOEXEC, library->descriptor + 1);
+        if (higher < 0)
+            return system_failure("find a free descriptor for it");
+        close(library->descriptor);
+        library->descriptor = higher;
+    }
+}
+
+static void discard(Library *library) {
+    if (library->handle)
+        dlclose(library->handle);
+    file_unmap(library->image);
+    if (library->descriptor >= 0)
+        close(library->descriptor);
+    memory_free(library);
+}
+
+static Status find_or_open(Bytes image, Library **out_library) {
+    Library *library = libraries;
+    while (library && (library->image.size != image.size ||
+                       memcmp(library->image.data, image.data, image.size) != 0))
+        library = library->next;
+    if (!library) {
+        if (!(library = memory_alloc(sizeof *library)))
+            return out_of_memory();
+        Status status = store_image(library, image);
+        if (status || (status = link_image(library))) {
+            discard(library);
+            return status;
+        }
+        library->next = libraries;
+        libraries = library;
+    }
+    library->references++;
+    *out_library = library;
+    return OK;
+}
+
+static void take_lock(void) {
+    pthread_mutex_lock(&lock);
+}
+
+static void drop_lock(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+static void guard_against_fork(void) {
+    pthread_atfork(take_lock, drop_lock, drop_lock);
+}
+
+Status library_open(Bytes image, Library **out_library) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    TRY(library_check(image, cpu_elf_machine()));
+    pthread_once(&once, guard_against_fork);
+    take_lock();
+    Status status = find_or_open(image, out_library);
+    drop_lock();
+    return status;
+}
+
+void library_close(Library *library) {
+    take_lock();
+    if (--library->references == 0) {
+        Library **link = &libraries;
+        while (*link != library)
+            link = &(*link)->next;
+        *link = library->next;
+        discard(library);
+    }
+    drop_lock();
+}
+
+void *library_symbol(const Library *library, const char *name) {
+    return dlsym(library->handle, name);
+}

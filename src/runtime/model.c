@@ -1,0 +1,202 @@
+#include "runtime/model.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "kernels/builtin.h"
+#include "model/target.h"
+#include "runtime/library.h"
+#include "runtime/observe.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+typedef struct {
+    ingot_model *model;
+    Bytes bytes;
+    ingot_load_options options;
+} Loading;
+
+Status options_read(const void *options, void *out, size_t size) {
+    if (!options)
+        return OK;
+    size_t given = *(const size_t *)options;
+    if (given <= sizeof given)
+        return fail(INGOT_ERROR_ARGUMENT, "the options' size is not set; set it to their sizeof");
+    for (size_t i = size; i < given; i++)
+        if (((const uint8_t *)options)[i])
+            return fail(INGOT_ERROR_UNSUPPORTED,
+                        "an option is set that this release does not know; upgrade Ingot");
+    memcpy(out, options, given < size ? given : size);
+    return OK;
+}
+
+static void close_library(void *library) {
+    library_close(library);
+}
+
+static Bytes aligned_copy(Arena *arena, Bytes bytes) {
+    uint8_t *copy = memory_alloc_aligned(bytes.size);
+    if (!copy)
+        arena_raise(arena, out_of_memory());
+    arena_defer(arena, memory_free, copy);
+    return (Bytes){bytes.size ? memcpy(copy, bytes.data, bytes.size) : copy, bytes.size};
+}
+
+static const StoredVariant *choose_variant(Arena *arena, const ModelFile *file, bool refuse_code) {
+    if (refuse_code && file->code_bytes)
+        arena_fail(arena, INGOT_ERROR_UNSUPPORTED,
+                   "it embeds native code, which the load options refuse; compile it with "
+                   "--no-codegen");
+    const StoredVariant *variant = model_pick_variant(file);
+    if (variant)
+        return variant;
+    const Target *native = NULL;
+    ingot_error_free(target_find("native", &native));
+    arena_fail(arena, INGOT_ERROR_UNSUPPORTED,
+               "it was compiled for %s, which this CPU cannot run; compile it with %s%s",
+               file->variants.items[file->variants.count - 1].target,
+               native ? "--target " : "--no-codegen", native ? native->name : "");
+}
+
+static const ingot_generated_table *open_generated(Arena *arena, Bytes image) {
+    Library *library;
+    arena_check(arena, status_in(library_open(image, &library), "its generated code"));
+    arena_defer(arena, close_library, library);
+    const ingot_generated_table *table = library_symbol(library, "ingot_generated");
+    if (!table)
+        arena_fail(arena, INGOT_ERROR_INVALID_MODEL, "its generated code has no table of kernels");
+    if (table->abi_version < 1 || table->abi_version > INGOT_ABI_VERSION)
+        arena_fail(arena, INGOT_ERROR_UNSUPPORTED,
+                   "its generated code has ABI version %u, and this release has %d; upgrade Ingot",
+                   table->abi_version, INGOT_ABI_VERSION);
+    return table;
+}
+
+static void check_kernel(ingot_model *model, const PlanStep *step) {
+    if (step->kind == STEP_BUILTIN && !builtin_find(step->kernel))
+        arena_fail(&model->arena, INGOT_ERROR_UNSUPPORTED,
+                   "it needs built-in kernel %u, which this release does not have; upgrade Ingot",
+                   step->kernel);
+    if (step->kind == STEP_GENERATED &&
+        (!model->generated || step->kernel >= model->generated->kernel_count))
+        arena_fail(&model->arena, INGOT_ERROR_INVALID_MODEL, "its generated code lacks kernel %u",
+                   step->kernel);
+}
+
+static ingot_port *describe_ports(Arena *arena, const Plan *plan, const PlanPort *ports,
+                                  int count) {
+    ingot_port *described = NEW(arena, ingot_port, count);
+    for (int i = 0; i < count; i++) {
+        const PlanPort *port = &ports[i];
+        int rank = port->shape.count;
+        int64_t *shape = NEW(arena, int64_t, rank);
+        const char **names = NEW(arena, const char *, rank);
+        for (int axis = 0; axis < rank; axis++) {
+            const PlanSize *size = &plan->sizes.items[port->shape.items[axis]];
+            bool open = size->op != SIZE_CONSTANT;
+            shape[axis] = open ? -1 : size->constant;
+            names[axis] = open && port->dim_names.count ? port->dim_names.items[axis] : "";
+        }
+        described[i] =
+            (ingot_port){port->name, port->dtype, rank, shape, names, port->onnx_type, port->part};
+    }
+    return described;
+}
+
+static void load(void *state) {
+    Loading *loading = state;
+    ingot_model *model = loading->model;
+    Arena *arena = &model->arena;
+    model->file = model_read(arena, model->mapping.size ? model->mapping
+                                                        : aligned_copy(arena, loading->bytes));
+    const StoredVariant *variant = choose_variant(arena, model->file, loading->options.refuse_code);
+    const Plan *plan = model->plan = &variant->plan;
+    if (variant->library.size)
+        model->generated = open_generated(arena, variant->library);
+    EACH (stage, plan->stages)
+        EACH (step, stage->steps)
+            check_kernel(model, step);
+
+    model->inputs = describe_ports(arena, plan, plan->inputs.items, plan->inputs.count);
+    model->outputs = describe_ports(arena, plan, plan->outputs.items, plan->outputs.count);
+    model->strings.arena = arena;
+    EACH (string, plan->strings)
+        *map_slot(&model->strings, string->data, string->size) = string;
+}
+
+/* Takes over `bytes` if they are mapped, and copies them otherwise. */
+static Status load_model(Bytes bytes, bool mapped, const ingot_load_options *options,
+                         ingot_model **out_model) {
+    ingot_model *model = memory_alloc(sizeof *model);
+    if (!model) {
+        file_unmap(mapped ? bytes : (Bytes){0});
+        return out_of_memory();
+    }
+    model->references = 1;
+    model->mapping = mapped ? bytes : (Bytes){0};
+    Loading loading = {model, bytes};
+    Status status = options_read(options, &loading.options, sizeof loading.options);
+    if (status || (status = arena_try(&model->arena, load, &loading)))
+        ingot_model_free(model);
+    else
+        *out_model = model;
+    return status;
+}
+
+ingot_error *ingot_model_load(const char *path, const ingot_load_options *options,
+                              ingot_model **out_model) {
+    if (!path || !out_model)
+        return fail(INGOT_ERROR_ARGUMENT,
+                    "ingot_model_load needs a path and a place for the model");
+    *out_model = NULL;
+    Bytes bytes;
+    TRY(file_map(path, &bytes));
+    return status_in(load_model(bytes, true, options, out_model), "cannot load '%s'", path);
+}
+
+ingot_error *ingot_model_load_memory(const void *data, size_t bytes,
+                                     const ingot_load_options *options, ingot_model **out_model) {
+    if ((!data && bytes) || !out_model)
+        return fail(INGOT_ERROR_ARGUMENT,
+                    "ingot_model_load_memory needs data and a place for the model");
+    *out_model = NULL;
+    return status_in(load_model((Bytes){data, bytes}, false, options, out_model),
+                     "cannot load the model");
+}
+
+void ingot_model_free(ingot_model *model) {
+    if (!model || atomic_fetch_sub(&model->references, 1) > 1)
+        return;
+    arena_release(&model->arena);
+    file_unmap(model->mapping);
+    memory_free(model);
+}
+
+const Plan *model_plan(const ingot_model *model) {
+    return model->plan;
+}
+
+size_t ingot_model_input_count(const ingot_model *model) {
+    return (size_t)model->plan->inputs.count;
+}
+
+size_t ingot_model_output_count(const ingot_model *model) {
+    return (size_t)model->plan->outputs.count;
+}
+
+const ingot_port *ingot_model_input(const ingot_model *model, size_t index) {
+    return index < ingot_model_input_count(model) ? &model->inputs[index] : NULL;
+}
+
+const ingot_port *ingot_model_output(const ingot_model *model, size_t index) {
+    return index < ingot_model_output_count(model) ? &model->outputs[index] : NULL;
+}
+
+int ingot_model_metadata(const ingot_model *model, size_t index, const char **out_key,
+                         const char **out_value) {
+    if (index >= (size_t)model->plan->metadata.count)
+        return 0;
+    *out_key = model->plan->metadata.items[index].key;
+    *out_value = model->plan->metadata.items[index].value;
+    return 1;
+}

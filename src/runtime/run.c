@@ -1,0 +1,159 @@
+/* The executor: walks the stages, and runs their steps. */
+#include "base/memory.h"
+#include "runtime/machine.h"
+#include "runtime/ports.h"
+#include "runtime/stage.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+void ingot_cancel(ingot_context *context) {
+    atomic_store_explicit(&context->cancelled, true, memory_order_relaxed);
+}
+
+static Status poll_cancelled(ingot_context *context) {
+    return atomic_load_explicit(&context->cancelled, memory_order_relaxed)
+               ? fail(INGOT_ERROR_CANCELLED, "the run was cancelled")
+               : OK;
+}
+
+static inline Status run_step(ingot_context *context, const Step *step) {
+    const Job *job = &step->job;
+    ingot_work work = {0, job->items, job->scratch, job->services};
+    int32_t status = job->threads > 1 ? pool_run(context->pool, job, &work.fault)
+                                      : job->kernel(job->args, &work);
+    return status ? step_failure(step->launch.step, status, &work.fault) : OK;
+}
+
+static Status run_observed_step(ingot_context *context, const Stage *stage, const Step *step) {
+    StepTiming timing = {step->launch.step, (int)(stage - context->stages),
+                         (int)(step - stage->steps.items), .flops = step->flops,
+                         .threads = step->job.threads};
+    timing.start_ns = now_ns();
+    TRY(run_step(context, step));
+    timing.end_ns = now_ns();
+    context->observer(context->observer_user, &timing);
+    return OK;
+}
+
+static Status run_steps(ingot_context *context, const Stage *stage) {
+    if (stage->threads > 1)
+        TRY(pool_wake(&context->pool, stage->threads, context->threads));
+    EACH (step, stage->steps) {
+        if (step->job.items <= 0)
+            continue;
+        TRY(poll_cancelled(context));
+        TRY(context->observer ? run_observed_step(context, stage, step) : run_step(context, step));
+    }
+    return OK;
+}
+
+static Status leave_stage(ingot_context *context, const Stage *stage, uint32_t *out_next) {
+    const PlanStage *plan = stage->plan;
+    int64_t *values = context->sizes.values;
+    for (int i = 0; i < plan->assignments.count; i++)
+        values[plan->assignments.items[i].variable] = stage->assigned[i];
+    for (int i = 0; i < plan->reads.count; i++) {
+        const Buffer *buffer = context->buffers[plan->reads.items[i].buffer];
+        int64_t offset = stage->read_offsets[i];
+        if (offset < 0 || offset >= buffer->room / (int64_t)sizeof offset)
+            return fail(INGOT_ERROR_INVALID_MODEL,
+                        "the plan is inconsistent: a size is read from beyond its buffer");
+        memcpy(&values[plan->reads.items[i].variable],
+               buffer->address + (size_t)offset * sizeof offset, sizeof offset);
+    }
+    if (stage->condition.computed.count)
+        TRY(size_table_evaluate(&context->sizes, &stage->condition));
+    *out_next = values[plan->condition] ? plan->next : plan->otherwise;
+    return OK;
+}
+
+/* The first stage has been sized. */
+static Status run_stages(ingot_context *context) {
+    for (Stage *stage = context->stages;;) {
+        uint32_t next = STAGE_END;
+        TRY(stage_attach(context, stage));
+        TRY(run_steps(context, stage));
+        TRY(leave_stage(context, stage, &next));
+        if (next == STAGE_END)
+            return OK;
+        stage = &context->stages[next];
+        TRY(poll_cancelled(context));
+        TRY(stage_size(context, stage));
+    }
+}
+
+static Status check_count(const char *side, const ingot_tensor *tensors, size_t count, int wanted) {
+    if (count == (size_t)wanted && (tensors || !count))
+        return OK;
+    return fail(INGOT_ERROR_INPUT, "the model has %d %s%s, but the call has %zu", wanted, side,
+                wanted == 1 ? "" : "s", tensors ? count : 0);
+}
+
+/* Everything that follows from the inputs' shapes. */
+static inline Status begin(ingot_context *context, const ingot_tensor *inputs, size_t count) {
+    TRY(check_count("input", inputs, count, context->plan->inputs.count));
+    TRY(ports_size_inputs(context, inputs));
+    EACH (id, context->sizes.set_by_stages)
+        context->sizes.values[*id] = 0;
+    TRY(stage_size(context, context->stages));
+    return context->outputs_sized ? OK : ports_size_outputs(context);
+}
+
+ingot_error *ingot_run(ingot_context *context, const ingot_tensor *inputs, size_t input_count,
+                       ingot_tensor *outputs, size_t output_count) {
+    atomic_store_explicit(&context->cancelled, false, memory_order_relaxed);
+    TRY(check_count("output", outputs, output_count, context->plan->outputs.count));
+    TRY(begin(context, inputs, input_count));
+    if (context->strings.numbers.arena)
+        string_table_restart(&context->strings);
+    TRY(ports_attach(context, inputs, outputs));
+
+    uint64_t mode = float_mode();
+    if (mode != without_traps(mode))
+        set_float_mode(without_traps(mode));
+    Status status = run_stages(context);
+    enter_float_mode(mode);
+    if (context->pool)
+        pool_rest(context->pool);
+    return status ? status : ports_deliver(context, outputs);
+}
+
+ingot_error *ingot_prepare(ingot_context *context, const ingot_tensor *inputs, size_t input_count,
+                           ingot_tensor *outputs, size_t output_count) {
+    TRY(check_count("output", outputs, output_count, context->plan->outputs.count));
+    TRY(begin(context, inputs, input_count));
+    for (size_t i = 0; i < output_count; i++) {
+        const BoundPort *port = &context->outputs[i];
+        outputs[i] = (ingot_tensor){NULL, port->foreseen ? (size_t)port->bytes : 0,
+                                    port->foreseen ? port->shape : NULL, port->rank, port->dtype};
+    }
+    return OK;
+}
+
+/* Without reads, the way through the stages can be followed without running them. */
+static Status follow_stages(ingot_context *context, int64_t *out_bytes) {
+    for (Stage *stage = context->stages;;) {
+        uint32_t next = STAGE_END;
+        *out_bytes = larger(*out_bytes, stage->workspace_bytes);
+        if (stage->plan->reads.count)
+            return fail(INGOT_ERROR_UNSUPPORTED,
+                        "the size of this model's workspace depends on its inputs' data");
+        TRY(leave_stage(context, stage, &next));
+        if (next == STAGE_END)
+            return OK;
+        stage = &context->stages[next];
+        TRY(poll_cancelled(context));
+        TRY(stage_size(context, stage));
+    }
+}
+
+ingot_error *ingot_workspace_size(ingot_context *context, const ingot_tensor *inputs,
+                                  size_t input_count, size_t *out_bytes) {
+    int64_t bytes = 0;
+    atomic_store_explicit(&context->cancelled, false, memory_order_relaxed);
+    TRY(begin(context, inputs, input_count));
+    TRY(follow_stages(context, &bytes));
+    *out_bytes = (size_t)bytes + MEMORY_ALIGNMENT;
+    return OK;
+}

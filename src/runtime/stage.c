@@ -1,0 +1,167 @@
+#include "runtime/stage.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Two cache lines, since CPUs fetch them in pairs. */
+enum { SCRATCH_ALIGNMENT = 128 };
+static const int64_t largest_scratch = INT64_C(1) << 48;
+
+static Status failed_check(const ingot_context *context, const PlanCheck *check) {
+    char message[1024];
+    size_t length = 0;
+    int used = 0;
+    for (const char *c = check->message; *c && length < sizeof message - 24; c++)
+        if (c[0] == '{' && c[1] == '}' && used < check->values.count) {
+            int64_t value = context->sizes.values[check->values.items[used++]];
+            length += (size_t)sprintf(message + length, "%" PRId64, value);
+            c++;
+        } else {
+            message[length++] = *c;
+        }
+    bool from_data = context->sizes.depends[check->condition] & SET_BY_STAGES;
+    return fail(from_data ? INGOT_ERROR_RUN : INGOT_ERROR_INPUT, "%.*s", (int)length, message);
+}
+
+static Status bind_step(ingot_context *context, Step *step) {
+    Launch *launch = &step->launch;
+    TRY(launch_measure(context, launch));
+    TRY(launch_tile(context, launch));
+    step->job.items = launch->tiling.block_dim;
+    step->job.cost = launch->tiling.cost;
+    step->flops = context->sizes.values[launch->step->flops];
+    return launch_fill(context, launch, &step->layout, step->block);
+}
+
+static Status outside_buffer(void) {
+    return fail(INGOT_ERROR_INVALID_MODEL,
+                "the plan is inconsistent: a tensor reaches beyond its buffer");
+}
+
+static void measure_use(const ingot_context *context, Use *use) {
+    use->claimed = 0;
+    EACH (bytes, use->claims)
+        use->claimed = larger(use->claimed, context->sizes.values[*bytes]);
+    use->needed = use->claimed;
+    EACH (operand, use->operands)
+        use->needed = larger(use->needed, (*operand)->end);
+}
+
+static Status place_locals(ingot_context *context, Stage *stage) {
+    bool resized = !stage->bound;
+    EACH (local, stage->locals) {
+        Use *use = *local;
+        measure_use(context, use);
+        if (use->needed > use->claimed)
+            return outside_buffer();
+        resized |= use->placed->bytes != use->claimed;
+        use->placed->bytes = use->claimed;
+    }
+    if (resized) {
+        stage->workspace = NULL;
+        stage->local_bytes = placer_place(&stage->placer);
+    }
+    return stage->local_bytes < 0 ? sizes_overflow() : OK;
+}
+
+static Status share_out(const ingot_context *context, Stage *stage) {
+    int64_t shared_cost = 0, scratch = 0;
+    stage->threads = 1;
+    EACH (step, stage->steps) {
+        Job *job = &step->job;
+        job->threads =
+            context->threads > 1 ? threads_worth(job->items, job->cost, context->threads) : 1;
+        stage->threads = (int)larger(stage->threads, job->threads);
+        shared_cost += job->threads > 1 ? smaller(job->cost, INT32_MAX) : 0;
+        scratch = larger(scratch, job->items > 0 ? step->launch.tiling.scratch_bytes : 0);
+    }
+    if (scratch > largest_scratch)
+        return sizes_overflow();
+    if (!worth_waking(shared_cost))
+        stage->threads = 1;
+    scratch = scratch ? round_up(scratch + SLACK_BYTES, SCRATCH_ALIGNMENT) : 0;
+    EACH (step, stage->steps) {
+        step->job.threads = (int)smaller(step->job.threads, stage->threads);
+        step->job.scratch_stride = scratch;
+    }
+    stage->workspace_bytes = stage->local_bytes + stage->threads * scratch;
+    return OK;
+}
+
+static Status rebind(ingot_context *context, Stage *stage, Variables changed) {
+    const PlanStage *plan = stage->plan;
+    const int64_t *values = context->sizes.values;
+    TRY(size_table_evaluate(&context->sizes, &stage->formula));
+    EACH (check, plan->checks)
+        if (!values[check->condition])
+            return failed_check(context, check);
+    EACH (step, stage->steps)
+        if (!stage->bound || (step->depends & changed))
+            TRY(bind_step(context, step));
+    EACH (use, stage->movable)
+        measure_use(context, *use);
+    EACH (use, stage->constants) {
+        measure_use(context, *use);
+        if ((*use)->needed > (*use)->buffer->room)
+            return outside_buffer();
+    }
+    TRY(place_locals(context, stage));
+    for (int i = 0; i < plan->assignments.count; i++)
+        stage->assigned[i] = values[plan->assignments.items[i].value];
+    for (int i = 0; i < plan->reads.count; i++)
+        stage->read_offsets[i] = values[plan->reads.items[i].offset];
+    return share_out(context, stage);
+}
+
+Status stage_size(ingot_context *context, Stage *stage) {
+    Variables changed = 0;
+    for (int i = 0; i < stage->formula.variables.count; i++) {
+        SizeId id = stage->formula.variables.items[i];
+        if (stage->bound_with[i] != context->sizes.values[id]) {
+            stage->bound_with[i] = context->sizes.values[id];
+            changed |= context->sizes.depends[id];
+        }
+    }
+    if (stage->bound && !changed)
+        return OK;
+    Status status = rebind(context, stage, changed & ~SET_BY_STAGES);
+    stage->bound = !status;
+    return status;
+}
+
+static void move_use(Use *use, uint8_t *address) {
+    use->address = address;
+    EACH (patch, use->patches) {
+        uint8_t *element = address + patch->operand->offset;
+        memcpy(patch->slot, &element, sizeof element);
+    }
+}
+
+static Status attach_workspace(ingot_context *context, Stage *stage) {
+    if (stage->workspace_bytes > context->workspace_room)
+        TRY(context_reserve_workspace(context, stage->workspace_bytes));
+    stage->workspace = context->workspace;
+    EACH (use, stage->locals)
+        if ((*use)->address != stage->workspace + (*use)->placed->offset)
+            move_use(*use, stage->workspace + (*use)->placed->offset);
+    EACH (step, stage->steps)
+        step->job.scratch = stage->workspace + stage->local_bytes;
+    return OK;
+}
+
+Status stage_attach(ingot_context *context, Stage *stage) {
+    if (stage->workspace != context->workspace || stage->workspace_bytes > context->workspace_room)
+        TRY(attach_workspace(context, stage));
+    EACH (movable, stage->movable) {
+        Use *use = *movable;
+        if (use->needed > use->buffer->room) {
+            if (use->claimed < use->needed)
+                return outside_buffer();
+            TRY(buffer_grow(use->buffer, use->claimed));
+        }
+        if (use->address != use->buffer->address)
+            move_use(use, use->buffer->address);
+    }
+    return OK;
+}

@@ -1,0 +1,122 @@
+/* The part of binding that depends on the plan alone. */
+#include "model/schema.h"
+#include "model/step_args.h"
+#include "runtime/stage.h"
+
+typedef struct {
+    ingot_context *context;
+    Arena *arena, *temporary;
+    Stage *stage;
+    Use **uses;    /* by buffer */
+    Stage **users; /* by buffer: the stage that its entry in `uses` belongs to */
+} Creation;
+
+static Use *use_of(Creation *c, uint32_t buffer) {
+    if (c->users[buffer] == c->stage)
+        return c->uses[buffer];
+    Use *use = c->uses[buffer] = NEW(c->arena, Use, 1);
+    c->users[buffer] = c->stage;
+    use->buffer = c->context->buffers[buffer];
+    /* Until it is patched, any address will do that offsets can be added to. */
+    use->address = use->buffer ? use->buffer->address : c->context->workspace;
+    if (!use->buffer)
+        PUSH(c->arena, c->stage->locals, use);
+    else if (c->context->plan->buffers.items[buffer].kind == BUFFER_CONSTANT)
+        PUSH(c->arena, c->stage->constants, use);
+    else
+        PUSH(c->arena, c->stage->movable, use);
+    return use;
+}
+
+static void link_operands(Creation *c, Launch *launch) {
+    for (int i = 0; i < launch->operand_count; i++) {
+        const PlanOperand *operand = step_operand(launch->step, i);
+        if (operand->dtype == INGOT_UNDEFINED)
+            continue;
+        Use *use = use_of(c, operand->buffer);
+        launch->operands[i].base = &use->address;
+        PUSH(c->arena, use->operands, &launch->operands[i]);
+    }
+    for (int i = 0; i < launch->step->members.count; i++)
+        link_operands(c, &launch->members[i]);
+}
+
+static ArgsLayout lay_out(Creation *c, const PlanStep *plan) {
+    ArgsLayout layout = step_layout(c->temporary, plan);
+    layout.slots.items = COPY(c->arena, ArgSlot, layout.slots.items, layout.slots.count);
+    layout.slots.capacity = layout.slots.count;
+    return layout;
+}
+
+static void create_step(Creation *c, Step *step, const PlanStep *plan) {
+    step->depends = size_table_depends(&c->context->sizes, &step_type, plan);
+    launch_create(c->context, &step->launch, plan);
+    link_operands(c, &step->launch);
+    step->layout = lay_out(c, plan);
+    step->block = NEW(c->arena, uint8_t, step->layout.bytes);
+    step->job = (Job){step->launch.kernel, step->block, .services = &c->context->services};
+    EACH (slot, step->layout.slots) {
+        const Launch *owner = launch_for_slot(&step->launch, slot);
+        if (slot->kind == SLOT_TENSOR && owner->operands[slot->tensor].base) {
+            Use *use = use_of(c, step_operand(owner->step, slot->tensor)->buffer);
+            PUSH(c->arena, use->patches,
+                 (Patch){step->block + slot->offset, &owner->operands[slot->tensor]});
+        }
+    }
+}
+
+static void create_claims(Creation *c) {
+    Placed *placed = NEW(c->arena, Placed, c->stage->plan->claims.count);
+    int count = 0;
+    EACH (claim, c->stage->plan->claims) {
+        Use *use = use_of(c, claim->buffer);
+        PUSH(c->arena, use->claims, claim->bytes);
+        if (!use->buffer) {
+            use->placed = &placed[count++];
+            *use->placed = (Placed){claim->first_step, claim->last_step, .bytes = -1};
+        }
+    }
+    c->stage->placer = placer_create(c->arena, placed, count);
+}
+
+static void create_stage(Creation *c, const PlanStage *plan) {
+    Stage *stage = c->stage;
+    SizeTable *sizes = &c->context->sizes;
+    stage->plan = plan;
+    stage->condition = size_table_gather(c->arena, sizes, &size_id_type, &plan->condition);
+
+    /* What the exit sets, and its condition, are no reason to bind again. */
+    PlanStage body = {.checks = plan->checks, .claims = plan->claims, .steps = plan->steps};
+    EACH (assignment, plan->assignments)
+        PUSH(c->temporary, body.assignments,
+             (PlanAssignment){assignment->value, assignment->value});
+    EACH (read, plan->reads)
+        PUSH(c->temporary, body.assignments, (PlanAssignment){read->offset, read->offset});
+    stage->formula = size_table_gather(c->arena, sizes, &stage_type, &body);
+    stage->bound_with = NEW(c->arena, int64_t, stage->formula.variables.count);
+    stage->assigned = NEW(c->arena, int64_t, plan->assignments.count);
+    stage->read_offsets = NEW(c->arena, int64_t, plan->reads.count);
+
+    create_claims(c);
+    stage->steps.items = NEW(c->arena, Step, plan->steps.count);
+    stage->steps.count = stage->steps.capacity = plan->steps.count;
+    for (int i = 0; i < plan->steps.count; i++) {
+        create_step(c, &stage->steps.items[i], &plan->steps.items[i]);
+        if (i % 16 == 15)
+            arena_release(c->temporary);
+    }
+}
+
+void stages_create(ingot_context *context) {
+    const Plan *plan = context->plan;
+    Arena *arena = &context->arena;
+    Creation c = {context, arena, arena_child(arena),
+                  .uses = NEW(arena, Use *, plan->buffers.count),
+                  .users = NEW(arena, Stage *, plan->buffers.count)};
+    context->stages = NEW(arena, Stage, plan->stages.count);
+    for (int i = 0; i < plan->stages.count; i++) {
+        c.stage = &context->stages[i];
+        create_stage(&c, &plan->stages.items[i]);
+        arena_release(c.temporary);
+    }
+}

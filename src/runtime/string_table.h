@@ -1,0 +1,22 @@
+/* The numbers that stand for strings within a run. The model's constants come first. */
+#pragma once
+
+#include "runtime/model.h"
+
+/* Starts as {.model = model}. */
+typedef struct {
+    const ingot_model *model;
+    /* Runs take turns, so that one run's output strings can be the next one's inputs. */
+    Arena arenas[2];
+    int turn;
+    Map numbers;
+    LIST(ingot_string) texts;
+} StringTable;
+
+/* -1 if memory ran out. */
+int64_t string_table_number(StringTable *table, const char *text, int64_t length);
+/* An unknown number is the empty string. */
+ingot_string string_table_text(const StringTable *table, int64_t number);
+/* Forgets the last run's strings. */
+void string_table_restart(StringTable *table);
+void string_table_release(StringTable *table);
