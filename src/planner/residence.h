@@ -1,0 +1,29 @@
+/* The first half of fusion: deciding which values get memory. Every other value is computed
+ * inside the loops of whatever uses it. */
+#pragma once
+
+#include "ir/builtin_call.h"
+
+typedef enum {
+    RESIDES_NOWHERE,   /* unused, computed by its users, or a view of memory */
+    RESIDES_IN_MEMORY, /* computed by a task at its place in the graph */
+    RESIDES_IN_FILE,   /* computed while compiling */
+} Residence;
+
+typedef struct {
+    Residence residence;
+    /* Its layout if it is given memory or, for a view, if its source is. No strides for a view
+     * that would need a copy. */
+    Strided layout;
+} Placement;
+
+/* Indexed by value id. */
+const Placement *place_values(Arena *arena, const Module *module, bool fuse);
+
+/* Whether generated loops can move elements of this type. */
+bool type_fits_loops(DType dtype);
+/* Whether generated loops can compute the node. */
+bool node_fits_loops(const Node *node);
+/* Whether the node is for a heavy emitter, and whether that passes its result to an epilogue. */
+bool node_is_generated_heavy(const Node *node);
+bool node_takes_epilogue(const Node *node);

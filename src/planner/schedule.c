@@ -1,0 +1,320 @@
+/* Walks the graph in order, and adds a task for each value that resides in memory. */
+#include "kernels/core.h"
+#include "planner/region.h"
+#include "planner/scheduler.h"
+
+Stage *add_stage(Scheduler *s) {
+    Stage *stage = NEW(s->arena, Stage, 1);
+    stage->index = s->schedule->stages.count;
+    stage->condition = dim_of(1);
+    PUSH(s->arena, s->schedule->stages, stage);
+    return stage;
+}
+
+void start_next_stage(Scheduler *s) {
+    s->stage->next = add_stage(s);
+    s->stage = s->stage->next;
+}
+
+void read_size(Scheduler *s, Dim symbol, Storage *storage, Dim offset) {
+    storage->readers++;
+    PUSH(s->arena, s->stage->reads, (SizeRead){symbol, storage, offset});
+}
+
+/* Views. */
+
+void set_view(Scheduler *s, const Value *value, View view) {
+    PUSH(s->arena, s->changes, (struct ViewChange){value->id, s->views[value->id]});
+    s->views[value->id] = COPY(s->arena, View, &view, 1);
+}
+
+void undo_views(Scheduler *s, int change_count) {
+    while (s->changes.count > change_count) {
+        const struct ViewChange *change = &s->changes.items[--s->changes.count];
+        s->views[change->id] = change->before;
+    }
+}
+
+/* Applies a view node to the memory of its input, if that takes no copy. */
+static void derive_view(Scheduler *s, const Node *node, const View *source) {
+    Strided layout;
+    if (source && strided_view(s->arena, node, source->layout, &layout))
+        set_view(s, node->outputs, (View){source->storage, source->dtype, layout});
+}
+
+const View *find_view(Scheduler *s, const Value *value) {
+    if (!s->views[value->id] && is_view(value->node->primitive))
+        derive_view(s, value->node, find_view(s, value->node->inputs[0]));
+    return s->views[value->id];
+}
+
+static View new_view_for(Scheduler *s, const Value *value) {
+    return view_create(s->schedule, s->stage, value->dtype, value->shape);
+}
+
+static View put_in_memory(Scheduler *s, const Value *value) {
+    View view = new_view_for(s, value);
+    put_value(s, value, view);
+    set_view(s, value, view);
+    return view;
+}
+
+View view_of(Scheduler *s, const Value *value, LayoutNeed need) {
+    const View *view = find_view(s, value);
+    return view && strided_meets(view->layout, need) ? *view : put_in_memory(s, value);
+}
+
+/* Tasks. */
+
+static bool is_empty(Shape shape) {
+    return dim_is(shape_elements(shape), 0);
+}
+
+static void count_accesses(const Nest *nest) {
+    EACH (expr, nest->exprs)
+        if ((*expr)->kind == E_LOAD)
+            (*expr)->storage->readers++;
+    EACH (store, nest->stores)
+        store->storage->writers++;
+}
+
+static Views inputs_of(Scheduler *s, const Node *node) {
+    Views views = {0};
+    for (int i = 0; i < node->input_count; i++) {
+        const Value *input = node->inputs[i];
+        View view = {.dtype = INGOT_UNDEFINED};
+        if (input)
+            view = view_of(s, input, layout_needed(node, i));
+        PUSH(s->arena, views, view);
+    }
+    return views;
+}
+
+static void count_operands(Views inputs, Views outputs) {
+    EACH (view, inputs)
+        if (view->storage)
+            view->storage->readers++;
+    EACH (view, outputs)
+        view->storage->writers++;
+}
+
+void add_builtin(Scheduler *s, BuiltinCall call, Views inputs, Views outputs,
+                 const Origin *origin) {
+    count_operands(inputs, outputs);
+    Launch launch = {.kind = STEP_BUILTIN,
+                     .kernel = call.kernel,
+                     .inputs = inputs,
+                     .outputs = outputs,
+                     .params = call.params,
+                     .label = call.kernel == K_SCALAR
+                                  ? scalar_ops[call.params.items[0].constant].name
+                                  : builtin_find(call.kernel)->name};
+    PUSH(s->arena, launch.sources, origin);
+    Task task = {0};
+    PUSH(s->arena, task.launches, launch);
+    PUSH(s->arena, s->stage->tasks, task);
+}
+
+static void add_heavy(Scheduler *s, const Node *node, Views inputs, Views outputs, Nest *epilogue) {
+    count_operands(inputs, outputs);
+    HeavyTask heavy = {node, inputs.items, outputs.items, epilogue};
+    PUSH(s->arena, s->stage->tasks, (Task){.heavy = COPY(s->arena, HeavyTask, &heavy, 1)});
+}
+
+static void add_nest(Scheduler *s, Nest *nest) {
+    count_accesses(nest);
+    if (nest->producer)
+        add_heavy(s, nest->producer, inputs_of(s, nest->producer), (Views){0}, nest);
+    else
+        PUSH(s->arena, s->stage->tasks, (Task){.nest = nest});
+}
+
+static Views just(Arena *arena, View view) {
+    return (Views){COPY(arena, View, &view, 1), 1, 1};
+}
+
+void copy_view(Scheduler *s, View from, View to, const Origin *origin) {
+    if (is_empty(to.layout.shape))
+        return;
+    if (s->fuse && type_fits_loops(to.dtype))
+        add_nest(s, build_copy(s->arena, from, to, origin));
+    else
+        add_builtin(s, (BuiltinCall){K_COPY}, just(s->arena, from), just(s->arena, to), origin);
+}
+
+static void put_parts(Scheduler *s, const Node *concat, View destination) {
+    for (int i = 0; i < concat->input_count; i++) {
+        Shape shape = concat->inputs[i]->shape;
+        destination.layout.shape = shape;
+        put_value(s, concat->inputs[i], destination);
+        Dim span = dim_mul(shape.dims[concat->axis], destination.layout.strides[concat->axis]);
+        destination.layout.offset = dim_add(destination.layout.offset, span);
+    }
+}
+
+void put_value(Scheduler *s, const Value *value, View destination) {
+    if (is_empty(value->shape))
+        return;
+    const View *source = find_view(s, value);
+    if (source) {
+        copy_view(s, *source, destination, value->node->origin);
+    } else if (value->node->primitive == P_CONCAT) {
+        put_parts(s, value->node, destination);
+    } else {
+        const Value *obstacle = NULL;
+        Nest *nest;
+        while (!(nest = build_nest(s, value, destination, &obstacle)))
+            put_in_memory(s, obstacle);
+        add_nest(s, nest);
+    }
+}
+
+/* Nodes. */
+
+static Dim count_flops(const Node *node) {
+    Dim flops = dim_mul(dim_of(2), shape_elements(node->outputs->shape));
+    if (node->primitive != P_MATMUL && node->primitive != P_CONV)
+        return dim_of(0);
+    Shape right = node->inputs[1]->shape;
+    int first = node->primitive == P_MATMUL ? right.rank - 2 : 0;
+    return dim_mul(flops, shape_elements((Shape){right.rank - 1 - first, right.dims + first}));
+}
+
+static void schedule_kernel(Scheduler *s, const Node *node) {
+    Views inputs = inputs_of(s, node);
+    Views outputs = {0};
+    bool any_element = false;
+    for (int i = 0; i < node->output_count; i++) {
+        const Value *output = &node->outputs[i];
+        View view = new_view_for(s, output);
+        view.layout = s->placements[output->id].layout;
+        set_view(s, output, view);
+        PUSH(s->arena, outputs, view);
+        any_element |= !is_empty(output->shape);
+    }
+    if (!any_element)
+        return;
+    if (s->fuse && node_is_generated_heavy(node)) {
+        add_heavy(s, node, inputs, outputs, NULL);
+        return;
+    }
+    add_builtin(s, builtin_call_for(s->arena, node), inputs, outputs, node->origin);
+    Launch *launch = s->stage->tasks.items[s->stage->tasks.count - 1].launches.items;
+    launch->flops = count_flops(node);
+    if (s->fuse && is_heavy(node->primitive))
+        launch->slow_path = "only float32 has a generated kernel";
+}
+
+static void schedule_view(Scheduler *s, const Node *node) {
+    if (s->placements[node->outputs->id].residence == RESIDES_IN_MEMORY) {
+        put_in_memory(s, node->outputs);
+        return;
+    }
+    const View *source = s->views[node->inputs[0]->id];
+    derive_view(s, node, source);
+    if (source && !s->views[node->outputs->id] && !(s->fuse && node_fits_loops(node))) {
+        View dense = put_in_memory(s, node->inputs[0]);
+        derive_view(s, node, &dense);
+    }
+}
+
+static void schedule_size_reads(Scheduler *s, const Node *node) {
+    View view = view_of(s, node->inputs[0], LAYOUT_DENSE);
+    for (int i = 0; i < node->defines.count; i++)
+        read_size(s, node->defines.items[i], view.storage, dim_add(view.layout.offset, dim_of(i)));
+    start_next_stage(s);
+}
+
+static void schedule_check(Scheduler *s, const Node *node) {
+    Check check = {node->check.condition, node->check.message, node->check.values};
+    PUSH(s->arena, s->stage->checks, check);
+}
+
+static View dense_view(Scheduler *s, Storage *storage, const Value *value) {
+    return (View){storage, value->dtype, strided_dense(s->arena, value->shape)};
+}
+
+static void schedule_computation(Scheduler *s, const Node *node) {
+    bool in_memory = false;
+    for (int i = 0; i < node->output_count; i++) {
+        const Value *output = &node->outputs[i];
+        Residence residence = s->placements[output->id].residence;
+        if (residence == RESIDES_IN_FILE)
+            set_view(s, output, dense_view(s, storage_of_constant(s->schedule, output), output));
+        in_memory |= residence == RESIDES_IN_MEMORY;
+    }
+    bool by_nests = s->fuse && (node_fits_loops(node) || node_takes_epilogue(node));
+    if (is_view(node->primitive) && !s->views[node->outputs->id])
+        schedule_view(s, node);
+    else if (in_memory && (by_nests || node->primitive == P_CONCAT))
+        put_in_memory(s, node->outputs);
+    else if (in_memory)
+        schedule_kernel(s, node);
+}
+
+void schedule_graph(Scheduler *s, const Graph *graph) {
+    EACH (node, graph->nodes) {
+        switch ((*node)->primitive) {
+        case P_INPUT: break;
+        case P_CHECK: schedule_check(s, *node); break;
+        case P_READ_SIZES: schedule_size_reads(s, *node); break;
+        case P_IF: schedule_if(s, *node); break;
+        case P_LOOP: schedule_loop(s, *node); break;
+        default: schedule_computation(s, *node);
+        }
+    }
+}
+
+/* Ports. */
+
+static void bind_inputs(Scheduler *s) {
+    Schedule *schedule = s->schedule;
+    const Module *module = schedule->module;
+    schedule->inputs = NEW(s->arena, Storage *, module->inputs.count);
+    schedule->fixed_inputs = NEW(s->arena, Storage *, module->inputs.count);
+    for (int i = 0; i < module->inputs.count; i++) {
+        const Value *input = module->graph->inputs.items[i];
+        Storage *storage =
+            storage_create(schedule, STORAGE_INPUT, input->dtype, shape_elements(input->shape));
+        storage->port = i;
+        schedule->inputs[i] = storage;
+        set_view(s, input, dense_view(s, storage, input));
+        if (module->inputs.items[i].fixed)
+            schedule->fixed_inputs[i] =
+                storage_of_constant(schedule, module->inputs.items[i].fixed);
+    }
+}
+
+/* An output that fills a temporary is computed in the caller's memory. Any other is copied. */
+static void bind_outputs(Scheduler *s) {
+    const Graph *graph = s->schedule->module->graph;
+    s->schedule->outputs = NEW(s->arena, Storage *, graph->outputs.count);
+    for (int i = 0; i < graph->outputs.count; i++) {
+        const Value *output = graph->outputs.items[i];
+        View view = view_of(s, output, LAYOUT_DENSE);
+        Storage *storage = view.storage;
+        if (storage->kind != STORAGE_TEMPORARY || storage->cell || !dim_is(view.layout.offset, 0) ||
+            !dim_same(storage->elements, shape_elements(output->shape)))
+            storage = put_in_memory(s, output).storage;
+        storage->kind = STORAGE_OUTPUT;
+        storage->port = i;
+        s->schedule->outputs[i] = storage;
+    }
+}
+
+Schedule *schedule_module(const Module *module, bool fuse) {
+    Arena *arena = module->arena;
+    Schedule *schedule = NEW(arena, Schedule, 1);
+    *schedule = (Schedule){.arena = arena, .module = module};
+    Scheduler s = {.arena = arena,
+                   .schedule = schedule,
+                   .fuse = fuse,
+                   .placements = place_values(arena, module, fuse),
+                   .views = NEW(arena, const View *, module->value_count)};
+    s.stage = add_stage(&s);
+    bind_inputs(&s);
+    schedule_graph(&s, module->graph);
+    bind_outputs(&s);
+    form_regions(schedule);
+    return schedule;
+}

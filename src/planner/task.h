@@ -1,0 +1,102 @@
+/* The inside of a schedule, shared by the planner and the code generator. */
+#pragma once
+
+#include "planner/schedule.h"
+
+typedef enum { STORAGE_TEMPORARY, STORAGE_INPUT, STORAGE_OUTPUT, STORAGE_CONSTANT } StorageKind;
+
+struct Storage {
+    int id;
+    StorageKind kind;
+    int port; /* of an input or output */
+    DType dtype;
+    Dim elements;
+    Blob blob; /* of a constant */
+    /* A result of control flow is written in several places, at several sizes. Each place has a
+     * storage of its own, and all of them name one cell here. Nothing else is written twice. */
+    Storage *cell;
+    int readers, writers; /* the loads and stores of all tasks */
+};
+
+typedef LIST(View) Views;
+typedef LIST(const Origin *) Origins;
+
+/* A call of a kernel: a PlanStep, while its sizes are still symbolic. */
+typedef struct Launch {
+    StepKind kind;
+    uint32_t kernel;
+    Views inputs, outputs;
+    Dims params;
+    Dim items, scratch_bytes, cost, flops;
+    LIST(struct Launch) members;
+    const char *label, *slow_path;
+    Origins sources;
+} Launch;
+
+typedef LIST(Launch) Launches;
+
+/* A heavy node for generated code. */
+typedef struct {
+    const Node *node;
+    const View *inputs, *outputs;
+    struct Nest *epilogue; /* takes the result if there are no `outputs` */
+} HeavyTask;
+
+/* A task for a built-in kernel has its launch from the start. The others get theirs from the code
+ * generator. */
+typedef struct {
+    struct Nest *nest; /* until nests are joined into regions */
+    struct Region *region;
+    HeavyTask *heavy;
+    Launches launches;
+} Task;
+
+typedef struct {
+    Dim condition;
+    const char *message;
+    Dims values;
+} Check;
+
+typedef struct {
+    Dim symbol, value;
+} Assignment;
+
+typedef struct {
+    Dim symbol;
+    Storage *storage;
+    Dim offset;
+} SizeRead;
+
+/* See PlanStage. */
+typedef struct Stage {
+    int index;
+    LIST(Check) checks;
+    LIST(Storage *) claims;
+    LIST(Task) tasks;
+    LIST(Assignment) assignments;
+    LIST(SizeRead) reads;
+    Dim condition;
+    struct Stage *next, *otherwise; /* NULL ends the run */
+} Stage;
+
+struct Schedule {
+    Arena *arena;
+    const Module *module;
+    LIST(Stage *) stages;
+    LIST(Storage *) storages;
+    Storage **inputs, **fixed_inputs, **outputs; /* by port */
+};
+
+Storage *storage_create(Schedule *schedule, StorageKind kind, DType dtype, Dim elements);
+/* The storage of a value that can be computed while compiling. */
+Storage *storage_of_constant(Schedule *schedule, const Value *value);
+/* A new dense temporary, which `stage` claims. */
+View view_create(Schedule *schedule, Stage *stage, DType dtype, Shape shape);
+
+/* The memory that a storage stands for. */
+static inline Storage *storage_memory(Storage *storage) {
+    return storage->cell ? storage->cell : storage;
+}
+
+/* Adds an origin unless it is there, and returns its position. */
+int origins_add(Arena *arena, Origins *origins, const Origin *origin);
