@@ -134,6 +134,8 @@ typedef struct {
      * For a plain tensor `part` is "". */
     const char *onnx_type;
     const char *part;
+    /* Not 0 for an input whose value was compiled in. Feed that value, or a NULL `data`. */
+    int32_t fixed;
 } ingot_port;
 
 INGOT_API size_t ingot_model_input_count(const ingot_model *model);

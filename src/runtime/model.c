@@ -83,8 +83,9 @@ static void check_kernel(ingot_model *model, const PlanStep *step) {
                    step->kernel);
 }
 
-static ingot_port *describe_ports(Arena *arena, const Plan *plan, const PlanPort *ports,
-                                  int count) {
+static ingot_port *describe_ports(Arena *arena, const Plan *plan, bool inputs) {
+    const PlanPort *ports = inputs ? plan->inputs.items : plan->outputs.items;
+    int count = inputs ? plan->inputs.count : plan->outputs.count;
     ingot_port *described = NEW(arena, ingot_port, count);
     for (int i = 0; i < count; i++) {
         const PlanPort *port = &ports[i];
@@ -97,8 +98,9 @@ static ingot_port *describe_ports(Arena *arena, const Plan *plan, const PlanPort
             shape[axis] = open ? -1 : size->constant;
             names[axis] = open && port->dim_names.count ? port->dim_names.items[axis] : "";
         }
-        described[i] =
-            (ingot_port){port->name, port->dtype, rank, shape, names, port->onnx_type, port->part};
+        described[i] = (ingot_port){
+            port->name, port->dtype,     rank,       shape,
+            names,      port->onnx_type, port->part, inputs && port->fixed != NOT_FIXED};
     }
     return described;
 }
@@ -117,8 +119,8 @@ static void load(void *state) {
         EACH (step, stage->steps)
             check_kernel(model, step);
 
-    model->inputs = describe_ports(arena, plan, plan->inputs.items, plan->inputs.count);
-    model->outputs = describe_ports(arena, plan, plan->outputs.items, plan->outputs.count);
+    model->inputs = describe_ports(arena, plan, true);
+    model->outputs = describe_ports(arena, plan, false);
     model->strings.arena = arena;
     EACH (string, plan->strings)
         *map_slot(&model->strings, string->data, string->size) = string;
