@@ -21,7 +21,7 @@ void buffer_use_own(Buffer *buffer) {
 
 Status buffer_grow(Buffer *buffer, int64_t bytes) {
     bool at_home = buffer->address == buffer->own.data;
-    TRY(region_reserve(&buffer->own, bytes, at_home ? buffer->room : 0));
+    TRY(slab_reserve(&buffer->own, bytes, at_home ? buffer->room : 0));
     if (!at_home)
         memcpy(buffer->own.data, buffer->address, (size_t)smaller(buffer->room, bytes));
     buffer_use_own(buffer);
@@ -37,14 +37,14 @@ Status context_reserve_workspace(ingot_context *context, int64_t bytes) {
     /* Freed first, so that the old and the new never take memory together. */
     int64_t generous = context->workspace_room + context->workspace_room / 2;
     ingot_context_set_workspace(context, NULL, 0);
-    TRY(region_reserve(&context->own_workspace, larger(bytes, generous), 0));
+    TRY(slab_reserve(&context->own_workspace, larger(bytes, generous), 0));
     context->workspace = context->own_workspace.data;
     context->workspace_room = context->own_workspace.capacity;
     return OK;
 }
 
 void ingot_context_set_workspace(ingot_context *context, void *memory, size_t bytes) {
-    region_release(&context->own_workspace);
+    slab_release(&context->own_workspace);
     size_t skipped = -(uintptr_t)memory % MEMORY_ALIGNMENT;
     bool usable = memory && bytes > skipped;
     context->workspace = usable ? (uint8_t *)memory + skipped : nothing;
@@ -82,7 +82,7 @@ static Buffer *bind_buffer(ingot_context *context, PlanBuffer planned) {
         *buffer = (Buffer){(uint8_t *)blob.data, (int64_t)blob.size};
     } else {
         buffer_use_own(buffer);
-        region_release_with(&context->arena, &buffer->own);
+        slab_release_with(&context->arena, &buffer->own);
     }
     return buffer;
 }
@@ -91,7 +91,7 @@ static void build(void *state) {
     ingot_context *context = state;
     Arena *arena = &context->arena;
     const Plan *plan = context->plan;
-    context->sizes = size_table_create(arena, plan);
+    context->sizes = size_values_create(arena, plan);
     context->inputs = NEW(arena, BoundPort, plan->inputs.count);
     context->outputs = NEW(arena, BoundPort, plan->outputs.count);
     context->buffers = NEW(arena, Buffer *, plan->buffers.count);
@@ -142,7 +142,7 @@ void ingot_context_free(ingot_context *context) {
         return;
     pool_free(context->pool);
     string_table_release(&context->strings);
-    region_release(&context->own_workspace);
+    slab_release(&context->own_workspace);
     arena_release(&context->arena);
     ingot_model_free(context->model);
     memory_free(context);

@@ -3,15 +3,15 @@
 
 #include "runtime/observe.h"
 #include "runtime/pool.h"
-#include "runtime/region.h"
-#include "runtime/size_table.h"
+#include "runtime/size_values.h"
+#include "runtime/slab.h"
 #include "runtime/string_table.h"
 
 /* Where an input, output, constant or cell is now. */
 typedef struct {
     uint8_t *address; /* never NULL */
     int64_t room;
-    Region own;
+    Slab own;
 } Buffer;
 
 /* Points it at its own memory. */
@@ -35,14 +35,14 @@ typedef struct {
     bool callers;         /* whether this run's result goes to the caller's memory */
     Formula formula;      /* of its shape */
     const Buffer *source; /* where the steps leave it */
-    Region strings;
+    Slab strings;
 } BoundPort;
 
 struct ingot_context {
     ingot_model *model;
     const Plan *plan;
     Arena arena;
-    SizeTable sizes;
+    SizeValues sizes;
     Buffer **buffers; /* by the plan's index; NULL for locals */
     BoundPort *inputs, *outputs;
     bool inputs_sized, outputs_sized; /* whether the ports' shapes are those of the last call */
@@ -51,7 +51,7 @@ struct ingot_context {
     uint8_t *workspace;
     int64_t workspace_room;
     bool workspace_lent;
-    Region own_workspace;
+    Slab own_workspace;
 
     int threads;
     Pool *pool;

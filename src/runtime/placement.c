@@ -1,6 +1,6 @@
 #include "runtime/placement.h"
 
-#include "runtime/region.h"
+#include "runtime/slab.h"
 
 #include <stdlib.h>
 

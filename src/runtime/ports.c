@@ -14,7 +14,7 @@ static void create_port(ingot_context *context, BoundPort *port, const PlanPort 
     port->misalignment = (uintptr_t)(dtype_kind(plan->dtype) == KIND_COMPLEX ? size / 2 : size) - 1;
     port->plain = plan->dtype != INGOT_STRING;
     buffer_use_own(&port->buffer);
-    region_release_with(&context->arena, &port->buffer.own);
+    slab_release_with(&context->arena, &port->buffer.own);
 }
 
 void ports_create(ingot_context *context) {
@@ -29,12 +29,12 @@ void ports_create(ingot_context *context) {
         create_port(context, port, &plan->outputs.items[i]);
         const FieldType *shape_type = LIST_OF(size_id_type);
         port->formula =
-            size_table_gather(&context->arena, &context->sizes, shape_type, &port->plan->shape);
+            size_values_gather(&context->arena, &context->sizes, shape_type, &port->plan->shape);
         port->foreseen =
-            !(size_table_depends(&context->sizes, shape_type, &port->plan->shape) & SET_BY_STAGES);
+            !(size_values_depends(&context->sizes, shape_type, &port->plan->shape) & SET_BY_STAGES);
         port->source = context->buffers[port->plan->buffer];
         port->plain &= port->source == &port->buffer;
-        region_release_with(&context->arena, &port->strings);
+        slab_release_with(&context->arena, &port->strings);
     }
 }
 
@@ -161,7 +161,7 @@ Status ports_size_inputs(ingot_context *context, const ingot_tensor *inputs) {
 }
 
 static Status size_output(ingot_context *context, BoundPort *port) {
-    TRY(size_table_evaluate(&context->sizes, &port->formula));
+    TRY(size_values_evaluate(&context->sizes, &port->formula));
     return measure(context, port);
 }
 
@@ -237,7 +237,7 @@ static Status number_strings(ingot_context *context, BoundPort *port, const uint
 }
 
 static Status copy_input(ingot_context *context, BoundPort *port, const uint8_t *data) {
-    TRY(region_reserve(&port->buffer.own, port->bytes, 0));
+    TRY(slab_reserve(&port->buffer.own, port->bytes, 0));
     buffer_use_own(&port->buffer);
     if (port->dtype == INGOT_STRING)
         return number_strings(context, port, data);
@@ -304,9 +304,9 @@ static Status hand_over(ingot_context *context, BoundPort *port, ingot_tensor *o
     if (port->callers && out->bytes < (size_t)port->bytes)
         return too_small("output", port, out);
     if (!port->callers) {
-        Region *region = port->dtype == INGOT_STRING ? &port->strings : &port->buffer.own;
-        TRY(region_reserve(region, port->bytes, 0));
-        out->data = region->data;
+        Slab *slab = port->dtype == INGOT_STRING ? &port->strings : &port->buffer.own;
+        TRY(slab_reserve(slab, port->bytes, 0));
+        out->data = slab->data;
         out->bytes = (size_t)port->bytes;
     }
     if (port->dtype == INGOT_STRING)

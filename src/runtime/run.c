@@ -63,7 +63,7 @@ static Status leave_stage(ingot_context *context, const Stage *stage, uint32_t *
                buffer->address + (size_t)offset * sizeof offset, sizeof offset);
     }
     if (stage->condition.computed.count)
-        TRY(size_table_evaluate(&context->sizes, &stage->condition));
+        TRY(size_values_evaluate(&context->sizes, &stage->condition));
     *out_next = values[plan->condition] ? plan->next : plan->otherwise;
     return OK;
 }

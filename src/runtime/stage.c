@@ -92,7 +92,7 @@ static Status share_out(const ingot_context *context, Stage *stage) {
 static Status rebind(ingot_context *context, Stage *stage, Variables changed) {
     const PlanStage *plan = stage->plan;
     const int64_t *values = context->sizes.values;
-    TRY(size_table_evaluate(&context->sizes, &stage->formula));
+    TRY(size_values_evaluate(&context->sizes, &stage->formula));
     EACH (check, plan->checks)
         if (!values[check->condition])
             return failed_check(context, check);

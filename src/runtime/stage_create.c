@@ -49,7 +49,7 @@ static ArgsLayout lay_out(Creation *c, const PlanStep *plan) {
 }
 
 static void create_step(Creation *c, Step *step, const PlanStep *plan) {
-    step->depends = size_table_depends(&c->context->sizes, &step_type, plan);
+    step->depends = size_values_depends(&c->context->sizes, &step_type, plan);
     launch_create(c->context, &step->launch, plan);
     link_operands(c, &step->launch);
     step->layout = lay_out(c, plan);
@@ -81,9 +81,9 @@ static void create_claims(Creation *c) {
 
 static void create_stage(Creation *c, const PlanStage *plan) {
     Stage *stage = c->stage;
-    SizeTable *sizes = &c->context->sizes;
+    SizeValues *sizes = &c->context->sizes;
     stage->plan = plan;
-    stage->condition = size_table_gather(c->arena, sizes, &size_id_type, &plan->condition);
+    stage->condition = size_values_gather(c->arena, sizes, &size_id_type, &plan->condition);
 
     /* What the exit sets, and its condition, are no reason to bind again. */
     PlanStage body = {.checks = plan->checks, .claims = plan->claims, .steps = plan->steps};
@@ -92,7 +92,7 @@ static void create_stage(Creation *c, const PlanStage *plan) {
              (PlanAssignment){assignment->value, assignment->value});
     EACH (read, plan->reads)
         PUSH(c->temporary, body.assignments, (PlanAssignment){read->offset, read->offset});
-    stage->formula = size_table_gather(c->arena, sizes, &stage_type, &body);
+    stage->formula = size_values_gather(c->arena, sizes, &stage_type, &body);
     stage->bound_with = NEW(c->arena, int64_t, stage->formula.variables.count);
     stage->assigned = NEW(c->arena, int64_t, plan->assignments.count);
     stage->read_offsets = NEW(c->arena, int64_t, plan->reads.count);

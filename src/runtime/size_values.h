@@ -15,8 +15,8 @@ typedef struct {
     int64_t *values;
     Variables *depends;
     SizeIds set_by_stages;
-    uint32_t *visits, visit; /* for size_table_gather */
-} SizeTable;
+    uint32_t *visits, visit; /* for size_values_gather */
+} SizeValues;
 
 /* What it takes to evaluate some sizes. */
 typedef struct {
@@ -24,11 +24,12 @@ typedef struct {
     SizeIds computed; /* in order */
 } Formula;
 
-SizeTable size_table_create(Arena *arena, const Plan *plan);
+SizeValues size_values_create(Arena *arena, const Plan *plan);
 
 /* For every size that `value`, which is part of a plan, mentions. */
-Formula size_table_gather(Arena *arena, SizeTable *table, const FieldType *type, const void *value);
-Variables size_table_depends(const SizeTable *table, const FieldType *type, const void *value);
+Formula size_values_gather(Arena *arena, SizeValues *table, const FieldType *type,
+                           const void *value);
+Variables size_values_depends(const SizeValues *table, const FieldType *type, const void *value);
 
-MUST_CHECK Status size_table_evaluate(SizeTable *table, const Formula *formula);
+MUST_CHECK Status size_values_evaluate(SizeValues *table, const Formula *formula);
 MUST_CHECK Status sizes_overflow(void);

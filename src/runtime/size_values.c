@@ -1,13 +1,13 @@
-#include "runtime/size_table.h"
+#include "runtime/size_values.h"
 
 #include "model/schema.h"
 
 #include <stdlib.h>
 
-SizeTable size_table_create(Arena *arena, const Plan *plan) {
+SizeValues size_values_create(Arena *arena, const Plan *plan) {
     int count = plan->sizes.count;
-    SizeTable table = {plan, NEW(arena, int64_t, count), NEW(arena, Variables, count),
-                       .visits = NEW(arena, uint32_t, count)};
+    SizeValues table = {plan, NEW(arena, int64_t, count), NEW(arena, Variables, count),
+                        .visits = NEW(arena, uint32_t, count)};
     bool *set_by_input = NEW(arena, bool, count);
     EACH (port, plan->inputs)
         EACH (id, port->shape)
@@ -32,7 +32,7 @@ SizeTable size_table_create(Arena *arena, const Plan *plan) {
 
 typedef struct {
     Arena *arena;
-    SizeTable *table;
+    SizeValues *table;
     Formula formula;
 } Gathering;
 
@@ -53,8 +53,8 @@ static int rising(const void *a, const void *b) {
     return (*(const SizeId *)a > *(const SizeId *)b) - (*(const SizeId *)a < *(const SizeId *)b);
 }
 
-Formula size_table_gather(Arena *arena, SizeTable *table, const FieldType *type,
-                          const void *value) {
+Formula size_values_gather(Arena *arena, SizeValues *table, const FieldType *type,
+                           const void *value) {
     Gathering g = {arena, table};
     table->visit++;
     record_visit(type, value, &size_id_type, gather_one, &g);
@@ -70,7 +70,7 @@ Formula size_table_gather(Arena *arena, SizeTable *table, const FieldType *type,
 }
 
 typedef struct {
-    const SizeTable *table;
+    const SizeValues *table;
     Variables variables;
 } Union;
 
@@ -79,13 +79,13 @@ static void unite(void *state, const void *id) {
     u->variables |= u->table->depends[*(const SizeId *)id];
 }
 
-Variables size_table_depends(const SizeTable *table, const FieldType *type, const void *value) {
+Variables size_values_depends(const SizeValues *table, const FieldType *type, const void *value) {
     Union u = {table};
     record_visit(type, value, &size_id_type, unite, &u);
     return u.variables;
 }
 
-Status size_table_evaluate(SizeTable *table, const Formula *formula) {
+Status size_values_evaluate(SizeValues *table, const Formula *formula) {
     EACH (id, formula->computed)
         if (!size_evaluate(table->plan, *id, table->values))
             return sizes_overflow();

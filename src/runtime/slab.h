@@ -11,10 +11,10 @@ typedef struct {
     uint8_t *data; /* aligned to 64 bytes */
     int64_t capacity;
     void *allocation;
-} Region;
+} Slab;
 
 /* Makes room for `bytes`, keeping the first `kept`. A failure changes nothing. */
-MUST_CHECK Status region_reserve(Region *region, int64_t bytes, int64_t kept);
-void region_release(Region *region);
+MUST_CHECK Status slab_reserve(Slab *slab, int64_t bytes, int64_t kept);
+void slab_release(Slab *slab);
 /* Has it released when the arena is. */
-void region_release_with(Arena *arena, Region *region);
+void slab_release_with(Arena *arena, Slab *slab);
