@@ -29,8 +29,12 @@ def export(
     else:
         options = {"opset_version": 17, "dynamic_axes": dynamic}
     torch.onnx.export(
-        module.eval(), tuple(example.values()), str(path),
-        input_names=list(example), dynamo=dynamo, **options,
+        module.eval(),
+        tuple(example.values()),
+        str(path),
+        input_names=list(example),
+        dynamo=dynamo,
+        **options,
     )
     return {case: {k: v.numpy() for k, v in feeds.items()} for case, feeds in cases.items()}
 
@@ -46,7 +50,9 @@ def image_model(name: str, dynamo: bool = False) -> Builder:
             if key.endswith(".gamma"):
                 nn.init.uniform_(value, 0.2, 0.6)  # so does the default layer scale
         with torch.no_grad():
-            net.train()(torch.randn(4, 3, 224, 224))  # running statistics that keep activations in range
+            net.train()(
+                torch.randn(4, 3, 224, 224)
+            )  # running statistics that keep activations in range
         return export(net, path, {"b1": {"image": torch.randn(1, 3, 224, 224)}}, dynamo=dynamo)
 
     return build
@@ -62,12 +68,17 @@ class TextModel(nn.Module):
 
 
 def export_text(net: nn.Module, path: Path, lengths: tuple[int, ...]) -> Cases:
-    cases = {f"s{n}": {"input_ids": torch.randint(5, 20_000, (1, n)),
-                       "attention_mask": (torch.arange(n) < n - 2).long()[None]} for n in lengths}
+    cases = {
+        f"s{n}": {
+            "input_ids": torch.randint(5, 20_000, (1, n)),
+            "attention_mask": (torch.arange(n) < n - 2).long()[None],
+        }
+        for n in lengths
+    }
     cases["example"] = {k: v.repeat(2, 1) for k, v in cases[f"s{lengths[0]}"].items()}
     axes = {0: "batch", 1: "seq"}
-    built = export(TextModel(net), path, cases, {"input_ids": axes, "attention_mask": axes}, dynamo=True)
+    built = export(
+        TextModel(net), path, cases, {"input_ids": axes, "attention_mask": axes}, dynamo=True
+    )
     del built["example"]  # a batch of two only keeps the exporter from fixing that axis
     return built
-
-

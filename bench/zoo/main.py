@@ -18,32 +18,52 @@ def shape_chain(path: Path) -> Cases:
     constants = {"one": [1], "three": [3], "eight": [8], "cap": [4096], "order": [0, 2, 1, 3]}
     nodes, value = [], "dims"
     for i in range(4):
-        for op, other in [("Add", "three"), ("Mul", "eight"), ("Min", "cap"),
-                          ("Div", "three"), ("Gather", "order"), ("Sub", "one")]:
+        for op, other in [
+            ("Add", "three"),
+            ("Mul", "eight"),
+            ("Min", "cap"),
+            ("Div", "three"),
+            ("Gather", "order"),
+            ("Sub", "one"),
+        ]:
             nodes.append(helper.make_node(op, [value, other], [f"{op}{i}"]))
             value = f"{op}{i}"
     graph = helper.make_graph(
-        nodes, "shape_chain",
+        nodes,
+        "shape_chain",
         [helper.make_tensor_value_info("dims", TensorProto.INT64, [4])],
         [helper.make_tensor_value_info(value, TensorProto.INT64, [4])],
         [numpy_helper.from_array(np.array(v, np.int64), k) for k, v in constants.items()],
     )
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path)
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path
+    )
     return {"b1": {"dims": np.array([2, 3, 5, 7], np.int64)}}
 
 
 def policy(path: Path) -> Cases:
     """A control policy: the kind of network called a thousand times a second."""
-    net = nn.Sequential(nn.LayerNorm(48), nn.Linear(48, 128), nn.ELU(), nn.Linear(128, 64),
-                        nn.ELU(), nn.Linear(64, 12), nn.Tanh())
+    net = nn.Sequential(
+        nn.LayerNorm(48),
+        nn.Linear(48, 128),
+        nn.ELU(),
+        nn.Linear(128, 64),
+        nn.ELU(),
+        nn.Linear(64, 12),
+        nn.Tanh(),
+    )
     return export(net, path, {"b1": {"state": torch.randn(1, 48)}})
 
 
 class VoiceDetector(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.front = nn.Sequential(nn.Conv1d(40, 64, 3, padding=1), nn.ReLU(),
-                                   nn.Conv1d(64, 64, 3, stride=2, padding=1), nn.ReLU())
+        self.front = nn.Sequential(
+            nn.Conv1d(40, 64, 3, padding=1),
+            nn.ReLU(),
+            nn.Conv1d(64, 64, 3, stride=2, padding=1),
+            nn.ReLU(),
+        )
         self.lstm = nn.LSTM(64, 64)
         self.head = nn.Linear(64, 1)
 
@@ -54,7 +74,11 @@ class VoiceDetector(nn.Module):
 
 def stream_lstm(path: Path) -> Cases:
     """One 32 ms step of a streaming voice detector, with its state passed in and out."""
-    feeds = {"frames": torch.randn(1, 40, 4), "h": torch.randn(1, 1, 64), "c": torch.randn(1, 1, 64)}
+    feeds = {
+        "frames": torch.randn(1, 40, 4),
+        "h": torch.randn(1, 1, 64),
+        "c": torch.randn(1, 1, 64),
+    }
     return export(VoiceDetector(), path, {"b1": feeds})
 
 
@@ -63,18 +87,28 @@ class DeepFM(nn.Module):
         super().__init__()
         self.rows = rows
         self.tables = nn.ModuleList(nn.Embedding(rows, width) for _ in range(fields))
-        self.deep = nn.Sequential(nn.Linear(fields * width + 13, 128), nn.ReLU(),
-                                  nn.Linear(128, 32), nn.ReLU(), nn.Linear(32, 1))
+        self.deep = nn.Sequential(
+            nn.Linear(fields * width + 13, 128),
+            nn.ReLU(),
+            nn.Linear(128, 32),
+            nn.ReLU(),
+            nn.Linear(32, 1),
+        )
 
     def forward(self, ids: Tensor, dense: Tensor) -> Tensor:
         e = 0.1 * torch.stack([t(ids[:, i] % self.rows) for i, t in enumerate(self.tables)], 1)
         pairs = 0.5 * (e.sum(1) ** 2 - (e * e).sum(1)).sum(1, keepdim=True)
-        return torch.sigmoid(pairs + self.deep(torch.cat([e.flatten(1), torch.log(1 + dense.abs())], 1)))
+        return torch.sigmoid(
+            pairs + self.deep(torch.cat([e.flatten(1), torch.log(1 + dense.abs())], 1))
+        )
 
 
 def deepfm(path: Path) -> Cases:
     """A click-through ranker: a hundred small operators around a small dense network."""
-    cases = {f"b{n}": {"ids": torch.randint(0, 1 << 30, (n, 26)), "dense": torch.randn(n, 13)} for n in (1, 64)}
+    cases = {
+        f"b{n}": {"ids": torch.randint(0, 1 << 30, (n, 26)), "dense": torch.randn(n, 13)}
+        for n in (1, 64)
+    }
     return export(DeepFM(), path, cases, {"ids": {0: "batch"}, "dense": {0: "batch"}})
 
 
@@ -87,12 +121,16 @@ class GateAndNorm(nn.Module):
 
 def pointwise(path: Path) -> Cases:
     """Gating, RMS norm, soft cap and softmax over 16 MB tensors: bound by memory unless fused."""
-    return export(GateAndNorm(), path, {"4m": {"x": torch.randn(4096, 1024), "gate": torch.randn(4096, 1024)}})
+    return export(
+        GateAndNorm(), path, {"4m": {"x": torch.randn(4096, 1024), "gate": torch.randn(4096, 1024)}}
+    )
 
 
 def minilm(path: Path) -> Cases:
     """The all-MiniLM-L6-v2 sentence encoder, with batch and sequence length left open."""
-    config = BertConfig(hidden_size=384, num_hidden_layers=6, num_attention_heads=12, intermediate_size=1536)
+    config = BertConfig(
+        hidden_size=384, num_hidden_layers=6, num_attention_heads=12, intermediate_size=1536
+    )
     return export_text(BertModel(config, add_pooling_layer=False), path, (16, 128))
 
 
@@ -102,7 +140,9 @@ def whisper_encoder(path: Path) -> Cases:
     class Encoder(nn.Module):
         def __init__(self) -> None:
             super().__init__()
-            self.net = WhisperEncoder(WhisperConfig(d_model=384, encoder_layers=4, encoder_attention_heads=6))
+            self.net = WhisperEncoder(
+                WhisperConfig(d_model=384, encoder_layers=4, encoder_attention_heads=6)
+            )
 
         def forward(self, mel: Tensor) -> Tensor:
             return self.net(mel).last_hidden_state
@@ -122,5 +162,3 @@ BUILDERS: dict[str, Builder] = {
     "minilm": minilm,
     "whisper_encoder": whisper_encoder,
 }
-
-

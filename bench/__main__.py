@@ -1,0 +1,135 @@
+"""Checks Ingot's answers, then times it beside ONNX Runtime and OpenVINO.
+
+Prints Markdown tables. The status is 1 if Ingot fails on a case or gives a wrong answer.
+"""
+
+import argparse
+import dataclasses
+import json
+import os
+import platform
+import re
+import shlex
+import sys
+import tempfile
+from pathlib import Path
+
+from bench import report
+from bench.measure import ROOT, Effort, EngineError, measure
+from bench.prepare import compile_model, export_missing
+from bench.results import INGOT, NO_CODEGEN, ONNX_RUNTIME, OPENVINO, PEERS, Results, Row
+from bench.zoo import SUITES
+
+THOROUGH = Effort(starts=3, rounds=9, round_seconds=0.2)
+QUICK = Effort(starts=1, rounds=3, round_seconds=0.05)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    add = parser.add_argument
+    add(
+        "names",
+        nargs="*",
+        default=["main"],
+        metavar="NAME",
+        help="a suite (main, general), a model (minilm) or a case (minilm.s16); default: main",
+    )
+    add("--threads", type=thread_counts, default=[1, 2], metavar="N,N", help="default: 1,2")
+    add("--quick", action="store_true", help="a few short rounds")
+    add("--no-codegen", action="store_true", help="also time the built-in kernels alone")
+    add("--no-openvino", action="store_true", help="compare with ONNX Runtime only")
+    add("--json", type=Path, metavar="FILE", help="write every figure here")
+    add("--chart", type=Path, metavar="FILE.svg", help="draw the speed-ups here")
+    add("--ingot", type=Path, default=ROOT / "build" / "ingot", help="the command to compile with")
+    add(
+        "--zoo",
+        type=Path,
+        default=ROOT / ".work" / "zoo",
+        help="the folder of NAME.onnx and NAME.CASE.npz, which may hold models of your own",
+    )
+    options = parser.parse_args()
+    options.zoo = options.zoo.resolve()
+    options.names = [each for name in options.names for each in SUITES.get(name, [name])]
+    options.models = list(dict.fromkeys(name.split(".")[0] for name in options.names))
+
+    known = [model for suite in SUITES.values() for model in suite]
+    for model in options.models:
+        if model not in known and not (options.zoo / f"{model}.onnx").exists():
+            parser.error(f"no model '{model}'; choose from {', '.join([*SUITES, *known])}")
+    if not options.ingot.is_file():
+        parser.error(f"{options.ingot} does not exist; run `make` or pass --ingot")
+    return options
+
+
+def thread_counts(text: str) -> list[int]:
+    counts = sorted({int(count) for count in text.split(",")})
+    if counts[0] < 1:
+        raise ValueError(text)
+    return counts
+
+
+def describe_machine() -> str:
+    found = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
+    return f"{found[1] if found else platform.machine()}, {len(os.sched_getaffinity(0))} cores"
+
+
+def run_case(
+    inputs: Path, label: str, files: dict[str, Path], options: argparse.Namespace, results: Results
+) -> None:
+    answers = set()
+    for threads in options.threads:
+        engines, answer = measure(files, inputs, threads, QUICK if options.quick else THOROUGH)
+        row = Row(label, threads, engines)
+        results.rows.append(row)
+        results.failures += [
+            f"{name} on {label}, threads={threads}: {m.problem}"
+            for name, m in engines.items()
+            if m.problem and name not in PEERS
+        ]
+        if answer is not None:
+            answers.add(b"".join(y.tobytes() for y in answer))
+        speedup = report.cell(row.speedup(), report.ratio)
+        print(f"{label}, threads={threads}: {speedup}", file=sys.stderr)
+    if len(answers) > 1:
+        results.failures.append(f"{INGOT} on {label}: the bits depend on the number of threads")
+
+
+def run_model(model: str, folder: Path, options: argparse.Namespace, results: Results) -> None:
+    onnx = options.zoo / f"{model}.onnx"
+    cases = sorted(options.zoo.glob(f"{model}.*.npz"), key=lambda p: (len(p.name), p.name))
+    chosen = [case for case in cases if model in options.names or case.stem in options.names]
+    if not chosen:
+        raise EngineError(f"no such case; {options.zoo} has {[case.stem for case in cases]}")
+
+    files = {INGOT: folder / "generated.ingot", ONNX_RUNTIME: onnx}
+    results.compilations.append(compile_model(options.ingot, onnx, files[INGOT]))
+    if not options.no_openvino:
+        files[OPENVINO] = onnx
+    if options.no_codegen:
+        files[NO_CODEGEN] = folder / "built_in.ingot"
+        compile_model(options.ingot, onnx, files[NO_CODEGEN], "--no-codegen")
+    for inputs in chosen:
+        run_case(inputs, inputs.stem if len(cases) > 1 else model, files, options, results)
+
+
+def main() -> int:
+    options = parse_options()
+    export_missing(options.zoo, options.models)
+    results = Results(shlex.join(["python", "-m", "bench", *sys.argv[1:]]), describe_machine())
+    with tempfile.TemporaryDirectory() as folder:
+        for model in options.models:
+            try:
+                run_model(model, Path(folder), options, results)
+            except EngineError as error:
+                results.failures.append(f"{model}: {error}")
+
+    print(report.markdown(results), end="")
+    if options.json:
+        options.json.write_text(json.dumps(dataclasses.asdict(results), indent=1) + "\n")
+    if options.chart and results.rows:
+        report.chart(results, options.chart)
+    return 1 if results.failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

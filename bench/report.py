@@ -1,0 +1,123 @@
+"""Results as Markdown tables and as a chart."""
+
+import statistics
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from bench.results import INGOT, PEERS, Results, Row
+
+
+def three_digits(value: float) -> str:
+    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f}"
+
+
+def duration(seconds: float) -> str:
+    unit, scale = ("µs", 1e6) if seconds < 1e-3 else ("ms", 1e3) if seconds < 1 else ("s", 1)
+    return f"{three_digits(seconds * scale)} {unit}"
+
+
+def size(count: float) -> str:
+    return f"{three_digits(count / 1e6)} MB" if count >= 1e6 else f"{three_digits(count / 1e3)} kB"
+
+
+def ratio(value: float) -> str:
+    return f"{three_digits(value)}x"
+
+
+def cell(value: float | None, show: Callable[[float], str]) -> str:
+    return "-" if value is None else show(value)
+
+
+def table(title: str, header: list[str], lines: Iterable[list[str]]) -> str:
+    rule = ["--", *["--:"] * (len(header) - 1)]
+    return f"### {title}\n\n" + "\n".join(f"| {' | '.join(c)} |" for c in [header, rule, *lines])
+
+
+def comparison(title: str, rows: list[Row], figure: str, show: Callable[[float], str]) -> str:
+    rows = [row for row in rows if any(getattr(m, figure) for m in row.engines.values())]
+    if not rows:
+        return ""
+    engines = list(rows[0].engines)
+    lines = [
+        [
+            row.case,
+            *(cell(getattr(row.engines[engine], figure), show) for engine in engines),
+            cell(row.speedup(figure), ratio),
+        ]
+        for row in rows
+    ]
+    speedups = [speedup for row in rows if (speedup := row.speedup(figure))]
+    if len(speedups) == len(rows) > 1:
+        mean = statistics.geometric_mean(speedups)
+        lines.append(["geometric mean", *[""] * len(engines), ratio(mean)])
+    return table(title, ["case", *engines, "better peer / Ingot"], lines)
+
+
+def by_threads(results: Results) -> dict[str, list[Row]]:
+    return {
+        f"{count} thread{'s' * (count > 1)}": [row for row in results.rows if row.threads == count]
+        for count in sorted({row.threads for row in results.rows})
+    }
+
+
+def markdown(results: Results) -> str:
+    measured = [(row, name, m) for row in results.rows for name, m in row.engines.items()]
+    versions = {f"{n} {m.version}" for _, n, m in measured if m.version and n in (INGOT, *PEERS)}
+    parts = [f"`{results.command}` on {results.machine}; {', '.join(sorted(versions))}."]
+    groups = by_threads(results)
+    for threads, rows in groups.items():
+        parts.append(comparison(f"Ordinary call, {threads}", rows, "ordinary", duration))
+        parts.append(comparison(f"Buffers bound beforehand, {threads}", rows, "bound", duration))
+    for threads, rows in list(groups.items())[:1]:
+        parts += [
+            comparison(f"Loading, {threads}", rows, "load", duration),
+            comparison(f"Process start to first result, {threads}", rows, "first_result", duration),
+            comparison(f"Peak resident memory, {threads}", rows, "peak_bytes", size),
+        ]
+    if results.compilations:
+        lines = (
+            [c.model, duration(c.cold), duration(c.warm), size(c.file_bytes)]
+            for c in results.compilations
+        )
+        parts.append(table("Compiling", ["model", "empty cache", "warm cache", "file"], lines))
+    problems = results.failures + [
+        f"{name} on {row.case}, threads={row.threads}: {m.problem}"
+        for row, name, m in measured
+        if m.problem and name in PEERS
+    ]
+    if problems:
+        parts.append("### Problems\n\n" + "\n".join(f"- {problem}" for problem in problems))
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def chart(results: Results, path: Path) -> None:
+    """Draws Ingot's speed relative to each peer, at the lowest thread count."""
+    import matplotlib.figure  # slow to import, and only this needs it
+
+    threads, rows = next(iter(by_threads(results).items()))
+    figure = matplotlib.figure.Figure(figsize=(7.5, 1.1 + 0.42 * len(rows)), layout="constrained")
+    axes = figure.subplots()
+    for peer, offset, colour in zip(PEERS, (-0.2, 0.2), ("#c2571a", "#3b6ea5"), strict=True):
+        speedups = {
+            place + offset: theirs / ours
+            for place, row in enumerate(rows)
+            if peer in row.engines
+            and (theirs := row.engines[peer].ordinary)
+            and (ours := row.engines[INGOT].ordinary)
+        }
+        if speedups:
+            widths = [speedup - 1 for speedup in speedups.values()]
+            bars = axes.barh(list(speedups), widths, 0.38, 1, color=colour, label=f"over {peer}")
+            axes.bar_label(bars, [ratio(s) for s in speedups.values()], padding=3, fontsize=8)
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.set_xlabel(f"Ingot's speed-up on {threads}, float32")
+    axes.set_yticks(range(len(rows)), [row.case for row in rows])
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    axes.use_sticky_edges = False
+    axes.margins(x=0.1)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    figure.legend(loc="outside upper right", ncols=2, frameon=False)
+    with matplotlib.rc_context({"svg.hashsalt": "ingot", "svg.fonttype": "none"}):
+        figure.savefig(path, metadata={"Date": None})
