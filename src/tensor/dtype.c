@@ -10,7 +10,7 @@ typedef struct {
     const char *alias;
 } DTypeInfo;
 
-static const DTypeInfo table[] = {
+static const DTypeInfo table[DTYPE_ID_LIMIT] = {
     [INGOT_FLOAT] = {"float32", KIND_FLOAT, 32, "f32", "float"},
     [INGOT_DOUBLE] = {"float64", KIND_FLOAT, 64, "f64", "double"},
     [INGOT_FLOAT16] = {"float16", KIND_FLOAT, 16, "f16", "half"},

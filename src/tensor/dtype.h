@@ -5,6 +5,7 @@
 #include "ingot/runtime.h"
 
 typedef ingot_dtype DType;
+enum { DTYPE_ID_LIMIT = INGOT_FLOAT8_E5M2FNUZ + 1 };
 
 typedef enum {
     KIND_OTHER,
