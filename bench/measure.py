@@ -103,7 +103,7 @@ def disagreement(outputs: Outputs, reference: Outputs) -> str | None:
 
 
 class Contest:
-    """The engines that have so far answered correctly, and what has been measured of them."""
+    """The engines still in the running, and what has been measured of them."""
 
     def __init__(self, effort: Effort, cleanups: ExitStack) -> None:
         self.effort = effort
@@ -147,7 +147,10 @@ class Contest:
             if ONNX_RUNTIME not in answers:
                 self.disqualify(engine, f"{ONNX_RUNTIME} gave no answer to check against")
             elif problem := disagreement(outputs, answers[ONNX_RUNTIME]):
-                self.disqualify(engine, problem)
+                if engine == OPENVINO:  # a peer's wrong answer does not lower the bar
+                    self.results[engine].problem = f"{problem}; timed all the same"
+                else:
+                    self.disqualify(engine, problem)
         return answers
 
     def time(self, kind: str) -> None:

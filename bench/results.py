@@ -11,7 +11,7 @@ PEERS = (ONNX_RUNTIME, OPENVINO)
 
 @dataclass
 class Measurement:
-    """One engine on one case. An engine with a problem has no figures."""
+    """One engine on one case. Ingot has no figures where its answer is wrong."""
 
     problem: str | None = None
     version: str | None = None
