@@ -2,11 +2,13 @@
 
 #include "base/memory.h"
 #include "kernels/core.h"
+#include "kernels/linear.h"
 
 #include <inttypes.h>
 
 static const BuiltinFamily *const families[FAMILY_COUNT] = {
     [FAMILY_CORE] = &core_kernels,
+    [FAMILY_LINEAR] = &linear_kernels,
 };
 
 const Builtin *builtin_find(KernelId id) {

@@ -1,0 +1,162 @@
+#include "codegen/heavy.h"
+#include "codegen/heavy/product.h"
+#include "kernels/templates/product.h"
+
+#include <inttypes.h>
+
+_Static_assert((int)MAX_WINDOW_RANK == (int)SLIDE_MAX_RANK, "the templates take every window");
+
+typedef struct {
+    const HeavyJob *job;
+    const Window *window;
+    Strided image;
+    const Dim *positions;
+    int rank;
+    int64_t groups, taps;
+    Dim pixels; /* of the output, in all images */
+    Dim group_inputs, group_outputs;
+} Conv;
+
+static Conv describe(const HeavyJob *job) {
+    const Node *node = job->node;
+    const Window *window = node->conv.window;
+    Shape weights = node->inputs[1]->shape, out = node->outputs[0].shape;
+    int rank = window->rank;
+    return (Conv){.job = job,
+                  .window = window,
+                  .image = job->inputs[0].layout,
+                  .positions = out.dims + 1,
+                  .rank = rank,
+                  .groups = node->conv.groups,
+                  .taps = shape_elements((Shape){rank, window->taps}).constant,
+                  .pixels = shape_elements((Shape){rank + 1, out.dims}),
+                  .group_inputs = weights.dims[rank],
+                  .group_outputs = dim_div(weights.dims[rank + 1], dim_of(node->conv.groups))};
+}
+
+/* Such as "conv 3x3 depthwise". */
+static Kernel *begin(const Conv *conv, const char *suffix) {
+    Text label = {.arena = conv->job->arena};
+    for (int i = 0; i < conv->rank; i++)
+        text_printf(&label, "%s%" PRId64, i ? "x" : "conv ", conv->window->taps[i].constant);
+    text_printf(&label, "%s", suffix);
+    return kernel_begin(conv->job, text_string(&label));
+}
+
+/* The stride of an axis of length 1 may be anything. */
+static Dim pixel_step(const Conv *conv) {
+    const Dim *dims = conv->image.shape.dims;
+    bool dense = conv->groups > 1 || dim_is(dims[conv->rank], 1);
+    return dense ? dims[conv->rank + 1] : conv->image.strides[conv->rank];
+}
+
+static void write_slide(Kernel *k, const Conv *conv) {
+    const Window *window = conv->window;
+    const Dim *dims = conv->image.shape.dims;
+    kernel_line(k, "const Slide slide = {");
+    kernel_line(k, ".rank = %d, .image_step = %s,", conv->rank,
+                kernel_size(k, conv->image.strides[0]));
+    kernel_line(k, ".channels = %s,", kernel_size(k, dims[conv->rank + 1]));
+    for (int i = 0; i < conv->rank; i++) {
+        const char *size = kernel_size(k, dims[1 + i]);
+        const char *step =
+            kernel_size(k, i == conv->rank - 1 ? pixel_step(conv) : conv->image.strides[1 + i]);
+        const char *positions = kernel_size(k, conv->positions[i]);
+        kernel_line(k, ".axes[%d] = {%s, %s, %s, %" PRId64 ", %" PRId64 ", %" PRId64 ", %s},", i,
+                    size, step, positions, window->taps[i].constant, window->strides[i],
+                    window->dilations[i], kernel_size(k, window->pads_before[i]));
+    }
+    kernel_line(k, "};");
+}
+
+static bool suits_depthwise(const Conv *conv) {
+    return conv->taps > 0 && dim_is_static(conv->group_inputs) &&
+           dim_is_static(conv->group_outputs) &&
+           is_lanewise(conv->groups, conv->group_inputs.constant, conv->group_outputs.constant,
+                       conv->job->target->lanes);
+}
+
+static const char *define_sweep(Kernel *k, const Conv *conv) {
+    int last = conv->rank - 1;
+    int64_t taps = conv->window->taps[last].constant, stride = conv->window->strides[last];
+    if (taps == 1 || taps > DEPTHWISE_MAX_TAPS || stride > 2 || conv->window->dilations[last] > 1)
+        taps = stride = 1;
+    bool mixed = conv->group_outputs.constant > 1 || conv->groups < conv->job->target->lanes;
+    return kernel_define(
+        k, arena_printf(conv->job->arena,
+                        "static void @(const Depthwise *d, const DepthwiseBlock *block) {\n"
+                        "    depthwise_sweep(d, block, (Sweep){%d, %d, %d});\n"
+                        "}\n",
+                        (int)taps, (int)stride, mixed));
+}
+
+static void emit_depthwise(const Conv *conv) {
+    const HeavyJob *job = conv->job;
+    int64_t inputs = conv->group_inputs.constant, outputs = conv->group_outputs.constant;
+    Kernel *k = begin(conv, inputs == 1 ? " depthwise" : " grouped");
+    kernel_include(k, "depthwise.h");
+    write_slide(k, conv);
+    const char *image = kernel_read(k, job->inputs[0]);
+    kernel_line(k, "const Depthwise d = {&slide, %s, %s, %" PRId64 ", %" PRId64 ", %" PRId64 "};",
+                image, kernel_read(k, job->inputs[1]), conv->groups * outputs, inputs, outputs);
+    const char *sweep = define_sweep(k, conv);
+    kernel_line(k, "depthwise(&d, %s, (Sink){%s, args}, work);", sweep, kernel_epilogue(k));
+
+    Dim lines = shape_elements((Shape){conv->rank, job->node->outputs[0].shape.dims});
+    Dim parts = dim_ceil_div(conv->positions[conv->rank - 1], dim_of(DEPTHWISE_ITEM_PIXELS));
+    Dim products =
+        dim_mul(dim_mul(conv->pixels, dim_of(conv->taps)), dim_of(conv->groups * inputs * outputs));
+    kernel_end(k,
+               (KernelWork){.items = dim_mul(lines, parts),
+                            .scratch_bytes = dim_mul(dim_of(conv->taps), dim_of(sizeof(float *))),
+                            .cost = dim_mul(products, dim_of(4)),
+                            .flops = dim_mul(products, dim_of(2))});
+}
+
+/* Whether the image is already the matrix A, with rows `pixel_step` apart. */
+static bool is_pointwise(const Conv *conv) {
+    const Dim *dims = conv->image.shape.dims;
+    Dim step = pixel_step(conv);
+    for (int i = conv->rank - 1; i >= 0; i--) {
+        if (!dim_is(conv->window->taps[i], 1) || conv->window->strides[i] != 1 ||
+            !dim_is(conv->window->pads_before[i], 0) || !dim_same(conv->positions[i], dims[1 + i]))
+            return false;
+        step = dim_mul(step, dims[1 + i]);
+        if (!dim_is(dims[i], 1) && !dim_same(conv->image.strides[i], step))
+            return false;
+    }
+    return conv->groups == 1;
+}
+
+static void emit_direct(const Conv *conv) {
+    const Value *weights = conv->job->node->inputs[1];
+    int64_t last_taps = conv->window->taps[conv->rank - 1].constant;
+    bool joined = dim_is_static(conv->group_inputs) &&
+                  dim_same(pixel_step(conv), conv->group_inputs) &&
+                  joins_taps(conv->groups, conv->group_inputs.constant, last_taps,
+                             conv->window->dilations[conv->rank - 1]);
+    ProductPlan plan = {.rows = conv->pixels,
+                        .columns = conv->group_outputs,
+                        .segments = dim_of(joined ? conv->taps / last_taps : conv->taps),
+                        .segment_depth =
+                            dim_mul(conv->group_inputs, dim_of(joined ? last_taps : 1)),
+                        .groups = conv->groups,
+                        .a_stride = pixel_step(conv),
+                        .slides = !is_pointwise(conv),
+                        .joined = joined,
+                        .depth_stride = weights->shape.dims[conv->rank + 1],
+                        .column_stride = dim_of(1),
+                        .weights = weights->constant ? weights : NULL};
+    Kernel *k = begin(conv, conv->groups > 1 ? " grouped" : "");
+    if (plan.slides)
+        write_slide(k, conv);
+    emit_product(conv->job, k, &plan);
+}
+
+void emit_conv(const HeavyJob *job) {
+    Conv conv = describe(job);
+    if (suits_depthwise(&conv))
+        emit_depthwise(&conv);
+    else
+        emit_direct(&conv);
+}

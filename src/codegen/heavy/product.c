@@ -1,0 +1,186 @@
+#include "codegen/heavy/product.h"
+
+#include "ir/builder.h"
+#include "kernels/templates/product.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+float *pack_panels(const Target *target, const float *matrix, int64_t stride, int64_t depth,
+                   int64_t columns, float *out) {
+    int64_t width = panel_vectors(columns, target->lanes, target->registers) * target->lanes;
+    for (int64_t column = 0; column < columns; column += width) {
+        int64_t count = smaller(width, columns - column);
+        for (int64_t k = 0; k < depth; k++, out += round_up(count, target->lanes))
+            memcpy(out, matrix + k * stride + column, (size_t)count * sizeof(float));
+    }
+    return out;
+}
+
+typedef struct {
+    const Module *module;
+    const Target *target;
+    const Value *value;
+    int64_t matrices, depth, groups, columns;
+    bool narrow; /* stored as [column][depth], not as panels */
+} Weights;
+
+static int64_t floats_per_matrix(const Weights *w) {
+    return w->groups * w->depth * round_up(w->columns, w->narrow ? 1 : w->target->lanes);
+}
+
+static void pack_weights(const void *state, void *bytes, Arena *temporary) {
+    const Weights *w = state;
+    const float *matrix = ir_evaluate(w->module, w->value, temporary);
+    int64_t stride = w->groups * w->columns;
+    float *out = bytes;
+    for (int64_t i = 0; i < w->matrices; i++, matrix += w->depth * stride) {
+        if (w->narrow)
+            for (int64_t n = 0; n < stride; n++)
+                for (int64_t k = 0; k < w->depth; k++)
+                    *out++ = matrix[k * stride + n];
+        else
+            for (int64_t group = 0; group < w->groups; group++)
+                out = pack_panels(w->target, matrix + group * w->columns, stride, w->depth,
+                                  w->columns, out);
+    }
+}
+
+/* NULL if B is read as it lies. */
+static const Weights *weights_to_pack(const HeavyJob *job, const ProductPlan *plan) {
+    if (!plan->weights || !shape_is_static(plan->weights->shape) || !dim_is_static(plan->columns) ||
+        !dim_is_static(plan->segment_depth))
+        return NULL;
+    Weights w = {job->module,
+                 job->target,
+                 plan->weights,
+                 .depth = plan->segments.constant * plan->segment_depth.constant,
+                 .groups = plan->groups,
+                 .columns = plan->columns.constant};
+    int64_t elements = shape_elements(plan->weights->shape).constant;
+    if (elements == 0)
+        return NULL;
+    w.matrices = elements / (w.depth * w.groups * w.columns);
+    w.narrow = is_narrow(w.columns, plan->segment_depth.constant, job->target->lanes);
+    return COPY(job->arena, Weights, &w, 1);
+}
+
+static const char *packed_weights(const HeavyJob *job, Kernel *k, const Weights *w) {
+    const char *key =
+        arena_printf(job->arena, "%s %" PRId64 " of %" PRId64 " by %d",
+                     w->narrow ? "columns" : "panels", w->groups, w->depth, job->target->lanes);
+    size_t bytes = (size_t)(w->matrices * floats_per_matrix(w)) * sizeof(float);
+    return kernel_packed(k, (Packing){w->value, key, bytes, pack_weights, w});
+}
+
+static void write_batch(Kernel *k, const ProductPlan *plan, const Weights *w) {
+    kernel_line(k, "const BatchAxis batch[] = {");
+    for (int i = 0; i < plan->batch_rank; i++) {
+        Dim b_stride = dim_mul(plan->b_strides[i], dim_of(w ? floats_per_matrix(w) : 1));
+        const char *size = kernel_size(k, plan->batch[i]);
+        const char *a_stride = kernel_size(k, plan->a_strides[i]);
+        kernel_line(k, "{%s, %s, %s},", size, a_stride, kernel_size(k, b_stride));
+    }
+    kernel_line(k, "};");
+}
+
+static void write_size(Kernel *k, const char *field, Dim size) {
+    kernel_line(k, ".%s = %s,", field, kernel_size(k, size));
+}
+
+static void write_blocked(Kernel *k, const ProductPlan *plan, const Weights *w, int vectors) {
+    if (plan->batch_rank > 0)
+        write_batch(k, plan, w);
+    kernel_line(k, "const Product p = {");
+    write_size(k, "rows", plan->rows);
+    write_size(k, "groups", dim_of(plan->groups));
+    write_size(k, "columns", plan->columns);
+    write_size(k, "segments", plan->segments);
+    write_size(k, "segment_depth", plan->segment_depth);
+    kernel_line(k, ".panel_vectors = %d, .a = a, .b.data = b,", vectors);
+    if (plan->slides)
+        kernel_line(k, ".slide = &slide, .joined = %d,", plan->joined);
+    else
+        write_size(k, "a_stride", plan->a_stride);
+    if (w && !w->narrow) {
+        kernel_line(k, ".packed = true,");
+    } else {
+        write_size(k, "b.depth_stride", w ? dim_of(1) : plan->depth_stride);
+        write_size(k, "b.column_stride", w ? dim_of(w->depth) : plan->column_stride);
+    }
+    if (plan->batch_rank > 0)
+        kernel_line(k, ".batch_rank = %d, .batch = batch,", plan->batch_rank);
+    kernel_line(k, "};");
+    kernel_line(k, "product(&p, %s, sink, work);",
+                !w          ? "suits_dots(&p)"
+                : w->narrow ? "true"
+                            : "false");
+}
+
+static void write_one_row(Kernel *k, const Weights *w) {
+    kernel_include(k, "gemv.h");
+    kernel_line(k,
+                w->narrow ? "row_dots(a, b, %" PRId64 ", %" PRId64 ", sink);"
+                          : "row_product(a, b, %" PRId64 ", %" PRId64 ", sink, work);",
+                w->depth, w->columns);
+}
+
+static Dim scratch_bytes(const ProductPlan *plan, bool packed) {
+    Dim row_floats = dim_of(PRODUCT_BLOCK_COLUMNS),
+        floats = dim_of(packed ? 0 : PRODUCT_STRIP_FLOATS);
+    if (plan->joined)
+        row_floats = dim_add(row_floats, dim_mul(plan->segments, plan->segment_depth));
+    if (plan->slides)
+        floats = dim_add(floats, dim_mul(dim_of(plan->groups), plan->segment_depth));
+    row_floats = dim_add(row_floats, dim_mul(plan->segments, dim_of(2))); /* the pointers */
+    floats = dim_add(floats, dim_mul(dim_min(plan->rows, dim_of(PRODUCT_BLOCK_ROWS)), row_floats));
+    return dim_mul(floats, dim_of(sizeof(float)));
+}
+
+/* Reading a weight takes about as long as this many multiply-adds. */
+enum { WEIGHT_COST = 6 };
+
+static KernelWork product_work(const ProductPlan *plan, int64_t panel_width) {
+    Dim matrices = dim_of(plan->groups);
+    for (int i = 0; i < plan->batch_rank; i++)
+        matrices = dim_mul(matrices, plan->batch[i]);
+    Dim weights =
+        dim_mul(dim_mul(matrices, plan->columns), dim_mul(plan->segments, plan->segment_depth));
+    Dim bands = dim_ceil_div(plan->rows, dim_of(PRODUCT_ITEM_ROWS));
+    return (KernelWork){.items = dim_mul(dim_mul(matrices, bands),
+                                         dim_ceil_div(plan->columns, dim_of(panel_width))),
+                        .cost = dim_mul(weights, dim_add(plan->rows, dim_of(WEIGHT_COST))),
+                        .flops = dim_mul(dim_mul(weights, plan->rows), dim_of(2))};
+}
+
+void emit_product(const HeavyJob *job, Kernel *k, const ProductPlan *plan) {
+    const Target *target = job->target;
+    const Weights *w = weights_to_pack(job, plan);
+    int vectors = panel_vectors(dim_is_static(plan->columns) ? plan->columns.constant : 1 << 20,
+                                target->lanes, target->registers);
+    KernelWork work = product_work(plan, vectors * target->lanes);
+
+    kernel_include(k, "gemm.h");
+    kernel_line(k, "_Static_assert(LANES == %d && TILE_REGISTERS == %d, \"another target\");",
+                target->lanes, target->registers);
+    kernel_line(k, "const float *a = %s;", kernel_read(k, job->inputs[0]));
+    kernel_line(k, "const float *b = %s;",
+                w ? packed_weights(job, k, w) : kernel_read(k, job->inputs[1]));
+    kernel_line(k, "const Sink sink = {%s, args};", kernel_epilogue(k));
+    bool may_be_one_row = w && !plan->slides && plan->batch_rank == 0 &&
+                          dim_lowest(plan->rows) <= 1 && dim_highest(plan->rows) >= 1;
+    if (may_be_one_row && dim_is(plan->rows, 1)) {
+        write_one_row(k, w);
+    } else {
+        if (may_be_one_row) {
+            kernel_line(k, "if (%s == 1) {", kernel_size(k, plan->rows));
+            write_one_row(k, w);
+            kernel_line(k, "} else {");
+        }
+        write_blocked(k, plan, w, vectors);
+        if (may_be_one_row)
+            kernel_line(k, "}");
+        work.scratch_bytes = scratch_bytes(plan, w && !w->narrow);
+    }
+    kernel_end(k, work);
+}

@@ -1,0 +1,62 @@
+/* The matmul and convolution templates, with run-time sizes and unpacked weights. */
+#include "kernels/linear_step.h"
+#include "kernels/templates/depthwise.h"
+#include "kernels/templates/gemm.h"
+
+typedef struct {
+    float *data;
+    int64_t columns;
+} Output;
+
+static void store_block(const void *args, Block block) {
+    const Output out = *(const Output *)args;
+    for (int64_t r = 0; r < block.rows; r++) {
+        const float *from = block.values + r * block.stride;
+        float *to = out.data + (block.row + r) * out.columns + block.column;
+        int64_t n = 0;
+        for (; n + LANES <= block.columns; n += LANES)
+            v_store(to + n, v_load(from + n));
+        if (n < block.columns)
+            v_store_part(to + n, v_load(from + n), block.columns - n);
+    }
+}
+
+static void sweep_three(const Depthwise *d, const DepthwiseBlock *block) {
+    depthwise_sweep(d, block, (Sweep){3, 1, false});
+}
+
+static void sweep_any(const Depthwise *d, const DepthwiseBlock *block) {
+    depthwise_sweep(d, block, (Sweep){1, 1, false});
+}
+
+static void sweep_mixed(const Depthwise *d, const DepthwiseBlock *block) {
+    depthwise_sweep(d, block, (Sweep){1, 1, true});
+}
+
+static SweepFunction *sweep_for(const Depthwise *d) {
+    const SlideAxis *x = &d->slide->axes[d->slide->rank - 1];
+    if (d->group_outputs > 1 || d->outputs < LANES)
+        return sweep_mixed;
+    return x->taps == 3 && x->stride == 1 && x->dilation == 1 ? sweep_three : sweep_any;
+}
+
+static int32_t run(const void *args, ingot_work *work) {
+    const BuiltinArgs *operands = args;
+    const LinearStep *step = operands->tiling->tiling_data;
+    Product p = step->product;
+    p.a = operands->data[0];
+    p.b.data = operands->data[1];
+    p.slide = step->slide.rank ? &step->slide : NULL;
+    p.batch = step->batch;
+    Output out = {operands->data[2], p.groups * p.columns};
+    Sink sink = {store_block, &out};
+    if (step->lanewise) {
+        Depthwise d = {p.slide, p.a, p.b.data, out.columns, p.segment_depth, p.columns};
+        depthwise(&d, sweep_for(&d), sink, work);
+    } else {
+        product(&p, suits_dots(&p), sink, work);
+    }
+    return INGOT_KERNEL_OK;
+}
+
+const LinearFloat PER_CPU(linear_float) = {LANES, TILE_REGISTERS, run};

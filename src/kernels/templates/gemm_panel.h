@@ -1,0 +1,145 @@
+/* The tile functions that all products of a model share, and the packing of B for them. */
+#pragma once
+
+#include "kernels/templates/gemm_tile.h"
+#include "kernels/templates/linear_base.h"
+
+typedef struct {
+    /* Segment s of row r starts at a[s * a_pitch + r] + a_offset. */
+    const float *const *a;
+    int64_t a_pitch, a_offset;
+    int64_t segments, depth; /* at least one segment, each of this depth, which is not 0 */
+    const float *b;
+    int64_t b_stride;
+    float *c;
+    int64_t c_stride;
+    bool resume; /* add to what `c` holds */
+    /* Memory to bring into the cache meanwhile: `ahead_step` bytes for each step in depth. */
+    uintptr_t ahead, ahead_step;
+} Tile;
+
+INLINE void tile_compute(const Tile *tile, int rows, int vectors) {
+    /* Few rows mean few tiles to share the prefetching of a panel. */
+    const int lines = (vectors * LANES + 15) / 16;
+    const int prefetches = rows <= 3 ? lines : (lines + 1) / 2;
+    uintptr_t ahead = tile->ahead, ahead_step = tile->ahead_step / (unsigned)prefetches;
+    TileSums sums;
+    if (tile->resume)
+        tile_load(&sums, rows, vectors, tile->c, tile->c_stride);
+    else
+        tile_clear(&sums, rows, vectors);
+    const float *b = tile->b, *const *starts = tile->a;
+    int64_t b_stride = tile->b_stride, segments = tile->segments;
+    do {
+        const float *a[TILE_MAX_ROWS];
+        int64_t end = tile->a_offset + tile->depth, k = -tile->depth;
+        UNROLL for (int r = 0; r < rows; r++) a[r] = starts[r] + end;
+        do {
+            UNROLL for (int i = 0; i < prefetches; i++, ahead += ahead_step) prefetch_far(ahead);
+            tile_step(&sums, rows, vectors, a, k, b);
+            b += b_stride;
+        } while (++k);
+        starts += tile->a_pitch;
+    } while (--segments);
+    tile_store(&sums, rows, vectors, tile->c, tile->c_stride);
+}
+
+INLINE void tile_if_fits(const Tile *tile, int rows, int vectors) {
+    if (vectors <= TILE_MAX_VECTORS && rows <= tile_rows_for(vectors))
+        tile_compute(tile, rows, vectors);
+}
+
+INLINE void tile_of_height(const Tile *tile, int64_t rows, int vectors) {
+    switch (rows) {
+    case 1: tile_if_fits(tile, 1, vectors); break;
+    case 2: tile_if_fits(tile, 2, vectors); break;
+    case 3: tile_if_fits(tile, 3, vectors); break;
+    case 4: tile_if_fits(tile, 4, vectors); break;
+    case 5: tile_if_fits(tile, 5, vectors); break;
+    case 6: tile_if_fits(tile, 6, vectors); break;
+    case 7: tile_if_fits(tile, 7, vectors); break;
+    case 8: tile_if_fits(tile, 8, vectors); break;
+    }
+}
+
+typedef void TileFunction(const Tile *tile, int64_t rows);
+
+SHARED void tile_1_wide(const Tile *tile, int64_t rows) {
+    tile_of_height(tile, rows, 1);
+}
+
+SHARED void tile_2_wide(const Tile *tile, int64_t rows) {
+    tile_of_height(tile, rows, 2);
+}
+
+SHARED void tile_3_wide(const Tile *tile, int64_t rows) {
+    tile_of_height(tile, rows, 3);
+}
+
+SHARED void tile_4_wide(const Tile *tile, int64_t rows) {
+    tile_of_height(tile, rows, 4);
+}
+
+/* How a matrix's columns fall into panels. With constant columns, only the tile functions that are
+ * needed get compiled. */
+typedef struct {
+    int64_t count, width, last_width; /* widths are whole vectors */
+    int64_t tile_rows;
+    TileFunction *tile, *last_tile;
+} Panels;
+
+INLINE TileFunction *tile_function(int64_t vectors) {
+    return vectors == 4   ? tile_4_wide
+           : vectors == 3 ? tile_3_wide
+           : vectors == 2 ? tile_2_wide
+                          : tile_1_wide;
+}
+
+INLINE Panels panels_of(int64_t columns, int vectors) {
+    int64_t count = parts_of(columns, vectors * LANES);
+    int64_t last = parts_of(columns, LANES) - (count - 1) * vectors;
+    return (Panels){count,
+                    vectors * LANES,
+                    last * LANES,
+                    tile_rows_for(vectors),
+                    tile_function(vectors),
+                    tile_function(last)};
+}
+
+INLINE void pack_transposed(Matrix b, int64_t depth, int64_t columns, int64_t width, float *panel) {
+    for (int64_t n = 0; n < width; n += LANES)
+        for (int64_t k = 0; k < depth; k += LANES) {
+            int64_t count = at_most(depth - k, LANES);
+            vf32 square[LANES];
+            UNROLL for (int i = 0; i < LANES; i++) {
+                const float *from = b.data + at_most(n + i, columns - 1) * b.column_stride + k;
+                prefetch_near((uintptr_t)from + 128);
+                square[i] = count == LANES ? v_load(from) : v_load_part(from, count);
+            }
+            v_transpose(square);
+            UNROLL for (int i = 0; i < LANES; i++) if (i < count)
+                v_store(panel + (k + i) * width + n, square[i]);
+        }
+}
+
+/* Copies [depth, columns] of `b` into a panel of `width`. */
+SHARED void pack_panel(Matrix b, int64_t depth, int64_t columns, int64_t width, float *panel) {
+    if (b.column_stride != 1 && b.depth_stride == 1) {
+        pack_transposed(b, depth, columns, width, panel);
+        return;
+    }
+    for (int64_t k = 0; k < depth; k++, panel += width) {
+        const float *from = b.data + k * b.depth_stride;
+        int64_t n = 0;
+        if (b.column_stride == 1)
+            for (; n + LANES <= columns; n += LANES) {
+                prefetch_far((uintptr_t)(from + n) +
+                             (uintptr_t)b.depth_stride * 16 * sizeof(float));
+                v_store(panel + n, v_load(from + n));
+            }
+        if (n < width)
+            v_store(panel + width - LANES, (vf32){0});
+        for (; n < columns; n++)
+            panel[n] = from[n * b.column_stride];
+    }
+}
