@@ -42,8 +42,7 @@ LayoutNeed layout_needed(const Node *node, int input) {
     case P_RECURRENT:
     case P_CALL: return LAYOUT_DENSE;
     case P_MATMUL: return input == 0 ? LAYOUT_UNIT_INNER : LAYOUT_ANY;
-    case P_ATTENTION:
-        return input == ATTENTION_Q || input == ATTENTION_V ? LAYOUT_UNIT_INNER : LAYOUT_ANY;
+    case P_ATTENTION: return input <= ATTENTION_V ? LAYOUT_UNIT_INNER : LAYOUT_ANY;
     default: return LAYOUT_ANY;
     }
 }

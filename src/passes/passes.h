@@ -4,3 +4,7 @@
 #include "ir/graph.h"
 
 void fuse_attention(Module *module);
+void sink_transposes(Module *module);
+void fold_padding(Module *module);
+void fold_scales(Module *module);
+void merge_matmuls(Module *module);

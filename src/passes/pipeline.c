@@ -19,7 +19,8 @@ static const struct {
     const char *name;
     void (*run)(Module *module);
 } pipeline[] = {
-    {"simplify", simplify},
+    {"simplify", simplify},  {"layout", sink_transposes}, {"padding", fold_padding},
+    {"scales", fold_scales}, {"siblings", merge_matmuls},
 };
 
 static bool is_listed(Strings names, const char *name) {

@@ -49,6 +49,16 @@ Value *rewrite_unchanged(Rewriter *r, const Node *node) {
     return ir_rebuild(r->b, node, all_rewritten(r, node->inputs, node->input_count), NULL).items[0];
 }
 
+Value *rewritten_constant(Rewriter *r, const Value *old) {
+    if (rewritten(r, old))
+        return rewritten(r, old);
+    const Node *node = old->node;
+    Value **inputs = NEW(r->scratch, Value *, node->input_count);
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = node->inputs[i] ? rewritten_constant(r, node->inputs[i]) : NULL;
+    return ir_rebuild(r->b, node, inputs, NULL).items[old - node->outputs];
+}
+
 static void replace(Rewriter *r, const Value *old, Value *replacement) {
     if (replacement->dtype != old->dtype || !shape_same(replacement->shape, old->shape))
         arena_fail(r->scratch, INGOT_ERROR_INTERNAL, "a rewrite changed %s %s to %s %s at %s",

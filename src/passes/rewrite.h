@@ -25,6 +25,8 @@ void rewrite_module(Module *module, Rule *rule, void *state);
 
 /* The new value for an old one that the walk has passed. */
 Value *rewritten(const Rewriter *r, const Value *old);
+/* The same for a constant, which the walk need not have reached. */
+Value *rewritten_constant(Rewriter *r, const Value *old);
 /* The node as it is, on rewritten inputs. */
 Value *rewrite_unchanged(Rewriter *r, const Node *node);
 

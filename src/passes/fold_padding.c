@@ -1,0 +1,57 @@
+/* Lets a convolution or an averaging pool do the zero padding that was written before it. */
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+static bool is_zero_border(const Value *part, int axis) {
+    double number;
+    return dim_is_static(part->shape.dims[axis]) && ir_uniform_number(part, &number) && number == 0;
+}
+
+/* If `x` is zeros round one tensor on an axis of the window, widens the window's padding by them
+ * and returns that tensor. */
+static Value *absorb_border(const Value *x, Window *window) {
+    const Node *concat = made_by(x, P_CONCAT);
+    if (!concat || concat->axis < 1 || concat->axis > window->rank || concat->input_count > 3)
+        return NULL;
+    int axis = concat->axis, first = 0, last = concat->input_count - 1;
+    Dim before = dim_of(0), after = dim_of(0);
+    if (is_zero_border(concat->inputs[first], axis))
+        before = concat->inputs[first++]->shape.dims[axis];
+    if (first < last && is_zero_border(concat->inputs[last], axis))
+        after = concat->inputs[last--]->shape.dims[axis];
+    if (first != last)
+        return NULL;
+    window->pads_before[axis - 1] = dim_add(window->pads_before[axis - 1], before);
+    window->pads_after[axis - 1] = dim_add(window->pads_after[axis - 1], after);
+    return concat->inputs[first];
+}
+
+static bool counts_padding_as_zeros(const Node *pool) {
+    const Window *window = pool->pool.window;
+    bool unpadded = true;
+    for (int i = 0; i < window->rank; i++)
+        unpadded &= dim_is(window->pads_before[i], 0) && dim_is(window->pads_after[i], 0);
+    return pool->pool.kind == POOL_MEAN ? unpadded : pool->pool.kind != POOL_MAX;
+}
+
+static Value *fold(Rewriter *r, const Node *node) {
+    bool is_conv = node->primitive == P_CONV;
+    if (!is_conv && (node->primitive != P_POOL || !counts_padding_as_zeros(node)))
+        return NULL;
+    Window window = is_conv ? *node->conv.window : *node->pool.window;
+    Value *padded = rewritten(r, node->inputs[0]), *x = padded, *inner;
+    for (int i = 0; i < 2 * MAX_WINDOW_RANK && (inner = absorb_border(x, &window)); i++)
+        x = inner;
+    if (x == padded)
+        return NULL;
+    const Dim *positions = node->outputs->shape.dims + 1;
+    if (is_conv)
+        return ir_conv(r->b, x, rewritten(r, node->inputs[1]), &window, node->conv.groups,
+                       positions);
+    PoolKind kind = node->pool.kind == POOL_SUM ? POOL_SUM : POOL_MEAN_PADDED;
+    return ir_pool(r->b, x, kind, &window, positions);
+}
+
+void fold_padding(Module *module) {
+    rewrite_module(module, fold, NULL);
+}
