@@ -1,5 +1,8 @@
 #include "tensor/dtype.h"
 
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 typedef struct {
@@ -92,15 +95,29 @@ const char *dtype_suffix(DType dtype) {
     return info(dtype)->suffix;
 }
 
+/* Underscores do not count, since ONNX writes FLOAT8E5M2 for float8_e5m2. */
+static bool spells(const char *text, const char *name) {
+    for (; name; text++, name++) {
+        text += strspn(text, "_");
+        name += strspn(name, "_");
+        if (tolower((unsigned char)*text) != *name)
+            break;
+        if (*name == '\0')
+            return true;
+    }
+    return false;
+}
+
 DType dtype_from_name(const char *name) {
+    char *end;
+    unsigned long number = strtoul(name, &end, 10);
+    if (isdigit((unsigned char)*name) && *end == '\0' && number < COUNT(table))
+        return (DType)(info((DType)number) - table);
     if (strncasecmp(name, "DT_", 3) == 0)
         name += 3;
-    for (size_t id = 0; id < COUNT(table); id++) {
-        const DTypeInfo *type = &table[id];
-        if ((type->name && strcasecmp(name, type->name) == 0) ||
-            (type->alias && strcasecmp(name, type->alias) == 0))
+    for (size_t id = 0; id < COUNT(table); id++)
+        if (spells(name, table[id].name) || spells(name, table[id].alias))
             return (DType)id;
-    }
     return INGOT_UNDEFINED;
 }
 

@@ -19,7 +19,7 @@ typedef enum {
 
 /* As users write it: "float32", "int64", "bool", "float8_e4m3fn". */
 const char *dtype_name(DType dtype);
-/* In any letter case, with or without "DT_". INGOT_UNDEFINED for an unknown name. */
+/* In any letter case, with or without "DT_", or the id in decimal. INGOT_UNDEFINED if unknown. */
 DType dtype_from_name(const char *name);
 DTypeKind dtype_kind(DType dtype);
 /* Bits per element when densely packed; 0 if the type has no size. */

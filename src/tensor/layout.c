@@ -98,15 +98,17 @@ static Storage plain_side(Arena *arena, FormatWord word, FormatWord other_word,
     if (plain->kind == FORMAT_PLAIN && shape->rank != (int)strlen(plain->name))
         REFUSE(arena, "%s has %zu axes, but the shape is %s", plain->name, strlen(plain->name),
                extents_text(arena, shape));
-    if (other->kind == FORMAT_MATRICES || other->kind == FORMAT_ANY_RANK)
+    bool unnamed = plain->kind == FORMAT_ANY_RANK;
+    if (other->kind == FORMAT_MATRICES || (unnamed && other->kind == FORMAT_ANY_RANK))
         return stacked_matrices(shape);
-    if (plain->kind == FORMAT_ANY_RANK) {
-        if (format_primary(other_word) != FORMAT_FRACTAL_Z || shape->rank != 2)
-            REFUSE(arena,
-                   "%s needs to know which axis of %s is which; in place of ND, name them, "
-                   "as %s does",
-                   other->name, extents_text(arena, shape), has_depth(other) ? "NCDHW" : "NCHW");
+    if (unnamed && format_primary(other_word) == FORMAT_FRACTAL_Z && shape->rank == 2)
         return named_axes("CN", shape);
+    if (unnamed || other->kind == FORMAT_ANY_RANK) {
+        const Format *named = unnamed ? other : plain;
+        REFUSE(arena,
+               "%s converts with a format that says which axis is which, such as %s; ND, the "
+               "default, does not",
+               named->name, has_depth(named) ? "NCDHW" : "NCHW");
     }
     if (has_depth(plain) != has_depth(other))
         REFUSE(arena, "%s and %s do not have the same axes: only one has a depth", plain->name,
