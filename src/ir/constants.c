@@ -176,7 +176,7 @@ bool plan_recipe(Builder *b, Node *draft) {
     for (int i = 0; i < draft->output_count; i++)
         if (!shape_is_static(draft->outputs[i].shape))
             return false;
-    Recipe recipe = {1, 0, draft->primitive == P_CONSTANT ? elements_of(draft->outputs) : 0};
+    RecipeCost recipe = {1, 0, draft->primitive == P_CONSTANT ? elements_of(draft->outputs) : 0};
     for (int i = 0; i < draft->input_count; i++) {
         Value *input = draft->inputs[i];
         if (!input)
@@ -184,7 +184,7 @@ bool plan_recipe(Builder *b, Node *draft) {
         /* A broadcast that is too large to be a constant can still be read by one. */
         if (!before_broadcast(input)->constant || !shape_is_static(input->shape))
             return false;
-        Recipe part = before_broadcast(input)->node->recipe;
+        RecipeCost part = before_broadcast(input)->node->recipe;
         recipe.steps += part.steps - (draft->primitive == P_CONCAT && part.steps == 1);
         if (recipe.steps > MAX_RECIPE_STEPS || !checked_add(recipe.work, part.work, &recipe.work) ||
             !checked_add(recipe.stored, part.stored, &recipe.stored))

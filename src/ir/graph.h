@@ -152,13 +152,13 @@ typedef struct {
 typedef struct {
     int steps;
     int64_t work, stored; /* the elements computed, and those of the P_CONSTANTs read */
-} Recipe;
+} RecipeCost;
 
 struct Node {
     Primitive primitive;
     bool implicit;      /* a P_CAST back to a half type, after computing in float32 */
     const Graph *graph; /* the graph or body that lists it */
-    Recipe recipe;
+    RecipeCost recipe;
     const Origin *origin; /* never NULL */
     int input_count, output_count;
     Value **inputs; /* NULL for an absent optional one */
