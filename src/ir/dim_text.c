@@ -55,7 +55,7 @@ static void write_dim(Text *out, Dim d) {
         uint64_t coefficient = write_sign(out, term->coefficient, t == 0);
         if (coefficient != 1)
             text_printf(out, "%" PRIu64 "*", coefficient);
-        for (int i = 0; i < term->count; i++) {
+        for (int i = 0; i < term->count && (i == 0 || out->length <= MAX_TEXT); i++) {
             text_printf(out, "%s", i ? "*" : "");
             write_atom(out, term->atoms[i]);
         }

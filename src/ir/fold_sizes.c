@@ -12,13 +12,18 @@ static Dim absolute(Dim d) {
     return dim_max(d, negated(d));
 }
 
+/* Zero may count either way. */
+static Dim counts_as_negative(Dim d) {
+    return dim_at_most(d, dim_of(0)) ? dim_of(1) : dim_less(d, dim_of(0));
+}
+
 /* ONNX leaves division by 0 undefined, so an exact quotient need not mind it. */
 static Dim truncated_quotient(Dim x, Dim y) {
     Dim quotient;
     if (dim_divide_exactly(x, y, &quotient))
         return quotient;
     quotient = dim_div(absolute(x), absolute(y));
-    Dim same_sign = dim_equal(dim_less(x, dim_of(0)), dim_less(y, dim_of(0)));
+    Dim same_sign = dim_equal(counts_as_negative(x), counts_as_negative(y));
     return dim_select(same_sign, quotient, negated(quotient));
 }
 
