@@ -1,3 +1,5 @@
+#include "codegen/heavy/conv.h"
+
 #include "codegen/heavy.h"
 #include "codegen/heavy/product.h"
 #include "kernels/templates/product.h"
@@ -5,17 +7,6 @@
 #include <inttypes.h>
 
 _Static_assert((int)MAX_WINDOW_RANK == (int)SLIDE_MAX_RANK, "the templates take every window");
-
-typedef struct {
-    const HeavyJob *job;
-    const Window *window;
-    Strided image;
-    const Dim *positions;
-    int rank;
-    int64_t groups, taps;
-    Dim pixels; /* of the output, in all images */
-    Dim group_inputs, group_outputs;
-} Conv;
 
 static Conv describe(const HeavyJob *job) {
     const Node *node = job->node;
@@ -34,8 +25,7 @@ static Conv describe(const HeavyJob *job) {
                   .group_outputs = dim_div(weights.dims[rank + 1], dim_of(node->conv.groups))};
 }
 
-/* Such as "conv 3x3 depthwise". */
-static Kernel *begin(const Conv *conv, const char *suffix) {
+Kernel *conv_begin(const Conv *conv, const char *suffix) {
     Text label = {.arena = conv->job->arena};
     for (int i = 0; i < conv->rank; i++)
         text_printf(&label, "%s%" PRId64, i ? "x" : "conv ", conv->window->taps[i].constant);
@@ -50,22 +40,25 @@ static Dim pixel_step(const Conv *conv) {
     return dense ? dims[conv->rank + 1] : conv->image.strides[conv->rank];
 }
 
-static void write_slide(Kernel *k, const Conv *conv) {
+const char *conv_axis(Kernel *k, const Conv *conv, int axis) {
     const Window *window = conv->window;
+    const char *size = kernel_size(k, conv->image.shape.dims[1 + axis]);
+    const char *step =
+        kernel_size(k, axis == conv->rank - 1 ? pixel_step(conv) : conv->image.strides[1 + axis]);
+    const char *positions = kernel_size(k, conv->positions[axis]);
+    return arena_printf(conv->job->arena, "{%s, %s, %s, %" PRId64 ", %" PRId64 ", %" PRId64 ", %s}",
+                        size, step, positions, window->taps[axis].constant, window->strides[axis],
+                        window->dilations[axis], kernel_size(k, window->pads_before[axis]));
+}
+
+static void write_slide(Kernel *k, const Conv *conv) {
     const Dim *dims = conv->image.shape.dims;
     kernel_line(k, "const Slide slide = {");
     kernel_line(k, ".rank = %d, .image_step = %s,", conv->rank,
                 kernel_size(k, conv->image.strides[0]));
     kernel_line(k, ".channels = %s,", kernel_size(k, dims[conv->rank + 1]));
-    for (int i = 0; i < conv->rank; i++) {
-        const char *size = kernel_size(k, dims[1 + i]);
-        const char *step =
-            kernel_size(k, i == conv->rank - 1 ? pixel_step(conv) : conv->image.strides[1 + i]);
-        const char *positions = kernel_size(k, conv->positions[i]);
-        kernel_line(k, ".axes[%d] = {%s, %s, %s, %" PRId64 ", %" PRId64 ", %" PRId64 ", %s},", i,
-                    size, step, positions, window->taps[i].constant, window->strides[i],
-                    window->dilations[i], kernel_size(k, window->pads_before[i]));
-    }
+    for (int i = 0; i < conv->rank; i++)
+        kernel_line(k, ".axes[%d] = %s,", i, conv_axis(k, conv, i));
     kernel_line(k, "};");
 }
 
@@ -93,7 +86,7 @@ static const char *define_sweep(Kernel *k, const Conv *conv) {
 static void emit_depthwise(const Conv *conv) {
     const HeavyJob *job = conv->job;
     int64_t inputs = conv->group_inputs.constant, outputs = conv->group_outputs.constant;
-    Kernel *k = begin(conv, inputs == 1 ? " depthwise" : " grouped");
+    Kernel *k = conv_begin(conv, inputs == 1 ? " depthwise" : " grouped");
     kernel_include(k, "depthwise.h");
     write_slide(k, conv);
     const char *image = kernel_read(k, job->inputs[0]);
@@ -147,7 +140,7 @@ static void emit_direct(const Conv *conv) {
                         .depth_stride = weights->shape.dims[conv->rank + 1],
                         .column_stride = dim_of(1),
                         .weights = weights->constant ? weights : NULL};
-    Kernel *k = begin(conv, conv->groups > 1 ? " grouped" : "");
+    Kernel *k = conv_begin(conv, conv->groups > 1 ? " grouped" : "");
     if (plan.slides)
         write_slide(k, conv);
     emit_product(conv->job, k, &plan);
@@ -157,6 +150,6 @@ void emit_conv(const HeavyJob *job) {
     Conv conv = describe(job);
     if (suits_depthwise(&conv))
         emit_depthwise(&conv);
-    else
+    else if (!emit_winograd(&conv))
         emit_direct(&conv);
 }

@@ -61,8 +61,9 @@ INLINE void add_taps(vf32 sums[DEPTHWISE_PIXELS], Sweep sweep, const float *line
                      int64_t step, int64_t limit, const float *weights, int64_t tap_stride,
                      LaneSources sources) {
     vf32 taps[DEPTHWISE_MAX_TAPS];
-    UNROLL for (int t = 0; t < sweep.taps; t++, weights += tap_stride) taps[t] =
-        sweep.mixed ? v_load_part(weights, sources.outputs) : v_load(weights);
+    UNROLL for (int t = 0; t < sweep.taps; t++, weights += tap_stride) {
+        taps[t] = sweep.mixed ? v_load_part(weights, sources.outputs) : v_load(weights);
+    }
     UNROLL for (int i = 0; i < (DEPTHWISE_PIXELS - 1) * sweep.stride + sweep.taps; i++) {
         if (__builtin_expect((uint64_t)offset < (uint64_t)limit, 1)) {
             vf32 x = sweep.mixed
@@ -75,8 +76,7 @@ INLINE void add_taps(vf32 sums[DEPTHWISE_PIXELS], Sweep sweep, const float *line
             }
         }
         offset += step;
-        /* Or the compiler keeps every offset, and spills them. */
-        __asm__("" : "+r"(offset));
+        OPAQUE(offset);
     }
 }
 
@@ -109,8 +109,9 @@ INLINE void depthwise_sweep(const Depthwise *d, const DepthwiseBlock *block, Swe
                                  members * outputs, shifted);
                     }
             }
-            UNROLL for (int i = 0; i < DEPTHWISE_PIXELS; i++, out += block->stride)
+            UNROLL for (int i = 0; i < DEPTHWISE_PIXELS; i++, out += block->stride) {
                 v_store(out, sums[i]);
+            }
         }
     }
 }

@@ -72,10 +72,6 @@ INLINE Chunk first_chunk(const Product *p) {
                    p->segment_depth};
 }
 
-INLINE int64_t panel_width(const Panels *panels, int64_t panel) {
-    return panel == panels->count - 1 ? panels->last_width : panels->width;
-}
-
 /* In floats from the start of the packed weights. */
 INLINE int64_t packed_offset(const ProductRun *run, int64_t group, int64_t panel, int64_t k) {
     const Panels *panels = &run->panels;
@@ -146,20 +142,19 @@ INLINE void run_strip(const ProductRun *run, const ProductBlock *block, Chunk ch
     const Panels *panels = &run->panels;
     int64_t rows = block->rows.end - block->rows.begin;
     int64_t count = strip->panels.end - strip->panels.begin;
-    uint32_t tiles = (uint32_t)(rows + panels->tile_rows - 1) / (uint32_t)panels->tile_rows;
-    int64_t height = (uint32_t)rows / tiles, taller = rows - height * tiles;
+    RowSplit split = split_rows(rows, panels->tile_rows);
     Tile tile = {.a_pitch = rows,
                  .a_offset = block->group * p->segment_depth + chunk.offset,
                  .segments = chunk.segments,
                  .depth = chunk.depth,
                  .c_stride = count * panels->width,
                  .resume = chunk_start(p, chunk) > 0,
-                 .ahead_step = p->packed ? ((uint32_t)panels->width * 4 + tiles - 1) / tiles : 0};
+                 .ahead_step = p->packed ? prefetch_step(panels->width, split) : 0};
     bool only_chunk = last_chunk && !tile.resume;
     uintptr_t ahead = 0;
     float *pending = sums;
     for (int64_t row = 0, delivered = 0; row < rows;) {
-        int64_t tile_rows = height + (taller-- > 0);
+        int64_t tile_rows = split.height + (split.taller-- > 0);
         tile.a = run->segments.starts + chunk.segment * rows + row;
         for (int64_t i = 0; i < count; i++) {
             tile.b = strip->parts[i].b;
@@ -298,31 +293,15 @@ INLINE void claim_scratch(ProductRun *run, void *scratch) {
     }
 }
 
-/* Items run through the longer side of the output last, so threads share the smaller operand. */
 SHARED void run_items(ProductRun *run, BlockFunction *run_block, const ingot_work *work) {
     const Product *p = run->product;
     claim_scratch(run, work->scratch);
-    int64_t bands = parts_of(p->rows, PRODUCT_ITEM_ROWS), panels = p->groups * run->panels.count;
-    if (work->begin == 0 && work->end == bands * panels) {
-        select_matrix(run, 0);
-        run_rectangle(run, run_block, (Range){0, p->rows}, (Range){0, panels});
-        return;
-    }
-    bool by_rows = p->rows >= p->columns * p->segments;
-    int64_t inner = by_rows ? panels : bands, outer = by_rows ? bands : panels;
-    for (int64_t item = work->begin; item < work->end;) {
-        int64_t line = item / inner, left = work->end - item;
-        Range minor = {item % inner, at_most(item % inner + left, inner)};
-        Range major = {line % outer, line % outer + 1};
-        if (minor.end - minor.begin == inner)
-            major.end = at_most(major.begin + left / inner, outer);
-        Range band = by_rows ? major : minor;
-        select_matrix(run, line / outer);
-        run_rectangle(
-            run, run_block,
-            (Range){band.begin * PRODUCT_ITEM_ROWS, at_most(band.end * PRODUCT_ITEM_ROWS, p->rows)},
-            by_rows ? minor : major);
-        item += (major.end - major.begin) * (minor.end - minor.begin);
+    ItemGrid grid = {parts_of(p->rows, PRODUCT_ITEM_ROWS), p->groups * run->panels.count,
+                     .by_rows = p->rows >= p->columns * p->segments};
+    for (Range items = {work->begin, work->end}; items.begin < items.end;) {
+        Rectangle part = take_rectangle(grid, &items);
+        select_matrix(run, part.grid);
+        run_rectangle(run, run_block, scaled(part.rows, PRODUCT_ITEM_ROWS, p->rows), part.columns);
     }
 }
 

@@ -28,12 +28,15 @@ INLINE void add_dots(vf32 sums[DOTS], const float *one, const float *const many[
     int64_t k = 0;
     for (; k + LANES <= depth; k += LANES) {
         vf32 x = v_load(one + k);
-        UNROLL for (int i = 0; i < DOTS; i++) sums[i] = v_fma(x, v_load(many[i] + k), sums[i]);
+        UNROLL for (int i = 0; i < DOTS; i++) {
+            sums[i] = v_fma(x, v_load(many[i] + k), sums[i]);
+        }
     }
     if (k < depth) {
         vf32 x = v_load_part(one + k, depth - k);
-        UNROLL for (int i = 0; i < DOTS; i++) sums[i] =
-            v_fma(x, v_load_part(many[i] + k, depth - k), sums[i]);
+        UNROLL for (int i = 0; i < DOTS; i++) {
+            sums[i] = v_fma(x, v_load_part(many[i] + k, depth - k), sums[i]);
+        }
     }
 }
 
@@ -43,9 +46,10 @@ INLINE vf32 dots_at(const Tile *tile, bool down, int64_t row, int64_t column, in
     for (int64_t s = 0; s < tile->segments; s++) {
         const float *const *a = tile->a + s * tile->a_pitch;
         const float *b = tile->b + s * tile->depth, *many[DOTS];
-        UNROLL for (int i = 0; i < DOTS; i++) many[i] =
-            down ? a[at_most(row + i, last)] + tile->a_offset
-                 : b + at_most(column + i, last) * tile->b_stride;
+        UNROLL for (int i = 0; i < DOTS; i++) {
+            many[i] = down ? a[at_most(row + i, last)] + tile->a_offset
+                           : b + at_most(column + i, last) * tile->b_stride;
+        }
         add_dots(sums, down ? b + column * tile->b_stride : a[row] + tile->a_offset, many,
                  tile->depth);
     }
@@ -58,9 +62,10 @@ SHARED void dot_block(const Tile *tile, int64_t rows, int64_t columns) {
         for (int64_t row = 0; row < rows; row += DOTS)
             for (int64_t n = 0; n < columns; n++) {
                 vf32 dots = dots_at(tile, true, row, n, rows - 1);
-                UNROLL for (int i = 0; i < DOTS; i++)
+                UNROLL for (int i = 0; i < DOTS; i++) {
                     tile->c[at_most(row + DOTS - 1 - i, rows - 1) * tile->c_stride + n] =
-                    dots[DOTS - 1 - i];
+                        dots[DOTS - 1 - i];
+                }
             }
         return;
     }

@@ -33,9 +33,13 @@ INLINE void tile_compute(const Tile *tile, int rows, int vectors) {
     do {
         const float *a[TILE_MAX_ROWS];
         int64_t end = tile->a_offset + tile->depth, k = -tile->depth;
-        UNROLL for (int r = 0; r < rows; r++) a[r] = starts[r] + end;
+        UNROLL for (int r = 0; r < rows; r++) {
+            a[r] = starts[r] + end;
+        }
         do {
-            UNROLL for (int i = 0; i < prefetches; i++, ahead += ahead_step) prefetch_far(ahead);
+            UNROLL for (int i = 0; i < prefetches; i++, ahead += ahead_step) {
+                prefetch_far(ahead);
+            }
             tile_step(&sums, rows, vectors, a, k, b);
             b += b_stride;
         } while (++k);
@@ -106,6 +110,25 @@ INLINE Panels panels_of(int64_t columns, int vectors) {
                     tile_function(last)};
 }
 
+INLINE int64_t panel_width(const Panels *panels, int64_t panel) {
+    return panel == panels->count - 1 ? panels->last_width : panels->width;
+}
+
+/* A block's rows as tiles of `height`, the first `taller` of which have one row more. */
+typedef struct {
+    int64_t tiles, height, taller;
+} RowSplit;
+
+INLINE RowSplit split_rows(int64_t rows, int64_t tile_rows) {
+    uint32_t tiles = (uint32_t)(rows + tile_rows - 1) / (uint32_t)tile_rows;
+    return (RowSplit){tiles, (uint32_t)rows / tiles, (uint32_t)rows % tiles};
+}
+
+/* The ahead_step with which the tiles together prefetch as much of B as each reads. */
+INLINE uintptr_t prefetch_step(int64_t width, RowSplit split) {
+    return (uint32_t)(width * 4 + split.tiles - 1) / (uint32_t)split.tiles;
+}
+
 INLINE void pack_transposed(Matrix b, int64_t depth, int64_t columns, int64_t width, float *panel) {
     for (int64_t n = 0; n < width; n += LANES)
         for (int64_t k = 0; k < depth; k += LANES) {
@@ -117,8 +140,10 @@ INLINE void pack_transposed(Matrix b, int64_t depth, int64_t columns, int64_t wi
                 square[i] = count == LANES ? v_load(from) : v_load_part(from, count);
             }
             v_transpose(square);
-            UNROLL for (int i = 0; i < LANES; i++) if (i < count)
-                v_store(panel + (k + i) * width + n, square[i]);
+            UNROLL for (int i = 0; i < LANES; i++) {
+                if (i < count)
+                    v_store(panel + (k + i) * width + n, square[i]);
+            }
         }
 }
 

@@ -25,18 +25,23 @@ typedef struct {
     vf32 at[TILE_MAX_ROWS][TILE_MAX_VECTORS];
 } TileSums;
 
+/* Fixed bounds unroll before clang can turn a copy into memcpy, which would keep sums in memory. */
+#define FOR_EACH_SUM(r, v, rows, vectors)                                                          \
+    UNROLL for (int r = 0; r < TILE_MAX_ROWS; r++)                                                 \
+        UNROLL for (int v = 0; v < TILE_MAX_VECTORS; v++) if (r < (rows) && v < (vectors))
+
 INLINE void tile_clear(TileSums *sums, int rows, int vectors) {
-    UNROLL for (int r = 0; r < rows; r++) UNROLL for (int v = 0; v < vectors; v++) sums->at[r][v] =
-        (vf32){0};
+    FOR_EACH_SUM (r, v, rows, vectors)
+        sums->at[r][v] = (vf32){0};
 }
 
 INLINE void tile_load(TileSums *sums, int rows, int vectors, const float *c, int64_t stride) {
-    UNROLL for (int r = 0; r < rows; r++) UNROLL for (int v = 0; v < vectors; v++) sums->at[r][v] =
-        v_load(c + r * stride + v * LANES);
+    FOR_EACH_SUM (r, v, rows, vectors)
+        sums->at[r][v] = v_load(c + r * stride + v * LANES);
 }
 
 INLINE void tile_store(const TileSums *sums, int rows, int vectors, float *c, int64_t stride) {
-    UNROLL for (int r = 0; r < rows; r++) UNROLL for (int v = 0; v < vectors; v++)
+    FOR_EACH_SUM (r, v, rows, vectors)
         v_store(c + r * stride + v * LANES, sums->at[r][v]);
 }
 
@@ -44,11 +49,14 @@ INLINE void tile_store(const TileSums *sums, int rows, int vectors, float *c, in
 INLINE void tile_step(TileSums *sums, int rows, int vectors, const float *const *a, int64_t k,
                       const float *b) {
     vf32 row[TILE_MAX_VECTORS];
-    UNROLL for (int v = 0; v < vectors; v++) row[v] = v_load(b + v * LANES);
+    UNROLL for (int v = 0; v < vectors; v++) {
+        row[v] = v_load(b + v * LANES);
+    }
     UNROLL for (int r = 0; r < rows; r++) {
         vf32 factor = v_splat(a[r][k]);
-        UNROLL for (int v = 0; v < vectors; v++) sums->at[r][v] =
-            v_fma(factor, row[v], sums->at[r][v]);
+        UNROLL for (int v = 0; v < vectors; v++) {
+            sums->at[r][v] = v_fma(factor, row[v], sums->at[r][v]);
+        }
     }
 }
 
@@ -56,7 +64,9 @@ INLINE void tile_step(TileSums *sums, int rows, int vectors, const float *const 
 INLINE void tile_multiply(TileSums *sums, int rows, int vectors, const float *a, int64_t a_stride,
                           const float *b, int64_t b_stride, int64_t depth) {
     const float *a_rows[TILE_MAX_ROWS];
-    UNROLL for (int r = 0; r < rows; r++) a_rows[r] = a + r * a_stride;
+    UNROLL for (int r = 0; r < rows; r++) {
+        a_rows[r] = a + r * a_stride;
+    }
     for (int64_t k = 0; k < depth; k++, b += b_stride)
         tile_step(sums, rows, vectors, a_rows, k, b);
 }

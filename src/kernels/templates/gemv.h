@@ -23,11 +23,17 @@ INLINE void row_by_panel(const float *a, const float *b, int64_t depth, int vect
             sums[i] = v_fma(v_splat(a[k + i / vectors]), v_load(b + i * LANES), sums[i]);
         }
     for (; k < depth; k++, b += vectors * LANES)
-        UNROLL for (int v = 0; v < vectors; v++) sums[v] =
-            v_fma(v_splat(a[k]), v_load(b + v * LANES), sums[v]);
-    UNROLL for (int half = ways / 2; half > 0; half /= 2)
-        UNROLL for (int i = 0; i < half * vectors; i++) sums[i] += sums[i + half * vectors];
-    UNROLL for (int v = 0; v < vectors; v++) v_store(out + v * LANES, sums[v]);
+        UNROLL for (int v = 0; v < vectors; v++) {
+            sums[v] = v_fma(v_splat(a[k]), v_load(b + v * LANES), sums[v]);
+        }
+    UNROLL for (int half = ways / 2; half > 0; half /= 2) {
+        UNROLL for (int i = 0; i < half * vectors; i++) {
+            sums[i] += sums[i + half * vectors];
+        }
+    }
+    UNROLL for (int v = 0; v < vectors; v++) {
+        v_store(out + v * LANES, sums[v]);
+    }
 }
 
 /* `depth` and `columns` must be constants. */
@@ -53,7 +59,9 @@ INLINE void row_product(const float *a, const float *packed, int64_t depth, int6
 /* The same for narrow weights, which are [columns][depth]. It is one work item. */
 INLINE void row_dots(const float *a, const float *b, int64_t depth, int64_t columns, Sink sink) {
     const float *many[DOTS];
-    UNROLL for (int i = 0; i < DOTS; i++) many[i] = b + at_most(i, columns - 1) * depth;
+    UNROLL for (int i = 0; i < DOTS; i++) {
+        many[i] = b + at_most(i, columns - 1) * depth;
+    }
     vf32 sums[DOTS] = {0};
     add_dots(sums, a, many, depth);
     vf32 dots = columns == 1 ? v_splat(v_fold(sums[0], v_add)) : fold_dots(sums);

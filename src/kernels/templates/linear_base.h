@@ -12,6 +12,10 @@
 #define SHARED static __attribute__((noinline, noclone, unused))
 #endif
 
+/* Hides a running offset or pointer from the compiler, which would otherwise compute all its values
+ * ahead of an unrolled loop and spill them. */
+#define OPAQUE(variable) __asm__("" : "+r"(variable))
+
 typedef struct {
     int64_t begin, end;
 } Range;
@@ -49,4 +53,38 @@ INLINE void prefetch_far(uintptr_t address) {
 
 INLINE void prefetch_near(uintptr_t address) {
     __builtin_prefetch((const void *)address, 0, 3);
+}
+
+/* Work items as a series of grids. Numbering them along the output's longer side last makes threads
+ * share the smaller operand and divide the larger. */
+typedef struct {
+    int64_t rows, columns;
+    bool by_rows;
+} ItemGrid;
+
+typedef struct {
+    int64_t grid;
+    Range rows, columns;
+} Rectangle;
+
+/* Removes from `items` the largest rectangle that they start with. */
+INLINE Rectangle take_rectangle(ItemGrid grid, Range *items) {
+    int64_t left = items->end - items->begin;
+    if (items->begin == 0 &&
+        left >= grid.rows * grid.columns) { /* spares one thread the divisions */
+        items->begin = grid.rows * grid.columns;
+        return (Rectangle){0, {0, grid.rows}, {0, grid.columns}};
+    }
+    int64_t inner = grid.by_rows ? grid.columns : grid.rows;
+    int64_t outer = grid.by_rows ? grid.rows : grid.columns;
+    int64_t line = items->begin / inner, start = items->begin % inner;
+    Range minor = {start, at_most(start + left, inner)}, major = {line % outer, line % outer + 1};
+    if (minor.end - minor.begin == inner)
+        major.end = at_most(major.begin + left / inner, outer);
+    items->begin += (major.end - major.begin) * (minor.end - minor.begin);
+    return (Rectangle){line / outer, grid.by_rows ? major : minor, grid.by_rows ? minor : major};
+}
+
+INLINE Range scaled(Range range, int64_t unit, int64_t limit) {
+    return (Range){range.begin * unit, at_most(range.end * unit, limit)};
 }

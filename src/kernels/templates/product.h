@@ -98,3 +98,11 @@ static inline bool is_lanewise(int64_t groups, int64_t group_inputs, int64_t gro
 static inline bool joins_taps(int64_t groups, int64_t channels, int64_t taps, int64_t dilation) {
     return groups == 1 && channels < 32 && taps > 1 && dilation == 1;
 }
+
+enum { WINOGRAD_ITEM_TILES = 8, WINOGRAD_MAX_TILES = 128, WINOGRAD_STRIP_COLUMNS = 64 };
+
+/* The floats from one point's matrix to the next: an odd number of cache lines, so that a tile's
+ * points fall in different sets. */
+static inline int64_t winograd_point_stride(int64_t tiles, int64_t row_floats) {
+    return ((tiles * row_floats + 15) / 16 | 1) * 16;
+}

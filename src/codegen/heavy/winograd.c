@@ -1,0 +1,191 @@
+/* Chooses a size of tile for templates/winograd.h, and transforms the weights for it. */
+#include "codegen/heavy/conv.h"
+#include "codegen/heavy/product.h"
+#include "ir/builder.h"
+#include "kernels/templates/product.h"
+
+#include <inttypes.h>
+
+/* F(m, 3) along one axis. Row p of `weights` holds [1, p, p²] over the product of p's distances
+ * from the other points; see winograd_transforms.h. */
+typedef struct {
+    int outputs, points, taps;
+    double weights[6][3];
+} Transform;
+
+#define ROOT_TWO 1.41421356237309505
+static const Transform identity = {1, 1, 1, {{1}}};
+static const Transform f2 = {2, 4, 3, {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}}};
+static const Transform f4 = {4,
+                             6,
+                             3,
+                             {{1, 0, 0},
+                              {-2.0 / 3, -ROOT_TWO / 3, -1.0 / 3},
+                              {-2.0 / 3, ROOT_TWO / 3, -1.0 / 3},
+                              {1.0 / 6, ROOT_TWO / 6, 1.0 / 3},
+                              {1.0 / 6, -ROOT_TWO / 6, 1.0 / 3},
+                              {0, 0, 1}}};
+
+typedef struct {
+    const char *name;
+    const Transform *y, *x;
+} Form;
+
+static const Form forms[] = {
+    {"winograd_4x4", &f4, &f4}, {"winograd_2x2", &f2, &f2}, {"winograd_1x4", &identity, &f4}};
+
+static int points_in(const Form *form) {
+    return form->y->points * form->x->points;
+}
+
+typedef struct {
+    const Module *module;
+    const Target *target;
+    const Value *value;
+    const Form *form;
+    int64_t channels, columns;
+} Weights;
+
+static void pack_weights(const void *state, void *out, Arena *temporary) {
+    const Weights *w = state;
+    const Transform *y = w->form->y, *x = w->form->x;
+    const float *taps = ir_evaluate(w->module, w->value, temporary);
+    int64_t size = w->channels * w->columns;
+    float *points = NEW(temporary, float, points_in(w->form) * size);
+    for (int64_t element = 0; element < size; element++)
+        for (int i = 0; i < y->points; i++) {
+            double line[3] = {0};
+            for (int row = 0; row < y->taps; row++)
+                for (int tap = 0; tap < 3; tap++)
+                    line[tap] += y->weights[i][row] * taps[(row * 3 + tap) * size + element];
+            for (int j = 0; j < x->points; j++) {
+                const double *by = x->weights[j];
+                points[(i * x->points + j) * size + element] =
+                    (float)(by[0] * line[0] + by[1] * line[1] + by[2] * line[2]);
+            }
+        }
+    pack_panels(w->target, points, w->columns, points_in(w->form) * w->channels, w->columns, out);
+}
+
+static Dim tiles_along(const Conv *conv, int axis, const Transform *transform) {
+    if (axis < 0)
+        return dim_of(1);
+    Dim dilation = dim_of(conv->window->dilations[axis]), positions = conv->positions[axis];
+    if (dim_is(dilation, 1))
+        return dim_ceil_div(positions, dim_of(transform->outputs));
+    Dim span = dim_mul(dilation, dim_of(transform->outputs));
+    return dim_add(dim_mul(dim_div(positions, span), dilation),
+                   dim_min(dim_mod(positions, span), dilation));
+}
+
+static Dim count_tiles(const Conv *conv, const Form *form) {
+    Dim per_image = dim_mul(tiles_along(conv, conv->rank - 2, form->y),
+                            tiles_along(conv, conv->rank - 1, form->x));
+    return dim_mul(conv->image.shape.dims[0], per_image);
+}
+
+static bool axis_suits(const Conv *conv, int axis, const Transform *transform) {
+    if (axis < 0)
+        return transform == &identity;
+    return dim_is(conv->window->taps[axis], transform->taps) && conv->window->strides[axis] == 1;
+}
+
+/* Costs in multiply-adds. */
+enum {
+    STREAMED_WEIGHT_COST = 28, /* fetching one from memory, which overlaps with arithmetic */
+    POINT_COST = 80,           /* transforming one channel of one point, either way */
+    CACHED_WEIGHTS = 1 << 17,
+};
+
+static double product_cost(double rows, double weights) {
+    return weights *
+           (weights > CACHED_WEIGHTS && rows < STREAMED_WEIGHT_COST ? STREAMED_WEIGHT_COST : rows);
+}
+
+static const Form *cheapest_form(const Conv *conv, int64_t channels, int64_t columns) {
+    double matrix = (double)channels * (double)round_up(columns, conv->job->target->lanes);
+    /* The margin is for the larger file and the larger rounding error. */
+    double least =
+        0.85 * product_cost((double)dim_estimate(conv->pixels), (double)conv->taps * matrix);
+    const Form *best = NULL;
+    for (const Form *form = forms; form < forms + COUNT(forms); form++) {
+        if (!axis_suits(conv, conv->rank - 2, form->y) ||
+            !axis_suits(conv, conv->rank - 1, form->x))
+            continue;
+        double tiles = (double)dim_estimate(count_tiles(conv, form));
+        double cost = product_cost(tiles, points_in(form) * matrix) +
+                      tiles * points_in(form) * (double)(channels + columns) * POINT_COST;
+        if (cost < least) {
+            least = cost;
+            best = form;
+        }
+    }
+    return best;
+}
+
+/* A block's points should stay in L2 beside the weights. If those cannot, it needs enough tiles to
+ * hide the time of fetching them. */
+static int64_t tiles_per_block(const Weights *w, int64_t strip) {
+    int64_t cache = w->target->lanes == 16 ? 180000 : 90000, points = points_in(w->form);
+    int64_t room = cache - points * w->channels * w->columns;
+    int64_t tiles = room / (points * (w->channels + strip)) / 24 * 24;
+    return tiles > 0 ? smaller(tiles, 48) : 56;
+}
+
+static const char *packed_weights(Kernel *k, const Conv *conv, Weights w) {
+    Arena *arena = conv->job->arena;
+    int64_t floats = points_in(w.form) * w.channels * round_up(w.columns, w.target->lanes);
+    return kernel_packed(
+        k, (Packing){w.value, arena_printf(arena, "%s by %d", w.form->name, w.target->lanes),
+                     (size_t)floats * sizeof(float), pack_weights, COPY(arena, Weights, &w, 1)});
+}
+
+static void write_kernel(const Conv *conv, Weights w) {
+    const HeavyJob *job = conv->job;
+    int64_t lanes = w.target->lanes, points = points_in(w.form);
+    int64_t panel = panel_vectors(w.columns, w.target->lanes, w.target->registers) * lanes;
+    int64_t strip = smaller(WINOGRAD_STRIP_COLUMNS / panel, ceil_div(w.columns, panel)) * panel;
+    int64_t block = tiles_per_block(&w, strip);
+
+    Kernel *k = conv_begin(conv, " winograd");
+    kernel_include(k, "winograd.h");
+    kernel_line(k, "const Winograd w = {");
+    kernel_line(k, ".images = %s,", kernel_size(k, conv->image.shape.dims[0]));
+    kernel_line(k, ".image_step = %s,", kernel_size(k, conv->image.strides[0]));
+    kernel_line(k, ".y = %s,", conv->rank == 2 ? conv_axis(k, conv, 0) : "{1, 0, 1, 1, 1, 1, 0}");
+    kernel_line(k, ".x = %s,", conv_axis(k, conv, conv->rank - 1));
+    kernel_line(k, ".channels = %" PRId64 ", .columns = %" PRId64 ", .block_tiles = %" PRId64 ",",
+                w.channels, w.columns, block);
+    kernel_line(k, ".input = %s,", kernel_read(k, job->inputs[0]));
+    kernel_line(k, ".weights = %s,", packed_weights(k, conv, w));
+    kernel_line(k, "};");
+    kernel_line(k, "winograd(&w, %s, (Sink){%s, args}, work);", w.form->name, kernel_epilogue(k));
+
+    Dim tiles = count_tiles(conv, w.form);
+    int64_t floats =
+        w.channels + points * (winograd_point_stride(block, round_up(w.channels, lanes)) +
+                               winograd_point_stride(block, strip));
+    kernel_end(
+        k, (KernelWork){
+               .items = dim_mul(dim_ceil_div(tiles, dim_of(WINOGRAD_ITEM_TILES)),
+                                dim_of(ceil_div(w.columns, strip))),
+               .scratch_bytes = dim_of(floats * (int64_t)sizeof(float)),
+               .cost = dim_mul(tiles, dim_of(points * (w.channels * w.columns +
+                                                       (w.channels + w.columns) * POINT_COST))),
+               .flops = dim_mul(conv->pixels, dim_of(2 * conv->taps * w.channels * w.columns))});
+}
+
+bool emit_winograd(const Conv *conv) {
+    const HeavyJob *job = conv->job;
+    const Value *value = job->node->inputs[1];
+    if (conv->rank > 2 || conv->groups != 1 || !value->constant || !shape_is_static(value->shape))
+        return false;
+    int64_t channels = conv->group_inputs.constant, columns = conv->group_outputs.constant;
+    if (channels < job->target->lanes || columns == 0 ||
+        is_narrow(columns, channels, job->target->lanes))
+        return false;
+    const Form *form = cheapest_form(conv, channels, columns);
+    if (form)
+        write_kernel(conv, (Weights){job->module, job->target, value, form, channels, columns});
+    return form != NULL;
+}
