@@ -25,7 +25,8 @@ typedef struct {
     vf32 at[TILE_MAX_ROWS][TILE_MAX_VECTORS];
 } TileSums;
 
-/* Fixed bounds unroll before clang can turn a copy into memcpy, which would keep sums in memory. */
+/* With fixed bounds clang unrolls before it inlines, and only then reliably keeps sums in
+ * registers. */
 #define FOR_EACH_SUM(r, v, rows, vectors)                                                          \
     UNROLL for (int r = 0; r < TILE_MAX_ROWS; r++)                                                 \
         UNROLL for (int v = 0; v < TILE_MAX_VECTORS; v++) if (r < (rows) && v < (vectors))
@@ -48,16 +49,8 @@ INLINE void tile_store(const TileSums *sums, int rows, int vectors, float *c, in
 /* Adds a[r][k] times the row at `b` to each row r. */
 INLINE void tile_step(TileSums *sums, int rows, int vectors, const float *const *a, int64_t k,
                       const float *b) {
-    vf32 row[TILE_MAX_VECTORS];
-    UNROLL for (int v = 0; v < vectors; v++) {
-        row[v] = v_load(b + v * LANES);
-    }
-    UNROLL for (int r = 0; r < rows; r++) {
-        vf32 factor = v_splat(a[r][k]);
-        UNROLL for (int v = 0; v < vectors; v++) {
-            sums->at[r][v] = v_fma(factor, row[v], sums->at[r][v]);
-        }
-    }
+    FOR_EACH_SUM (r, v, rows, vectors)
+        sums->at[r][v] = v_fma(v_splat(a[r][k]), v_load(b + v * LANES), sums->at[r][v]);
 }
 
 /* Adds A [rows, depth] times B [depth, vectors * LANES]. Strides are between rows. */
