@@ -4,15 +4,9 @@
 
 #include <string.h>
 
-/* Along the longer side, when the columns are too few to pay for a loop. */
-static Panel oriented(const Panel *panel) {
-    bool narrow = panel->columns.length < 4 && panel->rows.length > panel->columns.length;
-    return narrow ? panel_transposed(panel) : *panel;
-}
-
 /* Within the loop, AT(i) is the address of operand i's element. */
 #define EACH_ELEMENT(panel)                                                                        \
-    const Panel p = oriented(panel);                                                               \
+    const Panel p = panel_oriented(panel);                                                         \
     for (int64_t row = 0; row < p.rows.length; row++)                                              \
         for (int64_t column = 0; column < p.columns.length; column++)
 #define AT(operand) panel_at(&p, operand, row, column)

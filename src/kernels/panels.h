@@ -10,7 +10,8 @@ PanelFunction *scalar_panel(ScalarOp op, DType dtype);
 PanelFunction *copy_panel(int element_bytes);
 PanelFunction *select_panel(int element_bytes);
 
-enum { REDUCE_COLUMNS = 256 };
+/* The most that a vector panel takes. A few operands of this size fit the first-level cache. */
+enum { PANEL_ELEMENTS = 4096, REDUCE_COLUMNS = 256 };
 
 /* Combines each column of operand 0, float32 and at most REDUCE_COLUMNS wide, into its total. */
 typedef void ReduceFunction(const Panel *panel, double *totals);

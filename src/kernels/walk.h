@@ -56,9 +56,12 @@ static inline char *panel_at(const Panel *panel, int operand, int64_t row, int64
     return panel_row(panel, operand, row) + column * panel->columns.step[operand];
 }
 
-static inline Panel panel_transposed(const Panel *panel) {
-    Panel transposed = *panel;
-    transposed.columns = panel->rows;
-    transposed.rows = panel->columns;
-    return transposed;
+/* With its sides exchanged, if the columns are too few to pay for a loop. */
+static inline Panel panel_oriented(const Panel *panel) {
+    Panel oriented = *panel;
+    if (panel->columns.length < 4 && panel->rows.length > panel->columns.length) {
+        oriented.columns = panel->rows;
+        oriented.rows = panel->columns;
+    }
+    return oriented;
 }

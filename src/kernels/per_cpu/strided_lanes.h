@@ -10,18 +10,24 @@ typedef uint8_t LaneBytes __attribute__((vector_size(LANES)));
 typedef uint16_t LaneHalves __attribute__((vector_size(2 * LANES)));
 
 INLINE uint32_t load_element(const char *from, int width) {
-    uint32_t bits = 0;
-    memcpy(&bits, from, (size_t)width);
-    return bits;
+    uint32_t word;
+    uint16_t half;
+    if (width == 4) {
+        memcpy(&word, from, 4);
+        return word;
+    }
+    if (width == 2) {
+        memcpy(&half, from, 2);
+        return half;
+    }
+    return (uint8_t)*from;
 }
 
 static __attribute__((noinline, unused)) vf32 gather_lanes(const char *from, int64_t step,
                                                            int64_t count, int width) {
     uint32_t lanes[LANES] = {0};
     for (int64_t i = 0; i < count; i++, from += step)
-        lanes[i] = width == 4   ? load_element(from, 4)
-                   : width == 2 ? load_element(from, 2)
-                                : load_element(from, 1);
+        lanes[i] = load_element(from, width);
     return v_load((const float *)lanes);
 }
 
