@@ -3,13 +3,6 @@
 
 #include <inttypes.h>
 
-static int64_t attr_groups(const Lowering *l) {
-    int64_t groups = attr_int(l, "group", 1);
-    if (groups < 1 || groups > WINDOW_LIMIT)
-        ir_invalid(l->b, "'group' is %" PRId64 ", but must be a positive count", groups);
-    return groups;
-}
-
 static Shape taps_of_weights(const Lowering *l, const Value *x, const Value *weights) {
     require_rank(l, weights, x->shape.rank, x->shape.rank, "the weights");
     Shape taps = spatial_shape(l, weights);
@@ -38,11 +31,6 @@ static Value *taps_first(Builder *b, Value *weights, Shape taps) {
     return ir_transpose(b, ir_reshape(b, weights, (Shape){taps.rank + 2, dims}), order);
 }
 
-static void require_whole_groups(Builder *b, Dim channels, int64_t groups) {
-    ir_require(b, dim_equal(dim_mod(channels, dim_of(groups)), dim_of(0)),
-               "{} channels cannot be split into {} groups", SHAPE(channels, dim_of(groups)));
-}
-
 /* Gives x the weights' channel count, which is static where x's may be symbolic. */
 static Value *with_channels(const Lowering *l, Value *x, Dim channels) {
     ir_require(l->b, dim_equal(x->shape.dims[1], channels),
@@ -54,7 +42,7 @@ static Value *with_channels(const Lowering *l, Value *x, Dim channels) {
 Value *convolve(const Lowering *l, Value *x, Value *weights) {
     Builder *b = l->b;
     Shape sizes = spatial_shape(l, x), taps = taps_of_weights(l, x, weights);
-    int64_t groups = attr_groups(l);
+    int64_t groups = attr_groups(l, "group");
     x = with_channels(l, x, dim_mul(weights->shape.dims[1], dim_of(groups)));
     require_whole_groups(b, weights->shape.dims[0], groups);
     Sliding sliding = slide_window(l, sizes, taps);
@@ -185,7 +173,7 @@ static Value *lower_conv_transpose(Lowering *l) {
     Value *x = l->inputs[0], *weights = l->inputs[1];
     Shape sizes = spatial_shape(l, x);
     Window window = attr_window(l, taps_of_weights(l, x, weights));
-    int64_t groups = attr_groups(l);
+    int64_t groups = attr_groups(l, "group");
     Dim outputs = weights->shape.dims[1];
     x = channels_last(b, with_channels(l, x, weights->shape.dims[0]));
     require_whole_groups(b, weights->shape.dims[0], groups);

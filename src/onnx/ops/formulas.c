@@ -28,3 +28,72 @@ Value *with_shape(const Lowering *l, Value *x, Shape shape, const char *what) {
                        SHAPE(x->shape.dims[i], shape.dims[i]));
     return ir_reshape(l->b, x, shape);
 }
+
+void require_all(Builder *b, Value *condition, const char *message) {
+    Value *all = ir_reduce(b, S_MIN, flattened(b, condition), 1);
+    ir_require(b, ir_elements(b, ir_cast(b, all, INGOT_INT64))[0], message, SCALAR_SHAPE);
+}
+
+Value *around_axis(Builder *b, Value *x, int axis) {
+    Shape shape = x->shape;
+    return ir_reshape(b, x,
+                      SHAPE(shape_span(shape, 0, axis), shape.dims[axis],
+                            shape_span(shape, axis + 1, shape.rank)));
+}
+
+Value *true_positions(Builder *b, Value *flags) {
+    flags = flattened(b, flags);
+    TensorType outputs[] = {{INGOT_INT64, flags->shape}, {INGOT_INT64, SCALAR_SHAPE}};
+    Values found = ir_call(b, &(Call){K_TRUE_POSITIONS, &flags, 1, outputs, 2});
+    return slice_range(b, found.items[0], 0, dim_of(0), ir_read_count(b, found.items[1]));
+}
+
+Value *top_indices(Builder *b, Value *x, int axis, Dim k, bool largest) {
+    Value *lanes = around_axis(b, x, axis);
+    TensorType type = {INGOT_INT64, shape_with(b->arena, lanes->shape, 1, k)};
+    Value *indices = call_kernel(b, K_TOP_K, &lanes, 1, type, SHAPE(dim_of(largest)));
+    return ir_reshape(b, indices, shape_with(b->arena, x->shape, axis, k));
+}
+
+/* Kernels do their arithmetic on at least 32 bits. */
+static Value *at_least_32_bits(Builder *b, Value *x) {
+    if (dtype_size(x->dtype) >= 4)
+        return x;
+    return ir_cast(b, x, dtype_kind(x->dtype) == KIND_FLOAT ? INGOT_FLOAT : INGOT_INT32);
+}
+
+Value *cumulate(Builder *b, Value *x, int axis, Cumulation kind, bool exclusive, bool reverse) {
+    Value *lanes = at_least_32_bits(b, around_axis(b, x, axis));
+    Value *y = call_kernel(b, K_CUMULATE, &lanes, 1, (TensorType){lanes->dtype, lanes->shape},
+                           SHAPE(dim_of(kind), dim_of(exclusive), dim_of(reverse)));
+    return ir_cast(b, ir_reshape(b, y, x->shape), x->dtype);
+}
+
+Value *scatter_rows(Builder *b, Value *data, Value *targets, Value *updates, ScatterMode mode) {
+    DType dtype = data->dtype;
+    if (updates->dtype != dtype)
+        ir_invalid(b, "the updates are %s but the data is %s", dtype_name(updates->dtype),
+                   dtype_name(dtype));
+    if (mode != SCATTER_REPLACE) {
+        data = at_least_32_bits(b, data);
+        updates = at_least_32_bits(b, updates);
+    }
+    Value *y = call_kernel(b, K_SCATTER, OPERANDS(data, flattened(b, targets), updates),
+                           (TensorType){data->dtype, data->shape}, SHAPE(dim_of(mode)));
+    return ir_cast(b, y, dtype);
+}
+
+Value *cubic_weight(Builder *b, Value *distance, double a) {
+    Value *d = ir_binary(b, S_MIN, distance, ir_like(b, distance, 2));
+    Value *near = plus(b, ir_mul(b, plus(b, times(b, d, a + 2), -(a + 3)), ir_mul(b, d, d)), 1);
+    Value *beyond = plus(b, d, -2);
+    Value *far = times(b, ir_mul(b, plus(b, d, -1), ir_mul(b, beyond, beyond)), a);
+    return ir_select(b, ir_binary(b, S_LESS_EQUAL, d, ir_like(b, d, 1)), near, far);
+}
+
+Value *fit_axis(Builder *b, Value *x, int axis, Dim length) {
+    Dim kept = dim_min(x->shape.dims[axis], length);
+    x = ir_pad(b, slice_range(b, x, axis, dim_of(0), kept), axis, dim_of(0), dim_sub(length, kept),
+               ir_like(b, x, 0));
+    return ir_reshape(b, x, shape_with(b->arena, x->shape, axis, length));
+}

@@ -1,6 +1,7 @@
 /* Short spellings of the arithmetic that long formulas repeat. Numbers take the tensor's type. */
 #pragma once
 
+#include "kernels/irregular.h"
 #include "onnx/lower.h"
 
 static inline Value *plus(Builder *b, Value *x, double number) {
@@ -51,6 +52,11 @@ static inline Value *size_as(Builder *b, Dim size, DType dtype) {
     return ir_cast(b, ir_size(b, size), dtype);
 }
 
+/* Float64 stays, and every other type becomes float32. */
+static inline Value *as_real(Builder *b, Value *x) {
+    return x->dtype == INGOT_DOUBLE ? x : ir_cast(b, x, INGOT_FLOAT);
+}
+
 static inline Value *filled(Builder *b, DType dtype, Shape shape, double number) {
     return ir_broadcast(b, ir_number(b, dtype, number), shape);
 }
@@ -86,3 +92,18 @@ Value *arg_extreme(Builder *b, ScalarOp op, Value *x, int axis, bool last);
 Value *log_softmax(Builder *b, Value *x, uint32_t axes);
 /* Checks x's rank and sizes, and gives it exactly this shape. */
 Value *with_shape(const Lowering *l, Value *x, Shape shape, const char *what);
+/* Fails the run with this message unless every element is true. */
+void require_all(Builder *b, Value *condition, const char *message);
+/* As [the axes before, the axis, the axes after], which is how kernels take it. */
+Value *around_axis(Builder *b, Value *x, int axis);
+/* Where a bool tensor is true, counted row by row. */
+Value *true_positions(Builder *b, Value *flags);
+/* The indices of the k best elements along an axis. */
+Value *top_indices(Builder *b, Value *x, int axis, Dim k, bool largest);
+Value *cumulate(Builder *b, Value *x, int axis, Cumulation kind, bool exclusive, bool reverse);
+/* data [rows, width] with updates [n, width] applied to the n rows that `targets` names. */
+Value *scatter_rows(Builder *b, Value *data, Value *targets, Value *updates, ScatterMode mode);
+/* Keys's cubic kernel with parameter `a`, at distances that are not negative. */
+Value *cubic_weight(Builder *b, Value *distance, double a);
+/* Cuts an axis to this length, or fills it up with zeros. */
+Value *fit_axis(Builder *b, Value *x, int axis, Dim length);

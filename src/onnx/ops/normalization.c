@@ -134,11 +134,8 @@ static Value *lower_group_norm(Lowering *l) {
     Value *x = precise_input(l);
     require_rank(l, x, 2, MAX_RANK - 1, "the input");
     require_attr(l, "num_groups");
-    Dim channels = x->shape.dims[1], groups = dim_of(attr_int(l, "num_groups", 1));
-    if (groups.constant < 1)
-        ir_invalid(b, "'num_groups' is %" PRId64 ", but must be positive", groups.constant);
-    ir_require(b, dim_equal(dim_mod(channels, groups), dim_of(0)),
-               "{} channels cannot be split into {} groups", SHAPE(channels, groups));
+    Dim channels = x->shape.dims[1], groups = dim_of(attr_groups(l, "num_groups"));
+    require_whole_groups(b, channels, groups.constant);
     int rank = x->shape.rank + 1;
     Dim dims[MAX_RANK] = {x->shape.dims[0], groups, dim_div(channels, groups)};
     for (int i = 3; i < rank; i++)

@@ -113,6 +113,16 @@ Value *tap_coordinates(Builder *b, const Sliding *sliding, int axis) {
     return ir_add(b, ir_sub(b, starts, ir_size(b, window->pads_before[axis])), offsets);
 }
 
+Value *spread_taps(Builder *b, const Sliding *sliding, int axis) {
+    int rank = sliding->window.rank;
+    Dim dims[2 * MAX_WINDOW_RANK];
+    for (int i = 0; i < rank; i++) {
+        dims[i] = i == axis ? sliding->positions[i] : dim_of(1);
+        dims[rank + i] = i == axis ? sliding->window.taps[i] : dim_of(1);
+    }
+    return ir_reshape(b, tap_coordinates(b, sliding, axis), (Shape){2 * rank, dims});
+}
+
 Value *channels_last(Builder *b, Value *x) {
     return ir_move_axis(b, x, 1, x->shape.rank - 1);
 }
@@ -133,4 +143,16 @@ Value *per_channel(const Lowering *l, Value *x, Dim count, const char *what) {
     ir_require_equal(l->b, x->shape.dims[0], count,
                      arena_printf(l->arena, "the length of %s and the number of channels", what));
     return ir_reshape(l->b, x, SHAPE(count));
+}
+
+int64_t attr_groups(const Lowering *l, const char *name) {
+    int64_t groups = attr_int(l, name, 1);
+    if (groups < 1 || groups > WINDOW_LIMIT)
+        ir_invalid(l->b, "'%s' is %" PRId64 ", but must be a positive count", name, groups);
+    return groups;
+}
+
+void require_whole_groups(Builder *b, Dim channels, int64_t groups) {
+    ir_require(b, dim_equal(dim_mod(channels, dim_of(groups)), dim_of(0)),
+               "{} channels cannot be split into {} groups", SHAPE(channels, dim_of(groups)));
 }

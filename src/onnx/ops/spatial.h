@@ -30,6 +30,8 @@ Dim window_span(const Window *window, int axis);
 Sliding slide_window(const Lowering *l, Shape sizes, Shape taps);
 /* int64 [positions, taps]: where on the unpadded axis each tap lies. */
 Value *tap_coordinates(Builder *b, const Sliding *sliding, int axis);
+/* The same, shaped to broadcast to [positions..., taps...]. */
+Value *spread_taps(Builder *b, const Sliding *sliding, int axis);
 
 Value *channels_last(Builder *b, Value *x);
 Value *channels_first(Builder *b, Value *x);
@@ -37,6 +39,9 @@ Value *channels_first(Builder *b, Value *x);
 Value *along_axis(Builder *b, Value *vector, int axis, int rank);
 /* Checks a tensor that holds one value for each of `count` channels. */
 Value *per_channel(const Lowering *l, Value *x, Dim count, const char *what);
+
+int64_t attr_groups(const Lowering *l, const char *name);
+void require_whole_groups(Builder *b, Dim channels, int64_t groups);
 
 /* ONNX's Conv without its bias, on ONNX's layouts. The result has its channels last. */
 Value *convolve(const Lowering *l, Value *x, Value *weights);

@@ -1,0 +1,203 @@
+/* Operators on strings. */
+#include "kernels/text.h"
+#include "base/map.h"
+#include "onnx/ops/formulas.h"
+#include "onnx/ops/regex.h"
+#include "onnx/ops/tables.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static Value *map_strings(Builder *b, KernelId kernel, Value *x, DType to, Shape params) {
+    return call_kernel(b, kernel, &x, 1, (TensorType){to, x->shape}, params);
+}
+
+static DType widest_of_kind(DType dtype) {
+    DTypeKind kind = dtype_kind(dtype);
+    return kind == KIND_FLOAT ? INGOT_DOUBLE : dtype == INGOT_UINT64 ? INGOT_UINT64 : INGOT_INT64;
+}
+
+Value *cast_text(Lowering *l, Value *x, DType to) {
+    Builder *b = l->b;
+    if (x->dtype == to)
+        return x;
+    if (x->dtype == INGOT_STRING) {
+        DType read_as = to == INGOT_BOOL ? INGOT_DOUBLE : widest_of_kind(to);
+        return ir_cast(b, map_strings(b, K_STRING_PARSE, x, read_as, SCALAR_SHAPE), to);
+    }
+    bool narrow_float = dtype_kind(x->dtype) == KIND_FLOAT && x->dtype != INGOT_DOUBLE;
+    x = ir_cast(b, x, narrow_float ? INGOT_FLOAT : widest_of_kind(x->dtype));
+    return map_strings(b, K_STRING_FORMAT, x, INGOT_STRING, SCALAR_SHAPE);
+}
+
+static Value *lower_string_concat(Lowering *l) {
+    Builder *b = l->b;
+    require_type(l, l->inputs[1], STRINGS, "the second input");
+    Shape shape = ir_broadcast_shapes(b, l->inputs[0]->shape, l->inputs[1]->shape);
+    return call_kernel(
+        b, K_STRING_CONCAT,
+        OPERANDS(ir_broadcast(b, l->inputs[0], shape), ir_broadcast(b, l->inputs[1], shape)),
+        (TensorType){INGOT_STRING, shape}, SCALAR_SHAPE);
+}
+
+static Values split_strings(const Lowering *l, Dim width) {
+    Value *x = flattened(l->b, l->inputs[0]);
+    Value *delimiter = text_constant(l->b, attr_string(l, "delimiter", ""));
+    TensorType outputs[] = {{INGOT_STRING, SHAPE(x->shape.dims[0], width)},
+                            {INGOT_INT64, x->shape}};
+    Dim most = dim_of(smaller(larger(attr_int(l, "maxsplit", -1), -1), DIM_LIMIT));
+    return ir_call(l->b, &(Call){K_STRING_SPLIT, OPERANDS(x, delimiter), outputs, 2, SHAPE(most)});
+}
+
+/* Splits twice: first only to learn how many pieces there are. */
+static Value *lower_string_split(Lowering *l) {
+    Builder *b = l->b;
+    Shape shape = l->inputs[0]->shape;
+    require_rank(l, l->inputs[0], 0, MAX_RANK - 1, "the input");
+    Value *counts = split_strings(l, dim_of(0)).items[1];
+    l->outputs[1] = ir_reshape(b, counts, shape);
+    Value *most = ir_binary(b, S_MAX, ir_squeeze(b, ir_reduce(b, S_MAX, counts, 1), 0),
+                            ir_like(b, counts, 0));
+    Dim dims[MAX_RANK];
+    for (int i = 0; i < shape.rank; i++)
+        dims[i] = shape.dims[i];
+    dims[shape.rank] = ir_read_count(b, most);
+    return ir_reshape(b, split_strings(l, dims[shape.rank]).items[0],
+                      (Shape){shape.rank + 1, dims});
+}
+
+static Value *recase(Builder *b, Value *x, bool upper) {
+    return map_strings(b, K_STRING_CASE, x, INGOT_STRING, SHAPE(dim_of(upper)));
+}
+
+static Value *drop_stop_words(const Lowering *l, Value *words, Value *stop_words) {
+    Builder *b = l->b;
+    bool exact = attr_int(l, "is_case_sensitive", 0);
+    Value *same = ir_binary(b, S_EQUAL, ir_unsqueeze(b, exact ? words : recase(b, words, false), 1),
+                            exact ? stop_words : recase(b, stop_words, false));
+    Value *kept = ir_gather(
+        b, words, true_positions(b, ir_unary(b, S_NOT, ir_reduce(b, S_MAX, same, 1u << 1))), 0);
+    Dim none_left = dim_equal(kept->shape.dims[0], dim_of(0));
+    return ir_pad(b, kept, 0, dim_of(0), none_left, text_constant(b, ""));
+}
+
+static Value *lower_string_normalizer(Lowering *l) {
+    Builder *b = l->b;
+    Value *x = l->inputs[0], *stop_words = attr_text_vector(l, "stopwords");
+    require_rank(l, x, 1, 2, "the input");
+    if (x->shape.rank == 2)
+        with_shape(l, x, SHAPE(dim_of(1), x->shape.dims[1]), "the input");
+    Value *words = flattened(b, x);
+    if (stop_words)
+        words = drop_stop_words(l, words, stop_words);
+    int action = attr_choice(l, "case_change_action", CHOICES("NONE", "LOWER", "UPPER"));
+    if (action != 0)
+        words = recase(b, words, action == 2);
+    return x->shape.rank == 2 ? ir_unsqueeze(b, words, 0) : words;
+}
+
+static Value *lower_regex_full_match(Lowering *l) {
+    Value *x = l->inputs[0], *program = compile_regex(l->b, attr_string(l, "pattern", ""));
+    return call_kernel(l->b, K_REGEX_MATCH, OPERANDS(x, program),
+                       (TensorType){INGOT_BOOL, x->shape}, SCALAR_SHAPE);
+}
+
+typedef struct {
+    Map edge_by_key;
+    NgramEdge *edges; /* with room for one per token */
+    int64_t count;
+} Trie;
+
+static void add_ngram(Trie *trie, const int64_t *tokens, int64_t length, int64_t column) {
+    NgramEdge *edge = NULL;
+    for (int64_t i = 0; i < length; i++) {
+        int64_t key[] = {edge ? edge->next : 0, tokens[i]};
+        void **slot = map_slot(&trie->edge_by_key, key, sizeof key);
+        if (!*slot) {
+            trie->edges[trie->count] = (NgramEdge){key[0], key[1], trie->count + 1, -1};
+            *slot = &trie->edges[trie->count++];
+        }
+        edge = *slot;
+    }
+    edge->column = column;
+}
+
+static int compare_edges(const void *left, const void *right) {
+    const NgramEdge *a = left, *b = right;
+    if (a->state != b->state)
+        return a->state < b->state ? -1 : 1;
+    return (a->token > b->token) - (a->token < b->token);
+}
+
+/* The pool lists the single tokens, then the pairs, and so on, starting at `ngram_counts`. */
+static Value *build_trie(const Lowering *l, Value *pool, Ints columns) {
+    Ints starts = attr_ints(l, "ngram_counts");
+    const int64_t *tokens = constant_data(l, pool, "the pool");
+    int64_t size = pool->shape.dims[0].constant, ngram = 0;
+    Trie trie = {{.arena = l->arena}, NEW(l->arena, NgramEdge, size)};
+    for (int length = 1; length <= starts.count; length++) {
+        int64_t start = starts.items[length - 1],
+                end = length < starts.count ? starts.items[length] : size;
+        if (start < 0 || end < start || end > size || (end - start) % length != 0)
+            ir_invalid(l->b, "'ngram_counts' does not cut the pool into whole n-grams");
+        if (ngram + (end - start) / length > columns.count)
+            ir_invalid(l->b, "'ngram_indexes' has fewer entries than the pool has n-grams");
+        for (; start < end; start += length)
+            add_ngram(&trie, tokens + start, length, columns.items[ngram++]);
+    }
+    qsort(trie.edges, (size_t)trie.count, sizeof *trie.edges, compare_edges);
+    return ir_constant(l->b, INGOT_INT64, SHAPE(dim_of(trie.count), dim_of(4)), trie.edges);
+}
+
+static Value *lower_tf_idf(Lowering *l) {
+    enum { TF, IDF, TF_IDF };
+    Builder *b = l->b;
+    Value *x = l->inputs[0], *pool = attr_labels(l, "pool_strings", "pool_int64s");
+    require_rank(l, x, 1, 2, "the input");
+    require_type(l, x, pool->dtype == INGOT_STRING ? STRINGS : INTEGERS, "the input");
+    Ints columns = attr_ints(l, "ngram_indexes");
+    int64_t width = 0;
+    EACH (column, columns) {
+        if (*column < 0 || *column >= INT32_MAX)
+            ir_invalid(b, "'ngram_indexes' holds %" PRId64, *column);
+        width = larger(width, *column + 1);
+    }
+    int64_t shortest = attr_int(l, "min_gram_length", 0),
+            longest = attr_int(l, "max_gram_length", 0);
+    int64_t skips = attr_int(l, "max_skip_count", 0);
+    if (shortest < 1 || longest < shortest || skips < 0)
+        ir_invalid(b, "n-grams cannot have %" PRId64 " to %" PRId64 " tokens and %" PRId64 " skips",
+                   shortest, longest, skips);
+    Value *rows = ir_cast(b, x->shape.rank == 1 ? ir_unsqueeze(b, x, 0) : x, pool->dtype);
+    Value *y = call_kernel(b, K_COUNT_NGRAMS, OPERANDS(rows, build_trie(l, pool, columns)),
+                           (TensorType){INGOT_FLOAT, SHAPE(rows->shape.dims[0], dim_of(width))},
+                           SHAPE(dim_of(shortest), dim_of(longest), dim_of(skips)));
+    int mode = attr_choice(l, "mode", CHOICES("TF", "IDF", "TFIDF"));
+    Value *weights = attr_float_vector(l, "weights");
+    if (mode == IDF)
+        y = ir_binary(b, S_MIN, y, ir_like(b, y, 1));
+    if (mode != TF && weights) {
+        weights = with_shape(l, weights, SHAPE(dim_of(columns.count)), "'weights'");
+        y = ir_mul(b, y, fit_axis(b, weights, 0, dim_of(width)));
+    }
+    return x->shape.rank == 1 ? ir_squeeze(b, y, 0) : y;
+}
+
+const OpDef text_ops[] = {
+    {"StringConcat", 20, {2, 2}, STRINGS, lower_string_concat},
+    {"StringSplit", 20, {1, 1}, STRINGS, lower_string_split, .outputs = 2},
+    {"StringNormalizer",
+     10,
+     {1, 1},
+     STRINGS,
+     lower_string_normalizer,
+     .note = "Unicode's simple case mapping is used, whatever the locale."},
+    {"RegexFullMatch",
+     20,
+     {1, 1},
+     STRINGS,
+     lower_regex_full_match,
+     .note = "RE2's syntax, without Unicode classes, and ignoring the case of ASCII only."},
+    {"TfIdfVectorizer", 9, {1, 1}, STRINGS | INTEGERS, lower_tf_idf},
+    {0},
+};
