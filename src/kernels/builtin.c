@@ -2,13 +2,17 @@
 
 #include "base/memory.h"
 #include "kernels/core.h"
+#include "kernels/irregular.h"
 #include "kernels/linear.h"
+#include "kernels/ml.h"
+#include "kernels/text.h"
 
 #include <inttypes.h>
 
 static const BuiltinFamily *const families[FAMILY_COUNT] = {
-    [FAMILY_CORE] = &core_kernels,
-    [FAMILY_LINEAR] = &linear_kernels,
+    [FAMILY_CORE] = &core_kernels,           [FAMILY_LINEAR] = &linear_kernels,
+    [FAMILY_IRREGULAR] = &irregular_kernels, [FAMILY_ML] = &ml_kernels,
+    [FAMILY_TEXT] = &text_kernels,
 };
 
 const Builtin *builtin_find(KernelId id) {
