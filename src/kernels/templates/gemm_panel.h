@@ -5,6 +5,19 @@
 #include "kernels/templates/linear_base.h"
 
 typedef struct {
+    int64_t rows, columns, depth; /* of a block, and of its chunks */
+    int64_t strip_floats;
+    int64_t resident_floats; /* weights that stay in L2 while A and the output stream through */
+} Blocking;
+
+#if defined(__AVX512F__) /* 1 MB of L2 */
+static const Blocking blocking = {PRODUCT_BLOCK_ROWS, PRODUCT_BLOCK_COLUMNS, 512,
+                                  PRODUCT_STRIP_FLOATS, 80000};
+#else /* 512 KB */
+static const Blocking blocking = {144, 256, 384, 24576, 40000};
+#endif
+
+typedef struct {
     /* Segment s of row r starts at a[s * a_pitch + r] + a_offset. */
     const float *const *a;
     int64_t a_pitch, a_offset;
@@ -114,6 +127,10 @@ INLINE int64_t panel_width(const Panels *panels, int64_t panel) {
     return panel == panels->count - 1 ? panels->last_width : panels->width;
 }
 
+INLINE TileFunction *panel_tile(const Panels *panels, int64_t panel) {
+    return panel == panels->count - 1 ? panels->last_tile : panels->tile;
+}
+
 /* A block's rows as tiles of `height`, the first `taller` of which have one row more. */
 typedef struct {
     int64_t tiles, height, taller;
@@ -127,6 +144,50 @@ INLINE RowSplit split_rows(int64_t rows, int64_t tile_rows) {
 /* The ahead_step with which the tiles together prefetch as much of B as each reads. */
 INLINE uintptr_t prefetch_step(int64_t width, RowSplit split) {
     return (uint32_t)(width * 4 + split.tiles - 1) / (uint32_t)split.tiles;
+}
+
+/* Runs down the rows, and leaves `a`, `c` and `ahead` past them. The tile has one segment. */
+INLINE void multiply_rows(Tile *tile, TileFunction *multiply, RowSplit split) {
+    for (int64_t i = 0; i < split.tiles; i++) {
+        int64_t height = split.height + (i < split.taller);
+        multiply(tile, height);
+        tile->a += height;
+        tile->c += height * tile->c_stride;
+        tile->ahead += tile->ahead_step * (uintptr_t)tile->depth;
+    }
+}
+
+enum {
+    STREAM_MAX_ROWS = 32, /* with more, arithmetic hides the memory's latency anyway */
+    STREAM_CHUNK_FLOATS = 3072,
+    STREAM_PREFETCH_BYTES = 20 << 10,
+};
+
+/* Few rows times a packed panel that comes from memory. The panel passes once through L1, in chunks
+ * that all tiles use in turn, which leaves the cache's miss buffers to the prefetches. */
+SHARED void multiply_streaming(Tile whole, TileFunction *multiply, RowSplit split) {
+    if (split.tiles == 1) {
+        whole.ahead = (uintptr_t)whole.b + STREAM_PREFETCH_BYTES;
+        whole.ahead_step = (uintptr_t)whole.b_stride * sizeof(float);
+        multiply(&whole, split.height);
+        return;
+    }
+    int64_t step =
+        even_part(whole.depth, (uint32_t)STREAM_CHUNK_FLOATS / (uint32_t)whole.b_stride, 1);
+    Tile tile = whole;
+    tile.segments = 1;
+    tile.ahead_step = prefetch_step(tile.b_stride, split);
+    for (int64_t segment = 0; segment < whole.segments; segment++)
+        for (int64_t k = 0; k < whole.depth; k += step) {
+            tile.a = whole.a + segment * whole.a_pitch;
+            tile.a_offset = whole.a_offset + k;
+            tile.depth = at_most(step, whole.depth - k);
+            tile.c = whole.c;
+            tile.ahead = (uintptr_t)tile.b + STREAM_PREFETCH_BYTES;
+            multiply_rows(&tile, multiply, split);
+            tile.b += tile.depth * tile.b_stride;
+            tile.resume = true;
+        }
 }
 
 INLINE void pack_transposed(Matrix b, int64_t depth, int64_t columns, int64_t width, float *panel) {

@@ -20,10 +20,15 @@ typedef struct {
     int64_t begin, end;
 } Range;
 
+enum { SINK_MAX_STREAMS = 3 };
+
 /* Where results go. */
 typedef struct {
     Epilogue *epilogue;
     const void *args;
+    /* For prefetching: tensors laid out as the output is, which the epilogue reads or writes. */
+    int stream_count;
+    const float *streams[SINK_MAX_STREAMS];
 } Sink;
 
 INLINE int64_t at_most(int64_t a, int64_t b) {

@@ -38,6 +38,7 @@ struct WinogradRun {
     float *inputs, *products;
     int64_t input_stride, input_point_stride, product_stride, product_point_stride;
     const float *zeros;
+    bool cached; /* whether the weights stay in L2 */
 };
 
 INLINE int64_t tiles_along(const SlideAxis *axis, int m) {
@@ -188,7 +189,7 @@ INLINE void multiply_points(const WinogradRun *run, const float *const *starts, 
     const Panels *panels = &run->panels;
     int points = points_of(run->form.height) * points_of(run->form.width);
     int64_t depth = run->w->channels, width = panel_width(panels, panel);
-    TileFunction *multiply = panel == panels->count - 1 ? panels->last_tile : panels->tile;
+    TileFunction *multiply = panel_tile(panels, panel);
     RowSplit split = split_rows(rows, panels->tile_rows);
     Tile tile = {.segments = 1,
                  .depth = depth,
@@ -202,13 +203,10 @@ INLINE void multiply_points(const WinogradRun *run, const float *const *starts, 
         tile.c = products + point * run->product_point_stride;
         tile.ahead = (uintptr_t)tile.b +
                      sizeof(float) * (uintptr_t)at_least(depth * width, WINOGRAD_PREFETCH_FLOATS);
-        for (int64_t i = 0; i < split.tiles; i++) {
-            int64_t height = split.height + (i < split.taller);
-            multiply(&tile, height);
-            tile.a += height;
-            tile.c += height * tile.c_stride;
-            tile.ahead += tile.ahead_step * (uintptr_t)depth;
-        }
+        if (rows <= STREAM_MAX_ROWS && !run->cached)
+            multiply_streaming(tile, multiply, split);
+        else
+            multiply_rows(&tile, multiply, split);
     }
 }
 
@@ -243,6 +241,7 @@ SHARED void winograd_items(WinogradRun *run, const ingot_work *work) {
     run->input_point_stride = winograd_point_stride(w->block_tiles, run->input_stride);
     run->product_stride = run->strip_panels * run->panels.width;
     run->product_point_stride = winograd_point_stride(w->block_tiles, run->product_stride);
+    run->cached = points * w->channels * w->columns <= 3 * blocking.resident_floats;
     run->inputs = work->scratch;
     run->products = run->inputs + points * run->input_point_stride;
     run->zeros = __builtin_memset(run->products + points * run->product_point_stride, 0,
