@@ -1,6 +1,7 @@
 /* Random operators. Each element is a hash of the seed and its position, so generating it is
  * ordinary elementwise work that fuses and gives the same numbers on any number of threads. */
 #include "onnx/ops/formulas.h"
+#include "onnx/ops/tables.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -65,17 +66,7 @@ static TensorType generated_type(const Lowering *l) {
     DType dtype = attr_dtype(l, "dtype", like ? like->dtype : INGOT_FLOAT);
     if (dtype_kind(dtype) != KIND_FLOAT)
         ir_invalid(l->b, "the result would be %s; set 'dtype' to a float type", dtype_name(dtype));
-    if (like)
-        return (TensorType){dtype, like->shape};
-    require_attr(l, "shape");
-    Ints sizes = attr_ints(l, "shape");
-    Dim *dims = NEW(l->arena, Dim, sizes.count);
-    for (int i = 0; i < sizes.count; i++) {
-        if (sizes.items[i] < 0 || sizes.items[i] > DIM_LIMIT)
-            ir_invalid(l->b, "'shape' holds the size %" PRId64, sizes.items[i]);
-        dims[i] = dim_of(sizes.items[i]);
-    }
-    return (TensorType){dtype, {sizes.count, dims}};
+    return (TensorType){dtype, like ? like->shape : attr_shape(l, "shape")};
 }
 
 static Value *lower_random_uniform(Lowering *l) {

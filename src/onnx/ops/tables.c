@@ -4,6 +4,8 @@
 #include "kernels/ml.h"
 #include "onnx/ops/formulas.h"
 
+#include <inttypes.h>
+
 Value *text_constant(Builder *b, const char *text) {
     int64_t *number = NEW(b->arena, int64_t, 1);
     *number = ir_intern_string(b->module, (Bytes){(const uint8_t *)text, strlen(text)});
@@ -30,6 +32,18 @@ Value *attr_text_vector(const Lowering *l, const char *name) {
     for (int i = 0; i < list.count; i++)
         numbers[i] = ir_intern_string(l->b->module, list.items[i]);
     return vector_of(l, INGOT_STRING, numbers, list.count);
+}
+
+Shape attr_shape(const Lowering *l, const char *name) {
+    require_attr(l, name);
+    Ints sizes = attr_ints(l, name);
+    Dim *dims = NEW(l->arena, Dim, sizes.count);
+    for (int i = 0; i < sizes.count; i++) {
+        if (sizes.items[i] < 0 || sizes.items[i] > DIM_LIMIT)
+            ir_invalid(l->b, "'%s' holds the size %" PRId64, name, sizes.items[i]);
+        dims[i] = dim_of(sizes.items[i]);
+    }
+    return (Shape){sizes.count, dims};
 }
 
 Value *attr_labels(const Lowering *l, const char *strings, const char *integers) {

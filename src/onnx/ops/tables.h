@@ -9,6 +9,7 @@ Value *text_constant(Builder *b, const char *text);
 Value *attr_float_vector(const Lowering *l, const char *name);
 Value *attr_int_vector(const Lowering *l, const char *name);
 Value *attr_text_vector(const Lowering *l, const char *name);
+Shape attr_shape(const Lowering *l, const char *name);
 /* Whichever of two list attributes the node has, of strings or of integers. */
 Value *attr_labels(const Lowering *l, const char *strings, const char *integers);
 
