@@ -69,18 +69,16 @@ static bool suits_depthwise(const Conv *conv) {
                        conv->job->target->lanes);
 }
 
-static const char *define_sweep(Kernel *k, const Conv *conv) {
+static const char *sweep(const Conv *conv) {
     int last = conv->rank - 1;
     int64_t taps = conv->window->taps[last].constant, stride = conv->window->strides[last];
     if (taps == 1 || taps > DEPTHWISE_MAX_TAPS || stride > 2 || conv->window->dilations[last] > 1)
         taps = stride = 1;
     bool mixed = conv->group_outputs.constant > 1 || conv->groups < conv->job->target->lanes;
-    return kernel_define(
-        k, arena_printf(conv->job->arena,
-                        "static void @(const Depthwise *d, const DepthwiseBlock *block) {\n"
-                        "    depthwise_sweep(d, block, (Sweep){%d, %d, %d});\n"
-                        "}\n",
-                        (int)taps, (int)stride, mixed));
+    int64_t width = dim_estimate(conv->positions[last]);
+    int pixels = ceil_div(width, 7) == ceil_div(width, 8) ? 7 : 8;
+    return arena_printf(conv->job->arena, "(Sweep){%d, %d, %d, %d}", pixels, (int)taps, (int)stride,
+                        mixed);
 }
 
 static void emit_depthwise(const Conv *conv) {
@@ -89,11 +87,17 @@ static void emit_depthwise(const Conv *conv) {
     Kernel *k = conv_begin(conv, inputs == 1 ? " depthwise" : " grouped");
     kernel_include(k, "depthwise.h");
     write_slide(k, conv);
-    const char *image = kernel_read(k, job->inputs[0]);
-    kernel_line(k, "const Depthwise d = {&slide, %s, %s, %" PRId64 ", %" PRId64 ", %" PRId64 "};",
-                image, kernel_read(k, job->inputs[1]), conv->groups * outputs, inputs, outputs);
-    const char *sweep = define_sweep(k, conv);
-    kernel_line(k, "depthwise(&d, %s, (Sink){%s, args}, work);", sweep, kernel_epilogue(k));
+    kernel_line(k, "const Depthwise d = {");
+    kernel_line(k, ".slide = &slide, .x = %s,", conv_axis(k, conv, conv->rank - 1));
+    kernel_line(k, ".line_taps = %" PRId64 ",",
+                conv->taps / conv->window->taps[conv->rank - 1].constant);
+    kernel_line(
+        k, ".outputs = %" PRId64 ", .group_inputs = %" PRId64 ", .group_outputs = %" PRId64 ",",
+        conv->groups * outputs, inputs, outputs);
+    kernel_line(k, ".input = %s,", kernel_read(k, job->inputs[0]));
+    kernel_line(k, ".weights = %s,", kernel_read(k, job->inputs[1]));
+    kernel_line(k, "};");
+    kernel_line(k, "depthwise(d, %s, (Sink){%s, args}, work);", sweep(conv), kernel_epilogue(k));
 
     Dim lines = shape_elements((Shape){conv->rank, job->node->outputs[0].shape.dims});
     Dim parts = dim_ceil_div(conv->positions[conv->rank - 1], dim_of(DEPTHWISE_ITEM_PIXELS));

@@ -21,23 +21,24 @@ static void store_block(const void *args, Block block) {
     }
 }
 
-static void sweep_three(const Depthwise *d, const DepthwiseBlock *block) {
-    depthwise_sweep(d, block, (Sweep){3, 1, false});
-}
-
-static void sweep_any(const Depthwise *d, const DepthwiseBlock *block) {
-    depthwise_sweep(d, block, (Sweep){1, 1, false});
-}
-
-static void sweep_mixed(const Depthwise *d, const DepthwiseBlock *block) {
-    depthwise_sweep(d, block, (Sweep){1, 1, true});
-}
-
-static SweepFunction *sweep_for(const Depthwise *d) {
-    const SlideAxis *x = &d->slide->axes[d->slide->rank - 1];
-    if (d->group_outputs > 1 || d->outputs < LANES)
-        return sweep_mixed;
-    return x->taps == 3 && x->stride == 1 && x->dilation == 1 ? sweep_three : sweep_any;
+static void run_lanewise(const Product *p, Sink sink, const ingot_work *work) {
+    Depthwise d = {p->slide,
+                   p->slide->axes[p->slide->rank - 1],
+                   slide_line_taps(p->slide),
+                   p->groups * p->columns,
+                   p->segment_depth,
+                   p->columns,
+                   p->a,
+                   p->b.data};
+    if (d.group_outputs > 1 || d.outputs < LANES) {
+        depthwise(d, (Sweep){DEPTHWISE_MAX_PIXELS, 1, 1, true}, sink, work);
+        return;
+    }
+    d.group_inputs = 1; /* as it is already, but now the compiler knows */
+    if (d.x.taps == 3 && d.x.stride == 1 && d.x.dilation == 1)
+        depthwise(d, (Sweep){DEPTHWISE_MAX_PIXELS, 3, 1, false}, sink, work);
+    else
+        depthwise(d, (Sweep){DEPTHWISE_MAX_PIXELS, 1, 1, false}, sink, work);
 }
 
 static int32_t run(const void *args, ingot_work *work) {
@@ -50,12 +51,10 @@ static int32_t run(const void *args, ingot_work *work) {
     p.batch = step->batch;
     Output out = {operands->data[2], p.groups * p.columns};
     Sink sink = {store_block, &out};
-    if (step->lanewise) {
-        Depthwise d = {p.slide, p.a, p.b.data, out.columns, p.segment_depth, p.columns};
-        depthwise(&d, sweep_for(&d), sink, work);
-    } else {
+    if (step->lanewise)
+        run_lanewise(&p, sink, work);
+    else
         product(&p, suits_dots(&p), sink, work);
-    }
     return INGOT_KERNEL_OK;
 }
 

@@ -1,35 +1,33 @@
 /* Convolutions in which each lane sums on its own: depthwise ones, and those with small groups. See
  * is_lanewise. Weights are read as they are, [taps..., group inputs, outputs], and the image is
- * dense. */
+ * dense.
+ *
+ * With so few multiplications for each load, addressing matters. So all of this is compiled into
+ * each layer, where offsets become constants and the tests for padding fold away. */
 #pragma once
 
 #include "ingot/plugin.h"
 #include "kernels/templates/slide.h"
 
 enum {
-    DEPTHWISE_PIXELS = 8, /* of a tile, which is one vector deep */
+    DEPTHWISE_MAX_PIXELS = 8,
+    DEPTHWISE_BLOCK_CHANNELS = 128, /* so that the lines under a window tend to stay in L1 */
     DEPTHWISE_BLOCK_FLOATS = 2048,
 };
 
 typedef struct {
     const Slide *slide;
-    const float *input, *weights;
+    SlideAxis x; /* the slide's last axis, where the compiler can see it */
+    int64_t line_taps;
     int64_t outputs, group_inputs, group_outputs;
+    const float *input, *weights;
 } Depthwise;
 
-/* Part of one line of the output. */
+/* A tile's shape, which must be constant. A tile is one vector of channels deep. */
 typedef struct {
-    const float *const *lines; /* see slide_lines */
-    int64_t line_count;
-    Range pixels, channels;
-    float *sums;
-    int64_t stride;
-} DepthwiseBlock;
-
-/* What a sweep is specialised for. With more than one tap, that is the whole width of a window
- * without dilation, and each input is loaded once for all the outputs that use it. One tap at a
- * time serves any window, with `stride` 1. */
-typedef struct {
+    int pixels; /* divides DEPTHWISE_ITEM_PIXELS */
+    /* More than one tap is the whole width of a window without dilation, and then each input is
+     * loaded once for all the outputs that use it. One tap and a stride of 1 serve any window. */
     int taps, stride;
     bool mixed; /* whether lanes read other channels than their own, or fill no vector */
 } Sweep;
@@ -41,108 +39,126 @@ typedef struct {
     int64_t outputs;
 } LaneSources;
 
-INLINE LaneSources lane_sources(const Depthwise *d, int64_t channel) {
-    int64_t group = channel / d->group_outputs, member = channel % d->group_outputs;
-    LaneSources sources = {.first = group * d->group_inputs,
-                           .count = at_most(d->slide->channels - group * d->group_inputs, LANES),
-                           .outputs = at_most(d->outputs - channel, LANES)};
-    for (int i = 0, start = 0; i < LANES; i++) {
-        sources.lanes[i] = start;
-        if (++member == d->group_outputs) {
-            member = 0;
-            start += (int)d->group_inputs;
-        }
-    }
-    return sources;
+INLINE LaneSources lane_sources(Depthwise d, int64_t channel) {
+    int64_t first = channel / d.group_outputs * d.group_inputs;
+    int64_t member = LANES % d.group_outputs == 0 ? 0 : channel % d.group_outputs;
+    vi32 groups = {0};
+    for (int64_t lane = d.group_outputs - member; lane < LANES; lane += d.group_outputs)
+        groups -= v_lane_numbers() >= (int32_t)lane;
+    bool whole = d.group_inputs == d.group_outputs && d.outputs % LANES == 0;
+    return (LaneSources){first, whole ? LANES : at_most(d.x.step - first, LANES),
+                         groups * (int32_t)d.group_inputs,
+                         d.outputs % LANES == 0 ? LANES : at_most(d.outputs - channel, LANES)};
 }
 
-/* Adds `sweep.taps` taps to a tile. Offsets below `limit` are within the line. */
-INLINE void add_taps(vf32 sums[DEPTHWISE_PIXELS], Sweep sweep, const float *line, int64_t offset,
-                     int64_t step, int64_t limit, const float *weights, int64_t tap_stride,
-                     LaneSources sources) {
+/* Adds `sweep.taps` taps to a tile whose first input is pixel `at` of the line. */
+INLINE void add_taps(vf32 *sums, Depthwise d, Sweep sweep, bool inside, const float *line,
+                     int64_t at, const float *weights, LaneSources sources) {
     vf32 taps[DEPTHWISE_MAX_TAPS];
-    UNROLL for (int t = 0; t < sweep.taps; t++, weights += tap_stride) {
-        taps[t] = sweep.mixed ? v_load_part(weights, sources.outputs) : v_load(weights);
+    UNROLL for (int t = 0; t < sweep.taps; t++) {
+        const float *from = weights + t * d.group_inputs * d.outputs;
+        taps[t] = sweep.mixed ? v_load_part(from, sources.outputs) : v_load(from);
     }
-    UNROLL for (int i = 0; i < (DEPTHWISE_PIXELS - 1) * sweep.stride + sweep.taps; i++) {
-        if (__builtin_expect((uint64_t)offset < (uint64_t)limit, 1)) {
-            vf32 x = sweep.mixed
-                         ? v_permute(v_load_part(line + offset, sources.count), sources.lanes)
-                         : v_load(line + offset);
-            UNROLL for (int t = 0; t < sweep.taps; t++) {
-                int pixel = (i - t) / sweep.stride;
-                if (i >= t && (i - t) % sweep.stride == 0 && pixel < DEPTHWISE_PIXELS)
-                    sums[pixel] = v_fma(x, taps[t], sums[pixel]);
-            }
+    UNROLL for (int i = 0; i < (sweep.pixels - 1) * sweep.stride + sweep.taps; i++) {
+        int64_t pixel = at + i * (sweep.taps == 1 ? d.x.stride : 1);
+        if (!inside && __builtin_expect((uint64_t)pixel >= (uint64_t)d.x.size, 0))
+            continue;
+        const float *from = line + pixel * d.x.step;
+        vf32 x =
+            sweep.mixed ? v_permute(v_load_part(from, sources.count), sources.lanes) : v_load(from);
+        IN_REGISTER(x);
+        UNROLL for (int t = 0; t < sweep.taps; t++) {
+            int output = (i - t) / sweep.stride;
+            if (i >= t && (i - t) % sweep.stride == 0 && output < sweep.pixels)
+                sums[output] = v_fma(x, taps[t], sums[output]);
         }
-        offset += step;
-        OPAQUE(offset);
     }
 }
 
-INLINE void depthwise_sweep(const Depthwise *d, const DepthwiseBlock *block, Sweep sweep) {
-    const SlideAxis x = d->slide->axes[d->slide->rank - 1];
-    const int64_t members = sweep.mixed ? d->group_inputs : 1, outputs = d->outputs;
-    const int64_t passes = sweep.taps == 1 ? x.taps : 1, limit = x.size * x.step;
-    const int64_t step = sweep.taps == 1 ? x.stride * x.step : x.step;
-    for (int64_t next = block->channels.begin; next < block->channels.end; next += LANES) {
+/* Some channels of one line of the output. */
+typedef struct {
+    const float *const *lines; /* see slide_lines */
+    Range channels;
+    int64_t stride; /* between pixels of the sums */
+} DepthwiseLine;
+
+/* The tiles at one pixel. With `inside`, they read no padding along the line. */
+INLINE void tiles_at(Depthwise d, Sweep sweep, bool inside, DepthwiseLine line, int64_t pixel,
+                     float *out) {
+    const int64_t passes = sweep.taps == 1 ? d.x.taps : 1;
+    for (int64_t next = line.channels.begin; next < line.channels.end; next += LANES) {
         /* The last vector overlaps its neighbour rather than pass the end. */
-        int64_t channel = sweep.mixed ? next : at_most(next, outputs - LANES);
+        int64_t channel =
+            sweep.mixed || d.outputs % LANES == 0 ? next : at_most(next, d.outputs - LANES);
         LaneSources sources =
             sweep.mixed ? lane_sources(d, channel) : (LaneSources){.first = channel};
-        float *out = block->sums + (channel - block->channels.begin);
-        for (int64_t pixel = block->pixels.begin; pixel < block->pixels.end;
-             pixel += DEPTHWISE_PIXELS) {
-            vf32 sums[DEPTHWISE_PIXELS] = {0};
-            for (int64_t i = 0; i < block->line_count; i++) {
-                if (!block->lines[i])
-                    continue;
-                for (int64_t tap = 0; tap < passes; tap++)
-                    for (int64_t member = 0; member < members; member++) {
-                        LaneSources shifted = sources;
-                        shifted.lanes += (int32_t)member;
-                        add_taps(sums, sweep, block->lines[i] + sources.first,
-                                 (pixel * x.stride + tap * x.dilation - x.pad) * x.step, step,
-                                 limit,
-                                 d->weights + ((i * x.taps + tap) * members + member) * outputs +
-                                     channel,
-                                 members * outputs, shifted);
-                    }
+        vf32 sums[DEPTHWISE_MAX_PIXELS] = {0};
+        NO_UNROLL for (int64_t i = 0; i < d.line_taps; i++) {
+            if (!line.lines[i])
+                continue;
+            NO_UNROLL for (int64_t tap = 0; tap < passes; tap++) {
+                const float *weights =
+                    d.weights + (i * d.x.taps + tap) * d.group_inputs * d.outputs + channel;
+                LaneSources member = sources;
+                NO_UNROLL for (int64_t j = 0; j < d.group_inputs; j++, member.lanes += 1) {
+                    add_taps(sums, d, sweep, inside, line.lines[i] + sources.first,
+                             pixel * d.x.stride + tap * d.x.dilation - d.x.pad,
+                             weights + j * d.outputs, member);
+                }
             }
-            UNROLL for (int i = 0; i < DEPTHWISE_PIXELS; i++, out += block->stride) {
-                v_store(out, sums[i]);
-            }
+        }
+        UNROLL for (int i = 0; i < sweep.pixels; i++) {
+            v_store(out + i * line.stride + (channel - line.channels.begin), sums[i]);
         }
     }
 }
 
-/* Calls depthwise_sweep with a constant Sweep. */
-typedef void SweepFunction(const Depthwise *d, const DepthwiseBlock *block);
+INLINE bool tile_is_inside(SlideAxis x, Sweep sweep, int64_t pixel) {
+    return pixel * x.stride >= x.pad &&
+           (pixel + sweep.pixels - 1) * x.stride + (x.taps - 1) * x.dilation - x.pad < x.size;
+}
+
+INLINE void sweep_pixels(Depthwise d, Sweep sweep, DepthwiseLine line, Range pixels, float *out) {
+    const int64_t last = (d.x.positions - 1) / sweep.pixels * sweep.pixels;
+    const bool few = last < 2 * sweep.pixels;
+    const bool ends_known = __builtin_constant_p(d.x.size + d.x.pad + last) &&
+                            (few || (tile_is_inside(d.x, sweep, sweep.pixels) &&
+                                     tile_is_inside(d.x, sweep, last - sweep.pixels)));
+    for (int64_t pixel = pixels.begin; pixel < pixels.end;
+         pixel += sweep.pixels, out += sweep.pixels * line.stride) {
+        if (ends_known ? !few && pixel != 0 && pixel != last : tile_is_inside(d.x, sweep, pixel))
+            tiles_at(d, sweep, true, line, pixel, out);
+        else if (!ends_known)
+            tiles_at(d, sweep, false, line, pixel, out);
+        else if (pixel == 0 || last == 0)
+            tiles_at(d, sweep, false, line, 0, out);
+        else
+            tiles_at(d, sweep, false, line, last, out);
+    }
+}
 
 /* There is a work item for each line of the output and DEPTHWISE_ITEM_PIXELS pixels on it. The
  * scratch memory holds a pointer for each line of taps. */
-SHARED void depthwise(const Depthwise *d, SweepFunction *sweep, Sink sink, const ingot_work *work) {
-    /* The last vector may start before its block. */
-    vf32 room[1 + DEPTHWISE_BLOCK_FLOATS / LANES];
-    const float **lines = work->scratch;
-    int64_t width = d->slide->axes[d->slide->rank - 1].positions;
-    int64_t parts = parts_of(width, DEPTHWISE_ITEM_PIXELS);
-    int64_t depth = even_part(d->outputs, DEPTHWISE_BLOCK_FLOATS / DEPTHWISE_PIXELS, LANES);
-    DepthwiseBlock block = {lines, slide_line_taps(d->slide), .sums = (float *)(room + 1),
-                            .stride = parts_of(depth, LANES) * LANES};
-    int64_t length = DEPTHWISE_BLOCK_FLOATS / DEPTHWISE_PIXELS / block.stride * DEPTHWISE_PIXELS;
-    for (int64_t line = work->begin / parts; line * parts < work->end; line++) {
-        int64_t begin = at_least(work->begin - line * parts, 0) * DEPTHWISE_ITEM_PIXELS;
-        int64_t end = at_most((work->end - line * parts) * DEPTHWISE_ITEM_PIXELS, width);
-        slide_lines(d->slide, d->input, line, lines, 1);
-        for (int64_t pixel = begin; pixel < end; pixel += length)
-            for (int64_t channel = 0; channel < d->outputs; channel += depth) {
-                block.pixels = (Range){pixel, at_most(pixel + length, end)};
-                block.channels = (Range){channel, at_most(channel + depth, d->outputs)};
-                sweep(d, &block);
-                sink.epilogue(sink.args, (Block){block.sums, block.stride, line * width + pixel,
-                                                 block.pixels.end - pixel, channel,
-                                                 block.channels.end - channel});
+INLINE void depthwise(Depthwise d, Sweep sweep, Sink sink, const ingot_work *work) {
+    vf32 room[1 + DEPTHWISE_BLOCK_FLOATS / LANES]; /* an overlapping vector may start early */
+    float *sums = (float *)(room + 1);
+    const int64_t width = d.x.positions, parts = parts_of(width, DEPTHWISE_ITEM_PIXELS);
+    const int64_t depth = even_part(d.outputs, DEPTHWISE_BLOCK_CHANNELS, LANES);
+    const int64_t stride = parts_of(depth, LANES) * LANES;
+    const int64_t length = DEPTHWISE_BLOCK_FLOATS / sweep.pixels / stride * sweep.pixels;
+    for (int64_t channel = 0; channel < d.outputs; channel += depth) {
+        DepthwiseLine line = {
+            work->scratch, {channel, at_most(channel + depth, d.outputs)}, stride};
+        for (int64_t y = work->begin / parts; y * parts < work->end; y++) {
+            int64_t begin = at_least(work->begin - y * parts, 0) * DEPTHWISE_ITEM_PIXELS;
+            int64_t end = at_most((work->end - y * parts) * DEPTHWISE_ITEM_PIXELS, width);
+            slide_lines(d.slide, d.input, y, work->scratch, 1);
+            for (int64_t x = begin; x < end; x += length) {
+                Range pixels = {x, at_most(x + length, end)};
+                sweep_pixels(d, sweep, line, pixels, sums);
+                sink.epilogue(sink.args, (Block){sums, stride, y * width + x, pixels.end - x,
+                                                 channel, line.channels.end - channel});
             }
+        }
     }
 }

@@ -204,7 +204,6 @@ SHARED void block_by_tiles(const ProductRun *run, const ProductBlock *block) {
 
 /* For few rows and packed weights. */
 SHARED void block_streaming(const ProductRun *run, const ProductBlock *block) {
-    const Product *p = run->product;
     int64_t rows = block->rows.end - block->rows.begin;
     RowSplit split = split_rows(rows, run->panels.tile_rows);
     for (int64_t panel = block->panels.begin; panel < block->panels.end; panel++) {

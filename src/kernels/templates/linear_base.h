@@ -16,6 +16,19 @@
  * ahead of an unrolled loop and spill them. */
 #define OPAQUE(variable) __asm__("" : "+r"(variable))
 
+/* Keeps a loaded vector in a register, where the compiler might load it again for each use. */
+#if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
+#define IN_REGISTER(vector) __asm__("" : "+v"(vector))
+#else
+#define IN_REGISTER(vector) (void)(vector)
+#endif
+
+#ifdef __clang__
+#define NO_UNROLL _Pragma("nounroll")
+#else
+#define NO_UNROLL _Pragma("GCC unroll 1")
+#endif
+
 typedef struct {
     int64_t begin, end;
 } Range;

@@ -15,7 +15,7 @@ enum {
     PRODUCT_STRIP_FLOATS = 32768,
 
     /* A depthwise work item is this many neighbours on the last axis. */
-    DEPTHWISE_ITEM_PIXELS = 64,
+    DEPTHWISE_ITEM_PIXELS = 56,
     DEPTHWISE_MAX_TAPS = 7, /* that fit in registers beside a tile */
     SLIDE_MAX_RANK = 4,
 };
