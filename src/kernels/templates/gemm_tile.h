@@ -16,7 +16,11 @@ enum { TILE_MAX_ROWS = 8 }; /* each takes a general register */
 
 /* The most rows whose sums fit in registers beside a row of B and an element of A. */
 INLINE int tile_rows_for(int vectors) {
+#ifdef __aarch64__ /* it multiplies by a lane, and compilers load all rows' elements first */
+    int rows = (TILE_REGISTERS - vectors) / (vectors + 1);
+#else
     int rows = (TILE_REGISTERS - vectors - 1) / vectors;
+#endif
     return rows < TILE_MAX_ROWS ? rows : TILE_MAX_ROWS;
 }
 

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 enum {
-    /* A product's work item is this many rows of one panel. Every tile's height divides it. */
+    /* A product's work item is this many rows of one panel.  */
     PRODUCT_ITEM_ROWS = 24,
     /* Upper limits of every target's blocking. */
     PRODUCT_BLOCK_ROWS = 240,
