@@ -52,12 +52,14 @@ static void pack_weights(const void *state, void *out, Arena *temporary) {
     const float *taps = ir_evaluate(w->module, w->value, temporary);
     int64_t size = w->channels * w->columns;
     float *points = NEW(temporary, float, points_in(w->form) * size);
+    int64_t rotation = w->channels % w->target->lanes * w->columns; /* see transform_inputs */
     for (int64_t element = 0; element < size; element++)
         for (int i = 0; i < y->points; i++) {
+            const float *first = taps + (element + rotation) % size;
             double line[3] = {0};
             for (int row = 0; row < y->taps; row++)
                 for (int tap = 0; tap < 3; tap++)
-                    line[tap] += y->weights[i][row] * taps[(row * 3 + tap) * size + element];
+                    line[tap] += y->weights[i][row] * first[(row * 3 + tap) * size];
             for (int j = 0; j < x->points; j++) {
                 const double *by = x->weights[j];
                 points[(i * x->points + j) * size + element] =

@@ -215,40 +215,23 @@ SHARED void block_streaming(const ProductRun *run, const ProductBlock *block) {
     }
 }
 
-/* The tensors that a block runs through row by row. Its tiles take turns to prefetch them. */
-typedef struct {
-    int count, turn;
-    struct {
-        uintptr_t ahead, step;
-    } items[1 + SINK_MAX_STREAMS];
-} Streams;
-
-/* Spreads the block's rows of a tensor over its share of `steps` in depth. */
-INLINE void add_stream(Streams *streams, const float *first_row, int64_t row_floats, int64_t rows,
-                       int64_t lead_rows, float steps) {
-    uintptr_t row_bytes = (uintptr_t)row_floats * sizeof(float);
-    streams->items[streams->count].ahead = (uintptr_t)first_row + row_bytes * (uintptr_t)lead_rows;
-    streams->items[streams->count++].step =
-        (uintptr_t)((float)(rows * (int64_t)row_bytes) / steps) + 1;
-}
+enum { PREFETCH_ROWS = 32 };
 
 INLINE Streams streams_of(const ProductRun *run, const ProductBlock *block, int64_t calls) {
     const Product *p = run->product;
     int64_t rows = block->rows.end - block->rows.begin, depth = p->segments * p->segment_depth;
     bool streams_a = !p->slide && p->a_stride > 0 && p->a_stride <= 2 * depth;
     int count = run->sink.stream_count + streams_a;
-    int64_t lead_rows = 4 * run->panels.tile_rows;
+    int64_t row = block->rows.begin + PREFETCH_ROWS;
     float steps = (float)(calls * depth) / (float)count;
     Streams streams = {0};
     if (streams_a)
-        add_stream(&streams, run->a + block->rows.begin * p->a_stride, p->a_stride, rows, lead_rows,
-                   steps);
+        add_stream(&streams, run->a, row * p->a_stride, rows * p->a_stride, steps);
     for (int i = 0; i < run->sink.stream_count; i++)
-        add_stream(&streams,
-                   run->sink.streams[i] + (run->first_row + block->rows.begin) * p->columns,
-                   p->columns, rows, lead_rows, steps);
+        add_stream(&streams, run->sink.streams[i], (run->first_row + row) * p->columns,
+                   rows * p->columns, steps);
     if (count == 0)
-        streams.items[streams.count++].ahead = (uintptr_t)run;
+        add_stream(&streams, run->sums, 0, 0, 1);
     return streams;
 }
 
@@ -269,10 +252,7 @@ SHARED void block_resident(const ProductRun *run, const ProductBlock *block) {
         for (int64_t panel = block->panels.begin; panel < block->panels.end; panel++) {
             tile.b = run->b + panel * panels->width * depth;
             tile.b_stride = panel_width(panels, panel);
-            tile.ahead = streams.items[streams.turn].ahead;
-            tile.ahead_step = streams.items[streams.turn].step;
-            streams.items[streams.turn].ahead += tile.ahead_step * (uintptr_t)depth;
-            streams.turn = streams.turn + 1 < streams.count ? streams.turn + 1 : 0;
+            take_turn(&streams, &tile, depth);
             panel_tile(panels, panel)(&tile, height);
             tile.c += panels->width;
         }

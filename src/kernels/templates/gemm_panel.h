@@ -152,6 +152,30 @@ INLINE uintptr_t prefetch_step(int64_t width, RowSplit split) {
     return (uint32_t)(width * 4 + split.tiles - 1) / (uint32_t)split.tiles;
 }
 
+/* Tensors that are walked in order, and that tiles take turns to prefetch. */
+typedef struct {
+    int count, turn;
+    struct {
+        uintptr_t ahead, step;
+    } items[1 + SINK_MAX_STREAMS];
+} Streams;
+
+/* Spreads `floats` of a tensor, from `offset` on, over that many `steps` in depth. */
+INLINE void add_stream(Streams *streams, const float *tensor, int64_t offset, int64_t floats,
+                       float steps) {
+    streams->items[streams->count].ahead = (uintptr_t)tensor + (uintptr_t)offset * sizeof(float);
+    streams->items[streams->count++].step =
+        (uintptr_t)(int64_t)((float)floats * sizeof(float) / steps) + 1;
+}
+
+/* Has `tile` prefetch the next stream for `steps` in depth. */
+INLINE void take_turn(Streams *streams, Tile *tile, int64_t steps) {
+    tile->ahead = streams->items[streams->turn].ahead;
+    tile->ahead_step = streams->items[streams->turn].step;
+    streams->items[streams->turn].ahead += tile->ahead_step * (uintptr_t)steps;
+    streams->turn = streams->turn + 1 < streams->count ? streams->turn + 1 : 0;
+}
+
 /* Runs down the rows, and leaves `a`, `c` and `ahead` past them. The tile has one segment. */
 INLINE void multiply_rows(Tile *tile, TileFunction *multiply, RowSplit split) {
     for (int64_t i = 0; i < split.tiles; i++) {

@@ -56,17 +56,40 @@ INLINE const float *patch_segment(const Slide *slide, const float *line, int64_t
     return patch;
 }
 
+INLINE const float *edge_segment(const Slide *slide, bool joined, const float *line, int64_t at,
+                                 Segments *segments) {
+    return line && joined ? patch_segment(slide, line, at, segments) : segments->zeros;
+}
+
+/* Fills `starts` with pointers `step` floats apart. */
+INLINE void space_evenly(const float **starts, int64_t count, const float *first, int64_t step) {
+    typedef uint64_t Addresses __attribute__((vector_size(4 * LANES), aligned(8), may_alias));
+    enum { WIDTH = LANES / 2 };
+    int64_t i = 0;
+    if (count >= WIDTH && sizeof first == sizeof(uint64_t)) {
+        uint64_t bytes = (uint64_t)step * sizeof(float);
+        Addresses addresses;
+        UNROLL for (int lane = 0; lane < WIDTH; lane++) {
+            addresses[lane] = (uintptr_t)first + (uint64_t)lane * bytes;
+        }
+        for (; i + WIDTH <= count; i += WIDTH, addresses += WIDTH * bytes)
+            *(Addresses *)(starts + i) = addresses;
+    }
+    for (; i < count; i++)
+        starts[i] = first + i * step;
+}
+
 /* Points `starts` at `count` segments along a line, the first at `at`. */
 INLINE void locate_along_line(const Slide *slide, bool joined, const float *line, int64_t at,
                               int64_t count, const float **starts, Segments *segments) {
-    const SlideAxis x = slide->axes[slide->rank - 1];
-    uint64_t whole = line ? (uint64_t)at_least(x.size - (joined ? x.taps - 1 : 0), 0) : 0;
-    for (int64_t i = 0; i < count; i++, at += x.stride) {
-        if (__builtin_expect((uint64_t)at < whole, 1))
-            starts[i] = line + at * x.step;
-        else
-            starts[i] = line && joined ? patch_segment(slide, line, at, segments) : segments->zeros;
-    }
+    const SlideAxis *x = &slide->axes[slide->rank - 1];
+    int64_t stride = x->stride, limit = line ? x->size - (joined ? x->taps - 1 : 0) : INT64_MIN;
+    for (; count > 0 && at < 0; count--, at += stride)
+        *starts++ = edge_segment(slide, joined, line, at, segments);
+    for (; count > 0 && at + (count - 1) * stride >= limit; count--)
+        starts[count - 1] = edge_segment(slide, joined, line, at + (count - 1) * stride, segments);
+    if (count > 0)
+        space_evenly(starts, count, line + at * x->step, stride * x->step);
 }
 
 SHARED void slide_segments(const Slide *slide, bool joined, const float *input, Range rows,

@@ -103,6 +103,8 @@ INLINE void list_pixels(const WinogradRun *run, int height, int width, TileCurso
     }
 }
 
+/* Points start at channel `channels % LANES` and wrap around, and the weights are ordered to match.
+ * That way every load is a whole vector within the pixel, and every store is aligned. */
 INLINE void transform_inputs(const WinogradRun *run, Range tiles, int height, int width) {
     const int64_t channels = run->w->channels, point_stride = run->input_point_stride;
     TileCursor at = cursor_at(run, height, width, tiles.begin);
@@ -111,9 +113,9 @@ INLINE void transform_inputs(const WinogradRun *run, Range tiles, int height, in
         list_pixels(run, height, width, at, pixels);
         float *points = run->inputs + tile * run->input_stride;
         for (int64_t next = 0; next < channels; next += LANES) {
-            int64_t channel = at_most(next, channels - LANES); /* the last vector overlaps */
+            int64_t channel = next + LANES <= channels ? next + channels % LANES : 0;
             OPAQUE(pixels);
-            tile_to_points(height, width, pixels, channel, points + channel, point_stride);
+            tile_to_points(height, width, pixels, channel, points + next, point_stride);
         }
         step_cursor(run, height, width, &at);
     }
@@ -185,7 +187,7 @@ enum { WINOGRAD_PREFETCH_FLOATS = 4096 }; /* the least distance */
 
 /* Multiplies every point's inputs by one panel, into `products`. */
 INLINE void multiply_points(const WinogradRun *run, const float *const *starts, int64_t rows,
-                            int64_t panel, float *products) {
+                            int64_t panel, float *products, Streams *streams) {
     const Panels *panels = &run->panels;
     int points = points_of(run->form.height) * points_of(run->form.width);
     int64_t depth = run->w->channels, width = panel_width(panels, panel);
@@ -203,11 +205,35 @@ INLINE void multiply_points(const WinogradRun *run, const float *const *starts, 
         tile.c = products + point * run->product_point_stride;
         tile.ahead = (uintptr_t)tile.b +
                      sizeof(float) * (uintptr_t)at_least(depth * width, WINOGRAD_PREFETCH_FLOATS);
+        if (streams)
+            take_turn(streams, &tile, split.tiles * depth);
         if (rows <= STREAM_MAX_ROWS && !run->cached)
             multiply_streaming(tile, multiply, split);
         else
             multiply_rows(&tile, multiply, split);
     }
+}
+
+/* Roughly what the next block will read and this one will write: the tiles' lines, taken in order.
+ */
+INLINE Streams streams_after(const WinogradRun *run, Range tiles) {
+    const Winograd *w = run->w;
+    int height = run->form.height, width = run->form.width;
+    int64_t count = tiles.end - tiles.begin, pixels = count * height * width;
+    int64_t calls = run->panels.count * points_of(height) * points_of(width) *
+                    split_rows(count, run->panels.tile_rows).tiles;
+    float steps = (float)(calls * w->channels) / (float)(1 + run->sink.stream_count);
+    TileCursor at = cursor_at(run, height, width, tiles.begin);
+    int64_t line = at.y.position + (height > 1 ? height : 0), along = at.x.position * height;
+    Streams streams = {0};
+    add_stream(&streams, w->input,
+               at.image * w->image_step + (line + 1) * w->y.step + (along + pixels) * w->x.step,
+               pixels * w->channels, steps);
+    for (int i = 0; i < run->sink.stream_count; i++)
+        add_stream(&streams, run->sink.streams[i],
+                   ((at.image * w->y.positions + line) * w->x.positions + along) * w->columns,
+                   pixels * w->columns, steps);
+    return streams;
 }
 
 INLINE void winograd_rectangle(const WinogradRun *run, Range tiles, Range strips) {
@@ -218,11 +244,14 @@ INLINE void winograd_rectangle(const WinogradRun *run, Range tiles, Range strips
     for (int64_t tile = tiles.begin; tile < tiles.end; tile += height) {
         Range block = {tile, at_most(tile + height, tiles.end)};
         run->form.transform_inputs(run, block);
+        Streams streams = streams_after(run, block);
+        bool weights_are_in = run->cached && tile > tiles.begin;
         for (int64_t strip = strips.begin; strip < strips.end; strip++) {
             int64_t first = strip * run->strip_panels, column = strip * run->product_stride;
             for (int64_t i = 0; i < at_most(run->strip_panels, run->panels.count - first); i++)
                 multiply_points(run, starts, block.end - block.begin, first + i,
-                                run->products + i * run->panels.width);
+                                run->products + i * run->panels.width,
+                                weights_are_in ? &streams : NULL);
             run->form.transform_outputs(
                 run, block,
                 (Range){column, at_most(column + run->product_stride, run->w->columns)});
