@@ -82,7 +82,10 @@ static inline void butterfly(const Complex *x, int64_t gap, int radix, const Fac
         y[3] = difference(even_turn, odd_turn);
         return;
     }
-    for (int k = 0; k < radix; k++) {
+    y[0] = x[0];
+    for (int j = 1; j < radix; j++)
+        y[0] = sum(y[0], x[j * gap]);
+    for (int k = 1; k < radix; k++) {
         Complex total = x[0];
         for (int j = 1, root = k; j < radix; j++, root += k - (root + k >= radix ? radix : 0))
             total = sum(total, product(x[j * gap], roots[root * root_gap]));
