@@ -36,7 +36,8 @@ typedef struct {
     LIST(FixedShape) shapes;
     LIST(FixedDim) dims;
     LIST(FixedValue) values;
-    Strings outputs; /* any tensors of the main graph; empty for the model's own outputs */
+    Strings outputs;    /* any tensors of the main graph; empty for the model's own outputs */
+    Strings data_roots; /* further folders into which links to external data may lead */
     /* If set, and the import fails only for want of fixed inputs, it lists them here, in the arena.
      * With those fixed, another import may ask for more. */
     Needs *out_needs;
@@ -63,3 +64,9 @@ typedef struct {
 
 /* Lowers nothing, so it also describes a model that has needs. */
 Signature onnx_signature(Arena *arena, Bytes onnx, const char *path);
+
+/* The path of each file of external data that the model uses, in order of first use. */
+Strings onnx_external_files(Arena *arena, Bytes onnx, const char *path);
+
+/* A serialised TensorProto, as a port takes it. */
+ingot_tensor onnx_read_tensor(Arena *arena, Bytes message);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "ir/builder.h"
+#include "onnx/proto.h"
 
 typedef struct OpDef OpDef;
 
@@ -49,7 +50,7 @@ typedef struct {
 struct OpDef {
     const char *name;
     int since;
-    Arity inputs;   /* the first `min` must be present */
+    Arity inputs;   /* the first `min` must be present; all must if min > 0 and max is VARIADIC */
     unsigned types; /* of the first input; 0 checks nothing */
     /* Returns output 0 and sets any others in l->outputs. NULL: apply `scalar` to the inputs. */
     Value *(*lower)(Lowering *l);
@@ -71,17 +72,13 @@ extern const OpDef arithmetic_ops[], activation_ops[], cast_ops[], reduction_ops
     slicing_ops[], indexing_ops[], generator_ops[], packing_ops[], control_ops[], container_ops[];
 extern const OpDef convolution_ops[], pooling_ops[], normalization_ops[], matrix_ops[],
     einsum_ops[], recurrent_ops[], attention_ops[], loss_ops[], random_ops[], quantization_ops[],
-    selection_ops[], scatter_ops[], resize_ops[], sampling_ops[], signal_ops[], text_ops[],
-    ml_feature_ops[], ml_linear_ops[], ml_tree_ops[];
+    block_format_ops[], selection_ops[], scatter_ops[], resize_ops[], sampling_ops[], signal_ops[],
+    text_ops[], ml_feature_ops[], ml_linear_ops[], ml_tree_ops[];
 
 /* Whether the node names this output. A lowering must set those that it does. */
 bool output_wanted(const Lowering *l, int output);
 
 /* Attributes. One of the wrong type raises an error, and an absent list is empty. */
-
-typedef LIST(int64_t) Ints;
-typedef LIST(float) Floats;
-typedef LIST(Bytes) Texts;
 
 bool has_attr(const Lowering *l, const char *name);
 void require_attr(const Lowering *l, const char *name);
@@ -137,6 +134,10 @@ Dim shape_span(Shape shape, int from, int to);
 Value *iota_along(Builder *b, Dim length, int axis, int rank);
 /* Elements [start, start + length) of one axis. */
 Value *slice_range(Builder *b, Value *x, int axis, Dim start, Dim length);
+/* Zero, false or the empty string. */
+Value *zero_scalar(Builder *b, DType dtype);
+/* Cuts an axis into parts, whose sizes are required to add up to its length. */
+Values split_by_sizes(Builder *b, Value *x, int axis, Dims sizes);
 /* ONNX's GatherElements. The indices are checked, and may be negative. */
 Value *gather_elements(Builder *b, Value *data, Value *indices, int axis);
 

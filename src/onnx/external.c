@@ -1,0 +1,125 @@
+#include "onnx/external.h"
+
+#include "base/file.h"
+#include "onnx/order.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct ExternalFiles {
+    Arena *arena;
+    const char *model_path;
+    Strings extra_roots;
+    Strings roots; /* real paths, found on first use */
+    Map mapped;    /* from locations to Bytes */
+};
+
+ExternalFiles *external_files_create(Arena *arena, const char *model_path, Strings extra_roots) {
+    ExternalFiles files = {arena, model_path, extra_roots, .mapped = {.arena = arena}};
+    return COPY(arena, ExternalFiles, &files, 1);
+}
+
+static const char *folder_of(Arena *arena, const char *path) {
+    const char *slash = strrchr(path, '/');
+    if (!slash)
+        return ".";
+    return slash == path ? "/" : arena_printf(arena, "%.*s", (int)(slash - path), path);
+}
+
+/* NULL, with errno set, if there is no such file. */
+static const char *real_path(Arena *arena, const char *path) {
+    char resolved[PATH_MAX];
+    return realpath(path, resolved) ? arena_printf(arena, "%s", resolved) : NULL;
+}
+
+static void add_root(ExternalFiles *files, const char *folder) {
+    const char *real = real_path(files->arena, folder);
+    if (real)
+        PUSH(files->arena, files->roots, real);
+}
+
+/* In a Hugging Face cache, CACHE/models--NAME/snapshots/REVISION/ holds links to blobs that are
+ * the repository's or the whole cache's. These roots are not resolved, so that a link named
+ * "blobs" among the model's files opens nothing up. */
+static void add_cache_blobs(ExternalFiles *files, const char *real_folder) {
+    Arena *arena = files->arena;
+    const char *marker = strstr(real_folder, "/models--");
+    const char *end = marker ? strchr(marker + 1, '/') : NULL;
+    if (!end || strncmp(end, "/snapshots/", strlen("/snapshots/")) != 0)
+        return;
+    PUSH(arena, files->roots,
+         arena_printf(arena, "%.*s/blobs", (int)(end - real_folder), real_folder));
+    PUSH(arena, files->roots,
+         arena_printf(arena, "%.*s/blobs", (int)(marker - real_folder), real_folder));
+}
+
+static void find_roots(ExternalFiles *files) {
+    add_root(files, folder_of(files->arena, files->model_path));
+    if (files->roots.count)
+        add_cache_blobs(files, files->roots.items[0]);
+    const char *real_model = real_path(files->arena, files->model_path);
+    if (real_model)
+        add_root(files, folder_of(files->arena, real_model));
+    EACH (root, files->extra_roots)
+        add_root(files, *root);
+}
+
+static bool is_within_roots(const ExternalFiles *files, const char *real) {
+    EACH (root, files->roots) {
+        size_t length = strlen(*root);
+        if (strncmp(real, *root, length) == 0 && (real[length] == '/' || length == 1))
+            return true;
+    }
+    return false;
+}
+
+const char *external_path(Arena *arena, const char *model_path, const char *location) {
+    if (location[0] == '/' || strstr(arena_printf(arena, "/%s/", location), "/../"))
+        return NULL;
+    return arena_printf(arena, "%s/%s", folder_of(arena, model_path), location);
+}
+
+static const char *resolve(ExternalFiles *files, const char *location) {
+    Arena *arena = files->arena;
+    if (!files->model_path)
+        arena_fail(arena, INGOT_ERROR_ARGUMENT,
+                   "its data is in the file '%s', which a model given as bytes cannot reach; "
+                   "open the model by its path",
+                   location);
+    const char *path = external_path(arena, files->model_path, location);
+    if (!path)
+        arena_fail(arena, INGOT_ERROR_INVALID_MODEL,
+                   "its data is said to be in '%s', but external data must lie within the "
+                   "model's folder, with no absolute path and no '..'",
+                   location);
+    if (files->roots.count == 0)
+        find_roots(files);
+    const char *real = real_path(arena, path);
+    if (!real)
+        arena_fail(arena, INGOT_ERROR_IO,
+                   "cannot open its external data '%s': %s; keep that file beside the model", path,
+                   strerror(errno));
+    if (!is_within_roots(files, real))
+        arena_fail(arena, INGOT_ERROR_INVALID_MODEL,
+                   "its external data '%s' is a link to '%s', outside the model's folder; if you "
+                   "trust it, allow that folder with --data-root",
+                   path, real);
+    return real;
+}
+
+static void unmap(void *bytes) {
+    file_unmap(*(Bytes *)bytes);
+}
+
+Bytes external_file(ExternalFiles *files, const char *location) {
+    Bytes *bytes = name_get(&files->mapped, location);
+    if (!bytes) {
+        bytes = NEW(files->arena, Bytes, 1);
+        arena_check(files->arena, file_map(resolve(files, location), bytes));
+        arena_defer(files->arena, unmap, bytes);
+        *name_slot(&files->mapped, location) = bytes;
+    }
+    return *bytes;
+}

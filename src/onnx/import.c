@@ -1,0 +1,193 @@
+#include "onnx/operators.h"
+
+#include <string.h>
+
+/* Functions, and bodies that are lowered several times, may add this much to a model. */
+enum { SPARE_NODES = 200000, LOWERINGS_PER_NODE = 32 };
+enum { MAX_PROBLEMS_SHOWN = 40 };
+
+typedef struct {
+    Arena *arena;
+    Bytes file;
+    const char *path;
+    const ImportOptions *options;
+    Module *module;
+    Signature signature;
+    Strings external_files;
+} Job;
+
+static void check_opsets(Arena *arena, const OnnxOpsets *opsets) {
+    static const OnnxOpset newest[] = {{"", NEWEST_OPSET}, {ML_DOMAIN, NEWEST_ML_OPSET}};
+    for (size_t i = 0; i < COUNT(newest); i++) {
+        int version = opset_version(opsets, newest[i].domain);
+        if (version > newest[i].version)
+            arena_fail(arena, INGOT_ERROR_UNSUPPORTED,
+                       "it uses opset %d of %s, and this release knows opsets up to %d; export it "
+                       "with an earlier one, or update Ingot",
+                       version, i ? newest[i].domain : "ai.onnx", (int)newest[i].version);
+    }
+}
+
+static void choose_outputs(Arena *arena, OnnxGraph *graph, Strings names) {
+    static const OnnxType undeclared = {TYPE_UNKNOWN};
+    Map types = {.arena = arena};
+    EACH (node, graph->nodes)
+        EACH (name, node->outputs)
+            *name_slot(&types, *name) = (void *)&undeclared;
+    EACH (tensor, graph->initializers)
+        *name_slot(&types, (*tensor)->name) = (void *)&undeclared;
+    EACH (input, graph->inputs)
+        *name_slot(&types, input->name) = (void *)input->type;
+    EACH (output, graph->outputs)
+        *name_slot(&types, output->name) = (void *)output->type;
+    graph->outputs = (OnnxValueInfos){0};
+    EACH (name, names) {
+        const OnnxType *type = name_get(&types, *name);
+        if (!type || !**name)
+            arena_fail(arena, INGOT_ERROR_ARGUMENT, "--outputs: the main graph has no tensor '%s'",
+                       *name);
+        PUSH(arena, graph->outputs, (OnnxValueInfo){*name, type});
+    }
+}
+
+static const OnnxModel *read_and_order(const Job *job) {
+    OnnxModel *model = onnx_read(job->arena, job->file);
+    check_opsets(job->arena, &model->opsets);
+    if (job->options->outputs.count)
+        choose_outputs(job->arena, model->graph, job->options->outputs);
+    if (model->graph->outputs.count == 0)
+        arena_fail(job->arena, INGOT_ERROR_INVALID_MODEL, "the model has no outputs");
+    order_graph(job->arena, model->graph);
+    EACH (function, model->functions) {
+        check_opsets(job->arena, &function->opsets);
+        order_graph(job->arena, &function->body);
+    }
+    return model;
+}
+
+static void refuse_fork(void *state) {
+    const Scope *s = state;
+    need_value(s, s->im->fork.condition, "its condition, which decides an output's rank or type,");
+}
+
+static const char *fork_context(void *state) {
+    return ((const Scope *)state)->im->fork.origin->text;
+}
+
+static Needs all_needs(const Importer *im) {
+    Needs needs = {0};
+    Map seen = {.arena = im->arena};
+    EACH (problem, im->problems) {
+        if (problem->needs.count == 0)
+            return (Needs){0};
+        EACH (need, problem->needs) {
+            void **slot =
+                name_slot(&seen, arena_printf(im->arena, "%d%s", need->kind, need->input));
+            if (!*slot)
+                PUSH(im->arena, needs, *need);
+            *slot = need;
+        }
+    }
+    return needs;
+}
+
+static _Noreturn void report_problems(const Importer *im, Needs *out_needs) {
+    Strings lines = list_unknown_operators(im);
+    ingot_error_kind kind = lines.count ? INGOT_ERROR_UNSUPPORTED : im->problems.items[0].kind;
+    if (out_needs && lines.count == 0)
+        *out_needs = all_needs(im);
+    int most = lines.count + MAX_PROBLEMS_SHOWN;
+    Map seen = {.arena = im->arena};
+    EACH (problem, im->problems) {
+        if (!problem->message || name_get(&seen, problem->message))
+            continue;
+        *name_slot(&seen, problem->message) = problem;
+        PUSH(im->arena, lines, problem->message);
+    }
+    if (lines.count == 1)
+        arena_fail(im->arena, kind, "%s", lines.items[0]);
+    Text text = {.arena = im->arena};
+    text_printf(&text, "%d problems:", lines.count);
+    for (int i = 0; i < smaller(lines.count, most); i++)
+        text_printf(&text, "\n  %s", lines.items[i]);
+    if (lines.count > most)
+        text_printf(&text, "\n  and %d more", lines.count - most);
+    arena_fail(im->arena, kind, "%s", text_string(&text));
+}
+
+static void import_model(void *state) {
+    Job *job = state;
+    Arena *arena = job->arena;
+    const OnnxModel *model = read_and_order(job);
+    Importer im = {
+        .arena = arena,
+        .module = module_create(arena),
+        .model = model,
+        .files = external_files_create(arena, job->path, job->options->data_roots),
+        .unranked_sequences = {.arena = arena},
+        .budget = SPARE_NODES + LOWERINGS_PER_NODE * model->node_count,
+    };
+    index_operators(&im);
+    static const Origin boundary = {"Model", "", "the model's inputs and outputs"};
+    Builder *b = builder_create(im.module);
+    b->origin = &boundary;
+    Scope scope = {&im, b, model->graph, {.arena = arena}, .opsets = &model->opsets};
+
+    bind_model_inputs(&scope, job->options);
+    lower_initializers(&scope);
+    if (lower_nodes(&scope, 0, model->graph->nodes.count) == FORKED) {
+        attempt(&im, refuse_fork, fork_context, &scope);
+        report_problems(&im, job->options->out_needs);
+    }
+    Values outputs = collect_model_outputs(&scope);
+    if (im.problems.count)
+        report_problems(&im, job->options->out_needs);
+
+    im.module->graph = builder_finish(b, outputs.items, outputs.count);
+    EACH (entry, model->metadata)
+        PUSH(arena, im.module->metadata, *entry);
+    job->module = im.module;
+}
+
+static void run_naming_file(Job *job, void (*body)(void *state)) {
+    Status status = arena_try(job->arena, body, job);
+    arena_check(job->arena, job->path ? status_in(status, "%s", job->path) : status);
+}
+
+Module *onnx_import(Arena *arena, Bytes onnx, const char *path, const ImportOptions *options) {
+    Job job = {arena, onnx, path, options};
+    run_naming_file(&job, import_model);
+    return job.module;
+}
+
+static void describe_model(void *state) {
+    Job *job = state;
+    job->signature = read_signature(job->arena, onnx_read(job->arena, job->file));
+}
+
+Signature onnx_signature(Arena *arena, Bytes onnx, const char *path) {
+    Job job = {arena, onnx, path};
+    run_naming_file(&job, describe_model);
+    return job.signature;
+}
+
+static void list_external_files(void *state) {
+    Job *job = state;
+    const OnnxModel *model = onnx_read(job->arena, job->file);
+    Map seen = {.arena = job->arena};
+    EACH (tensor, model->tensors) {
+        const char *location = tensor_placement(*tensor, "location");
+        if (!(*tensor)->external || !*location || !job->path || name_get(&seen, location))
+            continue;
+        *name_slot(&seen, location) = *tensor;
+        const char *path = external_path(job->arena, job->path, location);
+        if (path)
+            PUSH(job->arena, job->external_files, path);
+    }
+}
+
+Strings onnx_external_files(Arena *arena, Bytes onnx, const char *path) {
+    Job job = {arena, onnx, path};
+    run_naming_file(&job, list_external_files);
+    return job.external_files;
+}

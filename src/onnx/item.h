@@ -1,0 +1,78 @@
+/* What an ONNX name stands for. The IR has only tensors, so sequences, optionals and maps exist
+ * only here. Where they cross control flow or the model's boundary they travel as plain parts. */
+#pragma once
+
+#include "ir/builder.h"
+#include "onnx/proto.h"
+
+/* In a Form's shape. */
+enum { ANY_RANK = -1, ANY_SIZE = -1 };
+
+/* What is known of an item whichever way control flow goes. */
+typedef struct {
+    bool optional, sequence;
+    bool vacant; /* it holds no tensor, so `shape` binds nothing */
+    DType dtype;
+    Shape shape; /* of the tensor, or of each element */
+} Form;
+
+typedef enum {
+    ITEM_TENSOR,
+    ITEM_LIST,   /* a sequence whose length is known now */
+    ITEM_PACKED, /* any sequence */
+    ITEM_OPTIONAL,
+    ITEM_MAP,
+} ItemKind;
+
+typedef struct Item {
+    ItemKind kind;
+    union {
+        Value *tensor;
+        struct {
+            DType dtype;
+            Values elements;
+        } list;
+        struct {
+            Form form;
+            Value *values; /* every element, flattened, one after another */
+            Value *shapes; /* int64 [length, MAX_RANK], with -1 past an element's rank */
+        } packed;
+        struct {
+            Value *present;             /* a bool scalar */
+            const struct Item *content; /* a placeholder if it is not present */
+        } optional;
+        struct {
+            Value *keys, *values; /* see MapParts */
+        } map;
+    };
+} Item;
+
+typedef LIST(const Item *) Items;
+
+const Item *new_item(Arena *arena, Item item);
+const Item *tensor_item(Arena *arena, Value *tensor);
+/* Such as "float32 [batch, 3]". */
+const char *item_text(Arena *arena, const Item *item);
+
+/* A sequence as ITEM_PACKED. */
+const Item *pack_sequence(Builder *b, const Item *sequence);
+/* An optional's content, which is required to be there. Any other item is its own content. */
+const Item *item_content(Builder *b, const Item *item);
+const Item *absent_item(Builder *b, Form form);
+
+/* A declared tensor, or a sequence or optional of them. Open sizes are ANY_SIZE. */
+Form form_of_type(Builder *b, const OnnxType *type);
+Form form_of(Builder *b, const Item *item);
+/* Forgets the sizes that involve `mark` or later symbols, which a body has defined. */
+Form form_outside(Arena *arena, Form form, Dim mark);
+/* Widens `form` to cover `other`. False if no form covers both. */
+bool form_join(Arena *arena, Form *form, Form other);
+bool form_same(Form a, Form b);
+
+/* An item's parts are "present" if it is optional, then either its tensor or a sequence's "values"
+ * and "shapes". */
+void append_parts(Builder *b, const Item *item, Form form, Values *parts);
+/* Takes its parts from the front of `*parts`. */
+const Item *item_from_parts(Arena *arena, Form form, Value *const **parts);
+/* An item made of new inputs of the builder's graph. Its new symbols are added to `symbols`. */
+const Item *input_item(Builder *b, Form form, const char *name, Dims *symbols);

@@ -1,0 +1,164 @@
+#include "onnx/importer.h"
+
+#include <inttypes.h>
+
+/* No list of sizes or axes is longer; Split's may be as long as its outputs are many. */
+enum { MAX_LISTED_SIZES = 1 << 20 };
+
+bool output_wanted(const Lowering *l, int output) {
+    return output < l->output_count && *l->node->outputs.items[output];
+}
+
+int normal_axis(const Lowering *l, int64_t axis, int rank) {
+    if (axis < -rank || axis >= rank)
+        ir_invalid(l->b, "axis %" PRId64 " is out of range for rank %d", axis, rank);
+    return (int)(axis < 0 ? axis + rank : axis);
+}
+
+uint32_t axis_mask(const Lowering *l, Ints axes, int rank) {
+    if (rank > MAX_RANK)
+        ir_unsupported(l->b, "a tensor would have %d axes, and at most %d are supported", rank,
+                       MAX_RANK);
+    uint32_t mask = 0;
+    EACH (axis, axes) {
+        uint32_t bit = 1u << normal_axis(l, *axis, rank);
+        if (mask & bit)
+            ir_invalid(l->b, "axis %" PRId64 " is listed twice", *axis);
+        mask |= bit;
+    }
+    return mask;
+}
+
+void require_rank(const Lowering *l, const Value *x, int min, int max, const char *what) {
+    int rank = x->shape.rank;
+    if (rank >= min && rank <= max)
+        return;
+    const char *bound = min == max ? "" : rank < min ? "at least " : "at most ";
+    ir_invalid(l->b, "%s must have rank %s%d, not %d", what, bound, rank < min ? min : max, rank);
+}
+
+void require_type(const Lowering *l, const Value *x, unsigned types, const char *what) {
+    if (!(types & 1u << dtype_kind(x->dtype)))
+        ir_invalid(l->b, "%s cannot be of type %s; insert a Cast", what, dtype_name(x->dtype));
+}
+
+static const char *input_text(const Lowering *l, int input) {
+    return arena_printf(l->arena, "input %d ('%s')", input, l->node->inputs.items[input]);
+}
+
+static Value *present_input(const Lowering *l, int input) {
+    if (input >= l->input_count || !l->inputs[input])
+        ir_invalid(l->b, "its input %d must be given, as a tensor", input);
+    return l->inputs[input];
+}
+
+int64_t static_size(const Lowering *l, Dim size, const char *what) {
+    if (!dim_is_static(size))
+        need_size(l->scope, size, what);
+    return size.constant;
+}
+
+static int listed_count(const Lowering *l, int input) {
+    Value *x = present_input(l, input);
+    Dim count = shape_elements(x->shape);
+    if (dtype_kind(x->dtype) != KIND_SIGNED && dtype_kind(x->dtype) != KIND_BOOL)
+        require_type(l, x, INTEGERS, input_text(l, input));
+    if (!dim_is_static(count))
+        need_size(l->scope, count,
+                  arena_printf(l->arena, "the length of %s", input_text(l, input)));
+    if (count.constant > MAX_LISTED_SIZES)
+        ir_invalid(l->b, "%s has too many elements", input_text(l, input));
+    return (int)count.constant;
+}
+
+Dims input_sizes(const Lowering *l, int input) {
+    int count = listed_count(l, input);
+    if (count == 0)
+        return (Dims){0};
+    return (Dims){COPY(l->arena, Dim, ir_elements(l->b, l->inputs[input]), count), count, count};
+}
+
+Dim input_size(const Lowering *l, int input) {
+    Value *x = present_input(l, input);
+    require_type(l, x, INTEGERS | BOOLS, input_text(l, input));
+    return *ir_elements(l->b, as_scalar(l, x, input_text(l, input)));
+}
+
+const void *constant_data(const Lowering *l, Value *x, const char *what) {
+    if (!x->constant)
+        need_value(l->scope, x, what);
+    return ir_evaluate(l->b->module, x, l->arena);
+}
+
+Ints constant_ints(const Lowering *l, int input) {
+    Value *x = present_input(l, input);
+    if (dim_is(shape_elements(x->shape), 0))
+        return (Ints){0};
+    const uint8_t *data = constant_data(l, x, input_text(l, input));
+    int count = listed_count(l, input);
+    Ints ints = {NEW(l->arena, int64_t, count), count, count};
+    for (int i = 0; i < count; i++)
+        ints.items[i] = dtype_read_int(x->dtype, data + i * dtype_size(x->dtype));
+    return ints;
+}
+
+int64_t constant_int(const Lowering *l, int input) {
+    Ints ints = constant_ints(l, input);
+    if (ints.count != 1)
+        ir_invalid(l->b, "%s must have one element", input_text(l, input));
+    return ints.items[0];
+}
+
+double constant_number(const Lowering *l, int input) {
+    Value *x = present_input(l, input);
+    const char *what = input_text(l, input);
+    require_type(l, x, NUMBERS | BOOLS, what);
+    return dtype_read_double(x->dtype, constant_data(l, as_scalar(l, x, what), what));
+}
+
+Value *as_scalar(const Lowering *l, Value *x, const char *what) {
+    Dim count = shape_elements(x->shape);
+    if (dim_is_static(count) && count.constant != 1)
+        ir_invalid(l->b, "%s must have one element", what);
+    return ir_reshape(l->b, x, SCALAR_SHAPE);
+}
+
+Shape shape_with(Arena *arena, Shape shape, int axis, Dim size) {
+    Dim *dims = COPY(arena, Dim, shape.dims, shape.rank);
+    dims[axis] = size;
+    return (Shape){shape.rank, dims};
+}
+
+Dim shape_span(Shape shape, int from, int to) {
+    Dim product = dim_of(1);
+    for (int axis = from; axis < to; axis++)
+        product = dim_mul(product, shape.dims[axis]);
+    return product;
+}
+
+Value *iota_along(Builder *b, Dim length, int axis, int rank) {
+    Dim *dims = NEW(b->arena, Dim, rank);
+    for (int i = 0; i < rank; i++)
+        dims[i] = i == axis ? length : dim_of(1);
+    return ir_reshape(b, ir_iota(b, length), (Shape){rank, dims});
+}
+
+Value *slice_range(Builder *b, Value *x, int axis, Dim start, Dim length) {
+    return ir_slice(b, x, axis, start, length, dim_of(1));
+}
+
+Value *zero_scalar(Builder *b, DType dtype) {
+    static const uint8_t zero[16];
+    return ir_constant(b, dtype, SCALAR_SHAPE, zero);
+}
+
+MapParts input_map(const Lowering *l, int input) {
+    const Item *item = l->input_items[input];
+    if (!item || item->kind != ITEM_MAP || item->map.values->shape.rank != 1)
+        ir_invalid(l->b, "its input %d must be a map", input);
+    return (MapParts){item->map.keys, item->map.values};
+}
+
+void set_output_map(Lowering *l, int output, MapParts map) {
+    l->output_items[output] = new_item(l->arena, (Item){ITEM_MAP, .map = {map.keys, map.values}});
+}

@@ -1,0 +1,175 @@
+/* Elementwise arithmetic, comparisons and logic. */
+#include "onnx/ops/formulas.h"
+
+#include <math.h>
+
+/* Before opset 7, the second operand could be aligned with any axis of the first. */
+static Value *second_operand(const Lowering *l) {
+    Value *x = l->inputs[0], *y = l->inputs[1];
+    if (l->opset >= 7 || !attr_int(l, "broadcast", 0) || !has_attr(l, "axis") || y->shape.rank == 0)
+        return y;
+    int trailing = x->shape.rank - attr_axis(l, "axis", 0, x->shape.rank);
+    while (y->shape.rank < trailing)
+        y = ir_unsqueeze(l->b, y, y->shape.rank);
+    return y;
+}
+
+enum { IN_ORDER, SWAPPED };
+
+static Value *lower_binary(Lowering *l) {
+    Value *x = l->inputs[0], *y = second_operand(l);
+    return l->def->variant == SWAPPED ? ir_binary(l->b, l->def->scalar, y, x)
+                                      : ir_binary(l->b, l->def->scalar, x, y);
+}
+
+static Value *lower_variadic(Lowering *l) {
+    Value *result = NULL;
+    for (int i = 0; i < l->input_count; i++)
+        result = accumulate(l->b, l->def->scalar, result, l->inputs[i]);
+    return result;
+}
+
+static Value *lower_mean(Lowering *l) {
+    Value *sum = lower_variadic(l);
+    return ir_div(l->b, sum, ir_like(l->b, sum, l->input_count));
+}
+
+/* A type that holds both the base and the exponent. */
+static DType power_type(const Value *x, const Value *y) {
+    bool x_float = dtype_kind(x->dtype) == KIND_FLOAT, y_float = dtype_kind(y->dtype) == KIND_FLOAT;
+    double exponent;
+    if (x->dtype == y->dtype)
+        return x->dtype;
+    if (!x_float && !y_float)
+        return INGOT_INT64;
+    bool y_fits_float = dtype_bits(y->dtype) <= (y_float ? 32 : 16) ||
+                        (ir_uniform_number(y, &exponent) && exponent == (float)exponent);
+    return x_float && x->dtype != INGOT_DOUBLE && y_fits_float ? INGOT_FLOAT : INGOT_DOUBLE;
+}
+
+static Value *lower_pow(Lowering *l) {
+    Builder *b = l->b;
+    Value *x = l->inputs[0], *y = second_operand(l);
+    require_type(l, y, NUMBERS, "the exponent");
+    DType type = power_type(x, y);
+    return ir_cast(b, ir_binary(b, S_POW, ir_cast(b, x, type), ir_cast(b, y, type)), x->dtype);
+}
+
+static Value *lower_mod(Lowering *l) {
+    return ir_binary(l->b, attr_int(l, "fmod", 0) ? S_REM : S_MOD, l->inputs[0], l->inputs[1]);
+}
+
+static Value *lower_bit_shift(Lowering *l) {
+    require_attr(l, "direction");
+    bool right = attr_choice(l, "direction", CHOICES("LEFT", "RIGHT"));
+    return ir_binary(l->b, right ? S_SHIFT_RIGHT : S_SHIFT_LEFT, l->inputs[0], l->inputs[1]);
+}
+
+static Value *lower_reciprocal(Lowering *l) {
+    return reciprocal(l->b, l->inputs[0]);
+}
+
+/* Early opsets allow integers. */
+static Value *lower_erf(Lowering *l) {
+    Value *x = l->inputs[0];
+    DType type = dtype_kind(x->dtype) == KIND_FLOAT ? x->dtype : INGOT_DOUBLE;
+    return ir_cast(l->b, ir_unary(l->b, S_ERF, ir_cast(l->b, x, type)), x->dtype);
+}
+
+static Value *lower_sign(Lowering *l) {
+    Builder *b = l->b;
+    Value *x = l->inputs[0], *zero = ir_like(b, x, 0), *rest = x;
+    if (dtype_kind(x->dtype) != KIND_UNSIGNED)
+        rest = ir_select(b, ir_binary(b, S_LESS, x, zero), ir_like(b, x, -1), x);
+    return ir_select(b, ir_binary(b, S_LESS, zero, x), ir_like(b, x, 1), rest);
+}
+
+static Value *lower_is_nan(Lowering *l) {
+    return is_nan(l->b, l->inputs[0]);
+}
+
+static Value *lower_is_inf(Lowering *l) {
+    Builder *b = l->b;
+    Value *x = l->inputs[0];
+    bool negative = attr_int(l, "detect_negative", 1), positive = attr_int(l, "detect_positive", 1);
+    if (negative && positive)
+        return equals_number(b, ir_unary(b, S_ABS, x), INFINITY);
+    if (negative || positive)
+        return equals_number(b, x, positive ? INFINITY : -INFINITY);
+    return filled(b, INGOT_BOOL, x->shape, 0);
+}
+
+static Value *clip_bound(const Lowering *l, int input, const char *name) {
+    if (l->inputs[input])
+        return as_scalar(l, l->inputs[input], name);
+    return has_attr(l, name) ? ir_like(l->b, l->inputs[0], attr_float(l, name, 0)) : NULL;
+}
+
+static Value *lower_clip(Lowering *l) {
+    Value *x = l->inputs[0], *low = clip_bound(l, 1, "min"), *high = clip_bound(l, 2, "max");
+    if (low)
+        x = ir_binary(l->b, S_MAX, x, low);
+    return high ? ir_binary(l->b, S_MIN, x, high) : x;
+}
+
+static Value *lower_where(Lowering *l) {
+    return ir_select(l->b, l->inputs[0], l->inputs[1], l->inputs[2]);
+}
+
+const OpDef arithmetic_ops[] = {
+    {"Add", 1, {2, 2}, NUMBERS, lower_binary, S_ADD},
+    {"Sub", 1, {2, 2}, NUMBERS, lower_binary, S_SUB},
+    {"Mul", 1, {2, 2}, NUMBERS, lower_binary, S_MUL},
+    {"Div", 1, {2, 2}, NUMBERS, lower_binary, S_DIV, .note = "an integer divided by 0 is 0"},
+    {"Pow", 1, {2, 2}, NUMBERS, lower_pow},
+    {"Mod", 10, {2, 2}, NUMBERS, lower_mod},
+    {"Sum", 1, {1, VARIADIC}, NUMBERS, lower_variadic, S_ADD, .widen = true},
+    {"Mean", 1, {1, VARIADIC}, FLOATS, lower_mean, S_ADD, .widen = true},
+    {"Min", 1, {1, VARIADIC}, NUMBERS, lower_variadic, S_MIN},
+    {"Max", 1, {1, VARIADIC}, NUMBERS, lower_variadic, S_MAX},
+    {"Clip", 1, {1, 3}, NUMBERS, lower_clip},
+    {"Neg", 1, {1, 1}, NUMBERS, .scalar = S_NEG},
+    {"Abs", 1, {1, 1}, NUMBERS, .scalar = S_ABS},
+    {"Sign", 9, {1, 1}, NUMBERS, lower_sign},
+    {"Floor", 1, {1, 1}, FLOATS, .scalar = S_FLOOR},
+    {"Ceil", 1, {1, 1}, FLOATS, .scalar = S_CEIL},
+    {"Round", 11, {1, 1}, FLOATS, .scalar = S_ROUND},
+    {"Reciprocal", 1, {1, 1}, FLOATS, lower_reciprocal},
+    {"Sqrt", 1, {1, 1}, FLOATS, .scalar = S_SQRT},
+    {"Exp", 1, {1, 1}, FLOATS, .scalar = S_EXP},
+    {"Expm1", 29, {1, 1}, FLOATS, .scalar = S_EXPM1},
+    {"Log", 1, {1, 1}, FLOATS, .scalar = S_LOG},
+    {"Log1p", 29, {1, 1}, FLOATS, .scalar = S_LOG1P},
+    {"Erf", 9, {1, 1}, NUMBERS, lower_erf},
+    {"Sin", 7, {1, 1}, FLOATS, .scalar = S_SIN},
+    {"Cos", 7, {1, 1}, FLOATS, .scalar = S_COS},
+    {"Tan", 7, {1, 1}, FLOATS, .scalar = S_TAN},
+    {"Asin", 7, {1, 1}, FLOATS, .scalar = S_ASIN},
+    {"Acos", 7, {1, 1}, FLOATS, .scalar = S_ACOS},
+    {"Atan", 7, {1, 1}, FLOATS, .scalar = S_ATAN},
+    {"Sinh", 9, {1, 1}, FLOATS, .scalar = S_SINH},
+    {"Cosh", 9, {1, 1}, FLOATS, .scalar = S_COSH},
+    {"Asinh", 9, {1, 1}, FLOATS, .scalar = S_ASINH},
+    {"Acosh", 9, {1, 1}, FLOATS, .scalar = S_ACOSH},
+    {"Atanh", 9, {1, 1}, FLOATS, .scalar = S_ATANH},
+
+    {"Equal", 1, {2, 2}, NUMBERS | BOOLS | STRINGS, lower_binary, S_EQUAL},
+    {"Less", 1, {2, 2}, NUMBERS, lower_binary, S_LESS},
+    {"Greater", 1, {2, 2}, NUMBERS, lower_binary, S_LESS, SWAPPED},
+    {"LessOrEqual", 12, {2, 2}, NUMBERS, lower_binary, S_LESS_EQUAL},
+    {"GreaterOrEqual", 12, {2, 2}, NUMBERS, lower_binary, S_LESS_EQUAL, SWAPPED},
+    {"IsNaN", 9, {1, 1}, FLOATS, lower_is_nan, .widen = true},
+    {"IsInf", 10, {1, 1}, FLOATS, lower_is_inf, .widen = true},
+    {"Where", 9, {3, 3}, BOOLS, lower_where},
+
+    {"And", 1, {2, 2}, BOOLS, lower_binary, S_AND},
+    {"Or", 1, {2, 2}, BOOLS, lower_binary, S_OR},
+    {"Xor", 1, {2, 2}, BOOLS, lower_binary, S_XOR},
+    {"Not", 1, {1, 1}, BOOLS, .scalar = S_NOT},
+    {"BitwiseAnd", 18, {2, 2}, INTEGERS, .scalar = S_AND},
+    {"BitwiseOr", 18, {2, 2}, INTEGERS, .scalar = S_OR},
+    {"BitwiseXor", 18, {2, 2}, INTEGERS, .scalar = S_XOR},
+    {"BitwiseNot", 18, {1, 1}, INTEGERS, .scalar = S_NOT},
+    {"BitShift", 11, {2, 2}, INTEGERS, lower_bit_shift},
+    {0},
+};
