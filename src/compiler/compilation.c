@@ -1,0 +1,211 @@
+#include "compiler/compilation.h"
+
+#include "base/file.h"
+#include "codegen/generate.h"
+#include "compiler/folder.h"
+#include "compiler/toolchain.h"
+#include "model/read.h"
+#include "passes/pipeline.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+Compilation compilation_start(Arena *arena, const ingot_compiler *compiler, const char *path,
+                              Bytes source) {
+    static const ingot_compiler defaults;
+    return (Compilation){arena, compiler ? compiler : &defaults, path,
+                         path ? map_in(arena, path) : source};
+}
+
+static void warn(const Compilation *compilation, const char *message) {
+    if (compilation->compiler->on_warning)
+        compilation->compiler->on_warning(compilation->compiler->warning_user, message);
+}
+
+void report_progress(const Compilation *compilation, Arena *arena, const char *format, ...) {
+    const ingot_compiler *compiler = compilation->compiler;
+    char activity[128];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(activity, sizeof activity, format, arguments);
+    va_end(arguments);
+    if (compiler->on_progress && compiler->on_progress(compiler->progress_user, activity))
+        arena_fail(arena, INGOT_ERROR_CANCELLED, "the compilation was cancelled");
+}
+
+void compilation_open_cache(Compilation *compilation) {
+    compilation->cache = cache_open(compilation->arena);
+    if (compilation->cache.distrusted)
+        warn(compilation, arena_printf(compilation->arena, "not using the cache: %s",
+                                       compilation->cache.why_off));
+}
+
+Targets compilation_targets(const Compilation *compilation) {
+    const CompileOptions *options = &compilation->compiler->options;
+    Targets targets = options->no_codegen ? (Targets){0} : options->targets;
+    if (!targets.count && !options->no_codegen) {
+        const Target *native;
+        arena_check(compilation->arena, target_find("native", &native));
+        PUSH(compilation->arena, targets, native);
+    }
+    return targets;
+}
+
+typedef struct {
+    Compilation *compilation;
+    int passes;
+} Observer;
+
+static void observe_pass(void *user, const char *pass, const Module *module) {
+    Observer *observer = user;
+    Compilation *compilation = observer->compilation;
+    report_progress(compilation, compilation->arena, "rewriting: %s", pass);
+    const char *folder = compilation->compiler->options.dump_ir;
+    if (!folder)
+        return;
+    Text text = {.arena = arena_child(compilation->arena)};
+    ir_print(module, &text);
+    write_into(text.arena, folder, arena_printf(text.arena, "%02d-%s.ir", observer->passes++, pass),
+               text_string(&text));
+    arena_release(text.arena);
+}
+
+static void discard(void *status) {
+    ingot_error_free(status);
+}
+
+static void fall_back(Compilation *compilation, Status failure) {
+    Arena *arena = compilation->arena;
+    ingot_error_kind kind = ingot_error_get_kind(failure);
+    if (kind == INGOT_ERROR_CANCELLED || kind == INGOT_ERROR_MEMORY ||
+        compilation->compiler->options.require_codegen)
+        arena_raise(arena, failure);
+    arena_defer(arena, discard, failure);
+    if (!compilation->fell_back)
+        warn(compilation,
+             arena_printf(arena, "using built-in kernels, which are slower, because %s",
+                          ingot_error_message(failure)));
+    compilation->fell_back = true;
+}
+
+static void add_generated_variant(Compilation *compilation, const Module *module,
+                                  const Target *target, ModelImage *image) {
+    Arena *arena = compilation->arena;
+    const CompileOptions *options = &compilation->compiler->options;
+    report_progress(compilation, arena, "generating code for %s", target->name);
+    Schedule *schedule = schedule_module(module, true);
+    Strings units = generate_code(schedule, target);
+    if (options->emit_c)
+        write_sources(arena,
+                      options->targets.count > 1
+                          ? arena_printf(arena, "%s/%s", options->emit_c, target->name)
+                          : options->emit_c,
+                      units, target);
+    Variant variant = {.target = units.count ? target : NULL};
+    Status failure = units.count ? build_library(compilation, units, target, &variant.library) : OK;
+    if (failure) {
+        fall_back(compilation, failure);
+        return;
+    }
+    variant.plan = assemble_plan(schedule, &image->blobs);
+    PUSH(arena, image->variants, variant);
+}
+
+ModelImage compile_image(Compilation *compilation) {
+    Arena *arena = compilation->arena;
+    const CompileOptions *options = &compilation->compiler->options;
+    report_progress(compilation, arena, "reading the model");
+    ImportOptions import = options->import;
+    import.out_needs = &compilation->needs;
+    Module *module = onnx_import(arena, compilation->source, compilation->path, &import);
+    Observer observer = {compilation};
+    run_passes(module, &(PassOptions){options->no_passes, options->disabled_passes, observe_pass,
+                                      &observer});
+
+    ModelImage image = {0};
+    Targets targets = compilation_targets(compilation);
+    EACH (target, targets)
+        add_generated_variant(compilation, module, *target, &image);
+    if (options->no_codegen || compilation->fell_back) {
+        Variant portable = {assemble_plan(schedule_module(module, false), &image.blobs)};
+        PUSH(arena, image.variants, portable);
+    }
+    report_progress(compilation, arena, "writing the file");
+    return image;
+}
+
+Status about_model(Status status, const char *path) {
+    if (!status || !path || strstr(ingot_error_message(status), path))
+        return status;
+    ingot_error_kind kind = ingot_error_get_kind(status);
+    bool about = kind == INGOT_ERROR_INVALID_MODEL || kind == INGOT_ERROR_UNSUPPORTED ||
+                 kind == INGOT_ERROR_INTERNAL;
+    return about ? status_in(status, "'%s'", path) : status;
+}
+
+static bool is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+/* Finds a bad output path before the long work, not after it. */
+static void check_output(Compilation *compilation, const char *output) {
+    Arena *arena = compilation->arena;
+    Strings sources = onnx_external_files(arena, compilation->source, compilation->path);
+    if (compilation->path)
+        PUSH(arena, sources, compilation->path);
+    EACH (source, sources)
+        if (is_same_file(*source, output))
+            arena_fail(arena, INGOT_ERROR_ARGUMENT,
+                       "writing '%s' would replace the model itself; name another file", output);
+    AtomicFile trial;
+    arena_check(arena, atomic_file_open(output, &trial));
+    atomic_file_abandon(&trial);
+}
+
+void compile_to_file(Compilation *compilation, const char *output) {
+    if (is_model_file(compilation->source))
+        arena_fail(compilation->arena, INGOT_ERROR_INVALID_MODEL,
+                   "it is compiled already; compile the ONNX model that it came from");
+    check_output(compilation, output);
+    compilation_open_cache(compilation);
+    ModelImage image = compile_image(compilation);
+    model_write(compilation->arena, &image, output);
+}
+
+typedef struct {
+    const ingot_compiler *compiler;
+    const char *path;
+    Bytes source;
+    const char *output;
+    Arena arena;
+} Request;
+
+static void compile_requested(void *state) {
+    Request *request = state;
+    Compilation compilation =
+        compilation_start(&request->arena, request->compiler, request->path, request->source);
+    compile_to_file(&compilation, request->output);
+}
+
+static Status serve(Request *request) {
+    Status status = arena_try(&request->arena, compile_requested, request);
+    arena_release(&request->arena);
+    return about_model(status, request->path);
+}
+
+ingot_error *ingot_compile(const ingot_compiler *compiler, const char *onnx_path,
+                           const char *output_path) {
+    if (!onnx_path || !output_path)
+        return fail(INGOT_ERROR_ARGUMENT, "ingot_compile needs two paths");
+    return serve(&(Request){compiler, .path = onnx_path, .output = output_path});
+}
+
+ingot_error *ingot_compile_memory(const ingot_compiler *compiler, const void *onnx, size_t bytes,
+                                  const char *output_path) {
+    if ((!onnx && bytes) || !output_path)
+        return fail(INGOT_ERROR_ARGUMENT, "ingot_compile_memory needs a model and a path");
+    return serve(&(Request){compiler, .source = {onnx, bytes}, .output = output_path});
+}

@@ -1,0 +1,45 @@
+/* One run of the compiler, from ONNX bytes to a model file. */
+#pragma once
+
+#include "compiler/cache.h"
+#include "compiler/options.h"
+#include "model/write.h"
+
+typedef struct {
+    Arena *arena;
+    const ingot_compiler *compiler;
+    const char *path; /* NULL for a model given as bytes */
+    Bytes source;
+    Cache cache;
+    Needs needs;    /* after a failure: the inputs that would have to be fixed */
+    bool fell_back; /* code was wanted, but the C compiler made none */
+} Compilation;
+
+/* Maps `path` if there is one. `compiler` may be NULL. */
+Compilation compilation_start(Arena *arena, const ingot_compiler *compiler, const char *path,
+                              Bytes source);
+void compilation_open_cache(Compilation *compilation);
+Targets compilation_targets(const Compilation *compilation);
+
+/* Runs every stage but the writing. */
+ModelImage compile_image(Compilation *compilation);
+void compile_to_file(Compilation *compilation, const char *output);
+
+/* Raises through `arena` if the caller cancels. */
+void report_progress(const Compilation *compilation, Arena *arena, const char *format, ...)
+    PRINTF_LIKE(3);
+
+/* Puts the model's path before the message of a failure that is about the model. */
+MUST_CHECK Status about_model(Status status, const char *path);
+
+/* Calls `use` with the path of a model file for the source, while that file is sure to exist: the
+ * source's own if it is compiled already, which may be NULL, or else a cached or temporary one. */
+typedef Status ModelFileUser(void *user, const char *path);
+void with_model_file(Compilation *compilation, ModelFileUser *use, void *user);
+
+/* The caller frees the model, even if this raises. */
+void open_model(Compilation *compilation, const ingot_load_options *options,
+                ingot_model **out_model);
+
+/* A digest of Ingot's own sources, from the build. */
+extern const char source_digest[];

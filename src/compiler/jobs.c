@@ -1,0 +1,173 @@
+#include "compiler/jobs.h"
+
+#include "compiler/folder.h"
+#include "runtime/machine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { KEPT_OUTPUT = 2048, WAKE_MS = 50 };
+
+typedef struct {
+    const char *program;
+    pid_t process; /* 0 when the worker is idle */
+    int pipe;      /* -1 once closed */
+    double deadline;
+    size_t output_length;
+    char output[KEPT_OUTPUT];
+} Worker;
+
+static double now(void) {
+    return 1e-9 * (double)now_ns();
+}
+
+static void close_pipe(Worker *worker) {
+    if (worker->pipe >= 0)
+        close(worker->pipe);
+    worker->pipe = -1;
+}
+
+static void stop_worker(void *state) {
+    Worker *worker = state;
+    close_pipe(worker);
+    if (!worker->process)
+        return;
+    kill(-worker->process, SIGKILL);
+    while (waitpid(worker->process, NULL, 0) < 0 && errno == EINTR) {
+    }
+    worker->process = 0;
+}
+
+/* A program that is killed then leaves nothing outside `folder`. */
+static char **environment_in(Arena *arena, const char *folder) {
+    LIST(char *) variables = {0};
+    for (char **variable = environ; variable && *variable; variable++)
+        if (strncmp(*variable, "TMPDIR=", strlen("TMPDIR=")) != 0)
+            PUSH(arena, variables, *variable);
+    PUSH(arena, variables, arena_printf(arena, "TMPDIR=%s", folder));
+    PUSH(arena, variables, NULL);
+    return variables.items;
+}
+
+/* Returns an errno. */
+static int spawn(pid_t *out_process, const char *const *command, char **environment,
+                 const char *folder, int output) {
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t none, all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawn_file_actions_init(&actions);
+    posix_spawnattr_init(&attributes);
+    /* A host that ignores or blocks signals must not pass that on. */
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
+                                              POSIX_SPAWN_SETSIGDEF);
+    int error = ENOMEM;
+    if (posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO) == 0 &&
+        posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO) == 0 &&
+        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) == 0 &&
+        posix_spawn_file_actions_addchdir_np(&actions, folder) == 0)
+        error = posix_spawn(out_process, command[0], &actions, &attributes, (char *const *)command,
+                            environment);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return error;
+}
+
+static void start(Arena *arena, Worker *worker, const char *const *command,
+                  const JobOptions *options) {
+    char **environment = environment_in(arena, options->folder);
+    int ends[2];
+    pid_t process = 0;
+    int error = pipe2(ends, O_CLOEXEC) == 0 ? 0 : errno;
+    if (!error) {
+        worker->pipe = ends[0];
+        fcntl(ends[0], F_SETFL, O_NONBLOCK);
+        error = spawn(&process, command, environment, options->folder, ends[1]);
+        close(ends[1]);
+    }
+    if (error)
+        arena_fail(arena, INGOT_ERROR_IO, "cannot start '%s': %s", command[0],
+                   error_text(arena, error));
+    *worker = (Worker){command[0], process, worker->pipe, now() + options->seconds};
+}
+
+static void read_output(Worker *worker) {
+    if (worker->pipe < 0)
+        return;
+    char chunk[8 * KEPT_OUTPUT];
+    ssize_t length = read(worker->pipe, chunk, sizeof chunk);
+    if (length == 0 || (length < 0 && errno != EAGAIN && errno != EINTR))
+        close_pipe(worker);
+    for (ssize_t i = 0; i < length && worker->output_length < KEPT_OUTPUT; i++)
+        worker->output[worker->output_length++] = chunk[i];
+}
+
+static _Noreturn void report(Arena *arena, Worker *worker, const char *fate) {
+    read_output(worker);
+    int length = (int)worker->output_length;
+    while (length && worker->output[length - 1] == '\n')
+        length--;
+    arena_fail(arena, INGOT_ERROR_IO, "'%s' %s%s%.*s", worker->program, fate, length ? ":\n" : "",
+               length, worker->output);
+}
+
+/* Whether the worker's program has just ended well. */
+static bool has_finished(Arena *arena, Worker *worker, const JobOptions *options) {
+    read_output(worker);
+    /* Where the host ignores SIGCHLD there is no status to have. The caller checks the results. */
+    int status = 0;
+    if (waitpid(worker->process, &status, WNOHANG) == 0) {
+        if (now() > worker->deadline)
+            report(
+                arena, worker,
+                arena_printf(arena, "was stopped after %g s (INGOT_CC_SECONDS)", options->seconds));
+        return false;
+    }
+    worker->process = 0;
+    if (WIFSIGNALED(status))
+        report(arena, worker, arena_printf(arena, "was ended by signal %d", WTERMSIG(status)));
+    if (WEXITSTATUS(status))
+        report(arena, worker, arena_printf(arena, "ended with status %d", WEXITSTATUS(status)));
+    close_pipe(worker);
+    return true;
+}
+
+static void wait_for_news(const Worker *workers, struct pollfd *watched, int count) {
+    int milliseconds = WAKE_MS;
+    for (int i = 0; i < count; i++) {
+        watched[i] = (struct pollfd){.fd = workers[i].pipe, .events = POLLIN};
+        /* A program closes its output a moment before it can be waited for. */
+        if (workers[i].process && workers[i].pipe < 0)
+            milliseconds = 1;
+    }
+    poll(watched, (nfds_t)count, milliseconds);
+}
+
+void run_jobs(Arena *arena, const char *const *const *commands, int count,
+              const JobOptions *options) {
+    int worker_count = (int)smaller(options->workers, count);
+    Worker *workers = NEW(arena, Worker, worker_count);
+    struct pollfd *watched = NEW(arena, struct pollfd, worker_count);
+    for (int i = 0; i < worker_count; i++) {
+        workers[i].pipe = -1;
+        arena_defer(arena, stop_worker, &workers[i]);
+    }
+    for (int started = 0, finished = 0; finished < count;) {
+        for (int i = 0; i < worker_count && started < count; i++)
+            if (!workers[i].process)
+                start(arena, &workers[i], commands[started++], options);
+        options->on_wait(options->user, finished);
+        wait_for_news(workers, watched, worker_count);
+        for (int i = 0; i < worker_count; i++)
+            finished += workers[i].process && has_finished(arena, &workers[i], options);
+    }
+}

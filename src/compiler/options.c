@@ -1,0 +1,240 @@
+#include "compiler/options.h"
+
+#include "base/memory.h"
+#include "compiler/tensor_file.h"
+#include "compiler/typed.h"
+
+#include <string.h>
+
+/* A later setting for the same name replaces the earlier one. The list is built afresh, so that a
+ * copy of the options from before stays as it was. */
+#define REPLACE(arena, list, key, entry)                                                           \
+    do {                                                                                           \
+        __typeof__(list) kept_ = {0};                                                              \
+        EACH (old_, list)                                                                          \
+            if (strcmp(old_->key, (entry).key) != 0)                                               \
+                PUSH(arena, kept_, *old_);                                                         \
+        PUSH(arena, kept_, entry);                                                                 \
+        (list) = kept_;                                                                            \
+    } while (0)
+
+static void set_shape(Arena *arena, CompileOptions *options, const char *value) {
+    NamedShapes shapes = parse_named_shapes(arena, value);
+    EACH (shape, shapes)
+        REPLACE(arena, options->import.shapes, input, *shape);
+}
+
+static void set_dim(Arena *arena, CompileOptions *options, const char *value) {
+    NamedSizes sizes = parse_named_sizes(arena, value);
+    EACH (size, sizes)
+        REPLACE(arena, options->import.dims, name, *size);
+}
+
+static void copy_strings(Arena *arena, CompileOptions *options, ingot_string *strings,
+                         int64_t count) {
+    for (ingot_string *string = strings; string < strings + count; string++) {
+        string->text = COPY(arena, char, string->text, string->length);
+        sha256_add_field(&options->fingerprint, string->text, (size_t)string->length);
+    }
+}
+
+static void fix_value(Arena *arena, CompileOptions *options, const char *input,
+                      const ingot_tensor *given) {
+    bool is_text = given->dtype == INGOT_STRING;
+    int64_t element = is_text ? (int64_t)sizeof(ingot_string) : dtype_size(given->dtype);
+    int64_t bytes = element;
+    bool valid =
+        element && given->rank >= 0 && given->rank <= MAX_RANK && (given->shape || !given->rank);
+    for (int i = 0; valid && i < given->rank; i++)
+        valid = given->shape[i] >= 0 && checked_mul(bytes, given->shape[i], &bytes);
+    if (!valid || (size_t)bytes > given->bytes || (bytes && !given->data))
+        arena_fail(arena, INGOT_ERROR_ARGUMENT,
+                   "the type, shape and bytes of the value for '%s' do not agree", input);
+
+    FixedValue fixed = {arena_printf(arena, "%s", input), *given};
+    fixed.value.shape = COPY(arena, int64_t, given->shape, given->rank);
+    fixed.value.data = COPY(arena, uint8_t, given->data, bytes);
+    fixed.value.bytes = (size_t)bytes;
+    sha256_add_text(&options->fingerprint, input);
+    sha256_add(&options->fingerprint, &given->dtype, sizeof given->dtype);
+    sha256_add_field(&options->fingerprint, given->shape, (size_t)given->rank * sizeof(int64_t));
+    if (is_text)
+        copy_strings(arena, options, fixed.value.data, bytes / element);
+    else
+        sha256_add_field(&options->fingerprint, given->data, (size_t)bytes);
+    REPLACE(arena, options->import.values, input, fixed);
+}
+
+static void set_const(Arena *arena, CompileOptions *options, const char *value) {
+    NamedFile named = parse_named_file(arena, value);
+    if (!named.name)
+        arena_fail(arena, INGOT_ERROR_ARGUMENT, "'%s' names no input; write NAME=FILE.npy", value);
+    ingot_tensor tensor = read_tensor_file(arena, named.path);
+    fix_value(arena, options, named.name, &tensor);
+}
+
+static void add_names(Arena *arena, Strings *list, const char *value) {
+    Strings names = parse_list(arena, value);
+    EACH (name, names)
+        PUSH(arena, *list, *name);
+}
+
+static void set_outputs(Arena *arena, CompileOptions *options, const char *value) {
+    add_names(arena, &options->import.outputs, value);
+}
+
+/* Keeps the more demanding targets first, since the loader takes the first that the CPU meets. */
+static Targets with_target(Arena *arena, Targets targets, const Target *added) {
+    Targets sorted = {0};
+    int demands = __builtin_popcountll(added->features), i = 0;
+    for (; i < targets.count && __builtin_popcountll(targets.items[i]->features) >= demands; i++) {
+        if (targets.items[i] == added)
+            return targets;
+        PUSH(arena, sorted, targets.items[i]);
+    }
+    PUSH(arena, sorted, added);
+    for (; i < targets.count; i++)
+        PUSH(arena, sorted, targets.items[i]);
+    return sorted;
+}
+
+static void set_target(Arena *arena, CompileOptions *options, const char *value) {
+    Strings names = parse_list(arena, value);
+    EACH (name, names) {
+        const Target *target;
+        arena_check(arena, target_find(*name, &target));
+        options->targets = with_target(arena, options->targets, target);
+        sha256_add_text(&options->fingerprint, target->name);
+    }
+}
+
+static void set_no_codegen(Arena *arena, CompileOptions *options, const char *value) {
+    (void)arena, (void)value;
+    options->no_codegen = true;
+}
+
+static void set_require_codegen(Arena *arena, CompileOptions *options, const char *value) {
+    (void)arena, (void)value;
+    options->require_codegen = true;
+}
+
+static void set_emit_c(Arena *arena, CompileOptions *options, const char *value) {
+    options->emit_c = arena_printf(arena, "%s", value);
+}
+
+static void set_disable_pass(Arena *arena, CompileOptions *options, const char *value) {
+    if (strcmp(value, "all") == 0)
+        options->no_passes = true;
+    else
+        add_names(arena, &options->disabled_passes, value);
+}
+
+static void set_dump_ir(Arena *arena, CompileOptions *options, const char *value) {
+    options->dump_ir = arena_printf(arena, "%s", value);
+}
+
+const CompileOption compile_options[] = {
+    {"shape", "NAME=1x3x224x224", "fix an input's shape; ? leaves a size open", set_shape},
+    {"dim", "NAME=SIZE", "fix a named size, such as batch=1", set_dim},
+    {"const", "NAME=FILE", "fix an input's value, from a .npy or .pb file", set_const},
+    {"outputs", "NAME,...", "return these tensors, which may be inner ones", set_outputs},
+    {"target", "CPU,...", "native (the default), x86-64, x86-64-v3, x86-64-v4 or aarch64",
+     set_target},
+    {"no-codegen", NULL, "use only built-in kernels: slower, but needs no C compiler",
+     set_no_codegen},
+    {"require-codegen", NULL, "fail, instead of warning, if the C compiler does",
+     set_require_codegen},
+    {"emit-c", "DIR", "keep the generated C", set_emit_c},
+    {"disable-pass", "NAME,...", "skip these rewrites, or all", set_disable_pass},
+    {"dump-ir", "DIR", "write the graph after each rewrite", set_dump_ir},
+    {0},
+};
+
+ingot_error *ingot_compiler_create(ingot_compiler **out_compiler) {
+    *out_compiler = memory_alloc(sizeof **out_compiler);
+    return *out_compiler ? OK : out_of_memory();
+}
+
+void ingot_compiler_free(ingot_compiler *compiler) {
+    if (compiler)
+        arena_release(&compiler->arena);
+    memory_free(compiler);
+}
+
+typedef struct {
+    Arena *arena;
+    CompileOptions options; /* a copy, kept only on success */
+    const char *name, *text;
+    const ingot_tensor *tensor;
+} Setting;
+
+static const CompileOption *find_option(Arena *arena, const char *name) {
+    Strings known = {0};
+    for (const CompileOption *option = compile_options; option->name; option++) {
+        if (strcmp(option->name, name) == 0)
+            return option;
+        PUSH(arena, known, option->name);
+    }
+    arena_fail(arena, INGOT_ERROR_ARGUMENT, "there is no such option%s",
+               suggest(arena, name, known));
+}
+
+static void apply_text(void *state) {
+    Setting *setting = state;
+    const CompileOption *option = find_option(setting->arena, setting->name);
+    const char *text = setting->text ? setting->text : "";
+    if (option->value && !*text)
+        arena_fail(setting->arena, INGOT_ERROR_ARGUMENT, "it needs a value, such as %s",
+                   option->value);
+    if (!option->value && *text)
+        arena_fail(setting->arena, INGOT_ERROR_ARGUMENT, "it takes no value");
+    if (option->apply != set_require_codegen) {
+        if (!setting->options.first_set)
+            setting->options.first_set = option->name;
+        sha256_add_text(&setting->options.fingerprint, option->name);
+        sha256_add_text(&setting->options.fingerprint, text);
+    }
+    option->apply(setting->arena, &setting->options, text);
+}
+
+static void apply_tensor(void *state) {
+    Setting *setting = state;
+    if (!setting->options.first_set)
+        setting->options.first_set = "const";
+    sha256_add_text(&setting->options.fingerprint, "tensor");
+    fix_value(setting->arena, &setting->options, setting->name, setting->tensor);
+}
+
+static Status apply(ingot_compiler *compiler, void (*body)(void *state), Setting setting) {
+    setting.arena = &compiler->arena;
+    setting.options = compiler->options;
+    TRY(arena_try(setting.arena, body, &setting));
+    compiler->options = setting.options;
+    return OK;
+}
+
+ingot_error *ingot_compiler_set(ingot_compiler *compiler, const char *option, const char *value) {
+    if (!compiler || !option)
+        return fail(INGOT_ERROR_ARGUMENT, "ingot_compiler_set needs a compiler and an option");
+    return status_in(apply(compiler, apply_text, (Setting){.name = option, .text = value}),
+                     "option '%s'", option);
+}
+
+ingot_error *ingot_compiler_set_const(ingot_compiler *compiler, const char *input,
+                                      const ingot_tensor *value) {
+    if (!compiler || !input || !value)
+        return fail(INGOT_ERROR_ARGUMENT, "ingot_compiler_set_const takes no NULL argument");
+    return apply(compiler, apply_tensor, (Setting){.name = input, .tensor = value});
+}
+
+void ingot_compiler_on_warning(ingot_compiler *compiler, ingot_warning_handler *handler,
+                               void *user) {
+    compiler->on_warning = handler;
+    compiler->warning_user = user;
+}
+
+void ingot_compiler_on_progress(ingot_compiler *compiler, ingot_progress_handler *handler,
+                                void *user) {
+    compiler->on_progress = handler;
+    compiler->progress_user = user;
+}

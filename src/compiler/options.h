@@ -1,0 +1,38 @@
+/* The options of a compilation: one table for C, the command line and Python. */
+#pragma once
+
+#include "compiler/sha256.h"
+#include "ingot/compiler.h"
+#include "model/target.h"
+#include "onnx/import.h"
+
+typedef LIST(const Target *) Targets;
+
+typedef struct {
+    ImportOptions import;
+    Targets targets; /* empty for the native one */
+    Strings disabled_passes;
+    bool no_passes, no_codegen, require_codegen;
+    const char *emit_c, *dump_ir; /* folders, or NULL */
+    const char *first_set;        /* the first option given that affects the result, or NULL */
+    Sha256 fingerprint;           /* of all such options */
+} CompileOptions;
+
+struct ingot_compiler {
+    Arena arena;
+    CompileOptions options;
+    ingot_warning_handler *on_warning;
+    void *warning_user;
+    ingot_progress_handler *on_progress;
+    void *progress_user;
+};
+
+typedef struct {
+    const char *name;
+    const char *value; /* a sample of what it takes, or NULL for a switch */
+    const char *help;
+    void (*apply)(Arena *arena, CompileOptions *options, const char *value);
+} CompileOption;
+
+/* Ends with a NULL name. */
+extern const CompileOption compile_options[];

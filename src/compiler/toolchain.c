@@ -1,0 +1,257 @@
+#include "compiler/toolchain.h"
+
+#include "base/text.h"
+#include "codegen/generate.h"
+#include "compiler/folder.h"
+#include "compiler/jobs.h"
+#include "runtime/library.h"
+#include "runtime/machine.h"
+
+#include <elf.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { DEFAULT_SECONDS = 120 };
+
+static const char *const compile_flags[] = {
+    "-O2",
+    "-std=gnu11",
+    "-fPIC",
+    "-fvisibility=hidden",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-strict-aliasing",
+    "-fno-ident",
+    "-Wno-psabi",
+    "-Werror=implicit-function-declaration",
+    "-pipe",
+    "-I.",
+    NULL,
+};
+
+/* The result names no path or time, and imports only libc and libm. */
+static const char *const link_flags[] = {
+    "-shared",
+    "-nostartfiles",
+    "-static-libgcc",
+    "-s",
+    "-Wl,--build-id=none,--as-needed",
+    "-Wl,-z,relro,-z,now,-z,noexecstack,-z,defs",
+    "-lm",
+    "-o",
+    "library.so",
+    NULL,
+};
+
+static void push_all(Arena *arena, Strings *list, const char *const *words) {
+    for (; *words; words++)
+        PUSH(arena, *list, *words);
+}
+
+static const char *setting(const char *name) {
+    const char *value = getenv(name);
+    return value && value[strspn(value, " \t")] ? value : NULL;
+}
+
+/* Absolute, since programs run in another folder. Links stay: some compilers go by their name. */
+static const char *program_at(Arena *arena, const char *path) {
+    struct stat about;
+    char here[PATH_MAX];
+    if (stat(path, &about) != 0 || !S_ISREG(about.st_mode) || access(path, X_OK) != 0)
+        return NULL;
+    if (path[0] == '/')
+        return path;
+    return getcwd(here, sizeof here) ? arena_printf(arena, "%s/%s", here, path) : NULL;
+}
+
+static const char *find_program(Arena *arena, const char *name) {
+    if (strchr(name, '/'))
+        return program_at(arena, name);
+    const char *folders = getenv("PATH"), *found = NULL;
+    for (const char *next = folders ? folders : "/usr/bin:/bin"; *next && !found;) {
+        int length = (int)strcspn(next, ":");
+        if (length)
+            found = program_at(arena, arena_printf(arena, "%.*s/%s", length, next, name));
+        next += length + (next[length] == ':');
+    }
+    return found;
+}
+
+/* The words of a setting such as "ccache gcc". There is always one. */
+static Strings compiler_words(Arena *arena, const Target *target) {
+    const char *machine = target->elf_machine == EM_AARCH64 ? "aarch64" : "x86_64";
+    const char *command = setting(arena_printf(arena, "CC_%s", machine));
+    if (!command && target->elf_machine != cpu_elf_machine()) {
+        command = arena_printf(arena, "%s-linux-gnu-gcc", machine);
+        if (!find_program(arena, command) && setting("CC"))
+            command = NULL;
+    }
+    if (!command)
+        command = setting("CC");
+    char *text = arena_printf(arena, "%s", command ? command : "cc"), *rest;
+    Strings words = {0};
+    if (find_program(arena, text)) /* its path may hold spaces */
+        PUSH(arena, words, text);
+    else
+        for (char *word = strtok_r(text, " \t", &rest); word; word = strtok_r(NULL, " \t", &rest))
+            PUSH(arena, words, word);
+    return words;
+}
+
+void toolchain_identify(Arena *arena, const Target *target, Sha256 *hash) {
+    Strings words = compiler_words(arena, target);
+    EACH (word, words) {
+        const char *program = find_program(arena, *word);
+        struct stat about;
+        sha256_add_text(hash, program ? program : *word);
+        if (program && stat(program, &about) == 0) {
+            const int64_t version[] = {about.st_size, about.st_mtim.tv_sec, about.st_mtim.tv_nsec};
+            sha256_add_field(hash, version, sizeof version);
+        }
+    }
+    sha256_add_text(hash, target->name);
+}
+
+static Strings unit_flags(Arena *arena, const Target *target) {
+    Strings flags = {0};
+    push_all(arena, &flags, compile_flags);
+    push_all(arena, &flags, target->cc_flags);
+    return flags;
+}
+
+static const char *unit_name(Arena *arena, int index, const char *suffix) {
+    return arena_printf(arena, "unit%d.%s", index, suffix);
+}
+
+void write_sources(Arena *arena, const char *folder, Strings units, const Target *target) {
+    for (const EmbeddedHeader *header = embedded_headers; header->path; header++)
+        write_into(arena, folder, header->path, header->text);
+    for (int i = 0; i < units.count; i++)
+        write_into(arena, folder, unit_name(arena, i, "c"), units.items[i]);
+    /* Editors know this file by its name, and `cc @compile_flags.txt` reads it. */
+    Text text = {.arena = arena};
+    Strings flags = unit_flags(arena, target);
+    EACH (flag, flags)
+        text_printf(&text, "%s\n", *flag);
+    write_into(arena, folder, "compile_flags.txt", text_string(&text));
+}
+
+typedef struct {
+    Compilation *compilation;
+    Arena *arena; /* holds the temporary folder and the processes */
+    Strings units;
+    const Target *target;
+    JobOptions jobs;
+    bool linking;
+    Bytes library;
+} Build;
+
+static Digest library_key(const Build *build) {
+    Sha256 hash = {0};
+    sha256_add_text(&hash, "library");
+    toolchain_identify(build->arena, build->target, &hash);
+    Strings flags = unit_flags(build->arena, build->target);
+    push_all(build->arena, &flags, link_flags);
+    EACH (flag, flags)
+        sha256_add_text(&hash, *flag);
+    for (const EmbeddedHeader *header = embedded_headers; header->path; header++) {
+        sha256_add_text(&hash, header->path);
+        sha256_add_text(&hash, header->text);
+    }
+    EACH (unit, build->units)
+        sha256_add_text(&hash, *unit);
+    return sha256_finish(hash);
+}
+
+static Strings start_command(const Build *build) {
+    Strings words = compiler_words(build->arena, build->target);
+    const char *program = find_program(build->arena, words.items[0]);
+    if (!program)
+        arena_fail(build->arena, INGOT_ERROR_IO,
+                   "the C compiler '%s' was not found; install gcc or clang, or set CC",
+                   words.items[0]);
+    words.items[0] = program;
+    return words;
+}
+
+static void show_progress(void *user, int finished) {
+    Build *build = user;
+    if (build->linking)
+        report_progress(build->compilation, build->arena, "linking");
+    else
+        report_progress(build->compilation, build->arena, "compiling C for %s: %d of %d",
+                        build->target->name, finished, build->units.count);
+}
+
+static void compile_and_link(void *state) {
+    Build *build = state;
+    Arena *arena = build->arena;
+    Strings link = start_command(build), flags = unit_flags(arena, build->target);
+    build->jobs.folder = temporary_folder(arena);
+    write_sources(arena, build->jobs.folder, build->units, build->target);
+
+    const char *const **commands = NEW(arena, const char *const *, build->units.count);
+    for (int i = 0; i < build->units.count; i++) {
+        Strings command = start_command(build);
+        const char *object = unit_name(arena, i, "o");
+        EACH (flag, flags)
+            PUSH(arena, command, *flag);
+        push_all(arena, &command,
+                 (const char *[]){"-c", unit_name(arena, i, "c"), "-o", object, NULL});
+        PUSH(arena, command, NULL);
+        commands[i] = command.items;
+        PUSH(arena, link, object);
+    }
+    run_jobs(arena, commands, build->units.count, &build->jobs);
+
+    build->linking = true;
+    push_all(arena, &link, link_flags);
+    PUSH(arena, link, NULL);
+    run_jobs(arena, (const char *const *[]){link.items}, 1, &build->jobs);
+
+    const char *path = arena_printf(arena, "%s/library.so", build->jobs.folder);
+    if (access(path, F_OK) != 0)
+        arena_fail(arena, INGOT_ERROR_IO, "'%s' wrote no library", link.items[0]);
+    build->library = map_in(arena, path);
+    arena_check(arena, status_in(library_check(build->library, build->target->elf_machine),
+                                 "'%s' wrote no usable library", link.items[0]));
+}
+
+static int positive_setting(Arena *arena, const char *name, int fallback) {
+    const char *text = setting(name);
+    if (!text)
+        return fallback;
+    char *end;
+    long value = strtol(text, &end, 10);
+    if (*end || value < 1 || value > INT_MAX)
+        arena_fail(arena, INGOT_ERROR_ARGUMENT, "%s is '%s'; give a whole number above 0", name,
+                   text);
+    return (int)value;
+}
+
+Status build_library(Compilation *compilation, Strings units, const Target *target,
+                     Bytes *out_library) {
+    Arena *arena = compilation->arena;
+    Build build = {compilation, arena_child(arena), units, target};
+    build.jobs = (JobOptions){
+        .workers = positive_setting(arena, "MAX_COMPILE_CORE_NUMBER", usable_cores()),
+        .seconds = positive_setting(arena, "INGOT_CC_SECONDS", DEFAULT_SECONDS),
+        .on_wait = show_progress,
+        .user = &build,
+    };
+    Digest key = library_key(&build);
+    *out_library = cache_get(&compilation->cache, key);
+    if (out_library->data)
+        return OK;
+    Status status = arena_try(build.arena, compile_and_link, &build);
+    if (!status) {
+        Bytes made = build.library;
+        *out_library = (Bytes){COPY(arena, uint8_t, made.data, made.size), made.size};
+        cache_put(&compilation->cache, key, made);
+    }
+    arena_release(build.arena);
+    return status;
+}
