@@ -3,6 +3,7 @@ project(ingot VERSION 0.1.0 LANGUAGES C)
 
 option(INGOT_TESTS "Build the C tests, which need cmocka" OFF)
 option(INGOT_WERROR "Treat warnings as errors" OFF)
+set(INGOT_PYTHON AUTO CACHE STRING "Build the Python extension: ON, OFF, or AUTO if NumPy is found")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -18,6 +19,7 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
                     -Wno-missing-field-initializers -Wno-psabi -ffp-contract=off -fno-math-errno
                     -ffunction-sections -fdata-sections $<$<BOOL:${INGOT_WERROR}>:-Werror>)
+add_link_options(LINKER:--gc-sections,-z,relro,-z,now,-z,noexecstack)
 include_directories(include src)
 
 function(sources_of result)
@@ -54,13 +56,30 @@ add_custom_command(
   DEPENDS ${embedded_headers} cmake/embed_headers.cmake
   VERBATIM)
 
+file(GLOB_RECURSE all_headers CONFIGURE_DEPENDS src/*.h include/*.h)
+add_custom_command(
+  OUTPUT source_digest.c
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=source_digest.c
+          -P ${PROJECT_SOURCE_DIR}/cmake/source_digest.cmake
+  DEPENDS ${runtime_sources} ${compiler_sources} ${per_cpu_sources} ${all_headers}
+  VERBATIM)
+
 add_library(runtime_objects OBJECT ${runtime_sources})
-add_library(compiler_objects OBJECT ${compiler_sources} embedded_headers.c)
+add_library(compiler_objects OBJECT ${compiler_sources} embedded_headers.c source_digest.c)
 list(APPEND runtime_objects $<TARGET_OBJECTS:runtime_objects>)
 
 # Everything, with its internal symbols, for the command line and the tests.
 add_library(ingot_internal STATIC ${runtime_objects} $<TARGET_OBJECTS:compiler_objects>)
 target_link_libraries(ingot_internal PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})
+
+sources_of(cli_sources cli)
+add_executable(ingot_cli ${cli_sources})
+target_link_libraries(ingot_cli ingot_internal)
+set_target_properties(ingot_cli PROPERTIES OUTPUT_NAME ingot)
+
+if(INGOT_PYTHON)
+  include(cmake/python.cmake)
+endif()
 
 if(INGOT_TESTS)
   enable_testing()

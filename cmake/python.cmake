@@ -1,0 +1,21 @@
+# The extension module. A plain build puts it into python/ingot/, so that PYTHONPATH=python works.
+if(SKBUILD OR INGOT_PYTHON STREQUAL "ON")
+  set(python_required REQUIRED)
+endif()
+find_package(Python 3.10 ${python_required} COMPONENTS Interpreter Development.Module NumPy)
+if(NOT Python_FOUND)
+  return()
+endif()
+
+file(GLOB native_sources CONFIGURE_DEPENDS python/native/*.c)
+python_add_library(ingot_python MODULE WITH_SOABI ${native_sources})
+target_link_libraries(ingot_python PRIVATE ingot_internal Python::NumPy)
+target_link_options(ingot_python PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(ingot_python PROPERTIES OUTPUT_NAME _native)
+if(SKBUILD)
+  install(TARGETS ingot_python DESTINATION ingot)
+  install(TARGETS ingot_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  set_target_properties(ingot_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY
+                                                ${PROJECT_SOURCE_DIR}/python/ingot)
+endif()

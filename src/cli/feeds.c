@@ -1,0 +1,141 @@
+#include "cli/feeds.h"
+
+#include "cli/output.h"
+#include "compiler/tensor_file.h"
+#include "compiler/typed.h"
+#include "tensor/cast.h"
+
+#include <math.h>
+#include <string.h>
+
+Feeds read_feeds(Invocation *call) {
+    Feeds feeds = {0};
+    Strings texts = flag_texts(call, "input");
+    EACH (text, texts) {
+        NamedFile named = parse_named_file(call->arena, *text);
+        PUSH(call->arena, feeds,
+             {named.name, named.path, read_tensor_file(call->arena, named.path)});
+    }
+    return feeds;
+}
+
+Feed *find_feed(Feeds feeds, const char *name) {
+    EACH (feed, feeds)
+        if (feed->name && strcmp(feed->name, name) == 0)
+            return feed;
+    return NULL;
+}
+
+static void check_name(Arena *arena, Feeds feeds, const Feed *feed, Strings names) {
+    if (find_feed(feeds, feed->name) != feed)
+        arena_fail(arena, INGOT_ERROR_INPUT, "input '%s' is given twice", feed->name);
+    EACH (name, names)
+        if (strcmp(*name, feed->name) == 0)
+            return;
+    const char *advice = suggest(arena, feed->name, names);
+    arena_fail(arena, INGOT_ERROR_INPUT, "the model has no input '%s'%s\nits inputs are: %s",
+               feed->name, advice, names.count ? sources_text(arena, names, 20) : "none");
+}
+
+void name_feeds(Arena *arena, Feeds feeds, Strings names, const bool *optional) {
+    int next = 0;
+    EACH (feed, feeds) {
+        if (feed->name) {
+            check_name(arena, feeds, feed, names);
+            continue;
+        }
+        while (next < names.count && (optional[next] || find_feed(feeds, names.items[next])))
+            next++;
+        if (next == names.count)
+            arena_fail(arena, INGOT_ERROR_INPUT, "the model has no input left for '%s'",
+                       feed->path);
+        feed->name = names.items[next];
+    }
+}
+
+static bool is_integer(DType dtype) {
+    return dtype_kind(dtype) == KIND_SIGNED || dtype_kind(dtype) == KIND_UNSIGNED;
+}
+
+/* NumPy saves the types that it lacks as raw bytes, which read as unsigned integers. */
+static bool is_raw_form(DType given, DType wanted) {
+    return dtype_kind(given) == KIND_UNSIGNED && dtype_size(given) == dtype_size(wanted) &&
+           dtype_is_numeric(wanted) && !dtype_is_arithmetic(wanted) && wanted != INGOT_FLOAT16;
+}
+
+static bool survives(DType from, const void *before, DType to, const void *after) {
+    double a = dtype_read_double(from, before), b = dtype_read_double(to, after);
+    return is_integer(to) ? a == b : isfinite(b) || !isfinite(a);
+}
+
+void convert_feed(Arena *arena, Feed *feed, DType wanted) {
+    ingot_tensor *tensor = &feed->tensor;
+    DType given = tensor->dtype;
+    if (given == wanted || is_raw_form(given, wanted)) {
+        tensor->dtype = wanted;
+        return;
+    }
+    const char *mismatch = arena_printf(arena, "input '%s' takes %s, but '%s' holds %s", feed->name,
+                                        dtype_name(wanted), feed->path, dtype_name(given));
+    bool floats = dtype_kind(given) == KIND_FLOAT && dtype_kind(wanted) == KIND_FLOAT;
+    if (!floats && !(is_integer(given) && is_integer(wanted)))
+        arena_fail(arena, INGOT_ERROR_INPUT, "%s; save it as %s", mismatch, dtype_name(wanted));
+
+    int64_t count = element_count(tensor), from_size = dtype_size(given),
+            to_size = dtype_size(wanted);
+    uint8_t *from = tensor->data, *to = arena_alloc(arena, (size_t)count, (size_t)to_size);
+    cast_elements((Elements){given, from, from_size}, (Elements){wanted, to, to_size}, count, 0);
+    for (int64_t i = 0; i < count; i++)
+        if (!survives(given, from + i * from_size, wanted, to + i * to_size))
+            arena_fail(arena, INGOT_ERROR_INPUT, "%s, and its value %.17g does not fit", mismatch,
+                       dtype_read_double(given, from + i * from_size));
+    tell("note", arena_printf(arena, "%s; converting it", mismatch));
+    *tensor = (ingot_tensor){to, (size_t)(count * to_size), tensor->shape, tensor->rank, wanted};
+}
+
+/* -1 if nothing says. */
+static int64_t hinted_size(const ingot_port *port, int axis, const ImportOptions *hints) {
+    int64_t size = port->shape[axis];
+    EACH (dim, hints->dims)
+        if (strcmp(dim->name, port->dim_names[axis]) == 0)
+            size = dim->size;
+    EACH (shape, hints->shapes)
+        if (!strcmp(shape->input, port->name) && axis < shape->rank && shape->sizes[axis] >= 0)
+            size = shape->sizes[axis];
+    return size;
+}
+
+/* From 0 to 1. */
+static double next_random(uint64_t *state) {
+    *state = *state * 6364136223846793005U + 1442695040888963407U;
+    return ldexp((double)(*state >> 40), -24);
+}
+
+ingot_tensor invent_input(Arena *arena, const ingot_port *port, uint64_t seed,
+                          const ImportOptions *hints) {
+    int64_t *shape = NEW(arena, int64_t, port->rank), count = 1;
+    bool guessed = false;
+    for (int axis = 0; axis < port->rank; axis++) {
+        int64_t size = hinted_size(port, axis, hints);
+        guessed |= size < 0;
+        shape[axis] = size < 0 ? 1 : size;
+        if (!checked_mul(count, shape[axis], &count))
+            arena_raise(arena, out_of_memory());
+    }
+    size_t size =
+        port->dtype == INGOT_STRING ? sizeof(ingot_string) : (size_t)dtype_size(port->dtype);
+    uint8_t *data = arena_alloc(arena, (size_t)count, size);
+    /* 0 and 1 are valid as indices and as masks. */
+    bool is_float = dtype_kind(port->dtype) == KIND_FLOAT;
+    for (int64_t i = 0; i < count && dtype_is_numeric(port->dtype); i++) {
+        double random = next_random(&seed);
+        dtype_write_double(port->dtype, data + (size_t)i * size,
+                           is_float ? 2 * random - 1 : random > 0.25);
+    }
+    ingot_tensor tensor = {data, (size_t)count * size, shape, port->rank, port->dtype};
+    if (guessed)
+        tell("note",
+             arena_printf(arena, "taking input '%s' as %s; choose its sizes with --dim or --shape",
+                          port->name, tensor_text(arena, &tensor)));
+    return tensor;
+}

@@ -1,0 +1,185 @@
+#include "cli/inspect.h"
+
+#include "cli/cli.h"
+#include "cli/output.h"
+#include "compiler/compilation.h"
+#include "compiler/folder.h"
+#include "model/sizes.h"
+
+#include <stdio.h>
+
+const char *shaped_text(Arena *arena, const Plan *plan, DType dtype, SizeIds shape) {
+    Text sizes = {.arena = arena};
+    EACH (size, shape)
+        text_printf(&sizes, "%s%s", sizes.length ? ", " : "", size_text(arena, plan, *size));
+    return arena_printf(arena, "%s [%s]", dtype_name(dtype), text_string(&sizes));
+}
+
+static StageMemory stage_memory(Arena *arena, const Plan *plan, const PlanStage *stage,
+                                const int64_t *values) {
+    StageMemory memory = {0};
+    int64_t *changes = NEW(arena, int64_t, stage->steps.count + 1), alive = 0;
+    EACH (claim, stage->claims) {
+        if (plan->buffers.items[claim->buffer].kind != BUFFER_LOCAL ||
+            claim->last_step >= (uint32_t)stage->steps.count)
+            continue;
+        int64_t bytes = smaller(larger(values[claim->bytes], 0), INT64_MAX / stage->claims.count);
+        memory.tensors++;
+        memory.total_bytes += bytes;
+        memory.depends_on_sizes |= plan->sizes.items[claim->bytes].op != SIZE_CONSTANT;
+        changes[claim->first_step] += bytes;
+        changes[claim->last_step + 1] -= bytes;
+    }
+    for (int i = 0; i < stage->steps.count; i++) {
+        alive += changes[i];
+        memory.peak_bytes = larger(memory.peak_bytes, alive);
+    }
+    return memory;
+}
+
+StageMemory *plan_memory(Arena *arena, const Plan *plan) {
+    int64_t *values = NEW(arena, int64_t, plan->sizes.count);
+    for (int id = 0; id < plan->sizes.count; id++) {
+        values[id] = 1;
+        if (!size_evaluate(plan, (SizeId)id, values))
+            values[id] = 0;
+    }
+    StageMemory *memory = NEW(arena, StageMemory, plan->stages.count);
+    for (int i = 0; i < plan->stages.count; i++)
+        memory[i] = stage_memory(arena, plan, &plan->stages.items[i], values);
+    return memory;
+}
+
+static void print_ports(Arena *arena, const Plan *plan, const char *title, const PlanPort *ports,
+                        int count) {
+    printf("\n%s\n", title);
+    for (const PlanPort *port = ports; port && port < ports + count; port++) {
+        printf("  %s%s%s  %s", plain(arena, port->name), *port->part ? "." : "",
+               plain(arena, port->part),
+               plain(arena, shaped_text(arena, plan, port->dtype, port->shape)));
+        if (*port->part)
+            printf("  of %s", plain(arena, port->onnx_type));
+        printf("%s\n",
+               ports == plan->inputs.items && port->fixed != NOT_FIXED ? "  (compiled in)" : "");
+    }
+}
+
+/* `number` is "" for a member of a super kernel. */
+static void print_step(Arena *arena, const Plan *plan, const PlanStep *step, const char *number) {
+    printf("  %4s  %s%s%s", number, *number ? "" : "- ", plain(arena, step->label),
+           step->kind == STEP_BUILTIN ? " (built-in)" : "");
+    EACH (output, step->outputs)
+        printf("%s%s", output == step->outputs.items ? " -> " : ", ",
+               plain(arena, shaped_text(arena, plan, output->dtype, output->shape)));
+    printf("\n");
+    if (step->sources.count && !step->members.count)
+        printf("          from %s\n", sources_text(arena, step->sources, 8));
+    if (*step->slow_path)
+        printf("          slow path: %s\n", plain(arena, step->slow_path));
+    EACH (member, step->members)
+        print_step(arena, plan, member, "");
+}
+
+static const char *stage_name(Arena *arena, uint32_t stage) {
+    return stage == STAGE_END ? "the end" : arena_printf(arena, "stage %u", stage);
+}
+
+static void print_stages(Arena *arena, const Plan *plan) {
+    const StageMemory *memory = plan_memory(arena, plan);
+    int number = 0;
+    for (int i = 0; i < plan->stages.count; i++) {
+        const PlanStage *stage = &plan->stages.items[i];
+        printf("\n%s\n", plan->stages.count > 1 ? stage_name(arena, (uint32_t)i) : "steps");
+        EACH (step, stage->steps)
+            print_step(arena, plan, step, arena_printf(arena, "%d", number++));
+        printf("  workspace: %d tensors of %s in all, with at most %s alive at once%s\n",
+               memory[i].tensors, bytes_text(arena, memory[i].total_bytes),
+               bytes_text(arena, memory[i].peak_bytes),
+               memory[i].depends_on_sizes ? ", if each open size is 1" : "");
+        if (stage->next != stage->otherwise)
+            printf("  then %s if %s, or else %s\n", stage_name(arena, stage->next),
+                   plain(arena, size_text(arena, plan, stage->condition)),
+                   stage_name(arena, stage->otherwise));
+        else if (plan->stages.count > 1)
+            printf("  then %s\n", stage_name(arena, stage->next));
+    }
+}
+
+void print_description(const Inspection *inspection) {
+    Arena *arena = inspection->arena;
+    const ModelFile *file = inspection->file;
+    const Plan *plan = &inspection->variant->plan;
+    printf("size    %s: weights %s, code %s, plan %s\n", bytes_text(arena, inspection->file_bytes),
+           bytes_text(arena, (int64_t)file->weight_bytes),
+           bytes_text(arena, (int64_t)file->code_bytes),
+           bytes_text(arena, (int64_t)file->plan_bytes));
+    EACH (variant, file->variants)
+        printf("target  %s%s\n",
+               *variant->target ? plain(arena, variant->target) : "any CPU, by built-in kernels",
+               variant == model_pick_variant(file) ? " (runs here)" : "");
+    print_ports(arena, plan, "inputs", plan->inputs.items, plan->inputs.count);
+    print_ports(arena, plan, "outputs", plan->outputs.items, plan->outputs.count);
+    bool titled = false;
+    EACH (entry, plan->metadata) {
+        if (!*entry->value)
+            continue;
+        printf("%s  %s  %s\n", titled ? "" : "\nmetadata\n", plain(arena, entry->key),
+               plain(arena, arena_printf(arena, "%.200s", entry->value)));
+        titled = true;
+    }
+    print_stages(arena, plan);
+}
+
+typedef struct {
+    Compilation compilation;
+    Inspection inspection;
+    const char *path;
+} Reading;
+
+static void read_file(void *state) {
+    Reading *reading = state;
+    Arena *arena = reading->compilation.arena;
+    Bytes bytes = map_in(arena, reading->path);
+    const ModelFile *file = model_read(arena, bytes);
+    arena_check(arena, model_verify_blobs(file));
+    const StoredVariant *variant = model_pick_variant(file);
+    reading->inspection =
+        (Inspection){arena, file, (int64_t)bytes.size, variant ? variant : file->variants.items};
+}
+
+static Status use_file(void *user, const char *path) {
+    Reading *reading = user;
+    reading->path = path;
+    return arena_try(reading->compilation.arena, read_file, reading);
+}
+
+static void find_file(void *state) {
+    Reading *reading = state;
+    with_model_file(&reading->compilation, use_file, reading);
+}
+
+static void inspect(Invocation *call) {
+    const char *path = call->operands.items[0];
+    bool json = flag_text(call, "json"), dot = flag_text(call, "dot");
+    if (json && dot)
+        usage_error(call, "choose one of --json and --dot");
+    Reading reading = {compilation_start(call->arena, call->compiler, path, (Bytes){0})};
+    arena_check(call->arena, about_model(arena_try(call->arena, find_file, &reading), path));
+    show_activity(NULL);
+    (json ? print_description_json : dot ? print_graph : print_description)(&reading.inspection);
+}
+
+const Command inspect_command = {
+    "inspect",
+    "MODEL",
+    1,
+    1,
+    .summary = "Check a model, and show its inputs, outputs, fused steps, memory and sizes",
+    .examples = "ingot inspect model.ingot\n"
+                "ingot inspect model.onnx --dot | dot -Tsvg -o model.svg\n",
+    .flags = (const Flag[]){{"json", NULL, "print JSON"},
+                            {"dot", NULL, "draw the steps for Graphviz"},
+                            {0}},
+    .compiles = true,
+    .run = inspect,
+};

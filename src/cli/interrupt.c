@@ -1,0 +1,45 @@
+#include "cli/interrupt.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+
+static atomic_int caught;
+static ingot_context *_Atomic running;
+
+static void on_signal(int number) {
+    caught = number;
+    ingot_context *context = running;
+    if (context)
+        ingot_cancel(context);
+}
+
+void catch_interrupts(void) {
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < COUNT(numbers); i++) {
+        /* A second signal ends the program at once. One that is ignored, as under nohup, stays so.
+         */
+        struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESETHAND}, old;
+        if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+            sigaction(numbers[i], &action, NULL);
+    }
+    /* A file size limit is then an error like a full disk. */
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+bool is_interrupted(void) {
+    return caught;
+}
+
+void check_interrupt(Arena *arena) {
+    if (caught)
+        arena_fail(arena, INGOT_ERROR_CANCELLED, "interrupted");
+}
+
+void cancel_on_interrupt(ingot_context *context) {
+    running = context;
+}
+
+void pass_on_interrupt(void) {
+    if (caught)
+        raise(caught);
+}

@@ -1,0 +1,29 @@
+/* A model with its inputs, ready to run. All of it goes with the arena. */
+#pragma once
+
+#include "cli/feeds.h"
+
+#define THREADS_FLAG                                                                               \
+    { "threads", "N", "the most threads to use; by default, all cores", 'j' }
+
+typedef struct {
+    Arena *arena;
+    ingot_model *model;
+    ingot_context *context;
+    size_t input_count, output_count;
+    ingot_tensor *inputs, *outputs;
+    void **lent; /* the memory of each output, or NULL for the context's */
+} Session;
+
+/* Opens the command's model on its --input files. With `invent`, other inputs get seeded values. */
+Session open_session(Invocation *call, bool invent);
+
+/* Opens the model alone, with other options than the command's. */
+Session open_variant(Invocation *call, Arena *arena, const CompileOptions *options);
+
+/* Runs once, leaving the outputs in the context's memory. */
+void run_session(Session *session);
+/* Runs once and gives the outputs memory of their own where it can, as a program would. Later runs
+ * are by repeat_run. */
+void warm_up(Session *session);
+void repeat_run(Session *session, int64_t count);
