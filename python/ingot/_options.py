@@ -1,0 +1,135 @@
+"""The choices of a compilation, in Ingot's terms and in ONNX Runtime's."""
+
+import enum
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypedDict
+
+from ._errors import ArgumentError
+
+Path: TypeAlias = str | os.PathLike[str]
+Flags: TypeAlias = list[tuple[str, str | None]]
+
+
+class CompileOptions(TypedDict, total=False):
+    """The flags of `ingot compile`. Each also takes the text that the flag does."""
+
+    shape: Mapping[str, Sequence[int | None]] | str | None
+    dim: Mapping[str, int] | str | None
+    const: Mapping[str, Any] | str | None
+    outputs: Sequence[str] | str | None
+    target: Sequence[str] | str | None
+    ops: Sequence[Path] | Path | None
+    no_codegen: bool
+    require_codegen: bool
+    emit_c: Path | None
+    disable_pass: Sequence[str] | str | None
+    dump_ir: Path | None
+
+
+def _sizes_text(sizes: Any) -> str:
+    if isinstance(sizes, str) or not hasattr(sizes, "__len__"):
+        return str(sizes)
+    return "[" + ",".join("?" if size is None else str(size) for size in sizes) + "]"
+
+
+def _list_item(item: Any) -> str:
+    if isinstance(item, os.PathLike):
+        return os.fsdecode(item)
+    return str(item).replace("\\", "\\\\").replace(",", "\\,")
+
+
+def as_flags(options: Mapping[str, Any]) -> Flags:
+    """Spells options as the C library takes them, which is where they are checked."""
+    flags: Flags = []
+    for keyword, value in options.items():
+        name = keyword.replace("_", "-")
+        if value is None or value is False:
+            continue
+        if value is True:
+            flags.append((name, None))
+        elif isinstance(value, str | os.PathLike):
+            flags.append((name, os.fsdecode(value)))
+        elif isinstance(value, Mapping):
+            flags += [(name, f"{key}={_sizes_text(sizes)}") for key, sizes in value.items()]
+        elif isinstance(value, Sequence):
+            flags += [(name, _list_item(item)) for item in value]
+        else:
+            raise ArgumentError(f"option {keyword!r} cannot be {value!r}")
+    return flags
+
+
+class GraphOptimizationLevel(enum.IntEnum):
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(enum.IntEnum):
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+class ExecutionOrder(enum.IntEnum):
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
+
+@dataclass(slots=True)
+class SessionOptions:
+    """ONNX Runtime's session options, and `compile_options` for Ingot's own.
+
+    Those that have an effect come first. The rest tune machinery that Ingot does not have.
+    """
+
+    intra_op_num_threads: int = 0
+    compile_options: CompileOptions = field(default_factory=CompileOptions)
+
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    inter_op_num_threads: int = 0
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    enable_mem_reuse: bool = True
+    enable_profiling: bool = False
+    profile_file_prefix: str = "onnxruntime_profile_"
+    optimized_model_filepath: str = ""
+    use_deterministic_compute: bool = False
+    use_per_session_threads: bool = True
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    logid: str = ""
+    _entries: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        fixed = self.compile_options.get("dim") or {}
+        self.compile_options["dim"] = (
+            f"{fixed};{name}={size}" if isinstance(fixed, str) else {**fixed, name: size}
+        )
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        self._entries[key] = value
+
+    def get_session_config_entry(self, key: str) -> str:
+        if key not in self._entries:
+            raise ArgumentError(f"the session options have no entry {key!r}")
+        return self._entries[key]
+
+
+@dataclass(slots=True)
+class RunOptions:
+    """ONNX Runtime's run options. They have no effect."""
+
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    logid: str = ""
+    only_execute_path_to_fetches: bool = False
+    _entries: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        self._entries[key] = value

@@ -1,0 +1,166 @@
+/* The Engine type: a loaded model that runs on one array per port. */
+#include "native.h"
+
+#include "runtime/observe.h"
+
+static void free_ports(EnginePort *ports, Py_ssize_t count) {
+    for (Py_ssize_t i = 0; ports && i < count; i++) {
+        Py_XDECREF(ports[i].name);
+        Py_XDECREF(ports[i].type);
+    }
+    PyMem_Free(ports);
+}
+
+static void engine_free(PyObject *self) {
+    Engine *engine = (Engine *)self;
+    free_callers(engine);
+    free_ports(engine->inputs, engine->input_count);
+    free_ports(engine->outputs, engine->output_count);
+    Py_XDECREF(engine->output_numbers);
+    ingot_model_free(engine->model);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static bool describe_port(Engine *engine, const ingot_port *port, EnginePort *out_port) {
+    PyObject *types = PyImport_ImportModule("ingot._dtypes");
+    PyObject *type = types ? PyObject_CallMethod(types, "numpy_type", "i", (int)port->dtype) : NULL;
+    Py_XDECREF(types);
+    *out_port = (EnginePort){port, type ? to_str(port->name) : NULL, (PyArray_Descr *)type};
+    if (!out_port->name)
+        return false;
+    PyUnicode_InternInPlace(&out_port->name);
+    engine->plain &= !*port->part;
+    return true;
+}
+
+static bool describe_ports(Engine *engine) {
+    const Plan *plan = model_plan(engine->model);
+    for (Py_ssize_t i = 0; i < engine->input_count; i++) {
+        EnginePort *input = &engine->inputs[i];
+        if (!describe_port(engine, ingot_model_input(engine->model, (size_t)i), input))
+            return false;
+        input->fixed = input->port->fixed;
+        engine->required_count += !input->fixed;
+        engine->plain &= input->port->dtype != INGOT_STRING;
+    }
+    for (Py_ssize_t i = 0; i < engine->output_count; i++) {
+        EnginePort *output = &engine->outputs[i];
+        if (!describe_port(engine, ingot_model_output(engine->model, (size_t)i), output))
+            return false;
+        PyObject *number = PyLong_FromSsize_t(i);
+        bool stored = number && PyDict_SetItem(engine->output_numbers, output->name, number) == 0;
+        Py_XDECREF(number);
+        if (!stored)
+            return false;
+    }
+    for (uint32_t i = 0; i < (uint32_t)plan->stages.count; i++) {
+        const PlanStage *stage = &plan->stages.items[i];
+        engine->loops |= stage->next <= i || stage->otherwise <= i;
+    }
+    return true;
+}
+
+PyObject *engine_new(ingot_model *model, int threads) {
+    Engine *engine = (Engine *)PyType_GenericAlloc(&engine_type, 0);
+    if (!engine) {
+        ingot_model_free(model);
+        return NULL;
+    }
+    engine->model = model;
+    engine->threads = threads;
+    engine->plain = true;
+    engine->input_count = (Py_ssize_t)ingot_model_input_count(model);
+    engine->output_count = (Py_ssize_t)ingot_model_output_count(model);
+    engine->inputs = PyMem_Calloc((size_t)engine->input_count, sizeof(EnginePort));
+    engine->outputs = PyMem_Calloc((size_t)engine->output_count, sizeof(EnginePort));
+    engine->output_numbers = engine->inputs && engine->outputs ? PyDict_New() : PyErr_NoMemory();
+    if (!engine->output_numbers || !describe_ports(engine))
+        Py_CLEAR(engine);
+    return (PyObject *)engine;
+}
+
+static bool check_arrays(PyObject *arrays, const EnginePort *ports, Py_ssize_t count,
+                         bool written) {
+    if (!PyTuple_Check(arrays) || PyTuple_GET_SIZE(arrays) != count) {
+        PyErr_SetString(PyExc_TypeError, "expected a tuple with an entry for each port");
+        return false;
+    }
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *array = PyTuple_GET_ITEM(arrays, i);
+        bool good = array == Py_None
+                        ? written || ports[i].fixed
+                        : is_ready_array(array, ports[i].type) &&
+                              (!written || PyArray_ISWRITEABLE((PyArrayObject *)array));
+        if (!good) {
+            raise_status(
+                fail(INGOT_ERROR_INPUT, "%s '%s' needs a %scontiguous %s array of at most %d axes",
+                     written ? "output" : "input", ports[i].port->name, written ? "writable, " : "",
+                     dtype_name(ports[i].port->dtype), INGOT_MAX_RANK));
+            return false;
+        }
+    }
+    return true;
+}
+
+static PyObject *run(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+    Engine *engine = (Engine *)self;
+    if (count != 2)
+        return PyErr_Format(PyExc_TypeError, "a bound run takes no arguments");
+    PyObject *inputs = arguments[0], *outputs = arguments[1];
+    if (!check_arrays(inputs, engine->inputs, engine->input_count, false) ||
+        !check_arrays(outputs, engine->outputs, engine->output_count, true))
+        return NULL;
+    return engine_run(engine, PySequence_Fast_ITEMS(inputs), PySequence_Fast_ITEMS(outputs));
+}
+
+PyObject *shape_list(int rank, const int64_t *sizes, const char *const *names) {
+    PyObject *shape = PyList_New(0);
+    for (int axis = 0; shape && axis < rank; axis++) {
+        PyObject *size = sizes[axis] >= 0 ? PyLong_FromLongLong(sizes[axis])
+                         : *names[axis]   ? to_str(names[axis])
+                                          : Py_NewRef(Py_None);
+        if (!append_new(shape, size))
+            Py_CLEAR(shape);
+    }
+    return shape;
+}
+
+static PyObject *port_list(const EnginePort *ports, Py_ssize_t count) {
+    PyObject *list = PyList_New(0);
+    for (const EnginePort *entry = ports; list && entry < ports + count; entry++) {
+        const ingot_port *port = entry->port;
+        if (!append_new(list, Py_BuildValue("OssONN", entry->name, port->onnx_type, port->part,
+                                            entry->type,
+                                            shape_list(port->rank, port->shape, port->dim_names),
+                                            PyBool_FromLong(entry->fixed))))
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+static PyObject *describe(PyObject *self, PyObject *unused) {
+    (void)unused;
+    const Engine *engine = (Engine *)self;
+    PyObject *metadata = PyList_New(0);
+    const char *key, *value;
+    for (size_t i = 0; metadata && ingot_model_metadata(engine->model, i, &key, &value); i++)
+        if (!append_new(metadata, Py_BuildValue("NN", to_str(key), to_str(value))))
+            Py_CLEAR(metadata);
+    return Py_BuildValue("NNN", port_list(engine->inputs, engine->input_count),
+                         port_list(engine->outputs, engine->output_count), metadata);
+}
+
+static PyMethodDef methods[] = {
+    {"run", METHOD(run), METH_FASTCALL, NULL},
+    {"describe", describe, METH_NOARGS, NULL},
+    {0},
+};
+
+PyTypeObject engine_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "ingot._native.Engine",
+    .tp_basicsize = sizeof(Engine),
+    .tp_dealloc = engine_free,
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_methods = methods,
+};

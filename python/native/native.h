@@ -1,0 +1,84 @@
+/* What the files of the extension share. Everything here needs the GIL. */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL ingot_array_api
+#ifndef IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include "base/status.h"
+
+_Static_assert(sizeof(npy_intp) == sizeof(int64_t),
+               "shapes pass between NumPy and Ingot as they are");
+
+/* For the tables of methods, whose entries differ in type. */
+#define METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+/* Frees the failure, raises it unless an exception is already on its way, and returns NULL. */
+PyObject *raise_status(Status failure);
+/* Names in a model need not be valid UTF-8. */
+PyObject *to_str(const char *text);
+/* As ONNX Runtime shows one: a number, a name or None for each axis. */
+PyObject *shape_list(int rank, const int64_t *sizes, const char *const *names);
+/* Appends `item`, which may be NULL after an error, and gives up the reference to it. */
+bool append_new(PyObject *list, PyObject *item);
+
+typedef struct {
+    const ingot_port *port;
+    PyObject *name;
+    PyArray_Descr *type;
+    bool fixed; /* an input that need not be fed */
+} EnginePort;
+
+/* A loaded model, with a context for each thread that has run it at the same time. */
+typedef struct {
+    PyObject ob_base;
+    ingot_model *model;
+    int threads;
+    Py_ssize_t input_count, output_count, required_count;
+    EnginePort *inputs, *outputs;
+    PyObject *output_numbers; /* by name */
+    bool plain;               /* every port is a whole tensor, and no input is text */
+    bool loops;               /* a run's time may depend on its data without bound */
+    struct Caller *idle;
+} Engine;
+
+extern PyTypeObject engine_type, session_type;
+
+/* Takes over the model. */
+PyObject *engine_new(ingot_model *model, int threads);
+
+/* Whether a model can use `object` in place as a tensor of this type. */
+static inline bool is_ready_array(PyObject *object, PyArray_Descr *type) {
+    PyArrayObject *array = (PyArrayObject *)object;
+    return PyArray_Check(object) && PyArray_CHKFLAGS(array, NPY_ARRAY_CARRAY_RO) &&
+           PyArray_NDIM(array) <= INGOT_MAX_RANK &&
+           (PyArray_DESCR(array) == type || PyArray_EquivTypes(PyArray_DESCR(array), type));
+}
+
+/* Returns the list of outputs. Each input is a ready array, or None for a fixed one. `outputs` is
+ * NULL, or has for each a ready and writable array to fill, or None. The caller keeps all alive. */
+PyObject *engine_run(Engine *engine, PyObject *const *inputs, PyObject *const *outputs);
+void free_callers(Engine *engine);
+
+/* Memory that large outputs take turns in, so that a run seldom touches fresh pages. */
+typedef struct {
+    PyObject *blocks[3];
+} Recycler;
+
+/* An uninitialised array that nothing else refers to. */
+PyObject *recycled_array(Recycler *recycler, PyArray_Descr *type, const ingot_tensor *like);
+void recycler_clear(Recycler *recycler);
+
+/* Views an array of str or bytes objects. The caller frees the result with PyMem_Free. */
+ingot_string *strings_of(PyArrayObject *array);
+/* Fills an array of the tensor's shape and type. */
+bool copy_into_array(PyArrayObject *array, const ingot_tensor *tensor);
+
+PyObject *compile_model(PyObject *module, PyObject *arguments);
+PyObject *read_signature(PyObject *module, PyObject *source);
