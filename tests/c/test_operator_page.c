@@ -1,0 +1,120 @@
+/* Makes docs/operators.md from the operator table. With --write it replaces the page; otherwise it
+ * checks that the page is current. Run it from the repository's root. */
+#include "base/file.h"
+#include "onnx/operators.h"
+
+#include <setjmp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+static const char page_path[] = "docs/operators.md";
+
+static const char introduction[] =
+    "# Operators\n"
+    "\n"
+    "Ingot gives each operator its own opset's meaning, from the opset listed up to %d (%d for\n"
+    "`ai.onnx.ml`). A model's own functions are expanded. The training and preview domains and\n"
+    "ImageDecoder are not supported. `tests/test_conformance.py` runs ONNX's node tests and lists\n"
+    "its few exceptions.\n"
+    "\n"
+    "This page is made from the table in `src/onnx/ops/` by `build/test_operator_page --write`.\n"
+    "\n"
+    "## Inputs that decide structure\n"
+    "\n"
+    "Sizes, pads, starts and ends may be computed while running. Axes and ranks may not. Where "
+    "one\n"
+    "depends on an input, `ingot compile` names that input and asks for `--const` or `--shape`, "
+    "and\n"
+    "an `InferenceSession` compiles again by itself for each value that it is fed. An initializer\n"
+    "that is also listed as an input is compiled in likewise.\n"
+    "\n"
+    "The branches of an If may differ in rank, as long as what follows brings them together again\n"
+    "before the model's outputs. If one branch is invalid, taking it is an error of that run.\n"
+    "\n"
+    "## Sequences, optionals and maps\n"
+    "\n"
+    "In Python these are lists, `None` and dictionaries. In C and on the command line, each is a\n"
+    "few neighbouring ports of one name, told apart by `ingot_port.part`:\n"
+    "\n"
+    "| type | parts |\n"
+    "|--|--|\n"
+    "| sequence | `values`: all elements, flattened and joined; `shapes`: int64 `[length, 16]`, "
+    "each row padded with -1 |\n"
+    "| optional | `present`: a bool scalar; then `value`, or the parts of a sequence |\n"
+    "| map | `keys` `[n]`; `values` `[n]`, or `[maps, n]` for a sequence of maps |\n";
+
+typedef LIST(const OpDef *) Entries;
+
+static int by_name_then_opset(const void *a, const void *b) {
+    const OpDef *x = *(const OpDef *const *)a, *y = *(const OpDef *const *)b;
+    int order = strcmp(x->name, y->name);
+    return order ? order : x->since - y->since;
+}
+
+static Entries entries_of(Arena *arena, const char *domain) {
+    Entries entries = {0};
+    for (const OpDef *const *family = operator_families; *family; family++)
+        for (const OpDef *def = *family; def->name; def++)
+            if (strcmp(def->domain ? def->domain : "ai.onnx", domain) == 0)
+                PUSH(arena, entries, def);
+    qsort(entries.items, (size_t)entries.count, sizeof *entries.items, by_name_then_opset);
+    return entries;
+}
+
+static void print_types(Text *page, unsigned types) {
+    static const struct {
+        unsigned set;
+        const char *name;
+    } names[] = {{ANY_TYPE, "any"},   {FLOATS, "float"},      {INTEGERS, "integer"},
+                 {SIGNED, "signed"},  {UNSIGNED, "unsigned"}, {BOOLS, "bool"},
+                 {STRINGS, "string"}, {COMPLEXES, "complex"}};
+    for (size_t i = 0; i < COUNT(names); i++) {
+        if ((types & names[i].set) == names[i].set) {
+            types &= ~names[i].set;
+            text_printf(page, "%s%s", names[i].name, types ? ", " : "");
+        }
+    }
+}
+
+static void print_domain(Text *page, const char *domain) {
+    text_printf(page, "\n## %s\n\n| operator | from opset | first input | notes |\n|--|--|--|--|\n",
+                domain);
+    Entries entries = entries_of(page->arena, domain);
+    EACH (entry, entries) {
+        text_printf(page, "| %s | %d | ", (*entry)->name, (*entry)->since);
+        print_types(page, (*entry)->types);
+        text_printf(page, " | %s |\n", (*entry)->note ? (*entry)->note : "");
+    }
+}
+
+static void print_page(void *state) {
+    Text *page = state;
+    text_printf(page, introduction, NEWEST_OPSET, NEWEST_ML_OPSET);
+    print_domain(page, "ai.onnx");
+    print_domain(page, ML_DOMAIN);
+}
+
+static void page_is_current(void **state) {
+    const Text *page = *state;
+    Bytes file;
+    assert_null(file_map(page_path, &file));
+    bool same = file.size == page->length && memcmp(file.data, page->data, file.size) == 0;
+    file_unmap(file);
+    if (!same)
+        fail_msg("%s is stale: run build/test_operator_page --write", page_path);
+}
+
+int main(int argc, char **argv) {
+    Arena arena = {0};
+    Text page = {.arena = &arena};
+    const struct CMUnitTest tests[] = {cmocka_unit_test_prestate(page_is_current, &page)};
+    bool failed = arena_try(&arena, print_page, &page);
+    if (!failed && argc == 2 && strcmp(argv[1], "--write") == 0)
+        failed = file_write_atomically(page_path, page.data, page.length);
+    else if (!failed)
+        failed = cmocka_run_group_tests(tests, NULL, NULL);
+    arena_release(&arena);
+    return failed;
+}
