@@ -168,5 +168,8 @@ Value *ir_wrap_index(Builder *b, Value *index, Dim limit) {
     if (!is_integer(index->dtype))
         ir_invalid(b, "indices must be integers, but are %s", dtype_name(index->dtype));
     index = ir_cast(b, index, INGOT_INT64);
+    Affine form;
+    if (affine_form(index, &form) && dim_is(dim_less(form.last, limit), 1))
+        return index;
     return emit_elementwise(b, (Node){P_WRAP_INDEX, INPUTS(index), .limit = limit}, INGOT_INT64);
 }

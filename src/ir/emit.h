@@ -49,6 +49,13 @@ bool cast_is_exact(DType from, DType to);
 /* The values of an integer or bool type, as far as int64 holds them. */
 void integer_range(DType dtype, int64_t *out_low, int64_t *out_high);
 
+/* The elements first + slopes[0] * i + slopes[1] * j + ..., of which `last` is the largest. */
+typedef struct {
+    Dim first, last, slopes[MAX_RANK];
+} Affine;
+/* Whether an int64 tensor has that form, with nothing in it negative. */
+bool affine_form(const Value *value, Affine *out);
+
 /* `x` in the type that arithmetic on it is done in, and the way back. */
 Value *widen(Builder *b, Value *x);
 Value *narrow(Builder *b, Value *x, DType dtype);

@@ -56,18 +56,13 @@ static bool commutes(ScalarOp op) {
            op == S_XOR || op == S_EQUAL;
 }
 
-static bool holds_positions(const Value *value) {
-    for (int steps = 0; steps < 8 && is_view(value->node->primitive); steps++)
-        value = value->node->inputs[0];
-    return made_by(value, P_IOTA);
-}
-
 /* Exporters test positions for being negative while they build masks and indices. */
 static Value *compare_positions(Builder *b, ScalarOp op, Value *x, Value *y) {
+    Affine form;
     double number;
-    if (op == S_LESS && holds_positions(x) && ir_uniform_number(y, &number) && number <= 0)
+    if (op == S_LESS && affine_form(x, &form) && ir_uniform_number(y, &number) && number <= 0)
         return filled(b, x, INGOT_BOOL, false);
-    if (op == S_LESS_EQUAL && holds_positions(y) && ir_uniform_number(x, &number) && number <= 0)
+    if (op == S_LESS_EQUAL && affine_form(y, &form) && ir_uniform_number(x, &number) && number <= 0)
         return filled(b, x, INGOT_BOOL, true);
     return NULL;
 }

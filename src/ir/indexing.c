@@ -101,19 +101,32 @@ static int long_axis(Shape shape) {
     return found;
 }
 
+static bool counted_progression(Builder *b, const Value *indices, Dim length, Progression *out) {
+    Affine form;
+    if (indices->constant || !affine_form(indices, &form))
+        return false;
+    Dim count = dim_of(1);
+    for (int axis = indices->shape.rank - 1; axis >= 0; axis--) {
+        if (!dim_is(indices->shape.dims[axis], 1) && !dim_same(form.slopes[axis], count))
+            return false;
+        count = dim_mul(count, indices->shape.dims[axis]);
+    }
+    Dim fits = dim_less(form.last, length);
+    if (!dim_is(form.first, 0))
+        fits = dim_max(fits, dim_equal(count, dim_of(0)));
+    if (dim_is(fits, 0))
+        return false;
+    ir_require(b, fits, "index {} is out of range for an axis of length {}",
+               SHAPE(form.last, length));
+    *out = (Progression){form.first, dim_of(1)};
+    return true;
+}
+
 static bool find_progression(Builder *b, Value *indices, Dim length, Progression *out) {
     if (made_by(indices, P_RESHAPE))
         indices = indices->node->inputs[0];
-    if (made_by(indices, P_IOTA) && !indices->constant) {
-        Dim count = indices->shape.dims[0];
-        Dim fits = dim_sub(dim_of(1), dim_less(length, count));
-        if (dim_is(fits, 0))
-            return false;
-        ir_require(b, fits, "index {} is out of range for an axis of length {}",
-                   SHAPE(dim_sub(count, dim_of(1)), length));
-        *out = (Progression){dim_of(0), dim_of(1)};
+    if (counted_progression(b, indices, length, out))
         return true;
-    }
     const Node *slice = made_by(indices, P_SLICE);
     int axis = slice ? long_axis(slice->inputs[0]->shape) : -1;
     if (axis < 0)
@@ -134,6 +147,12 @@ static Shape gathered_shape(Dim *dims, Shape data, Shape indices, int axis) {
     return (Shape){rank, dims};
 }
 
+static Shape ones(int rank, Dim *dims) {
+    for (int i = 0; i < rank; i++)
+        dims[i] = dim_of(1);
+    return (Shape){rank, dims};
+}
+
 Value *ir_gather(Builder *b, Value *data, Value *indices, int axis) {
     check_axis(b, data, axis);
     if (!is_integer(indices->dtype))
@@ -145,6 +164,13 @@ Value *ir_gather(Builder *b, Value *data, Value *indices, int axis) {
     if (made_by(indices, P_BROADCAST))
         return ir_broadcast(b, ir_gather(b, data, before_broadcast(indices), axis), shape);
     Dim length = data->shape.dims[axis];
+    double index;
+    if (!dim_is(shape_elements(indices->shape), 1) && ir_uniform_number(indices, &index) &&
+        dim_is(in_range(dim_of((int64_t)index), length), 1)) {
+        Value *one = ir_broadcast(b, ir_number(b, INGOT_INT64, index),
+                                  ones(indices->shape.rank, (Dim[MAX_RANK]){0}));
+        return ir_broadcast(b, ir_gather(b, data, one, axis), shape);
+    }
     const Node *wrap = made_by(indices, P_WRAP_INDEX);
     if (wrap && dim_same(wrap->limit, length))
         indices = wrap->inputs[0];

@@ -73,10 +73,27 @@ static bool choose_order(const Rewriter *r, const Node *node, Value *const *oper
                          is_wanted_in(r, node->outputs, *out, &budget));
 }
 
-/* If `x` merges the axes of a transposed value, that value. Group normalisation works on such. */
-static Value *unmerged(Value *x) {
+/* Whether a transpose comes a little after the old `value`, with only light work between. */
+static bool leads_to_transpose(const Rewriter *r, const Value *value, int *budget) {
+    Users users = users_of(r, value);
+    for (int i = 0; i < users.count && --*budget > 0; i++) {
+        const Node *user = users.items[i];
+        Primitive p = user ? user->primitive : P_INPUT;
+        if (p == P_TRANSPOSE ||
+            ((is_elementwise(p) || p == P_RESHAPE) && leads_to_transpose(r, user->outputs, budget)))
+            return true;
+    }
+    return false;
+}
+
+/* If the old value now merges the axes of a transposed one, and may soon be transposed back, that
+ * one. Group normalisation works on such values. */
+static Value *unmerged(const Rewriter *r, const Value *old) {
+    Value *x = rewritten(r, old);
     AxisOrder order;
-    if (!made_by(x, P_RESHAPE) || !is_transposed(x->node->inputs[0], &order))
+    int budget = LOOKAHEAD_NODES;
+    if (!made_by(x, P_RESHAPE) || !is_transposed(x->node->inputs[0], &order) ||
+        !leads_to_transpose(r, old, &budget))
         return NULL;
     Value *fine = x->node->inputs[0];
     AxisGroup groups[MAX_RANK];
@@ -104,15 +121,41 @@ static Value **operands_of(Rewriter *r, const Node *node) {
     return operands;
 }
 
+/* A shuffle of pixels needs one copy, which may as well give the order that is wanted next. */
+static Value *transpose(Builder *b, Value *x, AxisOrder order) {
+    bool shuffled = made_by(x, P_RESHAPE) && stored_order(x->node->inputs[0], &(AxisOrder){0});
+    Value *joined = shuffled ? transpose_before_reshape(b, x->node, order) : NULL;
+    return joined ? joined : into_order(b, x, order);
+}
+
 static void put_in_order(Builder *b, Value **values, int count, AxisOrder order) {
     for (int i = 0; i < count; i++)
-        values[i] = into_order(b, values[i], order);
+        values[i] = transpose(b, values[i], order);
+}
+
+/* What is left of a transpose that moved only axes of length 1 is a reshape. It sinks too. */
+static Value *sink_unit_reshape(Rewriter *r, const Node *node) {
+    Value **operands = operands_of(r, node);
+    const Value *source = NULL;
+    for (int i = 0; i < node->input_count; i++) {
+        const Value *x = operands[i];
+        if (x->constant || made_by(x, P_BROADCAST))
+            continue;
+        if (!made_by(x, P_RESHAPE) || !shape_same_but_units(x->node->inputs[0]->shape, x->shape))
+            return NULL;
+        source = source ? source : x->node->inputs[0];
+    }
+    if (!source)
+        return NULL;
+    for (int i = 0; i < node->input_count; i++)
+        operands[i] = ir_reshape(r->b, operands[i], source->shape);
+    return ir_reshape(r->b, ir_rebuild(r->b, node, operands, NULL).items[0], node->outputs->shape);
 }
 
 static Value *sink_elementwise(Rewriter *r, const Node *node) {
     Value **operands = operands_of(r, node), *fine = NULL;
     for (int i = 0; i < node->input_count && !fine; i++)
-        fine = unmerged(operands[i]);
+        fine = unmerged(r, node->inputs[i]);
     for (int i = 0; i < node->input_count && fine; i++) {
         operands[i] = reshape(r->b, operands[i], fine->shape);
         if (made_by(operands[i], P_RESHAPE) && !operands[i]->constant)
@@ -120,7 +163,7 @@ static Value *sink_elementwise(Rewriter *r, const Node *node) {
     }
     AxisOrder order;
     if (!choose_order(r, node, operands, &order))
-        return NULL;
+        return sink_unit_reshape(r, node);
     put_in_order(r->b, operands, node->input_count, order);
     Value *result = out_of_order(r->b, ir_rebuild(r->b, node, operands, NULL).items[0], order);
     return ir_reshape(r->b, result, node->outputs->shape);
@@ -137,7 +180,7 @@ static Value *sink_concat(Rewriter *r, const Node *node) {
 }
 
 static Value *sink_reduce(Rewriter *r, const Node *node) {
-    Value *x = rewritten(r, node->inputs[0]), *fine = unmerged(x);
+    Value *x = rewritten(r, node->inputs[0]), *fine = unmerged(r, node->inputs[0]);
     uint32_t axes = node->reduce.axes, stored_axes = 0;
     if (fine) {
         AxisGroup groups[MAX_RANK];
@@ -190,20 +233,13 @@ static Value *sink_gather(Rewriter *r, const Node *node) {
     return out_of_order(r->b, result, result_order);
 }
 
-/* A shuffle of pixels needs one copy, which may as well give the order that is wanted next. */
-static Value *join_transposes(Rewriter *r, const Node *node) {
-    Value *x = rewritten(r, node->inputs[0]);
-    if (!made_by(x, P_RESHAPE) || !stored_order(x->node->inputs[0], &(AxisOrder){0}))
-        return NULL;
-    return transpose_before_reshape(r->b, x->node, order_of_transpose(node));
-}
-
 static Value *sink(Rewriter *r, const Node *node) {
     if (node->outputs->constant)
         return NULL;
     switch (node->primitive) {
     case P_RESHAPE: return reshape(r->b, rewritten(r, node->inputs[0]), node->outputs->shape);
-    case P_TRANSPOSE: return join_transposes(r, node);
+    case P_TRANSPOSE:
+        return transpose(r->b, rewritten(r, node->inputs[0]), order_of_transpose(node));
     case P_SLICE: return sink_slice(r, node);
     case P_CONCAT: return sink_concat(r, node);
     case P_GATHER: return sink_gather(r, node);

@@ -7,4 +7,5 @@ void fuse_attention(Module *module);
 void sink_transposes(Module *module);
 void fold_padding(Module *module);
 void fold_scales(Module *module);
+void invert_divisors(Module *module);
 void merge_matmuls(Module *module);
