@@ -74,6 +74,8 @@ def main() -> None:
     r = nodes(-0.3467, 0.3467)
     show("exp", [polynomial(r, np.exp(r), r**0, range(1, 6))])
     show("expm1", [polynomial(r, np.expm1(r), r, range(2, 7))])
+    r = nodes(-0.5, 0.5)
+    show("exp2", [polynomial(r, 2**r, r**0, range(1, 6))])
     r = nodes(-0.25, 0.5)
     show("log", [polynomial(r, np.log1p(r), r, range(2, 10))])
     r = nodes(0, 1.59)

@@ -5,6 +5,7 @@
 #include "kernels/irregular.h"
 #include "kernels/linear.h"
 #include "kernels/ml.h"
+#include "kernels/sequence.h"
 #include "kernels/text.h"
 
 #include <inttypes.h>
@@ -12,7 +13,8 @@
 static const BuiltinFamily *const families[FAMILY_COUNT] = {
     [FAMILY_CORE] = &core_kernels,           [FAMILY_LINEAR] = &linear_kernels,
     [FAMILY_IRREGULAR] = &irregular_kernels, [FAMILY_ML] = &ml_kernels,
-    [FAMILY_TEXT] = &text_kernels,
+    [FAMILY_TEXT] = &text_kernels,           [FAMILY_CORE] = &core_kernels,
+    [FAMILY_SEQUENCE] = &sequence_kernels,   [FAMILY_LINEAR] = &linear_kernels,
 };
 
 const Builtin *builtin_find(KernelId id) {

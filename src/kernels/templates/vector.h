@@ -45,6 +45,17 @@ typedef float vf32_unaligned __attribute__((vector_size(4 * LANES), aligned(1), 
 enum { ALL_LANES = 0xFFFF, CURRENT_ROUNDING = 4 };
 #endif
 
+INLINE int64_t lesser(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+/* How many of `size` elements are in the vector that starts at `first`, a multiple of LANES. */
+INLINE int64_t lanes_from(int64_t first, int64_t size) {
+    if (__builtin_constant_p(size) && size % LANES == 0)
+        return LANES;
+    return lesser(LANES, size - first);
+}
+
 INLINE vf32 v_splat(float x) {
     return x - (vf32){0}; /* adding would turn -0 into +0 */
 }
@@ -81,6 +92,18 @@ INLINE vf32 v_load(const float *from) {
 
 INLINE void v_store(float *to, vf32 x) {
     *(vf32_unaligned *)to = x;
+}
+
+/* Widens LANES unsigned bytes. */
+INLINE vi32 v_load_bytes(const uint8_t *from) {
+    typedef uint8_t Packed __attribute__((vector_size(LANES), aligned(1), may_alias));
+#if (defined(VECTOR_AVX512) || defined(VECTOR_AVX2)) && !defined(__clang__)
+    vi32 wide; /* gcc would move the bytes one at a time */
+    __asm__("vpmovzxbd %1, %0" : "=v"(wide) : "m"(*(const Packed *)from));
+    return wide;
+#else
+    return __builtin_convertvector(*(const Packed *)from, vi32);
+#endif
 }
 
 /* Lane i of the result is lane `lanes[i]` of `x`, from 0 to LANES - 1. */
@@ -316,4 +339,25 @@ INLINE void v_transpose(vf32 rows[LANES]) {
             rows[i + distance] = V_SHUFFLE(a, b, UNZIPPED_QUAD, 1);
         }
     }
+}
+
+/* With v_join_quads, sums each of LANES vectors for far less than a v_fold each. Lane i of each
+ * group of four is the sum of that group in rows[i]. */
+INLINE vf32 v_sum_quads(const vf32 rows[4]) {
+    vf32 a =
+        V_SHUFFLE(rows[0], rows[1], ZIPPED_LANE, 0) + V_SHUFFLE(rows[0], rows[1], ZIPPED_LANE, 1);
+    vf32 b =
+        V_SHUFFLE(rows[2], rows[3], ZIPPED_LANE, 0) + V_SHUFFLE(rows[2], rows[3], ZIPPED_LANE, 1);
+    return V_SHUFFLE(a, b, ZIPPED_PAIR, 0) + V_SHUFFLE(a, b, ZIPPED_PAIR, 1);
+}
+
+/* Group i of the result is the sum of the groups of quads[i], which it overwrites. */
+INLINE vf32 v_join_quads(vf32 quads[LANES / 4]) {
+    UNROLL for (int round = 1; round <= LANES / 8; round++) {
+        UNROLL for (int i = 0; i < LANES / 4 >> round; i++) {
+            vf32 a = quads[2 * i], b = quads[2 * i + 1];
+            quads[i] = V_SHUFFLE(a, b, UNZIPPED_QUAD, 0) + V_SHUFFLE(a, b, UNZIPPED_QUAD, 1);
+        }
+    }
+    return quads[0];
 }

@@ -24,7 +24,11 @@ INLINE vf32 v_signed_as(vf32 magnitude, vf32 x) {
 }
 
 INLINE vf32 v_zero_where(vi32 mask, vf32 x) {
+#if defined(VECTOR_AVX2) && !defined(__clang__)
+    return __builtin_ia32_andnps256((vf32)mask, x); /* gcc would make a slower blend of it */
+#else
     return (vf32)(~mask & (vi32)x);
+#endif
 }
 
 INLINE vf32 v_clamp(vf32 x, float low, float high) {
@@ -121,16 +125,21 @@ INLINE vf32 v_exp_near_zero(vf32 x) {
     return V_POLYNOMIAL(x, c);
 }
 
+#ifdef VECTOR_AVX512
+/* A bit for each lane; set for NaN too. */
+INLINE uint16_t v_not_below(vf32 x, float limit) {
+    enum { NOT_LESS = 5 };
+    return __builtin_ia32_cmpps512_mask(x, v_splat(limit), NOT_LESS, ALL_LANES, CURRENT_ROUNDING);
+}
+#endif
+
 /* e^x for x up to 100, but 0 below `lowest`. Those lanes never underflow, which would cost a
  * hundred cycles or more on x86. */
 INLINE vf32 v_exp_from(vf32 x, float lowest) {
 #ifdef VECTOR_AVX512
-    enum { NOT_LESS = 5 };
-    uint16_t live =
-        __builtin_ia32_cmpps512_mask(x, v_splat(lowest), NOT_LESS, ALL_LANES, CURRENT_ROUNDING);
     Octaves o = v_octaves(x);
-    return __builtin_ia32_scalefps512_mask(v_exp_near_zero(o.rest), o.n, (vf32){0}, live,
-                                           CURRENT_ROUNDING);
+    return __builtin_ia32_scalefps512_mask(v_exp_near_zero(o.rest), o.n, (vf32){0},
+                                           v_not_below(x, lowest), CURRENT_ROUNDING);
 #else
     vi32 dead = x < lowest;
     Octaves o = v_octaves(v_zero_where(dead, x));
@@ -142,18 +151,19 @@ INLINE vf32 v_exp(vf32 x) {
     return v_exp_from(v_min(v_splat(89), x), -104);
 }
 
-/* e^x for x up to 80, but 0 below -64: for the terms of a softmax, whose largest is 1. What it
+/* 2^x for x up to 0, but 0 below -90: for the terms of a softmax, whose largest is 1. What it
  * drops is far below rounding, and what it keeps does not turn denormal in later products. */
-INLINE vf32 v_exp_weight(vf32 x) {
+INLINE vf32 v_exp2_weight(vf32 x) {
+    static const float c[] = {1.0f,         0.693147f,    0.24022247f,
+                              0.055507112f, 0.009671294f, 0.0013269406f};
 #ifdef VECTOR_AVX512
-    return v_exp_from(x, -64);
+    vf32 n = x + ROUNDER - ROUNDER;
+    return __builtin_ia32_scalefps512_mask(V_POLYNOMIAL(x - n, c), n, (vf32){0},
+                                           v_not_below(x, -90), CURRENT_ROUNDING);
 #else
-    vi32 dead = x < -64.0f;
-    vf32 biased = v_fma(x, v_splat(1.44269504f), v_splat(ROUNDER + 127));
-    vf32 n = biased - (ROUNDER + 127);
-    vf32 rest = v_fma(n, v_splat(-1.42860677e-6f), v_fma(n, v_splat(-0x1.62e4p-1f), x));
-    return v_zero_where(dead, v_exp_near_zero(rest)) *
-           v_zero_where(dead, (vf32)((vu32)biased << 23));
+    vf32 held = v_max(v_splat(-91), x), biased = held + (ROUNDER + 127);
+    vf32 power = v_zero_where(x < -90.0f, (vf32)((vu32)biased << 23));
+    return V_POLYNOMIAL(held - (biased - (ROUNDER + 127)), c) * power;
 #endif
 }
 

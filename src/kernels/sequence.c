@@ -1,0 +1,12 @@
+#include "kernels/sequence_kernels.h"
+#include "kernels/templates/attention_problem.h"
+#include "kernels/templates/pool_window.h"
+#include "kernels/templates/recurrent_problem.h"
+
+static const Builtin kernels[] = {
+    {"pool", tile_pool, run_pool, sizeof(PoolProblem)},
+    {"attention", tile_attention, run_attention, sizeof(AttentionProblem)},
+    {"recurrent", tile_recurrent, run_recurrent, sizeof(RecurrentProblem)},
+};
+
+const BuiltinFamily sequence_kernels = {kernels, COUNT(kernels)};

@@ -1,0 +1,16 @@
+/* The parts of the kernels of sequence.h. Their tiling data is their template's problem. */
+#pragma once
+
+#include "kernels/per_cpu.h"
+#include "kernels/sequence.h"
+
+const char *tile_pool(ingot_tiling *step);
+const char *tile_attention(ingot_tiling *step);
+const char *tile_recurrent(ingot_tiling *step);
+ingot_kernel run_pool, run_attention, run_recurrent;
+
+/* For float32. */
+DECLARE_PER_CPU(ingot_kernel, vector_pool);
+DECLARE_PER_CPU(ingot_kernel, vector_attention);
+DECLARE_PER_CPU(ingot_kernel, vector_recurrent);
+DECLARE_PER_CPU(const int, attention_lanes);

@@ -1,0 +1,280 @@
+/* Attention for a band of queries, a query to a lane.
+ *
+ * Everything is held transposed, so the softmax runs down columns and never combines lanes, and K
+ * and V are only ever broadcast. Keys come in blocks; when one raises a query's peak score, its
+ * sums so far are scaled down to match. */
+#pragma once
+
+#include "kernels/templates/attention_problem.h"
+#include "kernels/templates/attention_sizes.h"
+#include "kernels/templates/gemm_tile.h"
+
+enum { BAND_TILE_ROWS = TILE_REGISTERS / 4, BAND = BAND_VECTORS * LANES };
+
+typedef struct {
+    int64_t first, count; /* queries */
+    int vectors;
+    /* Dense copies, which stay in cache and in the TLB where rows of a wider matrix would not. */
+    float *k, *v;
+    float magnitude; /* see band_magnitude; negative until needed */
+    /* Each of these has rows of BAND floats. */
+    float *q;      /* [depth], scaled */
+    float *sums;   /* [width] */
+    float *scores; /* [BLOCK_KEYS]: first the bias, then scores, then weights */
+    float *keep;   /* [BLOCK_KEYS] */
+    float *peak, *total, *decay;
+} Band;
+
+INLINE int64_t band_padded(int64_t size) {
+    return (size + KEY_PADDING - 1) & -(int64_t)KEY_PADDING;
+}
+
+INLINE Band band_in(const AttentionProblem *p, float *scratch) {
+    Band band = {.q = scratch};
+    band.sums = band.q + band_padded(p->depth) * BAND;
+    band.scores = band.sums + band_padded(p->width) * BAND;
+    band.keep = band.scores + BLOCK_KEYS * BAND;
+    band.peak = band.keep + BLOCK_KEYS * BAND;
+    band.total = band.peak + BAND;
+    band.decay = band.total + BAND;
+    band.k = band.decay + BAND;
+    band.v = band.k + band_padded(p->keys) * band_padded(p->depth);
+    return band;
+}
+
+/* Pads with zeros across, and down with copies of the last row, which change no peak. */
+INLINE void band_copy(float *to, const float *from, int64_t stride, int64_t rows, int64_t columns) {
+    int64_t padded = band_padded(columns);
+    for (int64_t row = 0; row < band_padded(rows); row++, to += padded) {
+        const float *source = from + lesser(row, rows - 1) * stride;
+        int64_t column = 0;
+        for (; column + LANES <= columns; column += LANES)
+            v_store(to + column, v_load(source + column));
+        for (; column < padded; column += LANES)
+            v_store(to + column,
+                    column < columns ? v_load_part(source + column, columns - column) : (vf32){0});
+    }
+}
+
+/* Spare lanes repeat the band's last query. */
+INLINE int64_t band_query(const Band *band, int64_t lane) {
+    return band->first + lesser(lane, band->count - 1);
+}
+
+/* Transposes a square in place. One copy of this serves the whole kernel. */
+static __attribute__((noinline, unused)) void band_transpose(float *square) {
+    vf32 rows[LANES];
+    UNROLL for (int i = 0; i < LANES; i++) rows[i] = v_load(square + i * BAND);
+    v_transpose(rows);
+    UNROLL for (int i = 0; i < LANES; i++) v_store(square + i * BAND, rows[i]);
+}
+
+/* Without masks, scores are in powers of two from the start. A mask could overflow that way. */
+INLINE void band_load_queries(const AttentionProblem *p, const AttentionData *head, Band *band) {
+    float scale = attention_is_masked(p) ? p->scale : p->scale * LOG2_E;
+    for (int lane = 0; lane < band->vectors * LANES; lane += LANES) {
+        for (int i = 0; i < LANES; i++) {
+            const float *q = head->q + band_query(band, lane + i) * p->q.row;
+            for (int64_t d = 0; d < p->depth; d += LANES)
+                v_store(band->q + (d + i) * BAND + lane,
+                        v_load_part(q + d, lanes_from(d, p->depth)) * scale);
+        }
+        for (int64_t d = 0; d < p->depth; d += LANES)
+            band_transpose(band->q + d * BAND + lane);
+        v_store(band->peak + lane, v_splat(LOWEST_FLOAT));
+        v_store(band->total + lane, (vf32){0});
+    }
+}
+
+INLINE void band_store_results(const AttentionProblem *p, const AttentionData *head, Band *band) {
+    for (int lane = 0; lane < band->vectors * LANES; lane += LANES) {
+        v_store(band->total + lane, attention_reciprocal(p, v_load(band->total + lane)));
+        for (int64_t e = 0; e < p->width; e += LANES)
+            band_transpose(band->sums + e * BAND + lane);
+        for (int64_t i = 0; i < lesser(LANES, band->count - lane); i++) {
+            float *out = head->out + (band->first + lane + i) * p->out.row;
+            vf32 reciprocal = v_splat(band->total[lane + i]);
+            for (int64_t e = 0; e < p->width; e += LANES) {
+                vf32 sum = v_load(band->sums + (e + i) * BAND + lane);
+                v_store_part(out + e, attention_mean(p, sum, reciprocal), lanes_from(e, p->width));
+            }
+        }
+    }
+}
+
+/* Fills band->keep, or band->scores with the bias, for a block of keys. */
+INLINE void band_load_mask(const AttentionProblem *p, const AttentionData *head, Band *band,
+                           bool keep, int64_t first_key, int64_t keys) {
+    float *to = keep ? band->keep : band->scores;
+    if ((keep ? p->keep.row : p->bias.row) == 0) {
+        for (int64_t key = 0; key < keys; key++) {
+            int64_t at = first_key + key;
+            vf32 same = keep ? (vf32)v_splat_int(-(head->keep[at * p->keep.column] != 0))
+                             : v_splat(head->bias[at * p->bias.column]);
+            UNROLL for (int v = 0; v < BAND_VECTORS; v++)
+                v_store(to + key * BAND + v * LANES, same);
+        }
+        return;
+    }
+    for (int lane = 0; lane < band->vectors * LANES; lane += LANES) {
+        for (int64_t key = 0; key < keys; key += LANES) {
+            int64_t count = lanes_from(key, keys);
+            for (int i = 0; i < LANES; i++) {
+                int64_t query = band_query(band, lane + i);
+                v_store(to + (key + i) * BAND + lane,
+                        keep ? (vf32)attention_keep(p, head, query, first_key + key, count)
+                             : attention_bias(p, head, query, first_key + key, count));
+            }
+            band_transpose(to + key * BAND + lane);
+        }
+    }
+}
+
+/* The sum of the sizes of whole vectors: a loose bound on each, which keeps NaN. */
+INLINE float band_magnitude(const float *values, int64_t count, int64_t step) {
+    vf32 sum = {0};
+    for (int64_t i = 0; i < count; i += step)
+        sum += v_abs(v_load(values + i));
+    return v_fold(sum, v_add);
+}
+
+/* Whether a block's weights are sure to be 0, with no NaN or infinity for them to pass on. */
+INLINE bool band_can_skip(const AttentionProblem *p, const AttentionData *head, Band *band,
+                          int64_t first_key, int64_t keys) {
+    const float largest_score = 1e30f, negligible = 100;
+    bool same_rows = (!p->has_bias || p->bias.row == 0) && (!p->has_keep || p->keep.row == 0);
+    vf32 highest = v_splat(-V_INFINITY);
+    /* Under a causal mask, the last query is the first to tell. */
+    for (int64_t i = band->count - 1; i >= (same_rows ? band->count - 1 : 0); i--) {
+        for (int64_t key = 0; key < keys; key += LANES) {
+            vf32 bound = attention_masked(p, head, v_splat(largest_score), band->first + i,
+                                          first_key + key, lanes_from(key, keys));
+            highest = v_max(highest, bound);
+        }
+        if (v_any(~(highest < band->peak[i])))
+            return false;
+    }
+    float bound = v_fold(highest, v_greater_of);
+    for (int lane = 0; lane < band->vectors * LANES; lane += LANES)
+        if (v_any(~(bound - v_load(band->peak + lane) < -negligible)))
+            return false;
+    if (band->magnitude < 0) {
+        int64_t copied = band_padded(p->keys) * (band_padded(p->depth) + band_padded(p->width));
+        band->magnitude = band_magnitude(band->k, copied, LANES);
+    }
+    float queries = 0;
+    for (int lane = 0; lane < band->vectors * LANES; lane += LANES)
+        queries += band_magnitude(band->q + lane, p->depth * BAND, BAND);
+    return queries * band->magnitude < largest_score / 2;
+}
+
+/* Scores a block of keys, and finds each query's new peak. */
+INLINE void band_score(const AttentionProblem *p, Band *band, int vectors, int64_t first_key,
+                       int64_t keys) {
+    enum { ROWS = BAND_TILE_ROWS };
+    int64_t stride = band_padded(p->depth);
+    for (int64_t key = 0; key < keys; key += ROWS) {
+        TileSums tile;
+        tile_clear(&tile, ROWS, vectors);
+        tile_multiply(&tile, ROWS, vectors, band->k + (first_key + key) * stride, stride, band->q,
+                      BAND, p->depth);
+        UNROLL for (int v = 0; v < vectors; v++) {
+            vf32 peak = v_load(band->decay + v * LANES);
+            UNROLL for (int r = 0; r < ROWS; r++) {
+                int64_t at = (key + r) * BAND + v * LANES;
+                vf32 score = attention_apply_masks(p, tile.at[r][v], v_load(band->scores + at), (vi32)v_load(band->keep + at));
+peak = v_greater_of(score, peak);
+                v_store(band->scores + at, score);
+            }
+            v_store(band->decay + v * LANES, peak);
+        }
+    }
+}
+
+INLINE vf32 band_weight(const AttentionProblem *p, vf32 below_peak) {
+    return v_exp2_weight(attention_is_masked(p) ? below_peak * LOG2_E : below_peak);
+}
+
+/* Turns scores into weights. band->decay comes with the new peaks. */
+INLINE void band_weigh(const AttentionProblem *p, Band *band, int vectors, int64_t keys) {
+    vf32 peak[BAND_VECTORS], total[BAND_VECTORS] = {0};
+    UNROLL for (int v = 0; v < vectors; v++) peak[v] = v_load(band->decay + v * LANES);
+    for (float *row = band->scores; row < band->scores + keys * BAND; row += BAND)
+        UNROLL for (int v = 0; v < vectors; v++) {
+            vf32 weight = band_weight(p, v_load(row + v * LANES) - peak[v]);
+            total[v] += weight;
+            v_store(row + v * LANES, weight);
+        }
+    UNROLL for (int v = 0; v < vectors; v++) {
+        vf32 decay = band_weight(p, v_load(band->peak + v * LANES) - peak[v]);
+        v_store(band->total + v * LANES, v_fma(v_load(band->total + v * LANES), decay, total[v]));
+        v_store(band->peak + v * LANES, peak[v]);
+        v_store(band->decay + v * LANES, decay);
+    }
+}
+
+INLINE void band_add_values(const AttentionProblem *p, Band *band, int vectors, int64_t first_key,
+                            int64_t keys) {
+    enum { ROWS = BAND_TILE_ROWS };
+    int64_t stride = band_padded(p->width);
+    for (int64_t e = 0; e < p->width; e += ROWS) {
+        TileSums tile;
+        tile_clear(&tile, ROWS, vectors);
+        const float *values = band->v + first_key * stride + e, *weights = band->scores;
+        for (int64_t key = 0; key < keys; key++, values += stride, weights += BAND) {
+            const float *columns[TILE_MAX_ROWS];
+            UNROLL for (int r = 0; r < ROWS; r++) columns[r] = values + r;
+            tile_step(&tile, ROWS, vectors, columns, 0, weights);
+        }
+        float *sums = band->sums + e * BAND;
+        if (first_key > 0)
+            UNROLL for (int v = 0; v < vectors; v++) {
+                vf32 decay = v_load(band->decay + v * LANES);
+                UNROLL for (int r = 0; r < ROWS; r++) tile.at[r][v] =
+                    v_fma(v_load(sums + r * BAND + v * LANES), decay, tile.at[r][v]);
+            }
+        tile_store(&tile, ROWS, vectors, sums, BAND);
+    }
+}
+
+INLINE void band_block(const AttentionProblem *p, Band *band, int vectors, int64_t first_key,
+                       int64_t keys) {
+    UNROLL for (int v = 0; v < vectors; v++)
+        v_store(band->decay + v * LANES, v_load(band->peak + v * LANES));
+    band_score(p, band, vectors, first_key, keys);
+    band_weigh(p, band, vectors, keys);
+    band_add_values(p, band, vectors, first_key, keys);
+}
+
+/* Makes the rows that round a block up to whole tiles repeat the masks of its last key. */
+INLINE void band_pad_mask(float *mask, int64_t keys) {
+    for (int64_t key = keys; key % BAND_TILE_ROWS; key++)
+        UNROLL for (int v = 0; v < BAND_VECTORS; v++)
+            v_store(mask + key * BAND + v * LANES, v_load(mask + (keys - 1) * BAND + v * LANES));
+}
+
+/* There is at least one key. The band has from `fewest` to `most` vectors. */
+INLINE void attention_band(const AttentionProblem *p, const AttentionData *head, Band *band,
+                           int64_t fewest, int64_t most) {
+    band_load_queries(p, head, band);
+    for (int64_t key = 0; key < p->keys; key += BLOCK_KEYS) {
+        int64_t keys = lesser(BLOCK_KEYS, p->keys - key);
+        if (attention_is_masked(p) && key > 0 && band_can_skip(p, head, band, key, keys))
+            continue;
+        if (p->has_bias) {
+            band_load_mask(p, head, band, false, key, keys);
+            band_pad_mask(band->scores, keys);
+        }
+        if (p->has_keep) {
+            band_load_mask(p, head, band, true, key, keys);
+            band_pad_mask(band->keep, keys);
+        }
+        if (most >= 3 && band->vectors == 3)
+            band_block(p, band, 3, key, keys);
+        else if (fewest <= 2 && most >= 2 && band->vectors == 2)
+            band_block(p, band, 2, key, keys);
+        else if (fewest <= 1)
+            band_block(p, band, 1, key, keys);
+    }
+    band_store_results(p, head, band);
+}
