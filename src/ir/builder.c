@@ -118,6 +118,7 @@ static bool key_attributes(Text *key, Node *node) {
     case P_ATTENTION:
         key_bytes(key, (float[]){node->attention.scale, node->attention.fill}, 2 * sizeof(float));
         key_number(key, node->attention.zero_nan_rows);
+        key_number(key, node->attention.bias_on_fill);
         return true;
     case P_CHECK: key_bytes(key, &node->check.condition, sizeof(Dim)); return true;
     case P_CALL:

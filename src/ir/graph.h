@@ -95,6 +95,7 @@ enum { ATTENTION_Q, ATTENTION_K, ATTENTION_V, ATTENTION_BIAS, ATTENTION_KEEP, AT
 typedef struct {
     float scale, fill;
     bool zero_nan_rows; /* where the softmax would give NaN, its weights are 0 */
+    bool bias_on_fill;  /* with `bias` and `keep`: the bias is added to `fill` too */
 } Attention;
 
 /* One direction of an ONNX RNN, GRU or LSTM with G gates in ONNX's order, after the projection of

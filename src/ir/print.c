@@ -112,6 +112,8 @@ static void print_attributes(Printer *p, const Node *node) {
     case P_ATTENTION:
         text_printf(p->out, " scale=%.9g fill=%.9g%s", node->attention.scale, node->attention.fill,
                     node->attention.zero_nan_rows ? " zero_nan_rows" : "");
+        if (node->attention.bias_on_fill)
+            text_printf(p->out, " bias_on_fill");
         break;
     case P_RECURRENT:
         text_printf(p->out, " %s%s", cells[node->recurrent->cell],

@@ -34,8 +34,9 @@ static const char *read_problem(const ingot_tiling *step, AttentionProblem *p) {
                             .has_bias = operand_present(bias),
                             .has_keep = operand_present(keep),
                             .zero_nan_rows = step->params[ATTENTION_ZERO_NAN_ROWS] != 0,
-                            .bias_on_fill = operand_present(bias) && step->params[ATTENTION_BIAS_ON_FILL] != 0,
-.scale = float_from_param(step->params[ATTENTION_SCALE]),
+                            .bias_on_fill =
+                                operand_present(bias) && step->params[ATTENTION_BIAS_ON_FILL] != 0,
+                            .scale = float_from_param(step->params[ATTENTION_SCALE]),
                             .fill = float_from_param(step->params[ATTENTION_FILL])};
     for (int axis = 0; axis < rank; axis++)
         p->batch[axis] = q->shape[axis];

@@ -83,8 +83,8 @@ static void pool_in_doubles(const BuiltinArgs *args, int64_t pixel, double *resu
         results[c] = p->kind == POOLING_MAX ? -INFINITY : 0;
     EACH_POOL_TAP(tap, spans) {
         (dtype == INGOT_DOUBLE ? accumulate_f64
-         : dtype == INGOT_INT8  ? accumulate_i8
-                                : accumulate_u8)(p->kind, results, args->data[0],
+         : dtype == INGOT_INT8 ? accumulate_i8
+                               : accumulate_u8)(p->kind, results, args->data[0],
                                                 pool_pixel(p, image, spans, tap) * p->channels,
                                                 p->channels);
     }

@@ -26,7 +26,8 @@ bool keeps_rows(const Value *x) {
     if (!made_by(x, P_RESHAPE))
         return false;
     Shape from = x->node->inputs[0]->shape;
-    return from.rank >= 2 && x->shape.rank >= 2 && dim_same(from_end(from, 1), from_end(x->shape, 1));
+    return from.rank >= 2 && x->shape.rank >= 2 &&
+           dim_same(from_end(from, 1), from_end(x->shape, 1));
 }
 
 bool keeps_matrices(const Value *x) {
@@ -110,7 +111,8 @@ bool reshape_scores(Builder *b, Scores *scores, Shape shape) {
         k = before_broadcast(k);
         if (!dim_is(shape_elements(batch_axes(k->shape)), 1))
             return false;
-        in[ATTENTION_K] = ir_broadcast(b, with_batch(b, k, SCALAR_SHAPE), matrices(b, batch, keys, depth));
+        in[ATTENTION_K] =
+            ir_broadcast(b, with_batch(b, k, SCALAR_SHAPE), matrices(b, batch, keys, depth));
     }
     in[ATTENTION_Q] = ir_reshape(b, q, matrices(b, batch, from_end(shape, 2), depth));
     for (int i = ATTENTION_BIAS; i <= ATTENTION_KEEP; i++)
@@ -213,8 +215,8 @@ static bool read_steps(Rewriter *r, const Value *x, int steps, Scores *out) {
     for (int side = 0; steps < MAX_STEPS && side < node->input_count; side++) {
         if (!passes_scores(node, side))
             continue;
-        if (use_count(r, node->inputs[side]) == 1 && read_steps(r, node->inputs[side], steps + 1, out) &&
-            apply(r, node, side, out))
+        if (use_count(r, node->inputs[side]) == 1 &&
+            read_steps(r, node->inputs[side], steps + 1, out) && apply(r, node, side, out))
             return true;
     }
     return false;

@@ -59,7 +59,9 @@ void emit_attention(const HeavyJob *job) {
     kernel_line(k, ".has_bias = %d, .has_keep = %d, .zero_nan_rows = %d,",
                 node->inputs[ATTENTION_BIAS] != NULL, node->inputs[ATTENTION_KEEP] != NULL,
                 node->attention.zero_nan_rows);
-    kernel_line(k, ".scale = %s, .fill = %s, .bias_on_fill = %d,", kernel_float(k, node->attention.scale), kernel_float(k, node->attention.fill), node->attention.bias_on_fill);
+    kernel_line(k, ".scale = %s, .fill = %s, .bias_on_fill = %d,",
+                kernel_float(k, node->attention.scale), kernel_float(k, node->attention.fill),
+                node->attention.bias_on_fill);
     kernel_line(k, "};");
     kernel_line(k, "const AttentionData data = {");
     for (int i = 0; i < ATTENTION_INPUTS; i++)

@@ -182,8 +182,9 @@ INLINE void band_score(const AttentionProblem *p, Band *band, int vectors, int64
             vf32 peak = v_load(band->decay + v * LANES);
             UNROLL for (int r = 0; r < ROWS; r++) {
                 int64_t at = (key + r) * BAND + v * LANES;
-                vf32 score = attention_apply_masks(p, tile.at[r][v], v_load(band->scores + at), (vi32)v_load(band->keep + at));
-peak = v_greater_of(score, peak);
+                vf32 score = attention_apply_masks(p, tile.at[r][v], v_load(band->scores + at),
+                                                   (vi32)v_load(band->keep + at));
+                peak = v_greater_of(score, peak);
                 v_store(band->scores + at, score);
             }
             v_store(band->decay + v * LANES, peak);

@@ -34,7 +34,8 @@ typedef struct {
 /* The matrices of one position on the batch axes. */
 INLINE AttentionData attention_head(const AttentionProblem *p, AttentionData data, int64_t head) {
     UNROLL for (int axis = ATTENTION_MAX_BATCH_RANK - 1; axis >= 0; axis--) {
-        if (axis >= p->batch_rank) continue;
+        if (axis >= p->batch_rank)
+            continue;
         int64_t i = head;
         if (axis > 0) {
             head = i / p->batch[axis];
