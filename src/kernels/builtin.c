@@ -11,10 +11,12 @@
 #include <inttypes.h>
 
 static const BuiltinFamily *const families[FAMILY_COUNT] = {
-    [FAMILY_CORE] = &core_kernels,           [FAMILY_LINEAR] = &linear_kernels,
-    [FAMILY_IRREGULAR] = &irregular_kernels, [FAMILY_ML] = &ml_kernels,
-    [FAMILY_TEXT] = &text_kernels,           [FAMILY_CORE] = &core_kernels,
-    [FAMILY_SEQUENCE] = &sequence_kernels,   [FAMILY_LINEAR] = &linear_kernels,
+    [FAMILY_CORE] = &core_kernels,
+    [FAMILY_LINEAR] = &linear_kernels,
+    [FAMILY_SEQUENCE] = &sequence_kernels,
+    [FAMILY_IRREGULAR] = &irregular_kernels,
+    [FAMILY_ML] = &ml_kernels,
+    [FAMILY_TEXT] = &text_kernels,
 };
 
 const Builtin *builtin_find(KernelId id) {

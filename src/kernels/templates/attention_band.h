@@ -168,16 +168,35 @@ INLINE bool band_can_skip(const AttentionProblem *p, const AttentionData *head, 
     return queries * band->magnitude < largest_score / 2;
 }
 
+typedef struct {
+    vf32 at[BAND_TILE_ROWS][BAND_VECTORS];
+} BandTile;
+
+/* Row r of the tile is the sum over i of factors[r * across + i * along] times row i of `rows`. */
+INLINE void band_multiply(BandTile *tile, int vectors, const float *factors, int64_t across,
+                          int64_t along, const float *rows, int64_t count) {
+    UNROLL for (int r = 0; r < BAND_TILE_ROWS; r++) UNROLL for (int v = 0; v < vectors; v++)
+        tile->at[r][v] = (vf32){0};
+    for (int64_t i = 0; i < count; i++, factors += along, rows += BAND) {
+        vf32 row[BAND_VECTORS];
+        UNROLL for (int v = 0; v < vectors; v++) row[v] = v_load(rows + v * LANES);
+        UNROLL for (int r = 0; r < BAND_TILE_ROWS; r++) {
+            vf32 factor = v_splat(factors[r * across]);
+            UNROLL for (int v = 0; v < vectors; v++) tile->at[r][v] =
+                v_fma(factor, row[v], tile->at[r][v]);
+        }
+    }
+}
+
 /* Scores a block of keys, and finds each query's new peak. */
 INLINE void band_score(const AttentionProblem *p, Band *band, int vectors, int64_t first_key,
                        int64_t keys) {
     enum { ROWS = BAND_TILE_ROWS };
     int64_t stride = band_padded(p->depth);
     for (int64_t key = 0; key < keys; key += ROWS) {
-        TileSums tile;
-        tile_clear(&tile, ROWS, vectors);
-        tile_multiply(&tile, ROWS, vectors, band->k + (first_key + key) * stride, stride, band->q,
-                      BAND, p->depth);
+        BandTile tile;
+        band_multiply(&tile, vectors, band->k + (first_key + key) * stride, stride, 1, band->q,
+                      p->depth);
         UNROLL for (int v = 0; v < vectors; v++) {
             vf32 peak = v_load(band->decay + v * LANES);
             UNROLL for (int r = 0; r < ROWS; r++) {
@@ -219,14 +238,9 @@ INLINE void band_add_values(const AttentionProblem *p, Band *band, int vectors, 
     enum { ROWS = BAND_TILE_ROWS };
     int64_t stride = band_padded(p->width);
     for (int64_t e = 0; e < p->width; e += ROWS) {
-        TileSums tile;
-        tile_clear(&tile, ROWS, vectors);
-        const float *values = band->v + first_key * stride + e, *weights = band->scores;
-        for (int64_t key = 0; key < keys; key++, values += stride, weights += BAND) {
-            const float *columns[TILE_MAX_ROWS];
-            UNROLL for (int r = 0; r < ROWS; r++) columns[r] = values + r;
-            tile_step(&tile, ROWS, vectors, columns, 0, weights);
-        }
+        BandTile tile;
+        band_multiply(&tile, vectors, band->v + first_key * stride + e, 1, stride, band->scores,
+                      keys);
         float *sums = band->sums + e * BAND;
         if (first_key > 0)
             UNROLL for (int v = 0; v < vectors; v++) {
@@ -234,7 +248,8 @@ INLINE void band_add_values(const AttentionProblem *p, Band *band, int vectors, 
                 UNROLL for (int r = 0; r < ROWS; r++) tile.at[r][v] =
                     v_fma(v_load(sums + r * BAND + v * LANES), decay, tile.at[r][v]);
             }
-        tile_store(&tile, ROWS, vectors, sums, BAND);
+        UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int v = 0; v < vectors; v++)
+            v_store(sums + r * BAND + v * LANES, tile.at[r][v]);
     }
 }
 
