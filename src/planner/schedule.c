@@ -226,7 +226,8 @@ static void schedule_size_reads(Scheduler *s, const Node *node) {
 }
 
 static void schedule_check(Scheduler *s, const Node *node) {
-    Check check = {node->check.condition, node->check.message, node->check.values};
+    const char *message = arena_printf(s->arena, "%s: %s", node->origin->text, node->check.message);
+    Check check = {node->check.condition, message, node->check.values};
     PUSH(s->arena, s->stage->checks, check);
 }
 

@@ -13,20 +13,20 @@ Storage *storage_create(Schedule *schedule, StorageKind kind, DType dtype, Dim e
 typedef struct {
     const Module *module;
     const Value *value;
-} Recipe;
+} Evaluation;
 
-static const void *evaluate_recipe(const void *state, Arena *temporary) {
-    const Recipe *recipe = state;
-    return ir_evaluate(recipe->module, recipe->value, temporary);
+static const void *evaluate(const void *state, Arena *temporary) {
+    const Evaluation *evaluation = state;
+    return ir_evaluate(evaluation->module, evaluation->value, temporary);
 }
 
 Storage *storage_of_constant(Schedule *schedule, const Value *value) {
     Dim elements = shape_elements(value->shape);
     Storage *storage = storage_create(schedule, STORAGE_CONSTANT, value->dtype, elements);
-    Recipe recipe = {schedule->module, value};
+    Evaluation evaluation = {schedule->module, value};
     storage->blob = (Blob){.size = (size_t)(elements.constant * dtype_size(value->dtype)),
-                           .produce = evaluate_recipe,
-                           .state = COPY(schedule->arena, Recipe, &recipe, 1)};
+                           .produce = evaluate,
+                           .state = COPY(schedule->arena, Evaluation, &evaluation, 1)};
     return storage;
 }
 
@@ -35,6 +35,10 @@ View view_create(Schedule *schedule, Stage *stage, DType dtype, Shape shape) {
     PUSH(schedule->arena, stage->claims, storage);
     shape.dims = COPY(schedule->arena, Dim, shape.dims, shape.rank);
     return (View){storage, dtype, strided_dense(schedule->arena, shape)};
+}
+
+View view_whole(Arena *arena, Storage *storage) {
+    return (View){storage, storage->dtype, strided_dense(arena, (Shape){1, &storage->elements})};
 }
 
 int origins_add(Arena *arena, Origins *origins, const Origin *origin) {

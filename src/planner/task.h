@@ -93,6 +93,9 @@ Storage *storage_of_constant(Schedule *schedule, const Value *value);
 /* A new dense temporary, which `stage` claims. */
 View view_create(Schedule *schedule, Stage *stage, DType dtype, Shape shape);
 
+/* All of a storage, as one axis. */
+View view_whole(Arena *arena, Storage *storage);
+
 /* The memory that a storage stands for. */
 static inline Storage *storage_memory(Storage *storage) {
     return storage->cell ? storage->cell : storage;

@@ -1,0 +1,50 @@
+/* The state of code generation, for the files of this folder. */
+#pragma once
+
+#include "base/map.h"
+#include "codegen/kernel.h"
+#include "planner/region.h"
+
+/* One distinct kernel of the library. */
+typedef struct {
+    uint32_t number; /* its function is k<number> */
+    const char *text;
+    Strings headers;
+    Strings definitions; /* of kernel_define, each after those that it uses */
+    int64_t weight;      /* roughly the milliseconds that it takes to compile */
+} KernelSource;
+
+typedef struct Generator {
+    Arena *arena;
+    Schedule *schedule;
+    const Target *target;
+    Stage *stage;
+    Task *task; /* gets the launches */
+    LIST(KernelSource *) sources;
+    Map sources_by_text, definitions_by_text, packings;
+} Generator;
+
+struct Kernel {
+    Generator *generator;
+    Arena *arena;
+    Launch launch;
+    KernelSource source;
+    Text body, epilogue;
+    Text *text; /* the one being written */
+    int depth;
+};
+
+/* kernel.c */
+Kernel *kernel_create(Generator *g, const char *label);
+/* Completes the launch without adding it to the task. */
+Launch kernel_finish(Kernel *k, KernelWork work);
+const char *float_literal(Arena *arena, double value, bool single);
+
+/* region_code.c */
+void emit_region(Generator *g, const Region *region);
+
+/* super_kernel.c: joins each run of small generated launches of the current stage into one. */
+void join_small_launches(Generator *g);
+
+/* units.c */
+Strings write_units(const Generator *g);

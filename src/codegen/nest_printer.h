@@ -1,0 +1,26 @@
+/* The state of printing one nest. Axis a has the loop variable i<a>, and the expression at
+ * position p the name e<p>. Within a vectorised loop, `n` is the number of lanes in use. */
+#pragma once
+
+#include "codegen/nest_code.h"
+
+typedef struct {
+    Kernel *k;
+    Arena *arena;
+    const Nest *nest;
+    NestSite site;
+    int vector_axis;
+    const bool *varying; /* by position: whether it differs between lanes */
+    const int
+        *depths; /* by position: how many loops it depends on, so it stands outside the rest */
+} NestPrinter;
+
+/* expr_code.c */
+void print_expr(const NestPrinter *p, const Expr *expr);
+/* An expression's value as a scalar; if it varies, in lane `l`. */
+const char *scalar_of(const NestPrinter *p, const Expr *expr);
+const char *vector_of(const NestPrinter *p, const Expr *expr);
+void print_scalar_store(const NestPrinter *p, const Store *store, const char *value);
+void print_vector_store(const NestPrinter *p, const Store *store, const char *value);
+/* Stores the value of a store that does not reduce. */
+void print_store(const NestPrinter *p, const Store *store);

@@ -1,0 +1,44 @@
+/* What generated loops are written in. */
+#pragma once
+
+#include "ingot/plugin.h"
+#include "kernels/templates/scalar.h"
+#include "kernels/templates/vector_math.h"
+
+/* Counts a negative index from the end. False, with the fault noted, if it is out of range. */
+INLINE bool wrap_index(i64 index, i64 limit, i64 *out, ingot_work *work, int32_t source) {
+    *out = index < 0 ? index + limit : index;
+    if (__builtin_expect((u64)*out < (u64)limit, 1))
+        return true;
+    work->fault = (ingot_fault){.index = index, .limit = limit, .source = source};
+    return false;
+}
+
+/* For a stride that is known only while running, and then is most often 1 or 0. */
+INLINE vf32 v_load_any(const f32 *from, i64 stride, i64 count) {
+    if (stride == 1)
+        return v_load_part(from, count);
+    return stride == 0 ? v_splat(*from) : v_load_strided(from, stride, count);
+}
+
+INLINE void v_store_any(f32 *to, i64 stride, vf32 x, i64 count) {
+    if (stride == 1)
+        v_store_part(to, x, count);
+    else
+        v_store_strided(to, stride, x, count);
+}
+
+INLINE vi32 v_select_int(vi32 mask, vi32 a, vi32 b) {
+    return (mask & a) | (~mask & b);
+}
+
+/* A cast to an integer type whose limits are exact in float32. */
+INLINE vi32 v_truncate(vf32 x, f32 lowest, f32 highest) {
+    vf32 clamped = v_lesser_of(v_greater_of(x, v_splat(lowest)), v_splat(highest));
+    return __builtin_convertvector(clamped, vi32) & (x == x);
+}
+
+/* `x` with `fill` in the lanes from `count` on. */
+INLINE vf32 v_pad(vf32 x, i64 count, f32 fill) {
+    return count == LANES ? x : v_select(v_first(count), x, v_splat(fill));
+}
