@@ -25,7 +25,7 @@ class Engine(Protocol):
 
 
 class Session:
-    """ONNX Runtime or Ingot, which share an interface. Both optimise fully by default."""
+    """ONNX Runtime's interface, which Ingot shares. Both optimise fully by default."""
 
     def __init__(self, library: Any, model: Path, threads: int) -> None:
         options = library.SessionOptions()
@@ -47,6 +47,13 @@ class Session:
         for port, y in zip(self.session.get_outputs(), outputs, strict=True):
             binding.bind_output(port.name, "cpu", 0, y.dtype, y.shape, y.ctypes.data)
         return partial(self.session.run_with_iobinding, binding)
+
+
+class IngotSession(Session):
+    def bound(self, feeds: Feeds, outputs: Outputs) -> Call:
+        names = [port.name for port in self.session.get_outputs()]
+        call: Call = self.session.bind(feeds, dict(zip(names, outputs, strict=True)))
+        return call
 
 
 class OpenVino:
@@ -74,8 +81,15 @@ class OpenVino:
         return partial(request.infer, share_outputs=True)
 
 
+KINDS: dict[str, Callable[[Any, Path, int], Engine]] = {
+    "ingot": IngotSession,
+    "onnxruntime": Session,
+    "openvino": OpenVino,
+}
+
+
 def engine_loader(module: str) -> tuple[Callable[[Path, int], Engine], str]:
     """Imports an engine. Returns what loads a model on a number of threads, and the version."""
     library = importlib.import_module(module)
-    kind = OpenVino if module == "openvino" else Session
+    kind = KINDS[module]
     return partial(kind, library), library.__version__.split("-")[0]

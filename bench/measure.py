@@ -27,6 +27,7 @@ WORKER_ENVIRONMENT = {
     "PATH": "/nonexistent",  # running needs no compiler
     "CC": "/nonexistent",
     "OPENBLAS_NUM_THREADS": "1",
+    "PYTHONPATH": str(ROOT / "python"),
     "CI": "true",  # these two turn the peers' telemetry off
     "ORT_DISABLE_TELEMETRY": "1",
 }

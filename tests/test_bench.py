@@ -1,0 +1,60 @@
+"""The benchmark harness must notice a wrong answer. Nothing here asserts a speed."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+
+from bench.measure import disagreement
+from support import INGOT, ROOT, make_model, node
+
+
+@pytest.mark.parametrize(
+    ("got", "right"),
+    [
+        (np.float32([100.1, 0.009]), True),
+        (np.float32([100.2, 0]), False),
+        (np.float32([100, 0.011]), False),
+        (np.float32([100, np.nan]), False),
+        (np.float32([[100, 0]]), False),
+        (np.float64([100, 0]), False),
+    ],
+)
+def test_the_tolerance(got, right):
+    assert (disagreement([got], [np.float32([100, 0])]) is None) == right
+
+
+def test_integers_must_be_equal():
+    assert "such as 100001 for 100000" in disagreement([np.array([100001])], [np.array([100000])])
+
+
+def test_a_right_case_is_timed_and_a_wrong_one_fails_the_run(tmp_path):
+    x = np.float32([1, 2, 3, 4])
+    # No two engines draw the same unseeded random numbers.
+    for name, op_type in [("right", "Exp"), ("wrong", "RandomNormalLike")]:
+        onnx.save(
+            make_model([node(op_type, "x", "y")], {"x": x}, {"y": x}), tmp_path / f"{name}.onnx"
+        )
+        np.savez(tmp_path / f"{name}.b1.npz", x=x)
+    command = [sys.executable, "-m", "bench", "right", "wrong", "--quick", "--no-openvino"]
+    command += [
+        "--threads",
+        "1",
+        "--zoo",
+        tmp_path,
+        "--ingot",
+        INGOT,
+        "--json",
+        tmp_path / "r.json",
+    ]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert done.returncode == 1, done.stderr
+    assert "Ingot on wrong, threads=1: 4 of 4 values" in done.stdout
+    right, wrong = (
+        row["engines"]["Ingot"] for row in json.loads((tmp_path / "r.json").read_text())["rows"]
+    )
+    assert all(right[figure] > 0 for figure in ("ordinary", "bound", "load", "peak_bytes"))
+    assert wrong["ordinary"] is None
