@@ -7,6 +7,7 @@
 import sys
 
 from . import _native
+from ._convert import convert
 from ._errors import (
     ArgumentError,
     CompileWarning,
@@ -76,6 +77,7 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "compile",
+    "convert",
     "disable_telemetry_events",
     "get_available_providers",
     "get_device",

@@ -48,3 +48,18 @@ def compile_model(
 def read_signature(
     source: str | bytes, /
 ) -> tuple[list[_Declared], list[_Declared], _Metadata] | None: ...
+
+# Returns the result's type number and its raw elements.
+def convert_array(
+    array: NDArray[Any],
+    type_number: int,
+    from_format: str | None,
+    to_format: str | None,
+    from_dtype: str | None,
+    to_dtype: str | None,
+    shape: tuple[int, ...] | None,
+    c0: int,
+    unpack: bool,
+    pack: bool,
+    /,
+) -> tuple[int, NDArray[Any]]: ...

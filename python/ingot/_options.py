@@ -18,6 +18,7 @@ class CompileOptions(TypedDict, total=False):
     shape: Mapping[str, Sequence[int | None]] | str | None
     dim: Mapping[str, int] | str | None
     const: Mapping[str, Any] | str | None
+    input_layout: Mapping[str, str] | str | None
     outputs: Sequence[str] | str | None
     target: Sequence[str] | str | None
     ops: Sequence[Path] | Path | None

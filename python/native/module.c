@@ -28,6 +28,7 @@ PyObject *raise_status(Status failure) {
 
 static PyMethodDef functions[] = {
     {"compile_model", compile_model, METH_VARARGS, NULL},
+    {"convert_array", convert_array, METH_VARARGS, NULL},
     {"read_signature", read_signature, METH_O, NULL},
     {0},
 };

@@ -81,4 +81,5 @@ ingot_string *strings_of(PyArrayObject *array);
 bool copy_into_array(PyArrayObject *array, const ingot_tensor *tensor);
 
 PyObject *compile_model(PyObject *module, PyObject *arguments);
+PyObject *convert_array(PyObject *module, PyObject *arguments);
 PyObject *read_signature(PyObject *module, PyObject *source);

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "compiler/tensor_file.h"
 #include "compiler/typed.h"
+#include "onnx/input_layout.h"
 
 #include <string.h>
 
@@ -73,6 +74,14 @@ static void set_const(Arena *arena, CompileOptions *options, const char *value) 
     fix_value(arena, options, named.name, &tensor);
 }
 
+static void set_input_layout(Arena *arena, CompileOptions *options, const char *value) {
+    Strings entries = parse_list(arena, value);
+    EACH (entry, entries) {
+        InputLayout layout = parse_input_layout(arena, *entry);
+        REPLACE(arena, options->import.layouts, input, layout);
+    }
+}
+
 static void add_names(Arena *arena, Strings *list, const char *value) {
     Strings names = parse_list(arena, value);
     EACH (name, names)
@@ -137,6 +146,7 @@ const CompileOption compile_options[] = {
     {"shape", "NAME=1x3x224x224", "fix an input's shape; ? leaves a size open", set_shape},
     {"dim", "NAME=SIZE", "fix a named size, such as batch=1", set_dim},
     {"const", "NAME=FILE", "fix an input's value, from a .npy or .pb file", set_const},
+    {"input-layout", "NAME=NHWC", "take an NCHW input in this order instead", set_input_layout},
     {"outputs", "NAME,...", "return these tensors, which may be inner ones", set_outputs},
     {"target", "CPU,...", "native (the default), x86-64, x86-64-v3, x86-64-v4 or aarch64",
      set_target},

@@ -1,3 +1,4 @@
+#include "onnx/input_layout.h"
 #include "onnx/operators.h"
 
 #include <string.h>
@@ -53,6 +54,8 @@ static void choose_outputs(Arena *arena, OnnxGraph *graph, Strings names) {
 static const OnnxModel *read_and_order(const Job *job) {
     OnnxModel *model = onnx_read(job->arena, job->file);
     check_opsets(job->arena, &model->opsets);
+    EACH (layout, job->options->layouts)
+        declare_input_layout(job->arena, model->graph, layout);
     if (job->options->outputs.count)
         choose_outputs(job->arena, model->graph, job->options->outputs);
     if (model->graph->outputs.count == 0)

@@ -19,6 +19,11 @@ typedef struct {
     ingot_tensor value;
 } FixedValue;
 
+typedef struct {
+    const char *input;
+    const char *given, *model; /* orders of axes, such as "NHWC" */
+} InputLayout;
+
 /* What has to be fixed about an input, because it decides the model's structure. */
 typedef enum {
     NEED_RANK,  /* a FixedShape, whose sizes may all be -1; for a sequence, that of its elements */
@@ -36,6 +41,7 @@ typedef struct {
     LIST(FixedShape) shapes;
     LIST(FixedDim) dims;
     LIST(FixedValue) values;
+    LIST(InputLayout) layouts;
     Strings outputs;    /* any tensors of the main graph; empty for the model's own outputs */
     Strings data_roots; /* further folders into which links to external data may lead */
     /* If set, and the import fails only for want of fixed inputs, it lists them here, in the arena.

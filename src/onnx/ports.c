@@ -1,5 +1,6 @@
 /* The model's inputs and outputs, and the options that fix them. */
 #include "onnx/importer.h"
+#include "onnx/input_layout.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -60,7 +61,7 @@ static Ports ports_of(Builder *b, const OnnxValueInfo *info, const Item *item) {
 typedef struct {
     Scope *scope;
     const OnnxValueInfo *input; /* the current one */
-    Map initializers, shapes, values, sizes;
+    Map initializers, shapes, values, sizes, layouts;
 } Inputs;
 
 static _Noreturn void refuse_shape(Builder *b, Shape given, Shape declared) {
@@ -186,6 +187,9 @@ static void bind_input(void *state) {
     ports.items[0].fixed = fixed;
     EACH (port, ports)
         PUSH(b->arena, b->module->inputs, *port);
+    const InputLayout *layout = name_get(&in->layouts, in->input->name);
+    if (layout)
+        item = tensor_item(b->arena, in_model_order(b, item->tensor, layout));
     scope_bind(in->scope, in->input->name, item);
 }
 
@@ -244,6 +248,8 @@ static void index_options(Inputs *in, const ImportOptions *options) {
             if (shape->sizes[axis] >= 0 && is_real_name(type->dims.items[axis].name))
                 fix_size(in, type->dims.items[axis].name, shape->sizes[axis]);
     }
+    EACH (layout, options->layouts)
+        *name_slot(&in->layouts, layout->input) = layout;
     EACH (value, options->values) {
         input_for_option(in->scope, "--const", value->input);
         *name_slot(&in->values, value->input) = value;
@@ -252,7 +258,7 @@ static void index_options(Inputs *in, const ImportOptions *options) {
 
 void bind_model_inputs(Scope *s, const ImportOptions *options) {
     Map empty = {.arena = s->b->arena};
-    Inputs in = {s, NULL, empty, empty, empty, empty};
+    Inputs in = {s, NULL, empty, empty, empty, empty, empty};
     index_options(&in, options);
     EACH (tensor, s->graph->initializers)
         *name_slot(&in.initializers, (*tensor)->name) = *tensor;
