@@ -14,10 +14,8 @@ IMAGE = np.random.default_rng(0).standard_normal((2, 3, 5, 7)).astype(np.float32
 @pytest.mark.parametrize("shape", ["2x3x5x7", "2,3,5,7", "(2, 3, 5, 7)", "[2, 3, 5, 7]"])
 def test_there_and_back_through_files(tmp_path, shape):
     np.save(tmp_path / "x.npy", np.asfortranarray(IMAGE))
-    cli(
-        *["convert", "x.npy", "-o", "y.npy", "--from", "nchw", "--to", "NC1HWC0", "--c0", "8", "--dtype", "DT_BFLOAT16"],
-        cwd=tmp_path,
-    )
+    there = "convert x.npy -o y.npy --from nchw --to NC1HWC0 --c0 8 --dtype DT_BFLOAT16"
+    cli(*there.split(), cwd=tmp_path)
     rounded = IMAGE.astype(ml_dtypes.bfloat16)
     blocked = np.load(tmp_path / "y.npy").view(ml_dtypes.bfloat16)
     assert blocked.shape == (2, 1, 5, 7, 8)
