@@ -1,0 +1,245 @@
+"""Reading ONNX files: encodings, external data, fixed inputs, and what users are told."""
+
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+from support import assert_close, cli, make_graph, make_model, node, session
+
+import ingot
+
+F32, I64 = np.float32, np.int64
+X = np.arange(6, dtype=F32).reshape(2, 3)
+
+
+def run(model, feeds=None, **options):
+    return session(model, codegen=False, **options).run(None, feeds or {})
+
+
+def constant_model(*tensors):
+    names = [f"y{i}" for i in range(len(tensors))]
+    nodes = [node("Constant", [], y, value=t) for y, t in zip(names, tensors, strict=True)]
+    return make_model(nodes, {}, names, opset=25)
+
+
+@pytest.mark.parametrize("name", [n for n in TensorProto.DataType.keys()[1:] if n != "STRING"])
+@pytest.mark.parametrize("count", [7, 5001])
+def test_every_type_in_both_encodings(name, count):
+    number = TensorProto.DataType.Value(name)
+    dtype = helper.tensor_dtype_to_np_dtype(number)
+    array = np.resize(np.array([1, 2, 1, -1, -2, 1, 4], np.int8), count)
+    array = (abs(array) if name.startswith("U") or name == "FLOAT8E8M0" else array).astype(dtype)
+    listed = helper.make_tensor("t", number, [count], array)
+    for actual in run(constant_model(numpy_helper.from_array(array), listed)):
+        assert actual.dtype == dtype
+        assert actual.tolist() == array.tolist()
+
+
+def test_large_packed_weights_are_unpacked_in_order():
+    weights = np.random.default_rng(0).integers(-8, 8, (101, 99)).astype(ml_dtypes.int4)
+    model = make_model([node("Cast", "w", "y", to=TensorProto.FLOAT)], {}, "y", {"w": weights})
+    assert_close(run(model), [weights.astype(F32)])
+
+
+@pytest.mark.parametrize("indices", [[1, 5], [[0, 1], [1, 2]]])
+def test_sparse_initializers(indices):
+    model = make_model([node("Add", "x w", "y")], {"x": X}, "y")
+    values = numpy_helper.from_array(np.array([10, 20], F32), "w")
+    sparse = helper.make_sparse_tensor(values, numpy_helper.from_array(np.array(indices)), [2, 3])
+    model.graph.sparse_initializer.append(sparse)
+    assert_close(run(model, {"x": X}), [X + np.array([[0, 10, 0], [0, 0, 20]], F32)])
+    model.graph.sparse_initializer[0].dims[0] = 1
+    with pytest.raises(ingot.InvalidModelError, match=r"initializer 'w'.*out of range"):
+        run(model, {"x": X})
+
+
+def save_with_external(path, location, **entries):
+    model = make_model([node("Add", "x w", "y")], {"x": X}, "y", {"w": X})
+    weights = model.graph.initializer[0]
+    weights.ClearField("raw_data")
+    weights.data_location = TensorProto.EXTERNAL
+    for key, value in {"location": location, **entries}.items():
+        weights.external_data.add(key=key, value=str(value))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+def test_external_data_at_an_odd_offset(tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/w.bin").write_bytes(b"abc" + X.tobytes() + b"more")
+    path = save_with_external(tmp_path / "m.onnx", "data/w.bin", offset=3, length=X.nbytes)
+    assert_close(run(path, {"x": X}), [2 * X])
+    with pytest.raises(ingot.ArgumentError, match="open the model by its path"):
+        run(path.read_bytes(), {"x": X})
+
+
+def test_external_data_stays_within_the_models_folder(tmp_path):
+    outside = tmp_path / "model-other/w.bin"
+    outside.parent.mkdir()
+    outside.write_bytes(X.tobytes())
+    path = save_with_external(tmp_path / "model/m.onnx", "link")
+    (path.parent / "link").symlink_to(outside)
+    (path.parent / "short").write_bytes(b"1234")
+    for location, entries, message in [
+        (outside, {}, "no absolute path"),
+        ("../model-other/w.bin", {}, r"no '\.\.'"),
+        ("link", {}, "outside the model's folder"),
+        ("missing", {}, "keep that file beside the model"),
+        ("short", {}, "truncated"),
+        ("short", {"offset": -1}, "not a number of bytes"),
+        ("short", {"length": 4}, "holds 4 bytes"),
+    ]:
+        with pytest.raises(ingot.Error, match=message):
+            run(save_with_external(path, location, **entries), {"x": X})
+    save_with_external(path, "link")
+    cli("compile", path, "-o", tmp_path / "m.ingot", "--no-codegen", "--data-root", outside.parent)
+
+
+@pytest.mark.parametrize("blob", ["models--a--b/blobs/12", "blobs/ab/cd12"])
+def test_external_data_in_a_hugging_face_cache(tmp_path, blob):
+    snapshot = tmp_path / "models--a--b/snapshots/main/onnx"
+    snapshot.mkdir(parents=True)
+    (snapshot / "m.onnx").symlink_to(save_with_external(tmp_path / "models--a--b/blobs/34", "w"))
+    (tmp_path / blob).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / blob).write_bytes(X.tobytes())
+    (snapshot / "w").symlink_to(tmp_path / blob)
+    assert_close(run(snapshot / "m.onnx", {"x": X}), [2 * X])
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (b"", "empty"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (b"<!DOCTYPE html>", "web page"),
+        (b"PK\3\4", "zip archive"),
+        (b"some notes", "not an ONNX model"),
+    ],
+)
+def test_other_files_are_named_for_what_they_are(tmp_path, contents, message):
+    (tmp_path / "m.onnx").write_bytes(contents)
+    with pytest.raises(ingot.InvalidModelError, match=f"m.onnx.*{message}"):
+        run(tmp_path / "m.onnx")
+
+
+def test_every_truncation_is_refused():
+    whole = make_model([node("Add", "x w", "y")], {"x": X}, "y", {"w": X}).SerializeToString()
+    for length in range(1, len(whole)):
+        with pytest.raises(ingot.InvalidModelError, match="truncated"):
+            run(whole[:length])
+
+
+def test_all_problems_are_listed_at_once():
+    hidden = make_graph([node("Hidden", "bad", "h")], {}, "h")
+    nodes = [
+        node("Add", "x v", "bad", name="mismatch"),
+        node("Relu", "bad", "after", name="downstream"),
+        node("Fancy", "after", "f", name="first", domain="acme"),
+        node("Fancy", "f", "g", domain="acme"),
+        node("If", "c", "i", then_branch=hidden, else_branch=hidden),
+        node("Concat", "x x", "joined", name="axis", axis=7),
+        node("Neg", "nowhere", "n"),
+        node("Gelu", "x", "early"),
+    ]
+    inputs = {"x": (F32, ["batch", 3]), "v": (F32, [4]), "c": (bool, [])}
+    model = make_model(nodes, inputs, "g i joined n early", opset=17, domains={"acme": 1})
+    with pytest.raises(ingot.UnsupportedError) as raised:
+        run(model)
+    message = str(raised.value)
+    for expected in [
+        "6 problems",
+        "operator acme.Fancy (node 'first' and 1 more) is not supported",
+        "operator Hidden",
+        "operator Gelu (node 'early') is not supported in opset 17",
+        "Add node 'mismatch' (given float32 [batch, 3], float32 [4])",
+        "axis 7 is out of range for rank 2",
+        "gives the tensor 'nowhere'",
+    ]:
+        assert expected in message
+    assert "downstream" not in message
+
+
+def test_nodes_may_come_in_any_order_but_not_in_a_cycle():
+    nodes = [node("Neg", f"t{i}", f"t{i + 1}") for i in range(2001)]
+    assert_close(run(make_model(nodes[::-1], {"t0": X}, "t2001"), {"t0": X}), [-X])
+    with pytest.raises(ingot.InvalidModelError, match="cycle"):
+        run(make_model([node("Add", "x b", "a"), node("Neg", "a", "b")], {"x": X}, "b"))
+    with pytest.raises(ingot.InvalidModelError, match="'y' is written by both"):
+        run(make_model([node("Abs", "x", "y"), node("Neg", "x", "y")], {"x": X}, "y"))
+
+
+@pytest.mark.parametrize(("callee", "message"), [(0, "calls itself"), (1, "too many nodes")])
+def test_functions_cannot_expand_without_end(callee, message):
+    model = make_model([node("F0", "x", "y", domain="f")], {"x": X}, "y", domains={"f": 1})
+    for i in range(41):
+        op, domain = (f"F{i + callee}", "f") if i < 40 else ("Identity", "")
+        body = [node(op, "a", "t", domain=domain), node(op, "t", "b", domain=domain)]
+        model.functions.append(
+            helper.make_function("f", f"F{i}", ["a"], ["b"], body, model.opset_import)
+        )
+    with pytest.raises(ingot.UnsupportedError, match=message):
+        run(model)
+
+
+def test_a_newer_opset_is_refused():
+    model = make_model([node("Neg", "x", "y")], {"x": X}, "y")
+    model.opset_import[0].version = onnx.defs.onnx_opset_version() + 100
+    with pytest.raises(ingot.UnsupportedError, match="knows opsets up to"):
+        run(model)
+
+
+def test_an_input_that_decides_structure(tmp_path):
+    nodes = [node("Neg", "a", "axes"), node("ReduceSum", "x axes", "y", keepdims=0)]
+    model = make_model(nodes, {"x": X, "a": (I64, [1])}, "y")
+    with pytest.raises(ingot.ArgumentError, match="value of input 'a' with --const"):
+        ingot.compile(model, tmp_path / "m.ingot")
+    opened = session(model, codegen=False)
+    for a in (1, 2, 1):
+        assert_close(opened.run(None, {"x": X, "a": np.array([a])}), [X.sum(-a)])
+    fixed = ingot.compile(model, tmp_path / "m.ingot", const={"a": [1]}, no_codegen=True)
+    assert_close(fixed.run(None, {"x": X}), [X.sum(-1)])
+    with pytest.raises(ingot.InputError, match="'a'"):
+        fixed.run(None, {"x": X, "a": np.array([2])})
+
+
+def test_open_ranks_and_shape_lengths_are_taken_from_the_feed():
+    model = make_model([node("Reshape", "x s", "y")], {"x": (F32, None), "s": (I64, ["n"])}, "y")
+    opened = session(model, codegen=False)
+    for x, shape in [(X, [6]), (X, [3, 1, 2]), (X[0], [1, 3]), (X, [1, 2, 3])]:
+        assert_close(opened.run(None, {"x": x, "s": np.array(shape)}), [x.reshape(shape)])
+
+
+def test_an_initializer_that_is_also_an_input_can_be_fed():
+    opened = session(make_model([node("Mul", "x w", "y")], {"x": X, "w": X}, "y", {"w": X}), False)
+    assert [port.name for port in opened.get_inputs()] == ["x"]
+    assert_close(opened.run(None, {"x": X, "w": X + 1}), [X * (X + 1)])
+    assert_close(opened.run(None, {"x": X}), [X * X])
+
+
+def test_named_sizes_are_shared_and_output_names_are_hints():
+    inputs = {"a": (F32, ["n"]), "b": (F32, ["n"]), "c": (F32, ["?"]), "d": (F32, ["?"])}
+    model = make_model([node("Concat", "a b c d", "y", axis=0)], inputs, {"y": (F32, ["n"])})
+    feeds = {name: np.ones(n, F32) for name, n in zip("abcd", (2, 2, 1, 3), strict=True)}
+    assert run(model, feeds)[0].shape == (8,)
+    with pytest.raises(ingot.InputError):
+        run(model, {**feeds, "b": np.ones(3, F32)})
+    with pytest.raises(ingot.ArgumentError, match="no dimension 'm'; they have 'n'"):
+        run(model, feeds, dim={"m": 1})
+
+
+def test_any_tensor_can_be_an_output_and_what_it_does_not_need_is_ignored():
+    model = make_model([node("Neg", "x", "t"), node("Nonsense", "t", "y")], {"x": X}, "y")
+    assert_close(run(model, {"x": X}, outputs=["t"]), [-X])
+    with pytest.raises(ingot.ArgumentError, match="no tensor 'u'"):
+        run(model, {"x": X}, outputs=["u"])
+
+
+def test_metadata():
+    model = make_model([node("Neg", "x", "y")], {"x": X}, "y")
+    model.producer_name, model.model_version, model.doc_string = "maker", 7, "negates"
+    helper.set_model_props(model, {"labels": "a,b"})
+    meta = session(model, codegen=False).get_modelmeta()
+    assert (meta.producer_name, meta.version, meta.description) == ("maker", 7, "negates")
+    assert (meta.graph_name, meta.custom_metadata_map) == ("test", {"labels": "a,b"})
