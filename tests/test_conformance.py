@@ -22,6 +22,8 @@ EXCEPTIONS = {
     r"test_(adagrad|adam|momentum|nesterov_momentum|gradient_of)": "training is out of scope",
     r"test_image_decoder": "ImageDecoder is out of scope",
     r"test_flexattention(?!.*_expanded)": "the preview domain is out of scope",
+    r"test_bernoulli": "it fixes NumPy's random stream",
+    r"test_training_dropout(_default)?(_mask)?$": "it fixes NumPy's random stream",
 }
 
 

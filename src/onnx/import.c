@@ -165,7 +165,7 @@ Module *onnx_import(Arena *arena, Bytes onnx, const char *path, const ImportOpti
 
 static void describe_model(void *state) {
     Job *job = state;
-    job->signature = read_signature(job->arena, onnx_read(job->arena, job->file));
+    job->signature = signature_of(job->arena, onnx_read(job->arena, job->file));
 }
 
 Signature onnx_signature(Arena *arena, Bytes onnx, const char *path) {

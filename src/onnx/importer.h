@@ -149,4 +149,4 @@ Values collect_model_outputs(Scope *s);
 
 /* signature.c */
 
-Signature read_signature(Arena *arena, const OnnxModel *model);
+Signature signature_of(Arena *arena, const OnnxModel *model);

@@ -1,6 +1,7 @@
 /* Lowers graphs node by node. A node that fails is recorded and its outputs are marked, so that
  * everything that does not depend on it is still checked. */
 #include "base/hash.h"
+#include "ir/emit.h"
 #include "onnx/operators.h"
 
 #include <string.h>
@@ -108,16 +109,16 @@ static void check_operands(const Lowering *l) {
 
 /* Returns the type to narrow the outputs to. */
 static DType widen_inputs(Lowering *l) {
-    DType narrow = INGOT_FLOAT;
+    DType original = INGOT_FLOAT;
     for (int i = 0; i < l->input_count; i++) {
         Value *x = l->inputs[i];
         if (!x || dtype_kind(x->dtype) != KIND_FLOAT || dtype_bits(x->dtype) >= 32)
             continue;
-        if (narrow == INGOT_FLOAT)
-            narrow = x->dtype;
-        l->inputs[i] = ir_cast(l->b, x, INGOT_FLOAT);
+        if (original == INGOT_FLOAT)
+            original = x->dtype;
+        l->inputs[i] = widen(l->b, x);
     }
-    return narrow;
+    return original;
 }
 
 static Value *apply_scalar(Lowering *l) {
@@ -127,7 +128,7 @@ static Value *apply_scalar(Lowering *l) {
 
 static void apply_operator(Lowering *l) {
     check_operands(l);
-    DType narrow = l->def->widen ? widen_inputs(l) : INGOT_FLOAT;
+    DType original = l->def->widen ? widen_inputs(l) : INGOT_FLOAT;
     Value *first = l->def->lower ? l->def->lower(l) : apply_scalar(l);
     if (first)
         l->outputs[0] = first;
@@ -135,7 +136,7 @@ static void apply_operator(Lowering *l) {
         Value *y = l->outputs[i];
         if (y && output_wanted(l, i))
             l->output_items[i] =
-                tensor_item(l->arena, y->dtype == INGOT_FLOAT ? ir_cast(l->b, y, narrow) : y);
+                tensor_item(l->arena, y->dtype == INGOT_FLOAT ? narrow(l->b, y, original) : y);
     }
 }
 

@@ -34,7 +34,7 @@ static DeclaredPort declared_port(Arena *arena, const OnnxValueInfo *info, bool 
         has_default};
 }
 
-Signature read_signature(Arena *arena, const OnnxModel *model) {
+Signature signature_of(Arena *arena, const OnnxModel *model) {
     Signature signature = {0};
     Map initializers = {.arena = arena};
     EACH (tensor, model->graph->initializers)

@@ -69,6 +69,29 @@ static Value *lower_reciprocal(Lowering *l) {
     return reciprocal(l->b, l->inputs[0]);
 }
 
+static const Node *made_by_op(const Value *value, Primitive primitive, ScalarOp op) {
+    const Node *node = made_by(value, primitive);
+    return node && (primitive == P_REDUCE ? node->reduce.op : node->op) == op ? node : NULL;
+}
+
+/* The x - max(x) of sum(exp(x - max(x))), or NULL if `sum` is anything else. */
+static Value *shifted_exponent(const Node *sum) {
+    const Node *power = sum ? made_by_op(sum->inputs[0], P_SCALAR, S_EXP) : NULL;
+    const Node *shift = power ? made_by_op(power->inputs[0], P_SCALAR, S_SUB) : NULL;
+    const Node *peak = shift ? made_by_op(before_broadcast(shift->inputs[1]), P_REDUCE, S_MAX) : NULL;
+    bool matches =
+        peak && peak->inputs[0] == shift->inputs[0] && peak->reduce.axes == sum->reduce.axes;
+    return matches ? power->inputs[0] : NULL;
+}
+
+/* A LogSoftmax that was exported in pieces is as accurate as the whole operator. */
+static Value *lower_log(Lowering *l) {
+    const Node *sum = made_by_op(l->inputs[0], P_REDUCE, S_ADD);
+    Value *shifted = shifted_exponent(sum);
+    return shifted ? log_sum_of_shifted(l->b, shifted, sum->reduce.axes)
+                   : ir_unary(l->b, S_LOG, l->inputs[0]);
+}
+
 /* Early opsets allow integers. */
 static Value *lower_erf(Lowering *l) {
     Value *x = l->inputs[0];
@@ -91,6 +114,8 @@ static Value *lower_is_nan(Lowering *l) {
 static Value *lower_is_inf(Lowering *l) {
     Builder *b = l->b;
     Value *x = l->inputs[0];
+    if (!dtype_is_arithmetic(x->dtype)) /* which may have no infinity to compare with */
+        x = ir_cast(b, x, INGOT_FLOAT);
     bool negative = attr_int(l, "detect_negative", 1), positive = attr_int(l, "detect_positive", 1);
     if (negative && positive)
         return equals_number(b, ir_unary(b, S_ABS, x), INFINITY);
@@ -138,7 +163,7 @@ const OpDef arithmetic_ops[] = {
     {"Sqrt", 1, {1, 1}, FLOATS, .scalar = S_SQRT},
     {"Exp", 1, {1, 1}, FLOATS, .scalar = S_EXP},
     {"Expm1", 29, {1, 1}, FLOATS, .scalar = S_EXPM1},
-    {"Log", 1, {1, 1}, FLOATS, .scalar = S_LOG},
+    {"Log", 1, {1, 1}, FLOATS, lower_log, .widen = true},
     {"Log1p", 29, {1, 1}, FLOATS, .scalar = S_LOG1P},
     {"Erf", 9, {1, 1}, NUMBERS, lower_erf},
     {"Sin", 7, {1, 1}, FLOATS, .scalar = S_SIN},
@@ -158,8 +183,8 @@ const OpDef arithmetic_ops[] = {
     {"Greater", 1, {2, 2}, NUMBERS, lower_binary, S_LESS, SWAPPED},
     {"LessOrEqual", 12, {2, 2}, NUMBERS, lower_binary, S_LESS_EQUAL},
     {"GreaterOrEqual", 12, {2, 2}, NUMBERS, lower_binary, S_LESS_EQUAL, SWAPPED},
-    {"IsNaN", 9, {1, 1}, FLOATS, lower_is_nan, .widen = true},
-    {"IsInf", 10, {1, 1}, FLOATS, lower_is_inf, .widen = true},
+    {"IsNaN", 9, {1, 1}, FLOATS, lower_is_nan},
+    {"IsInf", 10, {1, 1}, FLOATS, lower_is_inf},
     {"Where", 9, {3, 3}, BOOLS, lower_where},
 
     {"And", 1, {2, 2}, BOOLS, lower_binary, S_AND},

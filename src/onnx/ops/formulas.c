@@ -13,10 +13,16 @@ Value *arg_extreme(Builder *b, ScalarOp op, Value *x, int axis, bool last) {
     return ir_cast(b, best, INGOT_INT64);
 }
 
+Value *log_sum_of_shifted(Builder *b, Value *shifted, uint32_t axes) {
+    Value *is_peak = equals_number(b, shifted, 0), *zero = ir_like(b, shifted, 0);
+    Value *rest = ir_reduce(b, S_ADD, ir_select(b, is_peak, zero, ir_unary(b, S_EXP, shifted)), axes);
+    Value *peaks = ir_reduce(b, S_ADD, zero_unless(b, is_peak, ir_like(b, shifted, 1)), axes);
+    return ir_unary(b, S_LOG1P, ir_add(b, rest, plus(b, peaks, -1)));
+}
+
 Value *log_softmax(Builder *b, Value *x, uint32_t axes) {
     Value *shifted = ir_sub(b, x, ir_reduce(b, S_MAX, x, axes));
-    Value *sum = ir_reduce(b, S_ADD, ir_unary(b, S_EXP, shifted), axes);
-    return ir_sub(b, shifted, ir_unary(b, S_LOG, sum));
+    return ir_sub(b, shifted, log_sum_of_shifted(b, shifted, axes));
 }
 
 Value *with_shape(const Lowering *l, Value *x, Shape shape, const char *what) {

@@ -89,6 +89,9 @@ static inline Value *call_kernel(Builder *b, KernelId kernel, Value *const *inpu
 /* The index of the first or last largest (S_MAX) or smallest (S_MIN) element; a NaN beats all.
  * The axis stays, with length 1. */
 Value *arg_extreme(Builder *b, ScalarOp op, Value *x, int axis, bool last);
+/* log(sum(exp(shifted))), for rows whose maximum is 0. Its 1 is kept out of the sum, where it would
+ * swallow small terms. */
+Value *log_sum_of_shifted(Builder *b, Value *shifted, uint32_t axes);
 Value *log_softmax(Builder *b, Value *x, uint32_t axes);
 /* Checks x's rank and sizes, and gives it exactly this shape. */
 Value *with_shape(const Lowering *l, Value *x, Shape shape, const char *what);
