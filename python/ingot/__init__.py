@@ -19,6 +19,7 @@ from ._errors import (
     RunError,
     UnsupportedError,
 )
+from ._io_binding import IOBinding, OrtValue
 from ._options import (
     CompileOptions,
     ExecutionMode,
@@ -65,12 +66,14 @@ __all__ = [
     "ExecutionOrder",
     "FileError",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InputError",
     "InternalError",
     "InvalidModelError",
     "ModelMetadata",
     "NodeArg",
+    "OrtValue",
     "RunError",
     "RunOptions",
     "SessionOptions",

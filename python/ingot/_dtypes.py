@@ -51,7 +51,8 @@ def numpy_type(number: int) -> np.dtype[Any]:
     except TypeError:
         import ml_dtypes  # slow to load, and seldom needed
 
-        return np.dtype(getattr(ml_dtypes, _NAMES[number]))
+        scalar: type[np.generic] = getattr(ml_dtypes, _NAMES[number])
+        return np.dtype(scalar)
 
 
 def tensor_type(onnx_type: str) -> np.dtype[Any] | None:

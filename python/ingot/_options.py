@@ -22,6 +22,7 @@ class CompileOptions(TypedDict, total=False):
     outputs: Sequence[str] | str | None
     target: Sequence[str] | str | None
     ops: Sequence[Path] | Path | None
+    data_root: Sequence[Path] | Path | None
     no_codegen: bool
     require_codegen: bool
     emit_c: Path | None

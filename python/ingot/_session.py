@@ -7,11 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, overload
 
+import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
 from ._dtypes import as_array, tensor_type
 from ._errors import ArgumentError, Error, InputError, UnsupportedError
+from ._io_binding import IOBinding
 from ._options import CompileOptions, Path, SessionOptions, as_flags
 from ._program import Port, Program, Recipe
 from ._variants import Variants
@@ -176,11 +178,21 @@ class InferenceSession(_native.Session):
             raise UnsupportedError("only models of numeric tensors can be bound; use run")
         arrays = program.pack_inputs(inputs)
         for port, array in zip(program.inputs, arrays, strict=True):
-            if array is not inputs.get(port.name) and (array is None or array.flags.owndata):
+            if (
+                array is not None
+                and array.size
+                and not np.may_share_memory(array, inputs[port.name])
+            ):
                 raise InputError(
                     f"input {port.name!r} would have to be copied; bind a contiguous array"
                 )
         return functools.partial(program.engine.run, arrays, program.pack_outputs(out or {}))
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: object = None) -> None:
+        iobinding._results = (iobinding._call or iobinding._prepare())()
 
     def get_inputs(self) -> list[NodeArg]:
         return copy.deepcopy([port for port in self._inputs if port.name not in self._preset])

@@ -117,6 +117,10 @@ static void set_target(Arena *arena, CompileOptions *options, const char *value)
     }
 }
 
+static void set_data_root(Arena *arena, CompileOptions *options, const char *value) {
+    PUSH(arena, options->import.data_roots, arena_printf(arena, "%s", value));
+}
+
 static void set_no_codegen(Arena *arena, CompileOptions *options, const char *value) {
     (void)arena, (void)value;
     options->no_codegen = true;
@@ -150,6 +154,7 @@ const CompileOption compile_options[] = {
     {"outputs", "NAME,...", "return these tensors, which may be inner ones", set_outputs},
     {"target", "CPU,...", "native (the default), x86-64, x86-64-v3, x86-64-v4 or aarch64",
      set_target},
+    {"data-root", "DIR", "let links to external data lead into this folder", set_data_root},
     {"no-codegen", NULL, "use only built-in kernels: slower, but needs no C compiler",
      set_no_codegen},
     {"require-codegen", NULL, "fail, instead of warning, if the C compiler does",

@@ -1,0 +1,62 @@
+# Shortcuts over CMake. Everything they make goes into build/, .venv/ and .work/.
+BUILD ?= build
+VENV ?= .venv
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+BIN = $(abspath $(VENV))/bin
+C_FILES = $(shell find include src python tests examples bench -name '*.[ch]')
+PYTEST = INGOT_BUILD_DIR=$(BUILD) $(BIN)/python -m pytest -n $(JOBS) --dist worksteal
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all install demo develop test test-full bench lint format clean
+
+all:
+	cmake -S . -B $(BUILD) -DINGOT_PYTHON=OFF -DINGOT_TESTS=OFF
+	cmake --build $(BUILD) -j $(JOBS)
+
+install: all
+	cmake --install $(BUILD) $(if $(PREFIX),--prefix $(PREFIX))
+
+demo: all
+	$(BUILD)/ingot compile examples/digits/digits.onnx -o $(BUILD)/digits.ingot
+	$(BUILD)/classify_digits $(BUILD)/digits.ingot examples/digits/samples.txt
+
+# Installs one of pyproject.toml's dependency groups.
+$(VENV)/%.installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q 'pip>=25.1'
+	$(BIN)/python -m pip install -q --group $*
+	touch $@
+
+# Everything, with the C tests and the extension for the virtual environment.
+develop: $(VENV)/test.installed
+	.ci/get-cmocka
+	cmake -S . -B $(BUILD) -DINGOT_TESTS=ON -DINGOT_WERROR=ON -DINGOT_PYTHON=ON \
+	    -DPython_EXECUTABLE=$(BIN)/python
+	cmake --build $(BUILD) -j $(JOBS)
+
+test: develop
+	cd $(BUILD) && ctest -j $(JOBS) --output-on-failure
+	$(PYTEST) $(ARGS)
+
+test-full: develop $(VENV)/full.installed
+	cd $(BUILD) && ctest -j $(JOBS) --output-on-failure
+	$(PYTEST) --full $(ARGS)
+
+bench: develop $(VENV)/bench.installed
+	PYTHONPATH=python $(BIN)/python -m bench --ingot $(BUILD)/ingot $(ARGS)
+
+lint: develop $(VENV)/lint.installed
+	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/python .ci/tidy.py $(BUILD)
+
+format: $(VENV)/lint.installed
+	@$(BIN)/clang-format -i $(C_FILES)
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+clean:
+	rm -rf $(BUILD) python/ingot/*.so

@@ -1,0 +1,189 @@
+/* Compares a model as optimised with the same model run plainly, primitive by primitive. */
+
+#include "cli/output.h"
+#include "cli/session.h"
+#include "compiler/folder.h"
+#include "model/read.h"
+#include "onnx/order.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+typedef struct {
+    Invocation *call;
+    const Session *optimised; /* holds the inputs */
+    double relative, absolute;
+    const OnnxGraph *graph;
+} Verifier;
+
+typedef struct {
+    const char *tensor; /* NULL if all agree */
+    const char *how;
+} Difference;
+
+/* The two halves of a complex number count as elements. */
+static double number_at(const ingot_tensor *tensor, int64_t index) {
+    DType dtype = tensor->dtype == INGOT_COMPLEX64    ? INGOT_FLOAT
+                  : tensor->dtype == INGOT_COMPLEX128 ? INGOT_DOUBLE
+                                                      : tensor->dtype;
+    return dtype_read_double(dtype, (const uint8_t *)tensor->data + index * dtype_size(dtype));
+}
+
+static bool is_identical(const ingot_tensor *a, const ingot_tensor *b, int64_t index) {
+    size_t size = (size_t)dtype_size(a->dtype), offset = (size_t)index * size;
+    if (a->dtype != INGOT_STRING)
+        return !memcmp((const uint8_t *)a->data + offset, (const uint8_t *)b->data + offset, size);
+    ingot_string x = ((const ingot_string *)a->data)[index],
+                 y = ((const ingot_string *)b->data)[index];
+    return x.length == y.length && (!x.length || !memcmp(x.text, y.text, (size_t)x.length));
+}
+
+/* NULL if they agree. */
+static const char *compare(const Verifier *verifier, const ingot_tensor *got,
+                           const ingot_tensor *wanted) {
+    Arena *arena = verifier->call->arena;
+    if (strcmp(tensor_text(arena, got), tensor_text(arena, wanted)) != 0)
+        return arena_printf(arena, "it is %s instead of %s", tensor_text(arena, got),
+                            tensor_text(arena, wanted));
+    DTypeKind kind = dtype_kind(got->dtype);
+    bool exact = kind != KIND_FLOAT && kind != KIND_COMPLEX;
+    int64_t count = element_count(got) * (kind == KIND_COMPLEX ? 2 : 1), wrong = 0, first = 0;
+    double largest = 0;
+    for (int64_t i = 0; i < count && !exact; i++)
+        if (isfinite(number_at(wanted, i)))
+            largest = fmax(largest, fabs(number_at(wanted, i)));
+    for (int64_t i = 0; i < count; i++) {
+        double a = exact ? 0 : number_at(got, i), b = exact ? 0 : number_at(wanted, i);
+        bool agrees = exact         ? is_identical(got, wanted, i)
+                      : isfinite(b) ? fabs(a - b) <= verifier->relative * fabs(b) +
+                                                         verifier->absolute * largest
+                                    : a == b || (isnan(a) && isnan(b));
+        if (!agrees && !wrong++)
+            first = i;
+    }
+    if (!wrong)
+        return NULL;
+    const char *how =
+        arena_printf(arena, "%" PRId64 " of %" PRId64 " elements differ, first number %" PRId64,
+                     wrong, count, first);
+    return kind == KIND_STRING ? how
+                               : arena_printf(arena, "%s: %.9g instead of %.9g", how,
+                                              number_at(got, first), number_at(wanted, first));
+}
+
+static Session run_variant(const Verifier *verifier, Arena *arena, Strings outputs, bool optimise) {
+    CompileOptions options = verifier->call->compiler->options;
+    options.emit_c = options.dump_ir = NULL;
+    options.no_passes |= !optimise;
+    options.no_codegen |= !optimise;
+    if (outputs.count)
+        options.import.outputs = outputs;
+    sha256_add_text(&options.fingerprint, optimise ? "optimised" : "plain");
+    EACH (name, outputs)
+        sha256_add_text(&options.fingerprint, *name);
+    Session session = open_variant(verifier->call, arena, &options);
+    session.inputs = verifier->optimised->inputs;
+    run_session(&session);
+    return session;
+}
+
+/* With no names, it compares the model's outputs. */
+static Difference first_difference(const Verifier *verifier, Strings outputs) {
+    Arena *arena = arena_child(verifier->call->arena);
+    Session got =
+        outputs.count ? run_variant(verifier, arena, outputs, true) : *verifier->optimised;
+    Session wanted = run_variant(verifier, arena, outputs, false);
+    Difference difference = {0};
+    for (size_t i = 0; i < got.output_count && !difference.tensor; i++) {
+        difference.how = compare(verifier, &got.outputs[i], &wanted.outputs[i]);
+        if (difference.how)
+            difference.tensor =
+                arena_printf(verifier->call->arena, "%s", ingot_model_output(got.model, i)->name);
+    }
+    arena_release(arena);
+    return difference;
+}
+
+/* What the first `count` nodes hand to the rest. */
+static Strings cut_after(const Verifier *verifier, int count) {
+    Strings names = {0};
+    for (int i = 0; i < count; i++)
+        EACH (name, verifier->graph->nodes.items[i].outputs)
+            if (**name && is_read_from(verifier->graph, *name, count))
+                PUSH(verifier->call->arena, names, *name);
+    return names;
+}
+
+static const OnnxGraph *ordered_graph(Invocation *call) {
+    Arena *arena = call->arena;
+    OnnxGraph *graph = onnx_read(arena, map_in(arena, call->operands.items[0]))->graph;
+    Strings chosen = call->compiler->options.import.outputs;
+    if (chosen.count)
+        graph->outputs.count = 0;
+    EACH (name, chosen)
+        PUSH(arena, graph->outputs, {*name, NEW(arena, OnnxType, 1)});
+    order_graph(arena, graph);
+    return graph;
+}
+
+/* Exposing every tensor at once would undo the fusion that may be at fault. So this searches for
+ * the shortest beginning of the model whose results differ. */
+static _Noreturn void blame_node(Verifier *verifier, Difference difference) {
+    Arena *arena = verifier->call->arena;
+    verifier->graph = ordered_graph(verifier->call);
+    const char *output = difference.tensor;
+    int good = 0, bad = verifier->graph->nodes.count;
+    while (bad - good > 1) {
+        int middle = good + (bad - good) / 2;
+        Strings cut = cut_after(verifier, middle);
+        Difference found = cut.count ? first_difference(verifier, cut) : (Difference){0};
+        *(found.tensor ? &bad : &good) = middle;
+        if (found.tensor)
+            difference = found;
+    }
+    arena_fail(arena, INGOT_ERROR_RUN,
+               "output '%s' changes when the model is optimised\n"
+               "the first difference comes with %s\nin '%s', %s\n"
+               "narrow it down with --disable-pass, --no-codegen and --dump-ir",
+               output, bad ? node_text(arena, &verifier->graph->nodes.items[bad - 1]) : "no node",
+               difference.tensor, difference.how);
+}
+
+static void verify(Invocation *call) {
+    Verifier verifier = {call, NULL, flag_number(call, "rtol", 1e-3, 0, 1),
+                         flag_number(call, "atol", 1e-4, 0, 1)};
+    const char *path = call->operands.items[0];
+    if (is_model_file(map_in(call->arena, path)))
+        arena_fail(call->arena, INGOT_ERROR_INVALID_MODEL,
+                   "'%s' is compiled already; verify the ONNX model that it came from", path);
+    /* A fallback would verify nothing. */
+    call->compiler->options.require_codegen = true;
+    Session optimised = open_session(call, true);
+    run_session(&optimised);
+    verifier.optimised = &optimised;
+    Difference difference = first_difference(&verifier, (Strings){0});
+    if (difference.tensor)
+        blame_node(&verifier, difference);
+    printf("optimised and unoptimised agree on %zu output%s\n", optimised.output_count,
+           optimised.output_count == 1 ? "" : "s");
+}
+
+const Command verify_command = {
+    "verify",
+    "MODEL.onnx",
+    1,
+    1,
+    .summary = "Check that optimising leaves a model's answers alone, or name the node at fault",
+    .examples = "ingot verify model.onnx --input image=image.npy\n"
+                "ingot verify model.onnx --dim batch=2 --rtol 1e-5 --atol 1e-6\n",
+    .flags =
+        (const Flag[]){INPUT_FLAG,
+                       THREADS_FLAG,
+                       {"rtol", "X", "allow this share of each value; by default 1e-3"},
+                       {"atol", "X", "and this share of the tensor's largest; by default 1e-4"},
+                       {0}},
+    .compiles = true,
+    .run = verify,
+};
