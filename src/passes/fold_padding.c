@@ -9,9 +9,16 @@ static bool is_zero_border(const Value *part, int axis) {
 
 /* If `x` is zeros round one tensor on an axis of the window, widens the window's padding by them
  * and returns that tensor. */
-static Value *absorb_border(const Value *x, Window *window) {
-    const Node *concat = made_by(x, P_CONCAT);
-    if (!concat || concat->axis < 1 || concat->axis > window->rank || concat->input_count > 3)
+static Value *absorb_border(Builder *b, const Value *x, Window *window) {
+    const Node *transpose = made_by(x, P_TRANSPOSE);
+    const Node *concat = made_by(transpose ? transpose->inputs[0] : x, P_CONCAT);
+    if (!concat || concat->input_count > 3)
+        return NULL;
+    int along = 0;
+    while (along < window->rank &&
+           concat->axis != (transpose ? transpose->order[along + 1] : along + 1))
+        along++;
+    if (along == window->rank)
         return NULL;
     int axis = concat->axis, first = 0, last = concat->input_count - 1;
     Dim before = dim_of(0), after = dim_of(0);
@@ -21,9 +28,10 @@ static Value *absorb_border(const Value *x, Window *window) {
         after = concat->inputs[last--]->shape.dims[axis];
     if (first != last)
         return NULL;
-    window->pads_before[axis - 1] = dim_add(window->pads_before[axis - 1], before);
-    window->pads_after[axis - 1] = dim_add(window->pads_after[axis - 1], after);
-    return concat->inputs[first];
+    window->pads_before[along] = dim_add(window->pads_before[along], before);
+    window->pads_after[along] = dim_add(window->pads_after[along], after);
+    return transpose ? ir_transpose(b, concat->inputs[first], transpose->order)
+                     : concat->inputs[first];
 }
 
 static bool counts_padding_as_zeros(const Node *pool) {
@@ -40,7 +48,7 @@ static Value *fold(Rewriter *r, const Node *node) {
         return NULL;
     Window window = is_conv ? *node->conv.window : *node->pool.window;
     Value *padded = rewritten(r, node->inputs[0]), *x = padded, *inner;
-    for (int i = 0; i < 2 * MAX_WINDOW_RANK && (inner = absorb_border(x, &window)); i++)
+    for (int i = 0; i < 2 * MAX_WINDOW_RANK && (inner = absorb_border(r->b, x, &window)); i++)
         x = inner;
     if (x == padded)
         return NULL;

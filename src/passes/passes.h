@@ -8,4 +8,5 @@ void sink_transposes(Module *module);
 void fold_padding(Module *module);
 void fold_scales(Module *module);
 void invert_divisors(Module *module);
+void pick_early(Module *module);
 void merge_matmuls(Module *module);

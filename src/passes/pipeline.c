@@ -19,9 +19,9 @@ static const struct {
     const char *name;
     void (*run)(Module *module);
 } pipeline[] = {
-    {"simplify", simplify},      {"attention", fuse_attention}, {"layout", sink_transposes},
-    {"padding", fold_padding},   {"scales", fold_scales},       {"divisors", invert_divisors},
-    {"siblings", merge_matmuls},
+    {"simplify", simplify},    {"attention", fuse_attention}, {"layout", sink_transposes},
+    {"padding", fold_padding}, {"scales", fold_scales},       {"divisors", invert_divisors},
+    {"picks", pick_early},     {"siblings", merge_matmuls},
 };
 
 static bool is_listed(Strings names, const char *name) {

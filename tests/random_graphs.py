@@ -1,0 +1,558 @@
+"""Random ONNX graphs that are valid for several sizes of their symbolic inputs.
+
+A size is a tuple with one number for each run. Floats carry a bound on their magnitude, and
+whether they are exact whole numbers: only those may meet an operator that jumps, so that rounding
+cannot make two right answers differ.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from onnx import helper, numpy_helper
+
+RUNS = 3
+MAX_ELEMENTS = 20_000
+MAX_BOUND = 2_000
+F16, F32, F64, I32, I64, U8, BOOL = map(np.dtype, ["f2", "f4", "f8", "i4", "i8", "u1", "?"])
+TYPES = [F32] * 14 + [F64, F16, I32, I64, U8, BOOL]
+SIZES = [1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 12, 16, 17, 24, 33, 48, 70]
+
+
+def fixed(number):
+    return (number,) * RUNS
+
+
+ONE = fixed(1)
+
+
+def is_fixed(size):
+    return len(set(size)) == 1
+
+
+def each(function, *sizes):
+    return tuple(function(*numbers) for numbers in zip(*sizes, strict=True))
+
+
+def product(sizes):
+    return each(lambda *numbers: math.prod(numbers), ONE, *sizes)
+
+
+def broadcast(a, b):
+    """The joint shape, or None."""
+    rank = max(len(a), len(b))
+    pairs = list(zip((ONE,) * (rank - len(a)) + a, (ONE,) * (rank - len(b)) + b, strict=True))
+    if any(1 not in (x, y) and x != y for p, q in pairs for x, y in zip(p, q, strict=True)):
+        return None
+    return tuple(each(lambda x, y: y if x == 1 else x, p, q) for p, q in pairs)
+
+
+def edited(shape, axis, *sizes):
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    dtype: np.dtype
+    shape: tuple
+    bound: float = 3
+    exact: bool = True
+
+    @property
+    def rank(self):
+        return len(self.shape)
+
+
+class UnfitError(Exception):
+    """The operator that was drawn does not suit its operand."""
+
+
+def require(condition):
+    if not condition:
+        raise UnfitError
+
+
+class Graph:
+    def __init__(self, random, prefix):
+        self.random, self.prefix = random, prefix
+        self.numbers = np.random.default_rng(random.getrandbits(32))
+        self.nodes, self.initializers, self.inputs, self.outputs = [], [], [], []
+        self.tensors, self.symbols = [], {}
+        self.feeds = [{} for _ in range(RUNS)]
+        self.names = 0
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def pick(self, *choices):
+        return self.random.choice(choices)
+
+    def name(self):
+        self.names += 1
+        return f"{self.prefix}v{self.names}"
+
+    def size(self, symbolic=0.25):
+        if not self.chance(symbolic):
+            return fixed(0 if self.chance(0.004) else self.pick(*SIZES))
+        if self.symbols and self.chance(0.4):
+            return self.pick(*self.symbols)
+        return (self.pick(*SIZES), self.pick(*SIZES), self.pick(0, 1, 1, 1, 2, 19))
+
+    def axis(self, x):
+        require(x.rank > 0)
+        return self.random.randrange(x.rank)
+
+    def spelled(self, axis, rank):
+        return self.pick(axis, axis - rank)
+
+    def data(self, dtype, shape, low=-3, high=3):
+        if dtype == BOOL:
+            return np.asarray(self.numbers.random(shape) < 0.5)
+        return np.asarray(
+            self.numbers.integers(max(low, 0) if dtype == U8 else low, high + 1, shape), dtype
+        )
+
+    def input(self, dtype, shape, **limits):
+        require(max(product(shape)) <= MAX_ELEMENTS)
+        x = Tensor(self.name(), dtype, tuple(shape))
+        declared = [
+            size[0] if is_fixed(size) else self.symbols.setdefault(size, self.name())
+            for size in shape
+        ]
+        element_type = helper.np_dtype_to_tensor_dtype(dtype)
+        self.inputs.append(helper.make_tensor_value_info(x.name, element_type, declared))
+        for run, feed in enumerate(self.feeds):
+            feed[x.name] = self.data(dtype, [size[run] for size in shape], **limits)
+        return x
+
+    def constant(self, values, dtype=I64):
+        array = np.asarray(values, dtype)
+        self.initializers.append(numpy_helper.from_array(array, self.name()))
+        return Tensor(self.initializers[-1].name, array.dtype, tuple(map(fixed, array.shape)))
+
+    def source(self, dtype, shape, **limits):
+        """A constant or an input."""
+        require(max(product(shape)) <= MAX_ELEMENTS)
+        if all(map(is_fixed, shape)) and self.chance(0.75):
+            return self.constant(self.data(dtype, [size[0] for size in shape], **limits), dtype)
+        return self.input(dtype, shape, **limits)
+
+    def partner(self, x, dtype=None):
+        """Something to broadcast with `x`, by preference a value that is already there."""
+        dtype = dtype or x.dtype
+        known = [t for t in self.tensors if t.dtype == dtype and broadcast(t.shape, x.shape)]
+        if known and self.chance(0.55):
+            return self.pick(*known)
+        kept = self.pick(0, 0.3, 0.6, 1)
+        shape = [size if self.chance(kept) else ONE for size in x.shape]
+        shape = [
+            self.size() if s == ONE and self.chance(0.3) else t
+            for s, t in zip(x.shape, shape, strict=True)
+        ]
+        return self.source(dtype, shape[self.pick(0, 0, self.random.randint(0, x.rank)) :])
+
+    def raw(self, op, *inputs, **attributes):
+        """Adds a node, and returns its output's name."""
+        names = [x if isinstance(x, str) else x.name for x in inputs]
+        name = self.name()
+        self.nodes.append(helper.make_node(op, names, [name], name, **attributes))
+        return name
+
+    def node(self, op, inputs, like, attributes=None, **changes):
+        y = replace(like, name=self.raw(op, *inputs, **(attributes or {})), **changes)
+        require(y.shape is not None and y.rank <= 6 and max(product(y.shape)) <= MAX_ELEMENTS)
+        require(y.bound <= (255 if y.dtype == U8 else MAX_BOUND))
+        return y
+
+    def size_of(self, size):
+        """A one-element list that holds `size`, read from a shape as exporters do."""
+        if is_fixed(size):
+            return self.constant([size[0]]).name
+        holders = [(t, a) for t in self.tensors for a in range(t.rank) if t.shape[a] == size]
+        require(holders)
+        holder, axis = self.pick(*holders)
+        return self.raw("Gather", self.raw("Shape", holder), self.constant([axis]))
+
+    def shape_from(self, runs):
+        """A shape whose sizes are the products of `runs` of known sizes."""
+        if all(is_fixed(product(run)) for run in runs):
+            return self.constant([product(run)[0] for run in runs]).name
+        parts = []
+        for first, *rest in runs:
+            parts.append(self.size_of(first))
+            for size in rest:
+                parts[-1] = self.raw("Mul", parts[-1], self.size_of(size))
+        return self.raw("Concat", *parts, axis=0)
+
+    def reshape(self, x, runs):
+        shape = tuple(map(product, runs))
+        return self.node("Reshape", [x, self.shape_from(runs)], x, {"allowzero": 1}, shape=shape)
+
+
+def unary(g, x):
+    if x.dtype == BOOL:
+        return g.node("Not", [x], x)
+    require(x.dtype != U8)
+    if x.dtype == F32 and g.chance(0.6):
+        op = g.pick("Tanh", "Sigmoid", "Erf", "Sin", "HardSigmoid", "Softsign")
+        require(x.exact or x.bound < 100)
+        return g.node(op, [x], x, bound=1, exact=False)
+    if x.dtype == F32 and g.chance(0.4):
+        return g.node(g.pick("LeakyRelu", "HardSwish", "Gelu", "Elu"), [x], x, exact=False)
+    return g.node(g.pick("Neg", "Abs", "Relu" if x.dtype.kind == "f" else "Sign"), [x], x)
+
+
+def binary(g, x):
+    y = g.partner(x)
+    x, y = g.pick((x, y), (x, y), (y, x))
+    common = {"shape": broadcast(x.shape, y.shape), "exact": x.exact and y.exact}
+    if x.dtype == BOOL:
+        return g.node(g.pick("And", "Or", "Xor"), [x, y], x, **common)
+    op = g.pick("Add", "Add", "Mul", "Mul", "Min", "Max", "Add" if x.dtype == U8 else "Sub")
+    bound = x.bound * y.bound if op == "Mul" else x.bound + y.bound
+    return g.node(op, [x, y], x, bound=bound, **common)
+
+
+def divide(g, x):
+    require(x.dtype in (F32, F64, I32, I64))
+    shape = [size[0] if is_fixed(size) and g.chance(0.3) else 1 for size in x.shape]
+    divisor = g.constant(g.numbers.choice([-4, -3, 1, 2, 3, 7], shape), x.dtype)
+    if x.dtype.kind == "f":
+        return g.node("Div", [x, divisor], x, exact=False)
+    return g.node(g.pick("Div", "Mod"), [x, divisor], x, bound=max(x.bound, 7))
+
+
+def compare(g, x):
+    y = g.partner(x)
+    require(x.exact and y.exact and x.dtype in (F32, F64, I32, I64))
+    op = g.pick("Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual")
+    return g.node(op, [x, y], x, dtype=BOOL, bound=1, shape=broadcast(x.shape, y.shape))
+
+
+def where(g, x):
+    y, condition = g.partner(x), g.partner(x, BOOL)
+    shape = broadcast(x.shape, y.shape)
+    require(shape is not None and x.dtype != BOOL)
+    return g.node(
+        "Where",
+        [condition, *g.pick((x, y), (y, x))],
+        x,
+        shape=broadcast(shape, condition.shape),
+        bound=max(x.bound, y.bound),
+        exact=x.exact and y.exact,
+    )
+
+
+def cast(g, x):
+    dtype = g.pick(F32, F32, F32, F64, F16, I32, I64, BOOL)
+    require(x.exact or dtype == F32)
+    return g.node("Cast", [x], x, {"to": helper.np_dtype_to_tensor_dtype(dtype)}, dtype=dtype)
+
+
+def transpose(g, x):
+    require(x.rank > 1)
+    order = g.random.sample(range(x.rank), x.rank)
+    return g.node("Transpose", [x], x, {"perm": order}, shape=tuple(x.shape[a] for a in order))
+
+
+def reshape(g, x):
+    runs = []
+    for size in x.shape:
+        factors = [f for f in range(2, size[0]) if is_fixed(size) and size[0] % f == 0]
+        factor = g.pick(*factors) if factors and g.chance(0.4) else None
+        for part in [fixed(factor), fixed(size[0] // factor)] if factor else [size]:
+            if runs and g.chance(0.35):
+                runs[-1].append(part)
+            else:
+                runs.append([part])
+    if g.chance(0.15):
+        g.random.shuffle(runs)
+    if not runs or g.chance(0.25):
+        runs.insert(g.random.randint(0, len(runs)), [ONE])
+    return g.reshape(x, runs)
+
+
+def expand(g, x):
+    axis = g.random.randint(0, x.rank)
+    if axis == x.rank or x.shape[axis] != ONE:
+        shape = (*x.shape[:axis], ONE, *x.shape[axis:])
+        x = g.node("Unsqueeze", [x, g.constant([axis])], x, shape=shape)
+    shape = edited(x.shape, axis, g.size())
+    wanted = [size if a == axis or g.chance(0.5) else ONE for a, size in enumerate(shape)]
+    return g.node("Expand", [x, g.shape_from([[size] for size in wanted])], x, shape=shape)
+
+
+def tile(g, x):
+    axis = g.axis(x)
+    repeats = [g.pick(2, 3) if a == axis else 1 for a in range(x.rank)]
+    shape = edited(x.shape, axis, product([x.shape[axis], fixed(repeats[axis])]))
+    return g.node("Tile", [x, g.constant(repeats)], x, shape=shape)
+
+
+def take_slice(g, x):
+    axis = g.axis(x)
+    step, middle = g.pick(1, 1, 1, 1, 2, 3, -1, -2), x.shape[axis][0] // 2
+    if step > 0:
+        start, end = g.pick(0, 0, 1, middle, -2), g.pick(2**63 - 1, 2**63 - 1, -1, middle + 1)
+    else:
+        start, end = g.pick(-1, middle, 2**62), g.pick(-(2**63), -(2**63), 0)
+    length = each(lambda n: len(range(n)[start:end:step]), x.shape[axis])
+    require(length[0] > 0 or g.chance(0.05))
+    numbers = [start, end, g.spelled(axis, x.rank), step]
+    sources = [g.constant([number]) for number in numbers]
+    if step > 0 and g.chance(0.08):
+        sources[0] = g.input(I64, [ONE], low=start, high=start)
+    return g.node("Slice", [x, *sources], x, shape=edited(x.shape, axis, length))
+
+
+def concat(g, x):
+    axis = g.axis(x)
+    parts = [x]
+    for _ in range(g.pick(1, 1, 2, 3)):
+        known = [
+            t
+            for t in g.tensors
+            if t.dtype == x.dtype
+            and t.rank == x.rank
+            and edited(t.shape, axis) == edited(x.shape, axis)
+        ]
+        fresh = not known or g.chance(0.3)
+        parts.append(
+            g.source(x.dtype, edited(x.shape, axis, g.size())) if fresh else g.pick(*known)
+        )
+    g.random.shuffle(parts)
+    return g.node(
+        "Concat",
+        parts,
+        x,
+        {"axis": g.spelled(axis, x.rank)},
+        shape=edited(x.shape, axis, each(lambda *n: sum(n), *(t.shape[axis] for t in parts))),
+        bound=max(t.bound for t in parts),
+        exact=all(t.exact for t in parts),
+    )
+
+
+def gather(g, x):
+    axis = g.axis(x)
+    length = min(x.shape[axis])
+    require(length > 0)
+    shape = [g.size() for _ in range(g.pick(0, 1, 1, 2))]
+    indices = g.source(g.pick(I64, I32), shape, low=-length, high=length - 1)
+    attributes = {"axis": g.spelled(axis, x.rank)}
+    return g.node("Gather", [x, indices], x, attributes, shape=edited(x.shape, axis, *shape))
+
+
+def pad(g, x):
+    require(x.rank > 0 and x.dtype in (F32, F64, I32, I64) and min(product(x.shape)) > 0)
+    mode = g.pick("constant", "constant", "constant", "edge", "reflect")
+    first = 2 if x.rank > 2 and g.chance(0.6) else 0
+    pads = [g.pick(0, 0, 1, 2) if a >= first else 0 for _ in range(2) for a in range(x.rank)]
+    require(mode != "reflect" or all(p < min(s) for p, s in zip(pads, x.shape * 2, strict=True)))
+    shape = tuple(
+        tuple(n + pads[a] + pads[a + x.rank] for n in size) for a, size in enumerate(x.shape)
+    )
+    inputs = [x, g.constant(pads), g.constant(g.pick(0, 0, 2), x.dtype)]
+    return g.node("Pad", inputs, x, {"mode": mode}, shape=shape, bound=max(x.bound, 2))
+
+
+def reduce(g, x):
+    require(x.dtype in (F32, F64, I32, I64))
+    axes = {g.axis(x) for _ in range(g.pick(1, 1, 2, 3))}
+    count, keep = product([x.shape[a] for a in axes]), g.pick(1, 1, 0)
+    op = g.pick("ReduceSum", "ReduceMax", "ReduceMin", "ReduceMean")
+    require(op == "ReduceSum" or min(count) > 0)
+    require(op != "ReduceMean" or x.dtype.kind == "f")
+    return g.node(
+        op,
+        [x, g.constant(sorted(axes))],
+        x,
+        {"keepdims": keep},
+        shape=tuple(
+            ONE if a in axes else s for a, s in enumerate(x.shape) if keep or a not in axes
+        ),
+        bound=x.bound * (max(count) if op == "ReduceSum" else 1),
+        exact=x.exact and op != "ReduceMean",
+    )
+
+
+def normalise(g, x):
+    axis = g.pick(g.axis(x), x.rank - 1)
+    require(x.dtype == F32 and min(product(x.shape)) > 0 and (x.exact or x.bound < 100))
+    op = g.pick("Softmax", "Softmax", "LayerNormalization", "InstanceNormalization")
+    if op == "Softmax":
+        return g.node(op, [x], x, {"axis": axis}, bound=1, exact=False)
+    require(x.bound < 200 and (op == "LayerNormalization" or x.rank > 2))
+    by_layer = op == "LayerNormalization"
+    shape = x.shape[axis:] if by_layer else x.shape[1:2]
+    attributes = {"epsilon": 0.5} | ({"axis": axis} if by_layer else {})
+    inputs = [x, g.source(F32, shape), g.source(F32, shape)]
+    return g.node(op, inputs, x, attributes, bound=20, exact=False)
+
+
+def batch_norm(g, x):
+    require(x.dtype == F32 and x.rank > 1 and is_fixed(x.shape[1]) and x.shape[1][0] > 0)
+    numbers = [g.constant(g.data(F32, x.shape[1][0], low=low), F32) for low in (-3, -3, -3, 1)]
+    return g.node("BatchNormalization", [x, *numbers], x, bound=3 * x.bound + 12, exact=False)
+
+
+def sum_bound(x, y, terms):
+    """What a sum of products of mixed signs stays near. Exactness has room to spare."""
+    return x.bound * y.bound * math.sqrt(max(terms)) / 2 + 3
+
+
+def matmul(g, x):
+    require(x.dtype in (F32, F64) and x.rank > 0 and min(x.shape[-1]) > 0)
+    depth = x.shape[-1]
+    known = [t for t in g.tensors if t.dtype == x.dtype and t.rank > 1 and t.shape[-2] == depth]
+    if known and g.chance(0.4):
+        y = g.pick(*known)
+    else:
+        batch = [g.pick(size, size, ONE) for size in x.shape[:-2]] if g.chance(0.25) else []
+        y = g.source(x.dtype, [*batch, depth, g.size(0.1)])
+    batch = broadcast(x.shape[:-2], y.shape[:-2])
+    require(batch is not None)
+    shape = (*batch, *x.shape[-2:-1], y.shape[-1])
+    require(min(product(shape)) > 0 or y.rank == 2)
+    bound = sum_bound(x, y, depth)
+    return g.node("MatMul", [x, y], x, shape=shape, bound=bound, exact=x.exact and y.exact)
+
+
+def window(g, x, dilated):
+    """Attributes for sliding over `x`, and the number of positions on each axis."""
+    require(x.dtype == F32 and 3 <= x.rank <= 5 and min(product(x.shape[1:])) > 0)
+    rank = x.rank - 2
+    taps = g.pick([1] * rank, [3] * rank, [3] * rank, [g.pick(1, 2, 3, 5) for _ in range(rank)])
+    strides = [g.pick(1, 1, 1, 2, 3) for _ in taps] if g.chance(0.4) else [1] * rank
+    dilations = [g.pick(1, 1, 1, 1, 2) if dilated else 1 for _ in taps]
+    pads = [g.pick(t // 2, t // 2, g.random.randrange(t)) for t in taps * 2]
+    positions = []
+    for a, size in enumerate(x.shape[2:]):
+        spare = pads[a] + pads[a + rank] - (taps[a] - 1) * dilations[a] - 1
+        require(min(size) + spare >= 0)
+        positions.append(tuple((n + spare) // strides[a] + 1 for n in size))
+    attributes = {"kernel_shape": taps, "strides": strides, "pads": pads, "dilations": dilations}
+    return attributes, positions
+
+
+def conv(g, x):
+    attributes, positions = window(g, x, dilated=True)
+    require(is_fixed(x.shape[1]))
+    channels = x.shape[1][0]
+    groups = g.pick(
+        1, 1, channels, g.pick(*(n for n in range(1, channels + 1) if channels % n == 0))
+    )
+    features = fixed(groups * (g.pick(*SIZES) if groups == 1 else g.pick(1, 1, 2, 3)))
+    weights = g.source(
+        F32, [features, fixed(channels // groups), *map(fixed, attributes["kernel_shape"])]
+    )
+    return g.node(
+        "Conv",
+        [x, weights, *([g.source(F32, [features])] if g.chance(0.6) else [])],
+        x,
+        attributes | {"group": groups},
+        shape=(x.shape[0], features, *positions),
+        bound=sum_bound(x, weights, product(weights.shape[1:])),
+        exact=False,  # Winograd's transforms round
+    )
+
+
+def pool(g, x):
+    attributes, positions = window(g, x, dilated=False)
+    shape = (*x.shape[:2], *positions)
+    if g.chance(0.5):
+        return g.node("MaxPool", [x], x, attributes, shape=shape)
+    attributes["count_include_pad"] = g.pick(0, 1)
+    return g.node("AveragePool", [x], x, attributes, shape=shape, exact=False)
+
+
+def upsample(g, x):
+    require(x.dtype == F32 and x.rank == 4 and min(product(x.shape)) > 0)
+    mode = g.pick("nearest", "linear")
+    shape = (*x.shape[:2], *(product([size, fixed(2)]) for size in x.shape[2:]))
+    inputs = [x, "", g.constant([1, 1, 2, 2], F32)]
+    return g.node(
+        "Resize", inputs, x, {"mode": mode}, shape=shape, exact=x.exact and mode == "nearest"
+    )
+
+
+def positions_along(g, x):
+    """Adds each element's position on one axis, as position embeddings and masks do."""
+    axis = g.axis(x)
+    require(x.dtype in (F32, I32, I64))
+    count = g.raw("Squeeze", g.size_of(x.shape[axis]))
+    line = g.raw("Range", g.constant(0), count, g.constant(1))
+    line = g.raw("Cast", line, to=helper.np_dtype_to_tensor_dtype(x.dtype))
+    if axis < x.rank - 1:
+        line = g.raw("Unsqueeze", line, g.constant(range(1, x.rank - axis)))
+    return g.node("Add", [x, line], x, bound=x.bound + max(x.shape[axis]))
+
+
+def body_from(g, x, inputs=(), leading=()):
+    """A subgraph that takes `x` through a few operators and keeps its type and shape."""
+    outer_nodes, outer_tensors = g.nodes, g.tensors
+    g.nodes, g.tensors = list(leading), [*outer_tensors, x]
+    try:
+        y = g.node("Identity", [x], x)
+        for _ in range(g.pick(1, 2, 3)):
+            y = g.pick(unary, binary, where, divide)(g, y)
+        require(y.shape == x.shape)
+        outputs = [*(node.output[0] for node in leading), y.name]
+        untyped = [helper.make_empty_tensor_value_info(name) for name in outputs]
+        return helper.make_graph(g.nodes, g.name(), inputs, untyped), y
+    finally:
+        g.nodes, g.tensors = outer_nodes, outer_tensors
+
+
+def branch(g, x):
+    (then_body, a), (else_body, b) = body_from(g, x), body_from(g, x)
+    attributes = {"then_branch": then_body, "else_branch": else_body}
+    bound = max(a.bound, b.bound)
+    return g.node("If", [g.input(BOOL, [])], x, attributes, bound=bound, exact=a.exact and b.exact)
+
+
+def loop(g, x):
+    require(x.exact and x.bound <= 20 and x.dtype in (F32, I64))
+    carried, count, going = replace(x, name=g.name()), g.name(), g.name()
+    inputs = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape)
+        for name, dtype, shape in [
+            (count, I64, []),
+            (going, BOOL, []),
+            (carried.name, x.dtype, None),
+        ]
+    ]
+    body, y = body_from(g, carried, inputs, [helper.make_node("Identity", [going], [g.name()])])
+    sources = [g.input(I64, [], low=0, high=2), g.constant(True, BOOL), x]
+    return g.node("Loop", sources, y, {"body": body}, bound=max(x.bound, y.bound) ** 2)
+
+
+OPERATORS = {
+    unary: 8, binary: 16, divide: 2, compare: 2, where: 3, cast: 2,
+    transpose: 8, reshape: 8, expand: 2, tile: 1, take_slice: 6, concat: 5, gather: 4, pad: 4,
+    reduce: 7, normalise: 4, batch_norm: 3, matmul: 8, conv: 14, pool: 6, upsample: 2,
+    positions_along: 1, branch: 1, loop: 1,
+}  # fmt: skip
+
+
+def random_graph(random, prefix):
+    """Every name in it starts with `prefix`, so that graphs can share a model."""
+    g = Graph(random, prefix)
+    while not g.tensors:
+        shape = [g.size() for _ in range(g.pick(0, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 4, 5))]
+        if max(product(shape)) <= MAX_ELEMENTS // 3:
+            g.tensors.append(g.input(g.pick(*TYPES), shape))
+    wanted = random.randint(2, 14)
+    while len(g.tensors) < wanted:
+        x = g.tensors[-1] if g.chance(0.75) else g.pick(*g.tensors)
+        (operator,) = random.choices(list(OPERATORS), list(OPERATORS.values()))
+        lists = (g.nodes, g.initializers, g.inputs)
+        lengths = list(map(len, lists))
+        try:
+            g.tensors.append(operator(g, x))
+        except UnfitError:
+            for items, length in zip(lists, lengths, strict=True):
+                del items[length:]
+    read = {name for node in g.nodes for name in node.input}
+    g.outputs = [t for t in g.tensors[1:] if t.name not in read or g.chance(0.08)]
+    return g
