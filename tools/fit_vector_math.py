@@ -76,6 +76,8 @@ def main() -> None:
     show("expm1", [polynomial(r, np.expm1(r), r, range(2, 7))])
     r = nodes(-0.5, 0.5)
     show("exp2", [polynomial(r, 2**r, r**0, range(1, 6))])
+    r = nodes(0, 1)
+    show("exp2 from the floor", [polynomial(r, 2**r, r**0, range(1, 6))])
     r = nodes(-0.25, 0.5)
     show("log", [polynomial(r, np.log1p(r), r, range(2, 10))])
     r = nodes(0, 1.59)

@@ -42,11 +42,20 @@ INLINE Band band_in(const AttentionProblem *p, float *scratch) {
     return band;
 }
 
+/* A head's rows lie too far apart for the hardware to fetch them ahead. */
+enum { ROWS_AHEAD = 12, LINE_FLOATS = 16 };
+
+INLINE void band_prefetch(const float *row, int64_t columns) {
+    for (int64_t column = 0; column < columns; column += LINE_FLOATS)
+        __builtin_prefetch(row + column, 0, 2);
+}
+
 /* Pads with zeros across, and down with copies of the last row, which change no peak. */
 INLINE void band_copy(float *to, const float *from, int64_t stride, int64_t rows, int64_t columns) {
     int64_t padded = band_padded(columns);
     for (int64_t row = 0; row < band_padded(rows); row++, to += padded) {
         const float *source = from + lesser(row, rows - 1) * stride;
+        band_prefetch(from + lesser(row + ROWS_AHEAD, rows - 1) * stride, columns);
         int64_t column = 0;
         for (; column + LANES <= columns; column += LANES)
             v_store(to + column, v_load(source + column));
@@ -269,6 +278,17 @@ INLINE void band_pad_mask(float *mask, int64_t keys) {
             v_store(mask + key * BAND + v * LANES, v_load(mask + (keys - 1) * BAND + v * LANES));
 }
 
+/* Each block fetches its share of this band's results and of the next band's queries. */
+INLINE void band_prefetch_share(const AttentionProblem *p, const AttentionData *head,
+                                const Band *band, int64_t block) {
+    int64_t blocks = (p->keys + BLOCK_KEYS - 1) / BLOCK_KEYS;
+    for (int64_t i = block; blocks > 2 && i < band->count; i += blocks) {
+        int64_t query = band->first + i;
+        band_prefetch(head->out + query * p->out.row, p->width);
+        band_prefetch(head->q + lesser(query + band->count, p->queries - 1) * p->q.row, p->depth);
+    }
+}
+
 /* There is at least one key. The band has from `fewest` to `most` vectors. */
 INLINE void attention_band(const AttentionProblem *p, const AttentionData *head, Band *band,
                            int64_t fewest, int64_t most) {
@@ -277,6 +297,7 @@ INLINE void attention_band(const AttentionProblem *p, const AttentionData *head,
         int64_t keys = lesser(BLOCK_KEYS, p->keys - key);
         if (attention_is_masked(p) && key > 0 && band_can_skip(p, head, band, key, keys))
             continue;
+        band_prefetch_share(p, head, band, key / BLOCK_KEYS);
         if (p->has_bias) {
             band_load_mask(p, head, band, false, key, keys);
             band_pad_mask(band->scores, keys);

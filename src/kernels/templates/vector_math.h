@@ -154,13 +154,16 @@ INLINE vf32 v_exp(vf32 x) {
 /* 2^x for x up to 0, but 0 below -90: for the terms of a softmax, whose largest is 1. What it
  * drops is far below rounding, and what it keeps does not turn denormal in later products. */
 INLINE vf32 v_exp2_weight(vf32 x) {
+#ifdef VECTOR_AVX512
+    static const float c[] = {1.0f,         0.6931513f,   0.2401646f,
+                              0.055799514f, 0.009017481f, 0.0018669525f};
+    vf32 rest; /* x - floor(x); the scaling takes the floor by itself */
+    __asm__("vreduceps $9, %1, %0" : "=v"(rest) : "v"(x));
+    return __builtin_ia32_scalefps512_mask(V_POLYNOMIAL(rest, c), x, (vf32){0}, v_not_below(x, -90),
+                                           CURRENT_ROUNDING);
+#else
     static const float c[] = {1.0f,         0.693147f,    0.24022247f,
                               0.055507112f, 0.009671294f, 0.0013269406f};
-#ifdef VECTOR_AVX512
-    vf32 n = x + ROUNDER - ROUNDER;
-    return __builtin_ia32_scalefps512_mask(V_POLYNOMIAL(x - n, c), n, (vf32){0},
-                                           v_not_below(x, -90), CURRENT_ROUNDING);
-#else
     vf32 held = v_max(v_splat(-91), x), biased = held + (ROUNDER + 127);
     vf32 power = v_zero_where(x < -90.0f, (vf32)((vu32)biased << 23));
     return V_POLYNOMIAL(held - (biased - (ROUNDER + 127)), c) * power;
