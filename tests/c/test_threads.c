@@ -1,0 +1,194 @@
+/* The thread pool, through models that use it. */
+#include "libraries/generated.h"
+#include "plans.h"
+#include "runtime/machine.h"
+
+#include <dirent.h>
+#include <fenv.h>
+#include <sched.h>
+#include <sys/stat.h>
+#include <time.h>
+
+enum { LENGTH = 1003, COSTLY = 100 * 1000 * 1000 };
+
+static Arena shared;
+static Bytes library;
+
+static ingot_context *open_kernel(uint32_t kernel, int64_t cost, int threads) {
+    Draft *d = draft_create();
+    d->library = library;
+    SizeId n = variable(d, "n");
+    PlanStep *step = add_step(
+        d, STEP_GENERATED, kernel,
+        OPERANDS(input(d, "x", INGOT_FLOAT, IDS(n)),
+                 output(d, "y", INGOT_FLOAT, IDS(n, number(d, kernel == G_THIRD ? 2 : 1)))));
+    PUSH(&d->arena, step->params, number(d, 5));
+    PUSH(&d->arena, step->sources, "Second node");
+    step->items = n;
+    step->cost = number(d, cost);
+    step->scratch_bytes = number(d, 4);
+    ingot_context *context = draft_open(d, threads);
+    draft_free(d);
+    return context;
+}
+
+static int thread_count(void) {
+    DIR *tasks = opendir("/proc/self/task");
+    int count = -2;
+    while (readdir(tasks))
+        count++;
+    closedir(tasks);
+    return count;
+}
+
+static bool adds_five(ingot_context *context, int64_t length) {
+    float x[LENGTH], y[LENGTH] = {0};
+    for (int i = 0; i < LENGTH; i++)
+        x[i] = (float)i;
+    ingot_tensor in = FLOATS(x, length);
+    bool right = !ingot_run(context, &in, 1, &(ingot_tensor){y, sizeof y}, 1);
+    for (int i = 0; i < LENGTH; i++)
+        right &= y[i] == (i < length ? (float)i + 5 : 0);
+    return right;
+}
+
+static void covers_every_item_at_every_width(void **state) {
+    (void)state;
+    for (int threads = 1; threads <= 9; threads += 2) {
+        ingot_context *context = open_kernel(G_ADD, COSTLY, threads);
+        for (int64_t length = 0; length <= LENGTH; length += 1 + length / 4)
+            assert_true(adds_five(context, length));
+        ingot_context_free(context);
+    }
+}
+
+static void reports_the_lowest_fault(void **state) {
+    (void)state;
+    ingot_context *context = open_kernel(G_ADD, COSTLY, 4);
+    float x[LENGTH] = {0};
+    for (int bad = LENGTH - 1; bad >= 0; bad -= 37) {
+        char message[80];
+        x[bad] = -1;
+        sprintf(message, "Second node: index %d is out of range for size 7", bad);
+        ingot_tensor in = FLOATS(x, LENGTH);
+        expect_error(ingot_run(context, &in, 1, &(ingot_tensor){0}, 1), INGOT_ERROR_RUN, message);
+    }
+    assert_true(adds_five(context, LENGTH));
+    ingot_context_free(context);
+}
+
+static void workers_round_as_the_caller_does(void **state) {
+    (void)state;
+    enum { ITEMS = 64 };
+    ingot_context *context = open_kernel(G_THIRD, COSTLY, 3);
+    float x[ITEMS], y[ITEMS][2];
+    for (int i = 0; i < ITEMS; i++)
+        x[i] = 1;
+    ingot_tensor in = FLOATS(x, ITEMS);
+    for (int down = 0; down < 2; down++) {
+        fesetround(down ? FE_DOWNWARD : FE_TONEAREST);
+        Status status = ingot_run(context, &in, 1, &(ingot_tensor){y, sizeof y}, 1);
+        fesetround(FE_TONEAREST);
+        expect_ok(status);
+        int handovers = 0;
+        for (int i = 0; i < ITEMS; i++) {
+            assert_true(y[i][0] == (down ? 0x1.555554p-2F : 0x1.555556p-2F));
+            handovers += i && y[i][1] != y[i - 1][1];
+        }
+        assert_true(handovers > 0);
+    }
+    ingot_context_free(context);
+}
+
+static int64_t cpu_ns(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
+}
+
+static void starts_late_and_goes_to_sleep(void **state) {
+    (void)state;
+    ingot_context *small = open_kernel(G_ADD, 1000, 4), *large = open_kernel(G_ADD, COSTLY, 4);
+    assert_true(adds_five(small, LENGTH));
+    int before = thread_count();
+    assert_true(adds_five(large, LENGTH));
+    assert_int_equal(thread_count(), before + 3);
+    usleep(50 * 1000);
+    int64_t used = cpu_ns();
+    usleep(100 * 1000);
+    assert_true(cpu_ns() - used < 10 * 1000 * 1000);
+    assert_true(adds_five(large, LENGTH));
+    ingot_context_free(small);
+    ingot_context_free(large);
+}
+
+static void survives_fork(void **state) {
+    (void)state;
+#ifdef __SANITIZE_THREAD__
+    skip();
+#endif
+    ingot_context *used = open_kernel(G_ADD, COSTLY, 3), *unused = open_kernel(G_ADD, COSTLY, 3);
+    assert_true(adds_five(used, LENGTH) && adds_five(unused, LENGTH));
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(20);
+        bool right = adds_five(used, LENGTH) && thread_count() >= 3;
+        ingot_context_free(used);
+        ingot_context_free(unused);
+        _exit(!right);
+    }
+    int status;
+    waitpid(child, &status, 0);
+    assert_int_equal(status, 0);
+    ingot_context_free(used);
+    ingot_context_free(unused);
+}
+
+static void put_file(const char *folder, const char *name, const char *text) {
+    char *path = arena_printf(&shared, "%s/%s", folder, name);
+    expect_ok(file_write_atomically(path, text, strlen(text)));
+    arena_defer(&shared, remove_file, path);
+}
+
+static void remove_folder(void *path) {
+    rmdir(path);
+}
+
+static void respects_affinity_and_quotas(void **state) {
+    (void)state;
+    cpu_set_t all, one;
+    sched_getaffinity(0, sizeof all, &all);
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof one, &one);
+    assert_int_equal(usable_cores(), 1);
+    sched_setaffinity(0, sizeof all, &all);
+
+    char *root = mkdtemp(arena_printf(&shared, "/tmp/ingot-XXXXXX"));
+    char *inner = arena_printf(&shared, "%s/inner", root);
+    mkdir(inner, 0700);
+    arena_defer(&shared, remove_folder, root);
+    arena_defer(&shared, remove_folder, inner);
+    put_file(inner, "cpu.max", "max 100000\n");
+    assert_int_equal(cgroup_core_limit(root, "/inner"), 0);
+    put_file(root, "cpu.cfs_quota_us", "650000\n");
+    put_file(root, "cpu.cfs_period_us", "100000\n");
+    assert_int_equal(cgroup_core_limit(root, "/inner/missing"), 6);
+    put_file(inner, "cpu.max", "50000 100000\n");
+    assert_int_equal(cgroup_core_limit(root, "/inner"), 1);
+}
+
+int main(void) {
+    library = build_library(&shared, "tests/c/libraries/generated.c", NULL);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(starts_late_and_goes_to_sleep),
+        cmocka_unit_test(covers_every_item_at_every_width),
+        cmocka_unit_test(reports_the_lowest_fault),
+        cmocka_unit_test(workers_round_as_the_caller_does),
+        cmocka_unit_test(survives_fork),
+        cmocka_unit_test(respects_affinity_and_quotas),
+    };
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    arena_release(&shared);
+    return failed;
+}
