@@ -173,7 +173,7 @@ def measure(
         contest.time("ordinary")
         for engine, peak in contest.ask_all("memory").items():
             contest.results[engine].peak_bytes = peak
-        if (contest.results[ONNX_RUNTIME].ordinary or np.inf) < SMALL_CASE_SECONDS:
+        if any(m.ordinary and m.ordinary < SMALL_CASE_SECONDS for m in contest.results.values()):
             contest.check("bind")
             contest.time("bound")
         return contest.results, answers.get(INGOT)
