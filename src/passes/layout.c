@@ -109,7 +109,8 @@ static Value *reshape(Builder *b, Value *x, Shape shape) {
     Value *result = reshape_in_stored_order(b, x, shape);
     Dim room[MAX_RANK];
     Shape fine;
-    if (!result && common_refinement(x->shape, shape, room, &fine))
+    bool hidden = !result || made_by(result, P_RESHAPE);
+    if (hidden && common_refinement(x->shape, shape, room, &fine))
         result = reshape_in_stored_order(b, x, fine);
     return ir_reshape(b, result ? result : x, shape);
 }
