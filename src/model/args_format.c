@@ -62,7 +62,7 @@ ArgSignature args_plain_signature(Arena *arena, int input_count, int output_coun
     ArgSignature signature = {0};
     for (int i = 0; i < input_count + output_count; i++) {
         ArgSide *side = i < input_count ? &signature.inputs : &signature.outputs;
-        PUSH(arena, side->ports, (ArgPort){PORT_REQUIRED, 1});
+        PUSH(arena, side->ports, (ArgPort){INGOT_REQUIRED, 1});
         PUSH(arena, side->ranks, UNKNOWN_RANK);
     }
     return signature;
@@ -101,7 +101,7 @@ const char *args_expand(Arena *arena, ArgEntry entry, const ArgSignature *owner,
         ArgEntry one = entry;
         one.index = i;
         if (port)
-            one.folded = (all || entry.folded) && side->ports.items[i].kind == PORT_DYNAMIC;
+            one.folded = (all || entry.folded) && side->ports.items[i].kind == INGOT_DYNAMIC;
         else if (all)
             one.folded = false;
         PUSH(arena, *out, one);

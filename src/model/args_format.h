@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "ingot/plugin.h"
 
 typedef enum {
     ARG_INPUT,
@@ -45,11 +46,8 @@ static inline bool arg_is_output(ArgEntry entry) {
            entry.kind == ARG_OUTPUT_INSTANCE;
 }
 
-/* Stored in model files: append only. */
-typedef enum { PORT_REQUIRED, PORT_OPTIONAL, PORT_DYNAMIC } PortKind;
-
 typedef struct {
-    PortKind kind;
+    ingot_port_kind kind;
     uint32_t count; /* of the tensors present */
 } ArgPort;
 typedef LIST(ArgPort) ArgPorts;

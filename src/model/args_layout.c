@@ -49,7 +49,7 @@ static Tensors port_tensors(const Pass *pass) {
         before += (int)side->ports.items[i].count;
     ArgPort port = side->ports.items[pass->entry.index];
     return (Tensors){first_tensor_of_side(pass) + before, (int)port.count,
-                     port.count ? side->ranks.items + before : NULL, port.kind == PORT_DYNAMIC};
+                     port.count ? side->ranks.items + before : NULL, port.kind == INGOT_DYNAMIC};
 }
 
 static int described_rank(int rank) {
@@ -178,7 +178,10 @@ const char *slot_meaning(Arena *arena, const ArgSlot *slot, const ArgSignature *
     case SLOT_WITHIN:
         return arena_printf(arena, "address of the %s at offset %" PRIu64, slot->meaning,
                             slot->value);
-    case SLOT_TENSOR: return arena_printf(arena, "address of %s %d", side, tensor);
+    case SLOT_TENSOR:
+        if (slot->entry.kind == ARG_WORKSPACE)
+            break;
+        return arena_printf(arena, "address of %s %d", side, tensor);
     case SLOT_DIM:
         return arena_printf(arena, "size of %s %d along axis %" PRIu64, side, tensor, slot->value);
     case SLOT_SERVICE: break;

@@ -6,7 +6,7 @@
  * A model without control flow or data-dependent sizes is one stage. */
 #pragma once
 
-#include "base/arena.h"
+#include "model/args_format.h"
 #include "tensor/dtype.h"
 
 /* The values of all enums here are stored in model files: append only. */
@@ -57,18 +57,51 @@ typedef struct {
     uint32_t first_step, last_step; /* a local's lifetime within the stage, both included */
 } PlanClaim;
 
+/* How the slices of a STEP_SLICED see an operand of one of its members. */
+typedef enum {
+    OPERAND_WHOLE,
+    OPERAND_CUT,
+    /* Cut, and existing only slice by slice. Its buffer is a local that the runtime sizes. */
+    OPERAND_WINDOWED,
+} OperandCut;
+
 /* A strided view of a buffer. An absent optional input has dtype INGOT_UNDEFINED. */
 typedef struct {
     uint32_t buffer;
     DType dtype;
     SizeId offset; /* in elements, as the strides are */
     SizeIds shape, strides;
+    OperandCut cut;
+    uint32_t cut_axis;
 } PlanOperand;
 
 typedef enum {
     STEP_BUILTIN,   /* `kernel` is a stable id of kernels/builtin.h */
     STEP_GENERATED, /* `kernel` is an index into the embedded library's table */
+    STEP_CUSTOM, /* `kernel` is 0 for the operator's `execute`, or 1 + an index into its kernels */
+    STEP_SLICED, /* runs its members in turn on one slice after another */
 } StepKind;
+
+typedef struct {
+    const char *name;
+    DType dtype;
+    Bytes numbers;
+    LIST(Bytes) strings;
+} PlanAttribute;
+
+/* Who keeps a custom step's argument block up to date when addresses change. */
+typedef enum { REFRESH_NONE = 1, REFRESH_ANNOTATED, REFRESH_CALLBACK } ArgsRefresh;
+
+/* A node of a custom operator. The step's operands are the tensors that the ports count, and after
+ * the outputs the workspaces. */
+typedef struct {
+    const char *type;
+    ArgPorts inputs, outputs;
+    LIST(PlanAttribute) attributes;
+    int64_t handle;
+    ArgsRefresh refresh;
+    uint32_t launch; /* a node's launches are neighbouring steps, counted from 0 */
+} PlanCustom;
 
 /* The args formats of the two kinds. For generated code `t` points at the evaluated parameters. */
 #define BUILTIN_ARGS_FORMAT "{tiling_context}{i_instance*}{o_instance*}"
@@ -93,6 +126,10 @@ typedef struct PlanStep {
     Strings sources;   /* its ONNX nodes, such as "Conv node 'stem'" */
     SizeId flops;
     const char *slow_path; /* why it is slower than it could be, or "" */
+
+    PlanCustom custom; /* for STEP_CUSTOM */
+    /* For STEP_SLICED: the size of every cut axis, and that of each slice but the tail. */
+    SizeId rows, slice_rows;
 } PlanStep;
 
 /* What the model requires of its sizes. */
@@ -155,6 +192,23 @@ typedef struct {
     LIST(Bytes) strings;    /* the string constants, by number; string 0 is empty */
     LIST(Metadata) metadata;
 } Plan;
+
+static inline int step_operand_count(const PlanStep *step) {
+    return step->inputs.count + step->outputs.count;
+}
+
+/* Counts the inputs, then the outputs. */
+static inline PlanOperand *step_operand(const PlanStep *step, int index) {
+    return index < step->inputs.count ? &step->inputs.items[index]
+                                      : &step->outputs.items[index - step->inputs.count];
+}
+
+static inline int64_t tensors_in(ArgPorts ports) {
+    int64_t count = 0;
+    EACH (port, ports)
+        count += port->count;
+    return count;
+}
 
 /* The contents of a constant buffer. They are made while the file is written, one blob at a time,
  * so that a large model is never in memory twice. */

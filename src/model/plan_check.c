@@ -93,12 +93,18 @@ static void check_operand(const Checker *c, const PlanOperand *operand, bool wri
     require(c, operand->shape.count <= INGOT_MAX_RANK, "an operand's rank is too high");
     require(c, operand->strides.count == operand->shape.count,
             "an operand's sizes and strides differ in number");
+    require_known(c, operand->cut <= OPERAND_WINDOWED, "a way of slicing");
+    require(c,
+            !operand->cut || (within(operand->cut_axis, operand->shape.count) &&
+                              operand->dtype != INGOT_UNDEFINED),
+            "an operand is cut along an axis that it does not have");
     if (operand->dtype == INGOT_UNDEFINED)
         return;
     require_known(c, dtype_size(operand->dtype) > 0, "a data type");
     BufferKind kind = kind_of(c, operand->buffer);
     require(c, !written || (kind != BUFFER_INPUT && kind != BUFFER_CONSTANT),
             "a step writes to an input or a constant");
+    require(c, operand->cut != OPERAND_WINDOWED || kind == BUFFER_LOCAL, "a window is not local");
     const PlanClaim *claim = c->claims[operand->buffer];
     require(c,
             kind != BUFFER_LOCAL ||
@@ -106,9 +112,27 @@ static void check_operand(const Checker *c, const PlanOperand *operand, bool wri
             "a step uses a local buffer outside its lifetime");
 }
 
+static void check_custom(const Checker *c, const PlanStep *step) {
+    const PlanCustom *custom = &step->custom;
+    require(c,
+            tensors_in(custom->inputs) == step->inputs.count &&
+                tensors_in(custom->outputs) <= step->outputs.count && !step->members.count,
+            "a custom step's ports do not match its operands");
+    for (int i = 0; i < step_operand_count(step); i++)
+        require(c, step_operand(step, i)->dtype != INGOT_UNDEFINED,
+                "a custom step lacks an operand");
+    EACH (attribute, custom->attributes)
+        require_known(c, dtype_size(attribute->dtype) > 0, "a data type");
+}
+
 static void check_step(const Checker *c, const PlanStep *step, uint32_t position) {
-    require_known(c, step->kind <= STEP_GENERATED, "a kind of step");
+    require_known(c, step->kind <= STEP_SLICED, "a kind of step");
     require(c, step->args_format, "a step has no args format");
+    if (step->kind == STEP_CUSTOM)
+        check_custom(c, step);
+    if (step->kind == STEP_SLICED)
+        require(c, step->members.count && !step_operand_count(step) && !*step->args_format,
+                "a sliced step has arguments, or no members");
     if (step->kind == STEP_BUILTIN)
         require(c, strcmp(step->args_format, BUILTIN_ARGS_FORMAT) == 0 && !step->members.count,
                 "a built-in kernel has other arguments than its own");
@@ -117,8 +141,11 @@ static void check_step(const Checker *c, const PlanStep *step, uint32_t position
     EACH (operand, step->outputs)
         check_operand(c, operand, true, position);
     EACH (member, step->members) {
-        require(c, member->kind == STEP_GENERATED && !member->members.count,
-                "a super kernel has a member that is no plain generated step");
+        bool sliceable = member->kind == STEP_BUILTIN || member->kind == STEP_CUSTOM;
+        require(c,
+                !member->members.count &&
+                    (step->kind == STEP_SLICED ? sliceable : member->kind == STEP_GENERATED),
+                "a step has a member of the wrong kind");
         check_step(c, member, position);
     }
 }

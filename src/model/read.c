@@ -83,6 +83,12 @@ static void read_section(Arena *arena, ModelFile *model, Bytes file, Section sec
     switch (section.type) {
     case SECTION_VARIANT: read_variant(arena, model, bytes); break;
     case SECTION_BLOB_TABLE: read_blob_table(arena, model, file, bytes); break;
+    case SECTION_OPERATOR_STATES: model->operator_states = bytes; break;
+    case SECTION_PLUGIN:
+        require(arena, bytes.size, "a library of operators is empty");
+        PUSH(arena, model->plugins, bytes);
+        model->code_bytes += bytes.size;
+        break;
     default:
         if (!(section.flags & SECTION_OPTIONAL))
             arena_fail(arena, INGOT_ERROR_UNSUPPORTED,

@@ -21,6 +21,8 @@ typedef struct {
     uint32_t version;
     LIST(StoredVariant) variants;                /* at least one */
     LIST(StoredBlob) blobs;                      /* those of equal content share their bytes */
+    LIST(Bytes) plugins;                         /* libraries of custom operators */
+    Bytes operator_states;                       /* see model/partition.h; may be empty */
     size_t plan_bytes, code_bytes, weight_bytes; /* what each takes in the file */
 } ModelFile;
 

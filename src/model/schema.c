@@ -30,12 +30,33 @@ static const FieldType claim_type = RECORD(PlanClaim,
     FIELD(PlanClaim, first_step, U32),
     FIELD(PlanClaim, last_step, U32));
 
-const FieldType operand_type = RECORD(PlanOperand,
+static const FieldType operand_type = RECORD(PlanOperand,
     FIELD(PlanOperand, buffer, U32),
     FIELD(PlanOperand, dtype, U32),
     FIELD(PlanOperand, offset, SIZE),
     FIELD(PlanOperand, shape, LIST_OF(size_id_type)),
-    FIELD(PlanOperand, strides, LIST_OF(size_id_type)));
+    FIELD(PlanOperand, strides, LIST_OF(size_id_type)),
+    FIELD(PlanOperand, cut, U32),
+    FIELD(PlanOperand, cut_axis, U32));
+
+static const FieldType arg_port_type = RECORD(ArgPort,
+    FIELD(ArgPort, kind, U32),
+    FIELD(ArgPort, count, U32));
+
+static const FieldType attribute_type = RECORD(PlanAttribute,
+    FIELD(PlanAttribute, name, TEXT),
+    FIELD(PlanAttribute, dtype, U32),
+    FIELD(PlanAttribute, numbers, &bytes_type),
+    FIELD(PlanAttribute, strings, LIST_OF(bytes_type)));
+
+const FieldType custom_type = RECORD(PlanCustom,
+    FIELD(PlanCustom, type, TEXT),
+    FIELD(PlanCustom, inputs, LIST_OF(arg_port_type)),
+    FIELD(PlanCustom, outputs, LIST_OF(arg_port_type)),
+    FIELD(PlanCustom, attributes, LIST_OF(attribute_type)),
+    FIELD(PlanCustom, handle, I64),
+    FIELD(PlanCustom, refresh, U32),
+    FIELD(PlanCustom, launch, U32));
 
 const FieldType step_type = RECORD(PlanStep,
     FIELD(PlanStep, kind, U32),
@@ -51,7 +72,10 @@ const FieldType step_type = RECORD(PlanStep,
     FIELD(PlanStep, label, TEXT),
     FIELD(PlanStep, sources, LIST_OF(text_type)),
     FIELD(PlanStep, flops, SIZE),
-    FIELD(PlanStep, slow_path, TEXT));
+    FIELD(PlanStep, slow_path, TEXT),
+    FIELD(PlanStep, rows, SIZE),
+    FIELD(PlanStep, slice_rows, SIZE),
+    FIELD(PlanStep, custom, &custom_type));
 
 static const FieldType check_type = RECORD(PlanCheck,
     FIELD(PlanCheck, condition, SIZE),

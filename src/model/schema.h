@@ -22,6 +22,8 @@ typedef struct {
 typedef enum {
     SECTION_VARIANT = 1,
     SECTION_BLOB_TABLE = 2,
+    SECTION_PLUGIN = 5,
+    SECTION_OPERATOR_STATES = 26,
 } SectionType;
 
 /* A reader skips a section of unknown type if it has this flag, and refuses the file otherwise. */
@@ -39,10 +41,10 @@ typedef struct {
 _Static_assert(sizeof(FileHeader) == 64 && sizeof(Section) == 32 && sizeof(BlobEntry) == 24,
                "these are stored as they are");
 
-/* Of StoredVariant, Plan, PlanStage and PlanStep. */
-extern const FieldType variant_type, plan_type, stage_type, step_type;
-/* Of the fields that index a plan's sizes and its buffers, and of operands, for record_visit. */
-extern const FieldType size_id_type, buffer_id_type, operand_type;
+/* Of StoredVariant, Plan, PlanStage, PlanStep and PlanCustom. */
+extern const FieldType variant_type, plan_type, stage_type, step_type, custom_type;
+/* Of the fields that index a plan's sizes and its buffers, for record_visit. */
+extern const FieldType size_id_type, buffer_id_type;
 
 /* Raises unless the plan keeps the rules of plan.h that do not depend on sizes. */
 void plan_check(Arena *arena, const Plan *plan, int blob_count);

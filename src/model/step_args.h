@@ -5,6 +5,7 @@
 #include "model/plan.h"
 
 ArgSignature step_signature(Arena *arena, const PlanStep *step);
+/* A workspace is a SLOT_TENSOR here, and `tensor` indexes step_operand. */
 ArgsLayout step_layout(Arena *arena, const PlanStep *step);
 
 /* The args format of a super kernel that has its `members`. With GENERATED_ARGS_FORMAT, member i's

@@ -108,6 +108,11 @@ void model_write(Arena *arena, const ModelImage *image, const char *path) {
     EACH (variant, image->variants)
         write_variant(&w, variant, temporary);
     arena_release(temporary);
+    EACH (plugin, image->plugins)
+        add_section(&w, SECTION_PLUGIN, plugin->data, plugin->size);
+    if (image->operator_states.size)
+        add_section(&w, SECTION_OPERATOR_STATES, image->operator_states.data,
+                    image->operator_states.size);
     write_header(&w);
     arena_check(arena, atomic_file_commit(w.file));
 }

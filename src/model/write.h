@@ -13,7 +13,9 @@ typedef struct {
 
 typedef struct {
     LIST(Variant) variants;
-    Blobs blobs; /* shared by the variants; blobs of equal content are stored once */
+    Blobs blobs;           /* shared by the variants; blobs of equal content are stored once */
+    LIST(Bytes) plugins;   /* libraries of custom operators */
+    Bytes operator_states; /* see model/partition.h; may be empty */
 } ModelImage;
 
 /* Atomic: whatever is raised, a file already at `path` is untouched. */

@@ -61,8 +61,14 @@ struct ingot_context {
     StringTable strings;
     _Atomic uint64_t seed;
 
+    Map addresses;      /* from an entry of args formats to what the application has registered */
+    Instance last_node; /* while stages are created: the state that a node's launches share */
+
     StepObserver *observer;
     void *observer_user;
 };
 
+/* What ingot_context_set_address has set. */
+MUST_CHECK Status context_find_address(const ingot_context *context, ArgEntry entry,
+                                       const void **out);
 MUST_CHECK Status context_reserve_workspace(ingot_context *context, int64_t bytes);

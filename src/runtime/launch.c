@@ -1,11 +1,14 @@
 #include "runtime/launch.h"
 
+#include "model/step_args.h"
+#include "runtime/custom_step.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 void launch_create(ingot_context *context, Launch *launch, const PlanStep *step) {
     Arena *arena = &context->arena;
-    int count = step->inputs.count + step->outputs.count;
+    int count = step_operand_count(step);
     *launch = (Launch){step, .operand_count = count, .operands = NEW(arena, Operand, count),
                        .params = NEW(arena, int64_t, step->params.count)};
     ingot_tensor_desc *descs = NEW(arena, ingot_tensor_desc, count);
@@ -27,17 +30,35 @@ void launch_create(ingot_context *context, Launch *launch, const PlanStep *step)
         .param_count = step->params.count,
         .tiling_data = launch->params,
     };
-    if (step->kind == STEP_BUILTIN) {
+    launch->slices[SLICE_NON_TAIL] = launch->slices[SLICE_TAIL] = launch;
+    if (step->kind == STEP_CUSTOM) {
+        custom_step_create(context, launch);
+    } else if (step->kind == STEP_BUILTIN) {
         launch->builtin = builtin_find(step->kernel);
         launch->kernel = launch->builtin->run;
         launch->tiling.op_type = launch->builtin->name;
         launch->tiling.tiling_data = arena_alloc(arena, launch->builtin->tiling_bytes, 1);
-    } else if (step->kernel < context->model->generated->kernel_count) {
+    } else if (step->kind == STEP_GENERATED &&
+               step->kernel < context->model->generated->kernel_count) {
         launch->kernel = context->model->generated->kernels[step->kernel];
     }
     launch->members = step->members.count ? NEW(arena, Launch, step->members.count) : NULL;
     for (int i = 0; i < step->members.count; i++)
         launch_create(context, &launch->members[i], &step->members.items[i]);
+}
+
+void launch_lay_out(ingot_context *context, Launch *launch, Arena *temporary) {
+    ArgsLayout layout = step_layout(temporary, launch->step);
+    layout.slots.items = COPY(&context->arena, ArgSlot, layout.slots.items, layout.slots.count);
+    layout.slots.capacity = layout.slots.count;
+    launch->layout = layout;
+    int64_t own_bytes = launch->custom ? (int64_t)launch->custom->op->args_bytes : 0;
+    launch->block_bytes =
+        launch->slots_offset + (size_t)round_up(larger((int64_t)layout.bytes, own_bytes), 32);
+}
+
+const void *launch_arguments(const Launch *launch, const uint8_t *block) {
+    return launch->custom && launch->step->kernel == 0 ? block : block + launch->slots_offset;
 }
 
 static Status measure_operand(const int64_t *values, const PlanOperand *plan, Operand *operand) {
@@ -84,6 +105,8 @@ Status launch_measure(const ingot_context *context, Launch *launch) {
 Status launch_tile(const ingot_context *context, Launch *launch) {
     const PlanStep *step = launch->step;
     ingot_tiling *tiling = &launch->tiling;
+    if (launch->custom)
+        return custom_step_tile(launch);
     if (!launch->builtin) {
         tiling->block_dim = context->sizes.values[step->items];
         tiling->scratch_bytes = context->sizes.values[step->scratch_bytes];
@@ -101,19 +124,18 @@ static Status find_service(const ingot_context *context, const Launch *launch, A
                            const void **out) {
     const ingot_tiling *tiling = &launch->tiling;
     const void *fields[] = {tiling, tiling->tiling_data, &tiling->tiling_key, &tiling->block_dim};
-    (void)context;
     switch (entry.kind) {
-    case ARG_TILING:
-    case ARG_SLICE_TILING: *out = tiling->tiling_data; return OK;
+    case ARG_TILING: *out = tiling->tiling_data; return OK;
+    case ARG_SLICE_TILING: *out = launch->slices[entry.index]->tiling.tiling_data; return OK;
     case ARG_CONTEXT: *out = fields[entry.index - CONTEXT_WHOLE]; return OK;
     case ARG_OP_TYPE: *out = tiling->op_type; return OK;
-    default: return fail(INGOT_ERROR_UNSUPPORTED, "its args format asks for an unknown address");
+    default: return context_find_address(context, entry, out);
     }
 }
 
-Status launch_fill(const ingot_context *context, const Launch *launch, const ArgsLayout *layout,
-                   uint8_t *block) {
-    EACH (slot, layout->slots) {
+Status launch_fill(const ingot_context *context, const Launch *launch, uint8_t *block) {
+    block += launch->slots_offset;
+    EACH (slot, launch->layout.slots) {
         const Launch *owner = launch_for_slot(launch, slot);
         uint64_t word = slot->value;
         const void *address = NULL;

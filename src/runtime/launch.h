@@ -23,13 +23,16 @@ typedef struct Launch {
     Operand *operands; /* the inputs, then the outputs; the caller sets each `base` */
     int64_t *params;
     ingot_tiling tiling;
-    struct Launch *members; /* of a super kernel */
-} Launch;
+    struct Launch *members; /* of a super kernel or a sliced step */
+    const struct Launch
+        *slices[2];            /* by SliceKind; both itself unless it is part of a sliced step */
+    struct CustomNode *custom; /* or NULL */
+    void *tiling_record;       /* the NodeRecord for a custom operator's `tile` */
 
-static inline const PlanOperand *step_operand(const PlanStep *step, int index) {
-    return index < step->inputs.count ? &step->inputs.items[index]
-                                      : &step->outputs.items[index - step->inputs.count];
-}
+    /* Its block is a custom node's record, if it has one, and then the slots. */
+    ArgsLayout layout;
+    size_t slots_offset, block_bytes;
+} Launch;
 
 /* The launch that a slot is about. */
 static inline const Launch *launch_for_slot(const Launch *launch, const ArgSlot *slot) {
@@ -37,14 +40,17 @@ static inline const Launch *launch_for_slot(const Launch *launch, const ArgSlot 
 }
 
 void launch_create(ingot_context *context, Launch *launch, const PlanStep *step);
+/* For one that has a block of its own. */
+void launch_lay_out(ingot_context *context, Launch *launch, Arena *temporary);
+/* What its kernel is called with. */
+const void *launch_arguments(const Launch *launch, const uint8_t *block);
 
 /* Takes shapes and parameters from the current sizes. */
 MUST_CHECK Status launch_measure(const ingot_context *context, Launch *launch);
 /* Works out its items, scratch and cost from those. */
 MUST_CHECK Status launch_tile(const ingot_context *context, Launch *launch);
 /* Fills every slot. */
-MUST_CHECK Status launch_fill(const ingot_context *context, const Launch *launch,
-                              const ArgsLayout *layout, uint8_t *block);
+MUST_CHECK Status launch_fill(const ingot_context *context, const Launch *launch, uint8_t *block);
 
 /* Such as "Conv node 'stem'". */
 const char *step_source(const PlanStep *step, int32_t index);

@@ -32,6 +32,7 @@ struct Library {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Library *libraries;
+static _Thread_local bool opening;
 
 static const char *machine_name(uint16_t machine) {
     return machine == EM_X86_64 ? "x86-64" : machine == EM_AARCH64 ? "AArch64" : "another CPU";
@@ -158,9 +159,15 @@ Status library_open(Bytes image, Library **out_library) {
     TRY(library_check(image, cpu_elf_machine()));
     pthread_once(&once, guard_against_fork);
     take_lock();
+    opening = true;
     Status status = find_or_open(image, out_library);
+    opening = false;
     drop_lock();
     return status;
+}
+
+bool library_is_opening(void) {
+    return opening;
 }
 
 void library_close(Library *library) {

@@ -6,6 +6,7 @@
 #include "model/target.h"
 #include "runtime/library.h"
 #include "runtime/observe.h"
+#include "runtime/plugins.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -21,7 +22,7 @@ Status options_read(const void *options, void *out, size_t size) {
         return OK;
     size_t given = *(const size_t *)options;
     if (given <= sizeof given)
-        return fail(INGOT_ERROR_ARGUMENT, "the options' size is not set; set it to their sizeof");
+        return fail(INGOT_ERROR_ARGUMENT, "a struct's `size` is not set; set it to its sizeof");
     for (size_t i = size; i < given; i++)
         if (((const uint8_t *)options)[i])
             return fail(INGOT_ERROR_UNSUPPORTED,
@@ -81,6 +82,11 @@ static void check_kernel(ingot_model *model, const PlanStep *step) {
         (!model->generated || step->kernel >= model->generated->kernel_count))
         arena_fail(&model->arena, INGOT_ERROR_INVALID_MODEL, "its generated code lacks kernel %u",
                    step->kernel);
+    if (step->kind == STEP_CUSTOM)
+        plugins_check_step(&model->arena, model->operators, step);
+    if (step->kind == STEP_SLICED)
+        EACH (member, step->members)
+            check_kernel(model, member);
 }
 
 static ingot_port *describe_ports(Arena *arena, const Plan *plan, bool inputs) {
@@ -115,6 +121,7 @@ static void load(void *state) {
     const Plan *plan = model->plan = &variant->plan;
     if (variant->library.size)
         model->generated = open_generated(arena, variant->library);
+    model->operators = plugins_load(arena, model->file, plan);
     EACH (stage, plan->stages)
         EACH (step, stage->steps)
             check_kernel(model, step);

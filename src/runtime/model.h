@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "ingot/plugin.h"
 #include "model/read.h"
+#include "runtime/registry.h"
 
 struct ingot_model {
     _Atomic int64_t references; /* the caller's, and one per context */
@@ -12,6 +13,7 @@ struct ingot_model {
     const ModelFile *file;
     const Plan *plan;
     const ingot_generated_table *generated; /* NULL without generated code */
+    Registry *operators;                    /* NULL without custom operators */
     ingot_port *inputs, *outputs;
     Map strings; /* from a string constant to its place in the plan */
 };

@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "runtime/machine.h"
 #include "runtime/ports.h"
+#include "runtime/slices.h"
 #include "runtime/stage.h"
 
 #include <stdatomic.h>
@@ -22,7 +23,10 @@ static inline Status run_step(ingot_context *context, const Step *step) {
     ingot_work work = {0, job->items, job->scratch, job->services};
     int32_t status = job->threads > 1 ? pool_run(context->pool, job, &work.fault)
                                       : job->kernel(job->args, &work);
-    return status ? step_failure(step->launch.step, status, &work.fault) : OK;
+    if (!status)
+        return OK;
+    return step->slices ? slices_failure(step->slices)
+                        : step_failure(step->launch.step, status, &work.fault);
 }
 
 static Status run_observed_step(ingot_context *context, const Stage *stage, const Step *step) {

@@ -1,5 +1,8 @@
 #include "runtime/stage.h"
 
+#include "runtime/custom_step.h"
+#include "runtime/slices.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -27,11 +30,12 @@ static Status failed_check(const ingot_context *context, const PlanCheck *check)
 static Status bind_step(ingot_context *context, Step *step) {
     Launch *launch = &step->launch;
     TRY(launch_measure(context, launch));
-    TRY(launch_tile(context, launch));
+    TRY(step->slices ? slices_tile(context, step->slices) : launch_tile(context, launch));
+    step->stale = true;
     step->job.items = launch->tiling.block_dim;
     step->job.cost = launch->tiling.cost;
     step->flops = context->sizes.values[launch->step->flops];
-    return launch_fill(context, launch, &step->layout, step->block);
+    return step->slices ? OK : launch_fill(context, launch, step->block);
 }
 
 static Status outside_buffer(void) {
@@ -53,6 +57,8 @@ static Status place_locals(ingot_context *context, Stage *stage) {
     EACH (local, stage->locals) {
         Use *use = *local;
         measure_use(context, use);
+        if (use->window)
+            use->claimed = use->needed;
         if (use->needed > use->claimed)
             return outside_buffer();
         resized |= use->placed->bytes != use->claimed;
@@ -150,6 +156,16 @@ static Status attach_workspace(ingot_context *context, Stage *stage) {
     return OK;
 }
 
+static Status refresh(ingot_context *context, Step *step) {
+    if (step->job.items <= 0)
+        return OK;
+    Status status = step->slices
+                        ? slices_refresh(context, step->slices, step->stale)
+                        : custom_step_refresh(context, &step->launch, step->block, step->stale);
+    step->stale = status != OK;
+    return status;
+}
+
 Status stage_attach(ingot_context *context, Stage *stage) {
     if (stage->workspace != context->workspace || stage->workspace_bytes > context->workspace_room)
         TRY(attach_workspace(context, stage));
@@ -163,5 +179,7 @@ Status stage_attach(ingot_context *context, Stage *stage) {
         if (use->address != use->buffer->address)
             move_use(use, use->buffer->address);
     }
+    EACH (step, stage->refreshing)
+        TRY(refresh(context, *step));
     return OK;
 }

@@ -20,6 +20,7 @@ typedef struct {
     LIST(SizeId) claims;
     int64_t claimed;
     Placed *placed; /* for a local */
+    bool window;    /* a local that is as large as its operands need */
 } Use;
 
 typedef struct {
@@ -27,8 +28,9 @@ typedef struct {
     int64_t flops;
     Variables depends;
     Launch launch;
-    ArgsLayout layout;
     uint8_t *block;
+    struct Slices *slices; /* for a sliced step */
+    bool stale;            /* for one that refreshes itself: its shapes have changed */
 } Step;
 
 typedef struct Stage {
@@ -37,6 +39,7 @@ typedef struct Stage {
     Formula formula;
     int64_t *bound_with; /* the values of its variables */
     LIST(Step) steps;
+    LIST(Step *) refreshing; /* those that have more to do than patches when addresses change */
 
     LIST(Use *) movable; /* inputs, outputs and cells */
     LIST(Use *) constants, locals;

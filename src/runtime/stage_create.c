@@ -1,6 +1,6 @@
 /* The part of binding that depends on the plan alone. */
 #include "model/schema.h"
-#include "model/step_args.h"
+#include "runtime/slices.h"
 #include "runtime/stage.h"
 
 typedef struct {
@@ -34,6 +34,7 @@ static void link_operands(Creation *c, Launch *launch) {
         if (operand->dtype == INGOT_UNDEFINED)
             continue;
         Use *use = use_of(c, operand->buffer);
+        use->window |= operand->cut == OPERAND_WINDOWED;
         launch->operands[i].base = &use->address;
         PUSH(c->arena, use->operands, &launch->operands[i]);
     }
@@ -41,28 +42,38 @@ static void link_operands(Creation *c, Launch *launch) {
         link_operands(c, &launch->members[i]);
 }
 
-static ArgsLayout lay_out(Creation *c, const PlanStep *plan) {
-    ArgsLayout layout = step_layout(c->temporary, plan);
-    layout.slots.items = COPY(c->arena, ArgSlot, layout.slots.items, layout.slots.count);
-    layout.slots.capacity = layout.slots.count;
-    return layout;
-}
-
-static void create_step(Creation *c, Step *step, const PlanStep *plan) {
-    step->depends = size_values_depends(&c->context->sizes, &step_type, plan);
-    launch_create(c->context, &step->launch, plan);
-    link_operands(c, &step->launch);
-    step->layout = lay_out(c, plan);
-    step->block = NEW(c->arena, uint8_t, step->layout.bytes);
-    step->job = (Job){step->launch.kernel, step->block, .services = &c->context->services};
-    EACH (slot, step->layout.slots) {
+static void add_patches(Creation *c, Step *step) {
+    uint8_t *slots = step->block + step->launch.slots_offset;
+    EACH (slot, step->launch.layout.slots) {
         const Launch *owner = launch_for_slot(&step->launch, slot);
         if (slot->kind == SLOT_TENSOR && owner->operands[slot->tensor].base) {
             Use *use = use_of(c, step_operand(owner->step, slot->tensor)->buffer);
             PUSH(c->arena, use->patches,
-                 (Patch){step->block + slot->offset, &owner->operands[slot->tensor]});
+                 (Patch){slots + slot->offset, &owner->operands[slot->tensor]});
         }
     }
+}
+
+static void create_step(Creation *c, Step *step, const PlanStep *plan) {
+    Launch *launch = &step->launch;
+    step->depends = size_values_depends(&c->context->sizes, &step_type, plan);
+    step->job.services = &c->context->services;
+    launch_create(c->context, launch, plan);
+    link_operands(c, launch);
+    if (plan->kind == STEP_SLICED) {
+        step->slices = slices_create(c->context, launch, c->temporary);
+        step->job.kernel = slices_run;
+        step->job.args = step->slices;
+    } else {
+        launch_lay_out(c->context, launch, c->temporary);
+        step->block = NEW(c->arena, uint8_t, launch->block_bytes);
+        step->job.kernel = launch->kernel;
+        step->job.args = launch_arguments(launch, step->block);
+    }
+    if (step->slices || (launch->custom && plan->custom.refresh != REFRESH_ANNOTATED))
+        PUSH(c->arena, c->stage->refreshing, step);
+    else
+        add_patches(c, step);
 }
 
 static void create_claims(Creation *c) {

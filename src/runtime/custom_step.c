@@ -1,0 +1,94 @@
+#include "runtime/custom_step.h"
+
+#include <string.h>
+
+static int32_t execute(const void *args, ingot_work *work) {
+    NodeRecord *record = (NodeRecord *)args;
+    record->node.work = work;
+    record->message[0] = '\0';
+    int32_t status = record->shared->op->execute(&record->node);
+    if (*record->message)
+        work->fault.message = record->message;
+    return status;
+}
+
+void custom_step_create(ingot_context *context, Launch *launch) {
+    Arena *arena = &context->arena;
+    const PlanStep *step = launch->step;
+    const Instance *instance = registry_find(context->model->operators, step->custom.type);
+    const ingot_operator *op = instance->op;
+    int workspaces = step->outputs.count - (int)tensors_in(step->custom.outputs);
+    launch->custom = custom_node_create(arena, instance, &step->custom, workspaces);
+    if (step->custom.launch == 0 || context->last_node.op != op)
+        context->last_node = (Instance){op, arena_alloc(arena, op->state_bytes, 1)};
+    launch->custom->node.state = context->last_node.state;
+    launch->custom->node.tiling = &launch->tiling;
+    launch->kernel = step->kernel ? op->kernels[step->kernel - 1] : execute;
+    launch->slots_offset = node_record_bytes(launch->custom);
+    launch->tiling_record = arena_alloc(arena, launch->slots_offset, 1);
+    launch->tiling.op_type = op->type;
+    launch->tiling.output_count -= workspaces;
+    launch->tiling.tiling_data = arena_alloc(arena, operator_tiling_bytes(op), 1);
+}
+
+/* Operators rely on this, whatever a damaged file says. */
+static bool is_dense(const ingot_tensor_desc *desc) {
+    int64_t span = 1;
+    bool dense = true;
+    for (int axis = desc->rank - 1; axis >= 0; axis--) {
+        if (desc->shape[axis] == 0)
+            return true;
+        dense = dense && (desc->shape[axis] == 1 || desc->strides[axis] == span) &&
+                checked_mul(span, desc->shape[axis], &span);
+    }
+    return dense;
+}
+
+Status custom_step_tile(Launch *launch) {
+    ingot_tiling *tiling = &launch->tiling;
+    for (int i = 0; i < launch->operand_count; i++)
+        if (!is_dense(&tiling->inputs[i]))
+            return fail(INGOT_ERROR_INVALID_MODEL,
+                        "the plan is inconsistent: a custom step's operand is not dense");
+    tiling->block_dim = 1;
+    tiling->tiling_key = tiling->scratch_bytes = 0;
+    tiling->cost = operator_cost(launch->custom->op);
+    for (int axis = 0; tiling->output_count && axis < tiling->outputs->rank; axis++)
+        tiling->cost =
+            smaller(tiling->cost, INT32_MAX) * smaller(tiling->outputs->shape[axis], INT32_MAX);
+    if (!launch->custom->op->tile)
+        return OK;
+    NodeRecord *record = launch->tiling_record;
+    node_record_init(record, launch->custom, tiling->inputs);
+    TRY_IN(node_record_status(record, launch->custom->op->tile(&record->node), INGOT_ERROR_RUN),
+           "%s", step_source(launch->step, 0));
+    if (launch->kernel == execute)
+        tiling->block_dim = smaller(tiling->block_dim, 1);
+    return OK;
+}
+
+Status custom_step_refresh(const ingot_context *context, const Launch *launch, uint8_t *block,
+                           bool stale) {
+    const CustomNode *node = launch->custom;
+    NodeRecord *record = (NodeRecord *)block;
+    if (stale) {
+        memset(block, 0, launch->block_bytes);
+        node_record_init(record, node, launch->tiling.inputs);
+        record->node.args = block + launch->slots_offset;
+    }
+    bool moved = stale;
+    for (int i = 0; i < node->tensor_count; i++) {
+        void *data =
+            node->operands[i] < 0 ? NULL : operand_address(&launch->operands[node->operands[i]]);
+        moved |= record->tensors[i].data != data;
+        record->tensors[i].data = data;
+    }
+    if (stale || (moved && !node->op->update_args))
+        TRY(launch_fill(context, launch, block));
+    if (!moved || !node->op->update_args)
+        return OK;
+    record->message[0] = '\0';
+    return status_in(
+        node_record_status(record, node->op->update_args(&record->node), INGOT_ERROR_RUN), "%s",
+        step_source(launch->step, 0));
+}
