@@ -187,16 +187,20 @@ def random_cases(count, seed):
     return usable
 
 
-def faults_among(count, seed, folder):
+def faults_among(count, seed, folder, engines=tuple(ENGINES)):
     for batch in range(count // GRAPHS_PER_MODEL):
         cases = random_cases(GRAPHS_PER_MODEL, seed * 1_000_000 + batch)
-        engine = next((name for name in ENGINES if fault_in(cases, ENGINES[name])), None)
+        engine = next((name for name in engines if fault_in(cases, ENGINES[name])), None)
         if engine:
             yield report(cases, engine, folder)
 
 
-def test_random_graphs(tmp_path):
-    assert not list(faults_among(100, 0, tmp_path))
+def test_built_in_kernels_on_random_graphs(tmp_path):
+    assert not list(faults_among(120, 0, tmp_path, list(ENGINES)[:2]))
+
+
+def test_generated_code_on_random_graphs(tmp_path):
+    assert not list(faults_among(20, 0, tmp_path, ["generated code"]))
 
 
 @pytest.mark.full

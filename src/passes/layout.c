@@ -93,7 +93,7 @@ static Value *unmerged(const Rewriter *r, const Value *old) {
     AxisOrder order;
     int budget = LOOKAHEAD_NODES;
     if (!made_by(x, P_RESHAPE) || !is_transposed(x->node->inputs[0], &order) ||
-        !leads_to_transpose(r, old, &budget))
+        (made_by(old, P_RESHAPE) && !leads_to_transpose(r, old, &budget)))
         return NULL;
     Value *fine = x->node->inputs[0];
     AxisGroup groups[MAX_RANK];
