@@ -21,7 +21,7 @@ def test_there_and_back_through_files(tmp_path, shape):
     assert blocked.shape == (2, 1, 5, 7, 8)
     assert_close(blocked[:, 0, ..., :3], rounded.transpose(0, 2, 3, 1), 0, 0)
 
-    back = "convert y.npy -o z.npy --from NC1HWC0 --to NCHW --from-dtype bfloat16 --dtype float"
+    back = "convert y.npy -o z.npy --from NC1HWC0 --to NCHW --from-dtype bf16 --dtype fp32"
     cli(*back.split(), "--shape", shape, cwd=tmp_path)
     assert_close(np.load(tmp_path / "z.npy"), rounded.astype(np.float32), 0, 0)
 
@@ -41,6 +41,12 @@ def test_a_refusal_leaves_the_output_alone(tmp_path, flags, status, message):
     result = cli("convert", "x.npy", "-o", "y.npy", *flags.split(), status=status, cwd=tmp_path)
     assert message in result.stderr
     assert (tmp_path / "y.npy").read_text() == "earlier"
+
+
+def test_raw_elements_are_not_taken_for_integers(tmp_path):
+    np.save(tmp_path / "x.npy", IMAGE.astype(ml_dtypes.bfloat16))
+    result = cli("convert", "x.npy", "-o", "y.npy", "--dtype", "float32", status=2, cwd=tmp_path)
+    assert "--from-dtype" in result.stderr
 
 
 def convolution(shape=("batch", 3, 5, "width")):

@@ -206,6 +206,7 @@ def test_a_format_that_is_only_a_name_is_refused_by_name():
         ("NCDHW", "NDHWC", {}, r"has 5 axes, but the shape is \[6, 5, 4, 16\]"),
         (None, "NHWC", {}, "which axis"),
         ("NHWC", None, {}, "which axis"),
+        ("NCHW", "NHWC", {"shape": (6, 4, 16, 5)}, "needs no shape"),
         ("FRACTAL_Z", "NCHW", {}, "give the shape"),
         ("FRACTAL_Z", "NCHW", {"shape": (1, 1, 1, 1)}, r"as FRACTAL_Z has \[1, 1, 16, 16\]"),
         ("FRACTAL_Z", "NCHW", {"shape": (1, -1, 1, 1)}, "negative"),

@@ -1,5 +1,6 @@
 #include "tensor/convert.h"
 #include "cli/cli.h"
+#include "compiler/folder.h"
 #include "compiler/tensor_file.h"
 #include "compiler/typed.h"
 #include "tensor/npy.h"
@@ -31,7 +32,13 @@ static void convert(Invocation *call) {
         .unpack = flag_text(call, "unpack"),
         .pack = flag_text(call, "pack"),
     };
-    ingot_tensor input = read_tensor_file(call->arena, call->operands.items[0]);
+    const char *path = call->operands.items[0];
+    Bytes file = map_in(call->arena, path);
+    if (!conversion.from_dtype && is_npy(file) && npy_is_raw(call->arena, file, path))
+        usage_error(call,
+                    "'%s' does not record its type, which NumPy lacks; name it with --from-dtype",
+                    path);
+    ingot_tensor input = read_tensor_file(call->arena, path);
     ingot_tensor result = convert_tensor(call->arena, input, &conversion);
     npy_write(call->arena, &result, output);
 }

@@ -72,6 +72,9 @@ static Relayout plan_layout(Arena *arena, const Extents *stored, DType from_type
     const Extents *needed = &plan.from.shape;
     bool same = stored->rank == needed->rank &&
                 memcmp(stored->dims, needed->dims, sizeof(int64_t) * (size_t)needed->rank) == 0;
+    if (!same && !c->unpack && forward)
+        REFUSE(arena, "the input has the shape %s, not %s; a plain input needs no shape given",
+               extents_text(arena, stored), extents_text(arena, needed));
     if (!same && !c->unpack)
         REFUSE(arena, "the input has the shape %s, but a tensor of shape %s stored as %s has %s",
                extents_text(arena, stored), extents_text(arena, c->shape), format_text(arena, from),

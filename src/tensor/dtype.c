@@ -10,14 +10,14 @@ typedef struct {
     DTypeKind kind;
     int bits;
     const char *suffix;
-    const char *alias;
+    const char *alias, *nickname;
 } DTypeInfo;
 
 static const DTypeInfo table[DTYPE_ID_LIMIT] = {
-    [INGOT_FLOAT] = {"float32", KIND_FLOAT, 32, "f32", "float"},
-    [INGOT_DOUBLE] = {"float64", KIND_FLOAT, 64, "f64", "double"},
-    [INGOT_FLOAT16] = {"float16", KIND_FLOAT, 16, "f16", "half"},
-    [INGOT_BFLOAT16] = {"bfloat16", KIND_FLOAT, 16, "bf16"},
+    [INGOT_FLOAT] = {"float32", KIND_FLOAT, 32, "f32", "float", "fp32"},
+    [INGOT_DOUBLE] = {"float64", KIND_FLOAT, 64, "f64", "double", "fp64"},
+    [INGOT_FLOAT16] = {"float16", KIND_FLOAT, 16, "f16", "half", "fp16"},
+    [INGOT_BFLOAT16] = {"bfloat16", KIND_FLOAT, 16, "bf16", NULL, "bf16"},
     [INGOT_INT8] = {"int8", KIND_SIGNED, 8, "i8"},
     [INGOT_INT16] = {"int16", KIND_SIGNED, 16, "i16"},
     [INGOT_INT32] = {"int32", KIND_SIGNED, 32, "i32"},
@@ -116,7 +116,8 @@ DType dtype_from_name(const char *name) {
     if (strncasecmp(name, "DT_", 3) == 0)
         name += 3;
     for (size_t id = 0; id < COUNT(table); id++)
-        if (spells(name, table[id].name) || spells(name, table[id].alias))
+        if (spells(name, table[id].name) || spells(name, table[id].alias) ||
+            spells(name, table[id].nickname))
             return (DType)id;
     return INGOT_UNDEFINED;
 }

@@ -178,6 +178,12 @@ static ingot_string *decode_strings(const Header *header, const uint8_t *data) {
     return strings;
 }
 
+bool npy_is_raw(Arena *arena, Bytes file, const char *path) {
+    Header header = {arena, path};
+    parse_header(&header, file);
+    return header.kind == 'V';
+}
+
 ingot_tensor npy_parse(Arena *arena, Bytes file, const char *path) {
     Header header = {arena, path};
     size_t start = parse_header(&header, file);

@@ -11,6 +11,8 @@ bool is_npy(Bytes file);
  * their width. The result may point into `file`, and `path` is for messages. */
 ingot_tensor npy_parse(Arena *arena, Bytes file, const char *path);
 ingot_tensor npy_read(Arena *arena, const char *path);
+/* Whether its elements are raw, so that the file does not say what they mean. */
+bool npy_is_raw(Arena *arena, Bytes file, const char *path);
 
 /* Atomic. Types that NumPy lacks are written as raw elements. */
 void npy_write(Arena *arena, const ingot_tensor *tensor, const char *path);
