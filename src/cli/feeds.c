@@ -49,7 +49,7 @@ void name_feeds(Arena *arena, Feeds feeds, Strings names, const bool *optional) 
         if (next == names.count)
             arena_fail(arena, INGOT_ERROR_INPUT, "the model has no input left for '%s'",
                        feed->path);
-        feed->name = names.items[next];
+        feed->name = arena_printf(arena, "%s", names.items[next]);
     }
 }
 

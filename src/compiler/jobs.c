@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { KEPT_OUTPUT = 2048, WAKE_MS = 50 };
+enum { KEPT_OUTPUT = 2048, SHOWN_LINES = 12, WAKE_MS = 50 };
 
 typedef struct {
     const char *program;
@@ -113,7 +113,9 @@ static void read_output(Worker *worker) {
 
 static _Noreturn void report(Arena *arena, Worker *worker, const char *fate) {
     read_output(worker);
-    int length = (int)worker->output_length;
+    int length = 0;
+    for (int lines = 0; (size_t)length < worker->output_length && lines < SHOWN_LINES; length++)
+        lines += worker->output[length] == '\n';
     while (length && worker->output[length - 1] == '\n')
         length--;
     arena_fail(arena, INGOT_ERROR_IO, "'%s' %s%s%.*s", worker->program, fate, length ? ":\n" : "",
