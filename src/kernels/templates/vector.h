@@ -209,7 +209,13 @@ INLINE vf32 v_fma(vf32 a, vf32 b, vf32 c) {
 
 /* Each lane of `mask` is all ones or all zeros. */
 INLINE vf32 v_select(vi32 mask, vf32 a, vf32 b) {
+#if defined(VECTOR_AVX512) && !defined(__clang__)
+    /* Spelled so, it is one blend after a comparison. */
+    vi32 chosen = (mask != 0) & (vi32)a, others = (mask == 0) & (vi32)b;
+    return (vf32)(chosen | others);
+#else
     return (vf32)((mask & (vi32)a) | (~mask & (vi32)b));
+#endif
 }
 
 /* Whether any lane of a comparison holds. */

@@ -93,9 +93,9 @@ INLINE vf32 v_ceil(vf32 x) {
 #endif
 }
 
-/* 2^n for an integer n from -126 to 127. */
-INLINE vf32 v_power_of_two(vf32 n) {
-    return (vf32)((vu32)(n + (ROUNDER + 127)) << 23);
+/* 2^(n + more), for an integer exponent from -126 to 127. */
+INLINE vf32 v_power_of_two(vf32 n, int more) {
+    return (vf32)((vu32)(n + (ROUNDER + (float)(127 + more))) << 23);
 }
 
 /* x 2^n with one rounding, for x near 1 and an integer n from -200 to 200. */
@@ -119,13 +119,24 @@ INLINE Octaves v_octaves(vf32 x) {
     return (Octaves){n, v_fma(n, v_splat(-1.42860677e-6f), v_fma(n, v_splat(-0x1.62e4p-1f), x))};
 }
 
-INLINE vf32 v_exp_near_zero(vf32 x) {
+/* e^x times a constant power of two. */
+INLINE vf32 v_exp_near_zero(vf32 x, float factor) {
     static const float c[] = {1.0f,        0.9999997f,   0.49999148f,
                               0.16667649f, 0.041898157f, 0.00828962f};
-    return V_POLYNOMIAL(x, c);
+    vf32 sum = v_splat(c[5] * factor);
+    UNROLL for (int i = 4; i >= 0; i--) sum = v_fma(sum, x, v_splat(c[i] * factor));
+    return sum;
 }
 
 #ifdef VECTOR_AVX512
+INLINE vf32 v_look_up(const float table[32], vi32 index) {
+#ifdef __clang__
+    return __builtin_ia32_vpermi2varps512(v_load(table), index, v_load(table + 16));
+#else
+    return __builtin_shuffle(v_load(table), v_load(table + 16), index);
+#endif
+}
+
 /* A bit for each lane; set for NaN too. */
 INLINE uint16_t v_not_below(vf32 x, float limit) {
     enum { NOT_LESS = 5 };
@@ -133,22 +144,26 @@ INLINE uint16_t v_not_below(vf32 x, float limit) {
 }
 #endif
 
-/* e^x for x up to 100, but 0 below `lowest`. Those lanes never underflow, which would cost a
+/* e^x for x up to 100, but 0 below -104. Those lanes never underflow, which would cost a
  * hundred cycles or more on x86. */
-INLINE vf32 v_exp_from(vf32 x, float lowest) {
+INLINE vf32 v_exp_unclamped(vf32 x) {
 #ifdef VECTOR_AVX512
-    Octaves o = v_octaves(x);
-    return __builtin_ia32_scalefps512_mask(v_exp_near_zero(o.rest), o.n, (vf32){0},
-                                           v_not_below(x, lowest), CURRENT_ROUNDING);
+    /* In steps of 1/32 of an octave, for a short chain of dependent instructions. */
+    vf32 rounded = v_fma(x, v_splat(1.44269504f), v_splat(ROUNDER / 32)),
+         n = rounded - ROUNDER / 32;
+    vf32 rest = v_fma(n, v_splat(1.90465430e-9f), v_fma(n, v_splat(-0.693147182f), x));
+    vf32 step = v_look_up(octave_steps, (vi32)rounded);
+    vf32 y = v_fma(step * rest, v_fma(rest, v_splat(0.5000044f), v_splat(1.0000149f)), step);
+    return __builtin_ia32_scalefps512_mask(y, n, (vf32){0}, v_not_below(x, -104), CURRENT_ROUNDING);
 #else
-    vi32 dead = x < lowest;
+    vi32 dead = x < -104.0f;
     Octaves o = v_octaves(v_zero_where(dead, x));
-    return v_zero_where(dead, v_scale(v_exp_near_zero(o.rest), o.n));
+    return v_zero_where(dead, v_scale(v_exp_near_zero(o.rest, 1), o.n));
 #endif
 }
 
 INLINE vf32 v_exp(vf32 x) {
-    return v_exp_from(v_min(v_splat(89), x), -104);
+    return v_exp_unclamped(v_min(v_splat(89), x));
 }
 
 /* 2^x for x up to 0, but 0 below -90: for the terms of a softmax, whose largest is 1. What it
@@ -174,12 +189,23 @@ INLINE vf32 v_expm1(vf32 x) {
     static const float c[] = {0.49999997f, 0.16666546f, 0.041667435f, 0.008366259f, 0.0013870646f};
     Octaves o = v_octaves(v_clamp(x, -18, 89));
     vf32 near = v_fma(o.rest * o.rest, V_POLYNOMIAL(o.rest, c), o.rest);
-    vf32 one = v_power_of_two(-v_min(v_splat(64), o.n));
+    vf32 one = v_power_of_two(-v_min(v_splat(64), o.n), 0);
     return v_signed_as(v_abs(v_scale(near + (1.0f - one), o.n)), x);
 }
 
+/* e^-|x|. Half the range of exponents needs only one factor to scale by. */
+INLINE vf32 v_exp_of_minus_size(vf32 x) {
+    x = (vf32)((vi32)x | INT32_MIN);
+#ifdef VECTOR_AVX512
+    return v_exp_unclamped(x);
+#else
+    Octaves o = v_octaves(v_max(v_splat(-105), x));
+    return v_exp_near_zero(o.rest, 0x1p-32f) * v_zero_where(x < -104.0f, v_power_of_two(o.n, 32));
+#endif
+}
+
 INLINE vf32 v_sigmoid(vf32 x) {
-    vf32 small = v_exp_from((vf32)((vi32)x | INT32_MIN), -104);
+    vf32 small = v_exp_of_minus_size(x);
     return v_select(x < 0.0f, small, v_splat(1)) / (small + 1.0f);
 }
 
@@ -223,14 +249,6 @@ INLINE vf32 v_log1p(vf32 x) {
 }
 
 #ifdef VECTOR_AVX512
-INLINE vf32 v_look_up(const float table[32], vi32 index) {
-#ifdef __clang__
-    return __builtin_ia32_vpermi2varps512(v_load(table), index, v_load(table + 16));
-#else
-    return __builtin_shuffle(v_load(table), v_load(table + 16), index);
-#endif
-}
-
 /* An odd function from a table of vector_math_tables.h. This beats a 512-bit division. */
 INLINE vf32 v_odd_pieces(vf32 x, const float table[][32], int degree, float per_unit) {
     vf32 size = v_min(v_splat(31 / per_unit), v_abs(x));
@@ -316,7 +334,7 @@ INLINE vf32 v_pow_of_size(vf32 x, vf32 y) {
     vi32 vanishes = rough < -151.0f, extreme = vanishes | (rough > 129.0f);
     vf32 n = v_zero_where(extreme, rough + ROUNDER - ROUNDER);
     vf64 rest = (power - __builtin_convertvector(n, vf64)) * 0.6931471805599453;
-    vf32 result = v_scale(v_exp_near_zero(__builtin_convertvector(rest, vf32)), n);
+    vf32 result = v_scale(v_exp_near_zero(__builtin_convertvector(rest, vf32), 1), n);
     return v_select(extreme, v_zero_where(vanishes, v_splat(V_INFINITY)), result);
 }
 
