@@ -45,22 +45,16 @@ static Text affine_text(const NestPrinter *p, Affine at, int first_axis, bool in
     return sum;
 }
 
-static int find_row_local(const NestPrinter *p, const Storage *storage) {
-    for (int i = 0; p->site.region && i < p->site.region->row_locals.count; i++)
-        if (p->site.region->row_locals.items[i] == storage)
-            return i;
-    return -1;
-}
-
 /* The element that a load or store names; `gather` is the load if its operand adds to that. */
 static const char *element(const NestPrinter *p, Storage *storage, Affine at, const Expr *gather,
                            bool in_lane) {
-    int local = find_row_local(p, storage);
+    int local = find_row_local(p->site.region, storage);
+    const char *base = local < 0 ? kernel_pointer(p->k, storage, &at.offset, false)
+                                 : arena_printf(p->arena, "local%d", local);
     Text index = affine_text(p, at, local < 0 ? 0 : p->nest->row_axes, in_lane);
     if (gather && gather->operand_count)
         add_term(p, &index, scalar_of(p, gather->operands[0]), gather->size);
-    const char *base = local < 0 ? kernel_read(p->k, view_whole(p->arena, storage))
-                                 : arena_printf(p->arena, "local%d", local);
+
     return arena_printf(p->arena, "%s[%s]", base, text_string(&index));
 }
 

@@ -29,6 +29,7 @@ struct Kernel {
     Arena *arena;
     Launch launch;
     KernelSource source;
+    Views pointers; /* of kernel_pointer */
     Text body, epilogue;
     Text *text; /* the one being written */
     int depth;
@@ -36,6 +37,9 @@ struct Kernel {
 
 /* kernel.c */
 Kernel *kernel_create(Generator *g, const char *label);
+/* The pointer through which loops reach a storage. It points at the first offset asked for, so that
+ * kernels that differ in that alone are equal. Makes `*offset` relative to it. */
+const char *kernel_pointer(Kernel *k, Storage *storage, Dim *offset, bool writes);
 /* Completes the launch without adding it to the task. */
 Launch kernel_finish(Kernel *k, KernelWork work);
 const char *float_literal(Arena *arena, double value, bool single);

@@ -134,6 +134,17 @@ const char *kernel_read(Kernel *k, View view) {
     return operand(k, &k->launch.inputs, "input", view);
 }
 
+const char *kernel_pointer(Kernel *k, Storage *storage, Dim *offset, bool writes) {
+    int index = 0;
+    while (index < k->pointers.count && k->pointers.items[index].storage != storage)
+        index++;
+    if (index == k->pointers.count)
+        PUSH(k->arena, k->pointers, view_from(k->arena, storage, *offset));
+    View view = k->pointers.items[index];
+    *offset = dim_sub(*offset, view.layout.offset);
+    return writes ? kernel_write(k, view) : kernel_read(k, view);
+}
+
 static const void *run_packing(const void *state, Arena *temporary) {
     const Packing *packing = state;
     void *bytes = arena_alloc(temporary, packing->bytes, 1);
@@ -151,7 +162,7 @@ const char *kernel_packed(Kernel *k, Packing packing) {
         (*storage)->blob = (Blob){packing.bytes, run_packing, COPY(k->arena, Packing, &packing, 1)};
     }
     return arena_printf(k->arena, "((const void *)%s)",
-                        kernel_read(k, view_whole(k->arena, *storage)));
+                        kernel_read(k, view_from(k->arena, *storage, dim_of(0))));
 }
 
 const char *kernel_epilogue(Kernel *k) {

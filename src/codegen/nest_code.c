@@ -88,6 +88,15 @@ static void for_accumulators(const NestPrinter *p,
 
 static void print_from(const NestPrinter *p, int depth);
 
+static void print_prefetches(const NestPrinter *p, int axis) {
+    EACH (stream, p->site.prefetched) {
+        Dim offset = stream->offset;
+        const char *pointer = kernel_pointer(p->k, stream->storage, &offset, false);
+        kernel_line(p->k, "prefetch(%s, (row + 1) * %s + i%d + %s);", pointer,
+                    kernel_size(p->k, stream->length), axis, kernel_size(p->k, offset));
+    }
+}
+
 static void print_vector_loop(const NestPrinter *p, int axis, const char *first, const char *end,
                               bool whole_vectors) {
     Dim extent = p->nest->axes[axis].extent;
@@ -97,6 +106,7 @@ static void print_vector_loop(const NestPrinter *p, int axis, const char *first,
     if (dim_highest(extent) >= lanes) {
         kernel_line(p->k, "for (; i%d + LANES <= %s; i%d += LANES) {", axis, end, axis);
         kernel_line(p->k, "const i64 n = LANES;");
+        print_prefetches(p, axis);
         print_from(p, axis + 1);
         kernel_line(p->k, "}");
     }
@@ -169,6 +179,14 @@ static void print_row_position(Kernel *k, const Nest *nest) {
     }
 }
 
+void declare_outputs(Kernel *k, const Nest *nest, const Region *region) {
+    EACH (store, nest->stores) {
+        Dim offset = store->at.offset;
+        if (find_row_local(region, store->storage) < 0)
+            kernel_pointer(k, store->storage, &offset, true);
+    }
+}
+
 void print_nest(Kernel *k, Vectorised nest, NestSite site) {
     NestPrinter p = {.k = k,
                      .arena = k->arena,
@@ -185,7 +203,7 @@ void print_nest(Kernel *k, Vectorised nest, NestSite site) {
 
 void print_epilogue(Kernel *k, const Nest *nest) {
     kernel_include(k, "epilogue.h");
-    kernel_write(k, view_whole(k->arena, nest->stores.items->storage));
+    declare_outputs(k, nest, NULL);
     kernel_line(k, "for (i64 row = block.row; row < block.row + block.rows; row++) {");
     print_nest(k, vectorise(k->arena, nest, k->generator->target),
                (NestSite){.first = "block.column", .end = "block.column + block.columns"});

@@ -4,6 +4,13 @@
 #include "codegen/generator.h"
 #include "codegen/vectorise.h"
 
+/* A tensor that a region walks through, a row of `length` elements at a time. */
+typedef struct {
+    Storage *storage;
+    Dim offset, length;
+} Stream;
+typedef LIST(Stream) Streams;
+
 /* Where a nest is printed. The variable `row` numbers the iterations of its row axes. */
 typedef struct {
     const Region *region; /* for its row locals, which are called local0, local1...; or NULL */
@@ -11,8 +18,11 @@ typedef struct {
     const char *first, *end;
     bool
         whole_vectors; /* whether `first` is a multiple of the lanes, and `end` one or the extent */
+    Streams prefetched; /* whose next row the nest fetches; its only loop is as long as theirs */
 } NestSite;
 
+/* Comes before any loads, so that a tensor that a kernel writes and reads has one name. */
+void declare_outputs(Kernel *k, const Nest *nest, const Region *region);
 void print_nest(Kernel *k, Vectorised nest, NestSite site);
 /* The body of an Epilogue. */
 void print_epilogue(Kernel *k, const Nest *nest);

@@ -7,26 +7,13 @@ enum {
     /* Row locals up to this total go on the stack, where the C compiler can see through them. */
     STACK_BYTES = 16 << 10,
     CACHE_LINE = 64,
+    /* A smaller tensor is probably in cache. */
+    STREAM_ELEMENTS = 32 << 10,
     /* A lone nest is cut into items of about this many iterations... */
     ITEM_ITERATIONS = 4096,
     /* ...whose edges along a vectorised loop are multiples of this, on every target. */
     ITEM_ALIGNMENT = 16,
 };
-
-static bool is_row_local(const Region *region, const Storage *storage) {
-    EACH (local, region->row_locals)
-        if (*local == storage)
-            return true;
-    return false;
-}
-
-/* Outputs come first, so that a tensor that the region also reads has one name. */
-static void declare_outputs(Kernel *k, const Region *region) {
-    EACH (nest, region->nests)
-        EACH (store, (*nest)->stores)
-            if (!is_row_local(region, store->storage))
-                kernel_write(k, view_whole(k->arena, store->storage));
-}
 
 /* Returns the bytes of scratch that they take. */
 static Dim declare_row_locals(Kernel *k, const Region *region) {
@@ -64,14 +51,65 @@ static void add_work(KernelWork *work, Vectorised nest) {
     work->flops = dim_add(work->flops, dim_mul(iterations, dim_of(operations)));
 }
 
+static void add_stream(Arena *arena, const Region *region, const Nest *nest, Storage *storage,
+                       Affine at, Streams *streams) {
+    Dim length = nest->axes[nest->row_axes].extent;
+    if (storage->dtype != INGOT_FLOAT || find_row_local(region, storage) >= 0 ||
+        dim_estimate(storage->elements) < STREAM_ELEMENTS ||
+        !dim_is(at.strides[nest->row_axes], 1) || !affine_steps_by_row(nest, at, length))
+        return;
+    EACH (known, *streams)
+        if (known->storage == storage)
+            return;
+    PUSH(arena, *streams, (Stream){storage, at.offset, length});
+}
+
+static bool has_one_loop(const Nest *nest) {
+    return nest->row_axes > 0 && nest->axis_count == nest->row_axes + 1;
+}
+
+/* While later passes compute on a row in cache, memory would be idle, so they fetch the next row.
+ * Each stream goes to the nest with the most work to hide it behind. */
+static Streams *share_out_prefetches(Arena *arena, const Region *region) {
+    Streams streams = {0};
+
+    for (int i = 0; i < region->nests.count; i++) {
+        const Nest *nest = region->nests.items[i];
+        EACH (expr, nest->exprs)
+            if (has_one_loop(nest) && (*expr)->kind == E_LOAD && !(*expr)->operand_count)
+                add_stream(arena, region, nest, (*expr)->storage, (*expr)->at, &streams);
+        EACH (store, nest->stores)
+            if (has_one_loop(nest))
+                add_stream(arena, region, nest, store->storage, store->at, &streams);
+    }
+    Streams *shares = NEW(arena, Streams, region->nests.count);
+    EACH (stream, streams) {
+        int host = -1;
+        int64_t most = -1;
+        for (int i = 0; i < region->nests.count; i++) {
+            const Nest *nest = region->nests.items[i];
+            int64_t work = nest_cost(nest) / (1 + shares[i].count);
+            if (has_one_loop(nest) && dim_same(nest->axes[nest->row_axes].extent, stream->length) &&
+                work > most) {
+                most = work;
+                host = i;
+            }
+        }
+
+        PUSH(arena, shares[host], *stream);
+    }
+    return shares;
+}
+
 static KernelWork print_rows(Kernel *k, const Region *region) {
     KernelWork work = {.items = region->rows, .scratch_bytes = declare_row_locals(k, region)};
     if (!dim_is(region->rows, 1))
         kernel_line(k, "for (i64 row = work->begin, end = work->end; row < end; row++) {");
-    EACH (each, region->nests) {
-        Vectorised nest = vectorise(k->arena, *each, k->generator->target);
+    const Streams *prefetched = share_out_prefetches(k->arena, region);
+    for (int i = 0; i < region->nests.count; i++) {
+        Vectorised nest = vectorise(k->arena, region->nests.items[i], k->generator->target);
         kernel_line(k, "{");
-        print_nest(k, nest, (NestSite){.region = region});
+        print_nest(k, nest, (NestSite){.region = region, .prefetched = prefetched[i]});
         kernel_line(k, "}");
         add_work(&work, nest);
     }
@@ -116,7 +154,8 @@ void emit_region(Generator *g, const Region *region) {
     const char *label =
         describe_nests(g->arena, (const Nest *const *)region->nests.items, region->nests.count);
     Kernel *k = kernel_create(g, *label ? label : "copy");
-    declare_outputs(k, region);
+    EACH (nest, region->nests)
+        declare_outputs(k, *nest, region);
     if (is_worth_sharing_out(region))
         kernel_end(k, print_lone_nest(k, vectorise(g->arena, region->nests.items[0], g->target)));
     else

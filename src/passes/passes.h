@@ -10,3 +10,4 @@ void fold_scales(Module *module);
 void invert_divisors(Module *module);
 void pick_early(Module *module);
 void merge_matmuls(Module *module);
+void run_in_bands(Module *module);

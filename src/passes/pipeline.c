@@ -21,7 +21,7 @@ static const struct {
 } pipeline[] = {
     {"simplify", simplify},    {"attention", fuse_attention}, {"layout", sink_transposes},
     {"padding", fold_padding}, {"scales", fold_scales},       {"divisors", invert_divisors},
-    {"picks", pick_early},     {"siblings", merge_matmuls},
+    {"picks", pick_early},     {"siblings", merge_matmuls},   {"bands", run_in_bands},
 };
 
 static bool is_listed(Strings names, const char *name) {

@@ -9,6 +9,15 @@ bool affine_same(const Nest *nest, Affine a, Affine b) {
     return dim_same(a.offset, b.offset);
 }
 
+bool affine_steps_by_row(const Nest *nest, Affine at, Dim step) {
+    for (int axis = nest->row_axes - 1; axis >= 0; axis--) {
+        if (!dim_same(at.strides[axis], step))
+            return false;
+        step = dim_mul(step, nest->axes[axis].extent);
+    }
+    return true;
+}
+
 Dim nest_extent(const Nest *nest, int from, int to) {
     Dim extent = dim_of(1);
     for (int axis = from; axis < to; axis++)

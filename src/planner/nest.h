@@ -65,6 +65,9 @@ typedef struct Nest {
 
 bool affine_same(const Nest *nest, Affine a, Affine b);
 
+/* Whether the address advances by `step` from each row to the next. */
+bool affine_steps_by_row(const Nest *nest, Affine at, Dim step);
+
 /* The product of the extents of axes [from, to). */
 Dim nest_extent(const Nest *nest, int from, int to);
 int nest_parallel_axes(const Nest *nest);

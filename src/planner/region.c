@@ -39,15 +39,9 @@ static bool passes_between_nests(const Group *group, const Storage *storage) {
 /* Whether row r starts r parts into the storage, where a part is its size over the row count.
  * Since every row's accesses lie within the storage, they then lie within their own part. */
 static bool keeps_to_own_row(const Nest *nest, const Storage *storage, Affine at, Dim rows) {
-    Dim stride;
-    if (!dim_divide_exactly(storage->elements, rows, &stride))
-        return false;
-    for (int axis = nest->row_axes - 1; axis >= 0; axis--) {
-        if (!dim_same(at.strides[axis], stride))
-            return false;
-        stride = dim_mul(stride, nest->axes[axis].extent);
-    }
-    return true;
+    Dim part;
+    return dim_divide_exactly(storage->elements, rows, &part) &&
+           affine_steps_by_row(nest, at, part);
 }
 
 static bool rows_are_independent(const Group *group, const Nest *nest, Dim rows) {
@@ -136,7 +130,14 @@ static bool try_join(Group *group, Nest *nest) {
     return false;
 }
 
-static void find_row_locals(Group *group, Region *region) {
+int find_row_local(const Region *region, const Storage *storage) {
+    for (int i = 0; region && i < region->row_locals.count; i++)
+        if (region->row_locals.items[i] == storage)
+            return i;
+    return -1;
+}
+
+static void collect_row_locals(Group *group, Region *region) {
     EACH (nest, group->nests) {
         EACH (store, (*nest)->stores) {
             Storage *storage = store->storage;
@@ -158,7 +159,7 @@ static Region *close_group(Group *group) {
     EACH (rows, group->candidates)
         if (group->nests.count > 1 && dim_estimate(*rows) > dim_estimate(region->rows))
             region->rows = *rows;
-    find_row_locals(group, region);
+    collect_row_locals(group, region);
     EACH (nest, group->nests) {
         count_usage(group, *nest, -1);
         nest_cut_rows(group->arena, *nest, region->rows);

@@ -14,6 +14,9 @@ typedef struct Region {
     LIST(Storage *) row_locals;
 } Region;
 
+/* Its position among the row locals, or -1. `region` may be NULL. */
+int find_row_local(const Region *region, const Storage *storage);
+
 /* Replaces all nest tasks by region tasks. */
 void form_regions(Schedule *schedule);
 

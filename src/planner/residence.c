@@ -3,6 +3,7 @@
 enum {
     /* Bounds a nest's registers and compile time, and the depth of recursion in building it. */
     MAX_NEST_NODES = 64,
+    MAX_CONCAT_NESTING = 256,
     /* Up to this cost, computing a value again beats storing and loading it. */
     MAX_RECOMPUTED_COST = 2,
     /* A computed constant this small is stored even if what it is made from is smaller. */
@@ -26,10 +27,14 @@ typedef struct {
     bool feeds_recomputation;
     bool needs_memory;
     LayoutNeed layout;
+    const Node *concat; /* one that could hold it */
+    Dim concat_start;
+    int nesting; /* of the concatenations round it */
 
     /* From the forward walk. */
     int users;
     const Node *last_user;
+    bool reshaped;
     int64_t constant_bytes; /* the size of the constants that it is made from */
 } Demand;
 
@@ -100,6 +105,7 @@ static void count_users(Placer *p, const Graph *graph) {
                 continue;
             p->demands[node->inputs[i]->id].users++;
             p->demands[node->inputs[i]->id].last_user = node;
+            p->demands[node->inputs[i]->id].reshaped |= node->primitive == P_RESHAPE;
         }
         const Graph *bodies[2];
         for (int i = bodies_of(node, bodies); i-- > 0;)
@@ -254,6 +260,36 @@ static void use_operands(Placer *p, const Node *node, Use use, bool shared) {
     }
 }
 
+/* A concatenation of known size gets its memory early, so that its parts can be computed there. */
+static void offer_places(Placer *p, const Node *concat) {
+    if (!shape_is_static(concat->outputs->shape) ||
+        p->demands[concat->outputs->id].nesting == MAX_CONCAT_NESTING)
+        return;
+    Dim start = dim_of(0);
+    for (int i = 0; i < concat->input_count; i++) {
+        Demand *demand = &p->demands[concat->inputs[i]->id];
+        if (concat->inputs[i]->node->graph == concat->graph) {
+            demand->concat = concat;
+            demand->nesting = p->demands[concat->outputs->id].nesting + 1;
+            demand->concat_start = start;
+        }
+        start = dim_add(start, concat->inputs[i]->shape.dims[concat->axis]);
+    }
+}
+
+/* Takes such an offer unless the other users would need a dense copy after all. */
+static bool take_offered_place(Placer *p, const Value *value) {
+    const Demand *demand = &p->demands[value->id];
+    if (!demand->concat ||
+        (demand->users > 1 &&
+         (demand->layout == LAYOUT_DENSE || demand->reshaped || is_view(value->node->primitive))))
+        return false;
+    Placement *placement = &p->placements[value->id];
+    placement->concat = demand->concat;
+    placement->concat_start = demand->concat_start;
+    return true;
+}
+
 static void place_loop_node(Placer *p, const Node *node) {
     const Value *value = node->outputs;
     const Demand *demand = &p->demands[value->id];
@@ -263,10 +299,12 @@ static void place_loop_node(Placer *p, const Node *node) {
         need_memory(p, node->inputs[0], LAYOUT_ANY);
         return;
     }
-    bool own_nest = needs_own_nest(p, node);
+    bool own_nest = take_offered_place(p, value) || needs_own_nest(p, node);
     Use use = own_nest ? new_nest(p) : demand->first;
     if (own_nest)
         placement->residence = RESIDES_IN_MEMORY;
+    if (own_nest && node->primitive == P_CONCAT)
+        offer_places(p, node);
     ++*use.nest_size;
     use.whole = false;
     use.repeated = (!own_nest && demand->repeated) || node->primitive == P_BROADCAST;
@@ -281,8 +319,8 @@ static void place_loop_node(Placer *p, const Node *node) {
     }
 }
 
-static bool can_be_epilogue_source(const Placer *p, const Node *node) {
-    if (!p->fuse || !node_takes_epilogue(node))
+static bool can_be_epilogue_source(Placer *p, const Node *node) {
+    if (!p->fuse || !node_takes_epilogue(node) || take_offered_place(p, node->outputs))
         return false;
     const Demand *demand = &p->demands[node->outputs->id];
     return !demand->needs_memory && !demand->shared && !demand->repeated;

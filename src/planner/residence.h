@@ -15,6 +15,9 @@ typedef struct {
     /* Its layout if it is given memory or, for a view, if its source is. No strides for a view
      * that would need a copy. */
     Strided layout;
+    /* If set, its memory is its place in this concatenation, which then need not copy it. */
+    const Node *concat;
+    Dim concat_start;
 } Placement;
 
 /* Indexed by value id. */

@@ -59,6 +59,31 @@ static View put_in_memory(Scheduler *s, const Value *value) {
     return view;
 }
 
+static View part_of(View whole, const Node *concat, Dim start, Shape shape) {
+    Dim skipped = dim_mul(start, whole.layout.strides[concat->axis]);
+    whole.layout.offset = dim_add(whole.layout.offset, skipped);
+    whole.layout.shape = shape;
+    return whole;
+}
+
+static View home_of(Scheduler *s, const Value *value) {
+    if (!s->homes[value->id]) {
+        const Placement *placement = &s->placements[value->id];
+        const Node *concat = placement->concat;
+        View home = concat ? part_of(home_of(s, concat->outputs), concat, placement->concat_start,
+                                     value->shape)
+                           : new_view_for(s, value);
+        s->homes[value->id] = COPY(s->arena, View, &home, 1);
+    }
+    return *s->homes[value->id];
+}
+
+static void put_at_home(Scheduler *s, const Value *value) {
+    View home = home_of(s, value);
+    put_value(s, value, home);
+    set_view(s, value, home);
+}
+
 View view_of(Scheduler *s, const Value *value, LayoutNeed need) {
     const View *view = find_view(s, value);
     return view && strided_meets(view->layout, need) ? *view : put_in_memory(s, value);
@@ -143,12 +168,13 @@ void copy_view(Scheduler *s, View from, View to, const Origin *origin) {
 }
 
 static void put_parts(Scheduler *s, const Node *concat, View destination) {
+    Dim start = dim_of(0);
     for (int i = 0; i < concat->input_count; i++) {
-        Shape shape = concat->inputs[i]->shape;
-        destination.layout.shape = shape;
-        put_value(s, concat->inputs[i], destination);
-        Dim span = dim_mul(shape.dims[concat->axis], destination.layout.strides[concat->axis]);
-        destination.layout.offset = dim_add(destination.layout.offset, span);
+        const Value *part = concat->inputs[i];
+        const Placement *placement = &s->placements[part->id];
+        if (placement->concat != concat || !dim_same(placement->concat_start, start))
+            put_value(s, part, part_of(destination, concat, start, part->shape));
+        start = dim_add(start, part->shape.dims[concat->axis]);
     }
 }
 
@@ -207,7 +233,7 @@ static void schedule_kernel(Scheduler *s, const Node *node) {
 
 static void schedule_view(Scheduler *s, const Node *node) {
     if (s->placements[node->outputs->id].residence == RESIDES_IN_MEMORY) {
-        put_in_memory(s, node->outputs);
+        put_at_home(s, node->outputs);
         return;
     }
     const View *source = s->views[node->inputs[0]->id];
@@ -248,7 +274,7 @@ static void schedule_computation(Scheduler *s, const Node *node) {
     if (is_view(node->primitive) && !s->views[node->outputs->id])
         schedule_view(s, node);
     else if (in_memory && (by_nests || node->primitive == P_CONCAT))
-        put_in_memory(s, node->outputs);
+        put_at_home(s, node->outputs);
     else if (in_memory)
         schedule_kernel(s, node);
 }
@@ -311,7 +337,8 @@ Schedule *schedule_module(const Module *module, bool fuse) {
                    .schedule = schedule,
                    .fuse = fuse,
                    .placements = place_values(arena, module, fuse),
-                   .views = NEW(arena, const View *, module->value_count)};
+                   .views = NEW(arena, const View *, module->value_count),
+                   .homes = NEW(arena, View *, module->value_count)};
     s.stage = add_stage(&s);
     bind_inputs(&s);
     schedule_graph(&s, module->graph);

@@ -10,6 +10,7 @@ typedef struct {
     bool fuse;
     const Placement *placements;
     const View **views; /* by value id: where it is in memory, if it is */
+    View **homes;       /* by value id: the memory set aside for it */
     /* The changes to `views`, so that those made within a body can be undone after it. */
     LIST(struct ViewChange {
         int id;

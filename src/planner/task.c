@@ -37,8 +37,11 @@ View view_create(Schedule *schedule, Stage *stage, DType dtype, Shape shape) {
     return (View){storage, dtype, strided_dense(schedule->arena, shape)};
 }
 
-View view_whole(Arena *arena, Storage *storage) {
-    return (View){storage, storage->dtype, strided_dense(arena, (Shape){1, &storage->elements})};
+View view_from(Arena *arena, Storage *storage, Dim offset) {
+    Dim rest = dim_max(dim_sub(storage->elements, offset), dim_of(0));
+    Strided layout = strided_dense(arena, (Shape){1, COPY(arena, Dim, &rest, 1)});
+    layout.offset = offset;
+    return (View){storage, storage->dtype, layout};
 }
 
 int origins_add(Arena *arena, Origins *origins, const Origin *origin) {

@@ -93,8 +93,8 @@ Storage *storage_of_constant(Schedule *schedule, const Value *value);
 /* A new dense temporary, which `stage` claims. */
 View view_create(Schedule *schedule, Stage *stage, DType dtype, Shape shape);
 
-/* All of a storage, as one axis. */
-View view_whole(Arena *arena, Storage *storage);
+/* A storage from `offset` to its end, as one axis. */
+View view_from(Arena *arena, Storage *storage, Dim offset);
 
 /* The memory that a storage stands for. */
 static inline Storage *storage_memory(Storage *storage) {

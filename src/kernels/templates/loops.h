@@ -14,6 +14,11 @@ INLINE bool wrap_index(i64 index, i64 limit, i64 *out, ingot_work *work, int32_t
     return false;
 }
 
+/* The element may lie past the tensor's end. */
+INLINE void prefetch(const f32 *tensor, i64 element) {
+    __builtin_prefetch((const void *)((uintptr_t)tensor + (u64)element * sizeof(f32)), 0, 2);
+}
+
 /* For a stride that is known only while running, and then is most often 1 or 0. */
 INLINE vf32 v_load_any(const f32 *from, i64 stride, i64 count) {
     if (stride == 1)
