@@ -87,7 +87,16 @@ static const char *scalar_text(const NestPrinter *p, const Expr *expr) {
     }
 }
 
+void print_tile_load(const NestPrinter *p, const Expr *load) {
+    kernel_line(p->k, "vf32 tile%d[LANES];", load->position);
+    kernel_line(p->k, "v_load_transposed(tile%d, &%s, %s, n, m);", load->position,
+                element(p, load->storage, load->at, NULL, false),
+                kernel_size(p->k, load->at.strides[p->vector_axis]));
+}
+
 static const char *vector_load(const NestPrinter *p, const Expr *expr) {
+    if (loads_by_tiles(expr, p->vector_axis, p->tile_axis))
+        return arena_printf(p->arena, "tile%d[t]", expr->position);
     if (expr->dtype != INGOT_FLOAT || (expr->operand_count && varies(p, expr->operands[0])))
         return NULL;
     const char *first = element(p, expr->storage, expr->at, expr, false);
@@ -158,7 +167,7 @@ void print_vector_store(const NestPrinter *p, const Store *store, const char *va
 }
 
 void print_store(const NestPrinter *p, const Store *store) {
-    if (p->vector_axis == NO_VECTOR_AXIS)
+    if (p->vector_axis == NO_AXIS)
         print_scalar_store(p, store, scalar_of(p, store->value));
     else if (store->value->dtype == INGOT_FLOAT)
         print_vector_store(p, store, vector_of(p, store->value));

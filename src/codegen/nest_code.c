@@ -15,11 +15,11 @@ static bool accumulates(const NestPrinter *p, const Store *store) {
 }
 
 static bool reduces_across_lanes(const NestPrinter *p) {
-    return p->vector_axis != NO_VECTOR_AXIS && p->nest->axes[p->vector_axis].reduced;
+    return p->vector_axis != NO_AXIS && p->nest->axes[p->vector_axis].reduced;
 }
 
 static int accumulator_count(const NestPrinter *p) {
-    if (p->vector_axis == NO_VECTOR_AXIS)
+    if (p->vector_axis == NO_AXIS)
         return 1;
     const Nest *nest = p->nest;
     int64_t steps = dim_estimate(nest_extent(nest, nest_parallel_axes(nest), nest->axis_count));
@@ -36,7 +36,7 @@ static DType scalar_accumulator_type(const Store *store) {
 
 static void start_accumulating(const NestPrinter *p, const Store *store, int s) {
     const char *identity = spell_identity(p->arena, store->op, store->value->dtype);
-    if (p->vector_axis == NO_VECTOR_AXIS) {
+    if (p->vector_axis == NO_AXIS) {
         kernel_line(p->k, "%s a%d_0 = %s;", dtype_suffix(scalar_accumulator_type(store)), s,
                     identity);
         return;
@@ -47,7 +47,7 @@ static void start_accumulating(const NestPrinter *p, const Store *store, int s) 
 
 static void accumulate(const NestPrinter *p, const Store *store, int s) {
     const char *op = scalar_ops[store->op].name;
-    if (p->vector_axis == NO_VECTOR_AXIS) {
+    if (p->vector_axis == NO_AXIS) {
         kernel_line(p->k, "a%d_0 = %s_%s(a%d_0, %s);", s, op,
                     dtype_suffix(scalar_accumulator_type(store)), s, scalar_of(p, store->value));
         return;
@@ -69,7 +69,7 @@ static void finish_accumulating(const NestPrinter *p, const Store *store, int s)
         for (int i = 0; i < count; i++)
             kernel_line(p->k, "a%d_%d = v_%s(a%d_%d, a%d_%d);", s, i, op, s, i, s, i + count);
     const char *total = arena_printf(p->arena, "a%d_0", s);
-    if (p->vector_axis == NO_VECTOR_AXIS)
+    if (p->vector_axis == NO_AXIS)
         print_scalar_store(p, store, total);
     else if (reduces_across_lanes(p))
         print_scalar_store(p, store, arena_printf(p->arena, "v_fold(%s, v_%s)", total, op));
@@ -121,6 +121,18 @@ static void print_vector_loop(const NestPrinter *p, int axis, const char *first,
     kernel_line(p->k, "}");
 }
 
+static void print_tile_loop(const NestPrinter *p, int axis, const char *end) {
+    kernel_line(p->k, "for (i64 i%d = 0; i%d < %s;) {", axis, axis, end);
+    kernel_line(p->k, "const i64 m = min_i64(%s - i%d, LANES);", end, axis);
+    EACH (expr, p->nest->exprs)
+        if (loads_by_tiles(*expr, p->vector_axis, axis))
+            print_tile_load(p, *expr);
+    kernel_line(p->k, "for (i64 t = 0; t < m; t++, i%d++) {", axis);
+    print_from(p, axis + 1);
+    kernel_line(p->k, "}");
+    kernel_line(p->k, "}");
+}
+
 static void print_loop(const NestPrinter *p, int axis) {
     bool partial = axis == p->nest->row_axes && p->site.first;
     const char *first = partial ? p->site.first : "0";
@@ -129,7 +141,13 @@ static void print_loop(const NestPrinter *p, int axis) {
         print_vector_loop(p, axis, first, end, !partial || p->site.whole_vectors);
         return;
     }
-    kernel_line(p->k, "for (i64 i%d = %s; i%d < %s; i%d++) {", axis, first, axis, end, axis);
+    if (axis == p->tile_axis) {
+        print_tile_loop(p, axis, end);
+        return;
+    }
+    bool unrolled = !partial && axis == p->nest->axis_count - 1 && is_unrolled(p->nest);
+    kernel_line(p->k, "%sfor (i64 i%d = %s; i%d < %s; i%d++) {", unrolled ? "UNROLL " : "", axis,
+                first, axis, end, axis);
     print_from(p, axis + 1);
     kernel_line(p->k, "}");
 }
@@ -193,6 +211,7 @@ void print_nest(Kernel *k, Vectorised nest, NestSite site) {
                      .nest = nest.nest,
                      .site = site,
                      .vector_axis = nest.axis,
+                     .tile_axis = nest.tile_axis,
                      .varying = find_varying(k->arena, nest.nest, nest.axis),
                      .depths = find_depths(k->arena, nest.nest)};
     EACH (origin, p.nest->sources)

@@ -9,7 +9,7 @@ typedef struct {
     Arena *arena;
     const Nest *nest;
     NestSite site;
-    int vector_axis;
+    int vector_axis, tile_axis;
     const bool *varying; /* by position: whether it differs between lanes */
     const int
         *depths; /* by position: how many loops it depends on, so it stands outside the rest */
@@ -17,6 +17,8 @@ typedef struct {
 
 /* expr_code.c */
 void print_expr(const NestPrinter *p, const Expr *expr);
+/* Loads the tile that starts at the tile axis's variable, and spans `m` of its positions. */
+void print_tile_load(const NestPrinter *p, const Expr *load);
 /* An expression's value as a scalar; if it varies, in lane `l`. */
 const char *scalar_of(const NestPrinter *p, const Expr *expr);
 const char *vector_of(const NestPrinter *p, const Expr *expr);

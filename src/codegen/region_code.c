@@ -122,7 +122,7 @@ static KernelWork print_rows(Kernel *k, const Region *region) {
 static KernelWork print_lone_nest(Kernel *k, Vectorised nest) {
     const Axis *axes = nest.nest->axes;
     int count = nest.nest->axis_count;
-    int axis = nest_parallel_axes(nest.nest) - 1;
+    int axis = nest.tile_axis == NO_AXIS ? nest_parallel_axes(nest.nest) - 1 : nest.axis;
     while (axis > 0 && dim_estimate(nest_extent(nest.nest, axis, count)) < ITEM_ITERATIONS)
         axis--;
     int64_t inner = larger(dim_estimate(nest_extent(nest.nest, axis + 1, count)), 1);

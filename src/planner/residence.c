@@ -6,6 +6,8 @@ enum {
     MAX_CONCAT_NESTING = 256,
     /* Up to this cost, computing a value again beats storing and loading it. */
     MAX_RECOMPUTED_COST = 2,
+    /* A number that follows from sizes in this many steps is computed wherever it is needed. */
+    MAX_SIZE_STEPS = 12,
     /* A computed constant this small is stored even if what it is made from is smaller. */
     SMALL_CONSTANT_BYTES = 64 << 10,
 };
@@ -35,6 +37,7 @@ typedef struct {
     int users;
     const Node *last_user;
     bool reshaped;
+    int size_steps; /* for one number that follows from sizes: the nodes that compute it; else 0 */
     int64_t constant_bytes; /* the size of the constants that it is made from */
 } Demand;
 
@@ -146,9 +149,27 @@ static Strided natural_layout(Placer *p, const Value *value) {
     return (Strided){dim_of(0), value->shape, strides};
 }
 
+static int count_size_steps(const Placer *p, const Value *value) {
+    const Node *node = value->node;
+    if (!dim_is(shape_elements(value->shape), 1))
+        return 0;
+    if (value->constant || node->primitive == P_SIZES)
+        return 1;
+    if (!is_elementwise(node->primitive) && !is_view(node->primitive))
+        return 0;
+    int steps = 1;
+    for (int i = 0; i < node->input_count; i++) {
+        if (!p->demands[node->inputs[i]->id].size_steps)
+            return 0;
+        steps += p->demands[node->inputs[i]->id].size_steps;
+    }
+    return steps <= MAX_SIZE_STEPS ? steps : 0;
+}
+
 static void lay_out_value(Placer *p, const Value *value) {
     const Node *node = value->node;
     Placement *placement = &p->placements[value->id];
+    p->demands[value->id].size_steps = count_size_steps(p, value);
     if (value->constant && is_worth_storing(p, value))
         placement->residence = RESIDES_IN_FILE;
     if (placement->residence == RESIDES_IN_FILE || !is_view(node->primitive)) {
@@ -232,7 +253,7 @@ static bool needs_own_nest(const Placer *p, const Node *node) {
         return true;
     if (node->primitive == P_REDUCE || node->primitive == P_CONCAT)
         return demand->loop_uses > 1 || !demand->first.whole;
-    if (is_view(node->primitive) || node->input_count == 0)
+    if (is_view(node->primitive) || node->input_count == 0 || demand->size_steps)
         return false;
     if (demand->repeated && !dim_is(shape_elements(node->outputs->shape), 1))
         return true;

@@ -33,6 +33,16 @@ INLINE void v_store_any(f32 *to, i64 stride, vf32 x, i64 count) {
         v_store_strided(to, stride, x, count);
 }
 
+/* Lane r of tile[c] is from[r * stride + c]. Not inlined, since it is long and pays for a call. */
+static __attribute__((noinline, unused)) void v_load_transposed(vf32 tile[LANES], const f32 *from,
+                                                                i64 stride, i64 rows, i64 columns) {
+    vf32 loaded[LANES];
+    UNROLL for (int r = 0; r < LANES; r++) loaded[r] =
+        v_load_part(from + min_i64(r, rows - 1) * stride, columns);
+    v_transpose(loaded);
+    UNROLL for (int c = 0; c < LANES; c++) tile[c] = loaded[c];
+}
+
 INLINE vi32 v_select_int(vi32 mask, vi32 a, vi32 b) {
     return (mask & a) | (~mask & b);
 }
