@@ -86,7 +86,7 @@ def test_external_data_stays_within_the_models_folder(tmp_path):
         (outside, {}, "no absolute path"),
         ("../model-other/w.bin", {}, r"no '\.\.'"),
         ("link", {}, "outside the model's folder"),
-        ("missing", {}, "keep that file beside the model"),
+        ("missing", {}, "missing.: No such file"),
         ("short", {}, "truncated"),
         ("short", {"offset": -1}, "not a number of bytes"),
         ("short", {"length": 4}, "holds 4 bytes"),

@@ -78,7 +78,7 @@ static Dim count_float_steps(Builder *b, Value *start, Value *limit, Value *delt
     Dim count = *ir_elements(b, ir_cast(b, ir_unary(b, S_CEIL, steps), INGOT_INT64));
     ir_require(b, dim_less(count, dim_of(DIM_LIMIT)), "the range is endless, or delta is 0",
                SCALAR_SHAPE);
-    return dim_max(count, dim_of(0));
+    return dim_min(dim_max(count, dim_of(0)), dim_of(DIM_LIMIT));
 }
 
 static Value *lower_range(Lowering *l) {
