@@ -24,6 +24,10 @@ EXCEPTIONS = {
     r"test_flexattention(?!.*_expanded)": "the preview domain is out of scope",
     r"test_bernoulli": "it fixes NumPy's random stream",
     r"test_training_dropout(_default)?(_mask)?$": "it fixes NumPy's random stream",
+    r"test_dft_inverse(_opset19)?$": "it expects NumPy's rounding error where the answer is 0",
+    r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "it counts taps beyond the padding, which ONNX Runtime and PyTorch do not"
+    ),
 }
 
 

@@ -61,7 +61,10 @@ static const char *tile_scalar(ingot_tiling *step) {
     const ScalarOpInfo *info = &scalar_ops[op];
     REQUIRE(step_has(step, info->operands, 1, 1), "wrong number of operands");
     DType dtype = step->inputs->dtype;
-    REQUIRE(scalar_op_accepts(op, dtype) && step->inputs[info->operands - 1].dtype == dtype &&
+    bool alike = step->inputs[info->operands - 1].dtype == dtype;
+    if (op == S_EQUAL && dtype == INGOT_STRING) /* equal strings have equal numbers */
+        dtype = INGOT_INT64;
+    REQUIRE(alike && scalar_op_accepts(op, dtype) &&
                 step->outputs->dtype == (info->gives_bool ? INGOT_BOOL : dtype),
             "the operation does not take these types");
     PanelFunction *vector = dtype == INGOT_FLOAT ? PICK_CPU(vector_panels)->float32[op] : NULL;
