@@ -71,6 +71,9 @@ static void show(const Sample *samples, int count) {
     for (const Sample *sample = samples; sample < samples + count; sample++)
         printf("   %d (%5.1f%%)      ", sample->answer,
                100 * sample->probabilities[sample->answer]);
+    printf("\n");
+    for (const Sample *sample = samples; sample < samples + count; sample++)
+        printf("   meant as %d      ", sample->label);
     printf("\n\n");
 }
 

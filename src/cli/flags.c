@@ -98,10 +98,11 @@ static Flag find_flag(Invocation *call, const char *spelled, bool *out_for_compi
 /* Returns how many words it took. */
 static int parse_flag(Invocation *call, int count, char **words) {
     const char *word = words[0];
-    int length = (int)strcspn(word, "=");
+    bool attached = word[1] != '-' && isdigit((unsigned char)word[2]); /* as in -j4 */
+    int length = attached ? 2 : (int)strcspn(word, "=");
     bool for_compiler;
     Flag flag = find_flag(call, arena_printf(call->arena, "%.*s", length, word), &for_compiler);
-    const char *value = word[length] ? word + length + 1 : NULL;
+    const char *value = word[length] ? word + length + !attached : NULL;
     if (value && !flag.value)
         usage_error(call, "--%s takes no value", flag.name);
     bool takes_next = flag.value && !value && count > 1 && strncmp(words[1], "--", 2) != 0;

@@ -1,0 +1,260 @@
+"""The C compiler's failures, the cache, and files that are the same every time."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from support import INGOT, cli, make_model, node
+
+X = np.arange(4, dtype=np.float32)
+
+
+def save_model(weight=2.0, **arguments):
+    nodes = [node("Mul", "x w", "t"), node("Neg", "t", "y")]
+    weights = {"w": np.full(4, weight, np.float32) + X}
+    onnx.save(make_model(nodes, {"x": X}, "y", weights), "m.onnx", **arguments)
+
+
+@pytest.fixture(autouse=True)
+def workplace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("INGOT_CACHE_DIR", str(tmp_path / "cache"))
+    (tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "scratch"))
+    save_model()
+    np.save("x.npy", X)
+    yield
+    assert not os.listdir(tmp_path / "scratch")
+
+
+@pytest.fixture
+def use_compiler(tmp_path, monkeypatch):
+    def install(script):
+        path = tmp_path / "my cc"
+        path.write_text(f"#!/bin/sh\necho >> '{tmp_path}/calls'\n{script}\n")
+        path.chmod(0o755)
+        monkeypatch.setenv("CC", str(path))
+
+    return install
+
+
+def calls():
+    return len(Path("calls").read_text()) if Path("calls").exists() else 0
+
+
+def run(model="m.onnx", *flags, weight=2.0, env=None):
+    result = cli("run", model, "-i", "x.npy", *flags, env=env)
+    assert [float(word) for word in result.stdout.split()[3:]] == list(-X * (X + weight))
+    return result.stderr
+
+
+def cached_models():
+    return sorted(Path("cache").glob("*.ingot"))
+
+
+def is_alive(process):
+    try:
+        return Path(f"/proc/{process}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_equal_input_gives_an_identical_file(tmp_path):
+    cli("compile", "m.onnx", "-o", "first", "--require-codegen")
+    cli("compile", "m.onnx", "-o", "warm", "--require-codegen")
+    Path("elsewhere").mkdir()
+    shutil.copy("m.onnx", "elsewhere/other.onnx")
+    different = {
+        "INGOT_CACHE_MB": 0,
+        "MAX_COMPILE_CORE_NUMBER": 1,
+        "TMPDIR": tmp_path / "elsewhere",
+    }
+    cli("compile", "other.onnx", "-o", "../second", cwd="elsewhere", env=different)
+    assert Path("first").read_bytes() == Path("second").read_bytes() == Path("warm").read_bytes()
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_the_library_is_hardened_and_stands_alone(compiler):
+    if not shutil.which(compiler):
+        pytest.skip(f"{compiler} is not installed")
+    cli("compile", "m.onnx", "-o", "f", "--require-codegen", env={"CC": compiler})
+    run("f")
+    contents = Path("f").read_bytes()
+    Path("library").write_bytes(contents[contents.index(b"\x7fELF") :])
+    report = subprocess.check_output(["readelf", "-Wdl", "library"], text=True)
+    lines = report.splitlines()
+    assert "GNU_RELRO" in report
+    assert [line.split()[-2] for line in lines if "GNU_STACK" in line] == ["RW"]
+    assert {line.split()[-1] for line in lines if "NEEDED" in line} <= {
+        "[libc.so.6]",
+        "[libm.so.6]",
+    }
+    assert os.getcwd().encode() not in contents
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="the targets are x86-64's")
+def test_the_best_of_several_targets_comes_first():
+    cli("compile", "m.onnx", "-o", "f", "--target", "x86-64,x86-64-v4,x86-64", "--require-codegen")
+    assert json.loads(cli("inspect", "f", "--json").stdout)["targets"] == ["x86-64-v4", "x86-64"]
+    run("f", env={"INGOT_MAX_TARGET": "x86-64"})
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        (None, "not found"),
+        ("echo 'unit0.c:1: error: no' >&2; exit 3", "unit0.c:1: error: no"),
+        ("kill -SEGV $$", "signal 11"),
+        ("yes noise | head -c 1000000; exit 1", "status 1"),
+        ("exit 0", "wrote no library"),
+        ("echo rubbish > library.so", "no usable library"),
+        ('cc "$@"; test -f library.so && truncate -s 3000 library.so; true', "no usable library"),
+    ],
+)
+def test_a_failing_compiler_costs_one_warning(script, cause, use_compiler, monkeypatch):
+    if script:
+        use_compiler(script)
+    else:
+        monkeypatch.setenv("CC", "no-such-compiler")
+    warning = cli("compile", "m.onnx", "-o", "f", "--target", "native,aarch64").stderr
+    assert warning.count("ingot: warning") == 1
+    assert cause in warning
+    assert len(warning) < 5000
+    assert run("f") == ""
+    assert cause in run("m.onnx")
+    assert not cached_models()
+    assert cause in cli("compile", "m.onnx", "-o", "g", "--require-codegen", status=1).stderr
+    assert not Path("g").exists()
+
+
+def test_a_hanging_compiler_is_killed_with_its_children(use_compiler, tmp_path):
+    use_compiler(f"sleep 600 & echo $! > '{tmp_path}/child'; wait")
+    assert "stopped after 1 s" in run(env={"INGOT_CC_SECONDS": 1})
+    wait_until(lambda: not is_alive(int(Path("child").read_text())))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_leaves_nothing_behind(number, use_compiler, tmp_path):
+    use_compiler(f"sleep 600 & echo $! > '{tmp_path}/child'; wait")
+    child = tmp_path / "child"
+    with subprocess.Popen(
+        [INGOT, "compile", "m.onnx", "-o", "f"],
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    ) as process:
+        wait_until(lambda: child.exists() and child.read_text())
+        process.send_signal(number)
+    assert process.returncode == -number
+    assert not Path("f").exists()
+    wait_until(lambda: not is_alive(int(child.read_text())))
+
+
+def test_the_cache_notices_what_matters_and_nothing_else(use_compiler):
+    use_compiler('exec cc "$@"')
+    run()
+    cold, (first,) = calls(), cached_models()
+    written = first.stat().st_ino
+    shutil.copy("m.onnx", "copy.onnx")
+    run("copy.onnx")
+    assert (calls(), cached_models(), first.stat().st_ino) == (cold, [first], written)
+
+    run("m.onnx", "--no-codegen")
+    save_model(5.0)
+    run(weight=5.0)
+    assert len(cached_models()) == 3
+
+    before = calls()
+    use_compiler('exec cc "$@" # another version')
+    run(weight=5.0)
+    assert calls() == before + cold
+
+
+def test_changed_external_data_is_noticed():
+    save_model(save_as_external_data=True, location="weights", size_threshold=0)
+    run("m.onnx", "--no-codegen")
+    before = os.stat("weights")
+    Path("weights").write_bytes((X + 7).tobytes())
+    os.utime("weights", ns=(before.st_atime_ns, before.st_mtime_ns))
+    run("m.onnx", "--no-codegen", weight=7.0)
+    assert "replace the model" in cli("compile", "m.onnx", "-o", "weights", status=1).stderr
+
+
+@pytest.mark.full
+def test_a_remembered_digest_does_not_outlive_a_change():
+    save_model(save_as_external_data=True, location="weights", size_threshold=0)
+    os.truncate("weights", 2 << 20)
+    before = os.stat("weights")
+    for weight in (2.0, 7.0):
+        with open("weights", "r+b") as file:
+            file.write((X + weight).tobytes())
+        os.utime("weights", ns=(before.st_atime_ns, before.st_mtime_ns))
+        time.sleep(3.1)
+        run("m.onnx", "--no-codegen", weight=weight)
+
+
+def test_a_damaged_cache_heals():
+    run()
+    good = {path: path.read_bytes() for path in Path("cache").iterdir()}
+    for damage in (
+        lambda data: data[: len(data) // 2],
+        lambda data: data.replace((X + 2).tobytes(), bytes(16)).replace(b"\x7fELF", b"\x7fELG"),
+    ):
+        for path, data in good.items():
+            path.write_bytes(damage(data))
+        assert run() == ""
+        assert {path: path.read_bytes() for path in good} == good
+
+
+def test_damaged_weights_in_the_cache_are_not_used():
+    run("m.onnx", "--no-codegen")
+    (path,) = cached_models()
+    assert (X + 2).tobytes() in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace((X + 2).tobytes(), bytes(16)))
+    run("m.onnx", "--no-codegen")
+
+
+@pytest.mark.parametrize("folder", ["x.npy", "x.npy/cache", "/proc/sys"])
+def test_a_cache_that_cannot_be_written_is_bypassed(folder):
+    assert run("m.onnx", "--no-codegen", env={"INGOT_CACHE_DIR": folder}) == ""
+
+
+def test_a_cache_that_others_can_write_is_not_trusted():
+    Path("cache").mkdir()
+    Path("cache").chmod(0o777)
+    assert "other users can write" in run("m.onnx", "--no-codegen")
+    assert not os.listdir("cache")
+
+
+def test_processes_can_fill_one_cache_at_once():
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: run(), range(4))) == {""}
+    assert len(cached_models()) == 1
+    assert {path.suffix for path in Path("cache").iterdir()} == {"", ".ingot"}
+
+
+def test_the_cache_is_bounded_and_can_be_cleared():
+    Path("cache").mkdir(0o700)
+    Path("cache/notes.txt").write_text("not Ingot's")
+    for size in [100_000, 100_001, 100_002, 100_003, 300_000]:
+        weights = np.arange(size, dtype=np.float32)
+        onnx.save(make_model([node("Add", "x w", "y")], {"x": weights}, "y", {"w": weights}), "b")
+        cli("inspect", "b", "--no-codegen", env={"INGOT_CACHE_MB": 1})
+    assert 800_000 < sum(path.stat().st_size for path in Path("cache").iterdir()) <= 1_000_000
+    assert "files   0" not in cli("cache").stdout
+    assert "files   0" in cli("cache", "clear").stdout
+    assert os.listdir("cache") == ["notes.txt"]
