@@ -1,0 +1,46 @@
+"""Trained models for the full tests, downloaded or exported into .work/ on first use."""
+
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+from bench.prepare import export_python
+
+FOLDER = Path(__file__).parents[2] / ".work" / "trained"
+
+
+def downloaded(repository, file):
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(repository, file, local_dir=FOLDER / repository))
+
+
+def made_once(name, make):
+    """`make` writes the file, which gets its name only when complete."""
+    path = FOLDER / name
+    if not path.exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=FOLDER) as folder:
+            make(Path(folder) / name)
+            (Path(folder) / name).rename(path)
+    return path
+
+
+def exported(name):
+    script = Path(__file__).with_name("export.py")
+    return made_once(
+        f"{name}.onnx",
+        lambda path: subprocess.run([export_python(), script, name, path], check=True),
+    )
+
+
+def silero_vad():
+    def take_from_wheel(path):
+        download = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
+        subprocess.run([*download, "--dest", path.parent, "silero-vad"], check=True)
+        with zipfile.ZipFile(next(path.parent.glob("*.whl"))) as wheel:
+            path.write_bytes(wheel.read("silero_vad/data/silero_vad.onnx"))
+
+    return made_once("silero_vad.onnx", take_from_wheel)
