@@ -10,7 +10,7 @@ static void (*const emitters[PRIMITIVE_COUNT])(const HeavyJob *job) = {
 
 static void emit_heavy(Generator *g, const HeavyTask *heavy) {
     HeavyJob job = {.arena = g->arena,
-                    .module = g->schedule->module,
+                    .module = g->stage->module,
                     .target = g->target,
                     .node = heavy->node,
                     .inputs = heavy->inputs,

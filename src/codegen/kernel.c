@@ -154,7 +154,7 @@ static const void *run_packing(const void *state, Arena *temporary) {
 
 const char *kernel_packed(Kernel *k, Packing packing) {
     Generator *g = k->generator;
-    const char *key = arena_printf(k->arena, "%d %s", packing.source->id, packing.key);
+    const char *key = arena_printf(k->arena, "%p %s", (const void *)packing.source, packing.key);
     Storage **storage = (Storage **)map_slot(&g->packings, key, strlen(key));
     Dim bytes = dim_of((int64_t)packing.bytes);
     if (!*storage) {

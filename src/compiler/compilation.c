@@ -11,6 +11,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+enum { MAX_GEARS = 100 };
+
 Compilation compilation_start(Arena *arena, const ingot_compiler *compiler, const char *path,
                               Bytes source) {
     static const ingot_compiler defaults;
@@ -89,12 +91,56 @@ static void fall_back(Compilation *compilation, Status failure) {
     compilation->fell_back = true;
 }
 
-static void add_generated_variant(Compilation *compilation, const Module *module,
+/* The general module, and then one for each gear. */
+typedef LIST(const Module *) Modules;
+
+static const Module *import_and_rewrite(Observer *observer, ImportOptions import) {
+    Compilation *compilation = observer->compilation;
+    const CompileOptions *options = &compilation->compiler->options;
+    report_progress(compilation, compilation->arena, "reading the model");
+    import.out_needs = &compilation->needs;
+    Module *module = onnx_import(compilation->arena, compilation->source, compilation->path, &import);
+    run_passes(module, &(PassOptions){options->no_passes, options->disabled_passes, observe_pass, observer});
+    return module;
+}
+
+/* There is a gear for every combination of the sizes listed. */
+static Modules prepare_modules(Compilation *compilation) {
+    Arena *arena = compilation->arena;
+    const CompileOptions *options = &compilation->compiler->options;
+    int64_t gears = 1;
+    EACH (choice, options->dims)
+        if ((gears *= choice->rank) > MAX_GEARS)
+            arena_fail(arena, INGOT_ERROR_ARGUMENT, "--dim asks for more than %d combinations of sizes; list fewer", MAX_GEARS);
+    Observer observer = {compilation};
+    Modules modules = {0};
+    PUSH(arena, modules, import_and_rewrite(&observer, options->import));
+    for (int64_t gear = 0; gears > 1 && gear < gears; gear++) {
+        ImportOptions import = options->import;
+        import.dims = (__typeof__(import.dims)){0};
+        int64_t rest = gear;
+        EACH (choice, options->dims) {
+            PUSH(arena, import.dims, {choice->input, choice->sizes[rest % choice->rank]});
+            rest /= choice->rank;
+        }
+        PUSH(arena, modules, import_and_rewrite(&observer, import));
+    }
+    return modules;
+}
+
+static Schedule *schedule_all(Modules modules, bool fuse) {
+    Schedule *schedule = schedule_module(modules.items[0], fuse);
+    for (int i = 1; i < modules.count; i++)
+        schedule_add_gear(schedule, schedule_module(modules.items[i], fuse));
+    return schedule;
+}
+
+static void add_generated_variant(Compilation *compilation, Modules modules,
                                   const Target *target, ModelImage *image) {
     Arena *arena = compilation->arena;
     const CompileOptions *options = &compilation->compiler->options;
     report_progress(compilation, arena, "generating code for %s", target->name);
-    Schedule *schedule = schedule_module(module, true);
+    Schedule *schedule = schedule_all(modules, true);
     Strings units = generate_code(schedule, target);
     if (options->emit_c)
         write_sources(arena,
@@ -115,20 +161,13 @@ static void add_generated_variant(Compilation *compilation, const Module *module
 ModelImage compile_image(Compilation *compilation) {
     Arena *arena = compilation->arena;
     const CompileOptions *options = &compilation->compiler->options;
-    report_progress(compilation, arena, "reading the model");
-    ImportOptions import = options->import;
-    import.out_needs = &compilation->needs;
-    Module *module = onnx_import(arena, compilation->source, compilation->path, &import);
-    Observer observer = {compilation};
-    run_passes(module, &(PassOptions){options->no_passes, options->disabled_passes, observe_pass,
-                                      &observer});
-
+    Modules modules = prepare_modules(compilation);
     ModelImage image = {0};
     Targets targets = compilation_targets(compilation);
     EACH (target, targets)
-        add_generated_variant(compilation, module, *target, &image);
+        add_generated_variant(compilation, modules, *target, &image);
     if (options->no_codegen || compilation->fell_back) {
-        Variant portable = {assemble_plan(schedule_module(module, false), &image.blobs)};
+        Variant portable = {assemble_plan(schedule_all(modules, false), &image.blobs)};
         PUSH(arena, image.variants, portable);
     }
     report_progress(compilation, arena, "writing the file");

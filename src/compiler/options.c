@@ -26,9 +26,14 @@ static void set_shape(Arena *arena, CompileOptions *options, const char *value) 
 }
 
 static void set_dim(Arena *arena, CompileOptions *options, const char *value) {
-    NamedSizes sizes = parse_named_sizes(arena, value);
-    EACH (size, sizes)
-        REPLACE(arena, options->import.dims, name, *size);
+    NamedShapes entries = parse_named_sizes(arena, value);
+    EACH (entry, entries)
+        REPLACE(arena, options->dims, input, *entry);
+    __typeof__(options->import.dims) fixed = {0};
+    EACH (entry, options->dims)
+        if (entry->rank == 1)
+            PUSH(arena, fixed, {entry->input, entry->sizes[0]});
+    options->import.dims = fixed;
 }
 
 static void copy_strings(Arena *arena, CompileOptions *options, ingot_string *strings,
@@ -148,7 +153,7 @@ static void set_dump_ir(Arena *arena, CompileOptions *options, const char *value
 
 const CompileOption compile_options[] = {
     {"shape", "NAME=1x3x224x224", "fix an input's shape; ? leaves a size open", set_shape},
-    {"dim", "NAME=SIZE", "fix a named size, such as batch=1", set_dim},
+    {"dim", "NAME=SIZE", "fix a named size (batch=1), or add variants (batch=1,4,8)", set_dim},
     {"const", "NAME=FILE", "fix an input's value, from a .npy or .pb file", set_const},
     {"input-layout", "NAME=NHWC", "take an NCHW input in this order instead", set_input_layout},
     {"outputs", "NAME,...", "return these tensors, which may be inner ones", set_outputs},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/sha256.h"
+#include "compiler/typed.h"
 #include "ingot/compiler.h"
 #include "model/target.h"
 #include "onnx/import.h"
@@ -10,6 +11,7 @@ typedef LIST(const Target *) Targets;
 
 typedef struct {
     ImportOptions import;
+    NamedShapes dims; /* all of --dim; those with several sizes each get a variant, or gear */
     Targets targets; /* empty for the native one */
     Strings disabled_passes;
     bool no_passes, no_codegen, require_codegen;

@@ -105,16 +105,14 @@ NamedShapes parse_named_shapes(Arena *arena, const char *text) {
     return parse_entries(arena, text, "an input's name and its sizes, such as x=1x3x224x224");
 }
 
-NamedSizes parse_named_sizes(Arena *arena, const char *text) {
+NamedShapes parse_named_sizes(Arena *arena, const char *text) {
     NamedShapes entries = parse_entries(arena, text, "a name and a size, such as batch=1");
-    NamedSizes sizes = {0};
-    EACH (entry, entries) {
-        if (entry->rank != 1 || entry->sizes[0] < 0)
-            arena_fail(arena, INGOT_ERROR_ARGUMENT,
-                       "'%s' needs exactly one size; leave it open to serve several", entry->input);
-        PUSH(arena, sizes, {entry->input, entry->sizes[0]});
-    }
-    return sizes;
+    EACH (entry, entries)
+        for (int i = 0; i < larger(entry->rank, 1); i++)
+            if (entry->rank == 0 || entry->sizes[i] < 0)
+                arena_fail(arena, INGOT_ERROR_ARGUMENT,
+                           "'%s' needs a size, or several such as 1,4,8; leave it out to keep it open", entry->input);
+    return entries;
 }
 
 /* A shell leaves the tilde of NAME=~/FILE alone. */

@@ -4,15 +4,15 @@
 #include "onnx/import.h"
 
 typedef LIST(FixedShape) NamedShapes;
-typedef LIST(FixedDim) NamedSizes;
+
 
 /* 1x3x224x224, 1,3,224,224, [1, 3, 224, 224], (5,) or []. An open size, ? or -1, gives -1. */
 bool parse_shape(Arena *arena, const char *text, FixedShape *out_shape);
 
 /* NAME=SHAPE or NAME:SHAPE, joined by semicolons, commas or spaces. */
 NamedShapes parse_named_shapes(Arena *arena, const char *text);
-/* Likewise, with one size each. */
-NamedSizes parse_named_sizes(Arena *arena, const char *text);
+/* Likewise, with one or more sizes to choose from, none of them open. */
+NamedShapes parse_named_sizes(Arena *arena, const char *text);
 
 typedef struct {
     const char *name; /* NULL if there was only a path */

@@ -8,6 +8,7 @@ enum {
     ROW_AXIS = 1,
     MAX_CHAIN_NODES = 64,
     MAX_BANDS = 64,
+    FEW_CHANNELS = 4,
     BAND_BYTES = 256 << 10,   /* of the largest tensor, so that a few fit in a second-level cache */
     LARGE_BYTES = 512 << 10,  /* a smaller tensor stays in cache as it is */
     WEIGHT_BYTES = 128 << 10, /* every band reads all the chain's weights again */
@@ -79,6 +80,15 @@ static bool window_suits(const Node *node, const Window *window) {
            last.end <= input_rows + window->pads_after[0].constant;
 }
 
+/* A dense layer with several taps is bound by arithmetic, and is fastest on large blocks. */
+static bool is_light(const Node *node) {
+    if (node->primitive != P_CONV)
+        return true;
+    Shape weights = node->inputs[1]->shape;
+    return dim_is(shape_elements((Shape){weights.rank - 2, weights.dims}), 1) ||
+           dim_highest(weights.dims[weights.rank - 2]) <= FEW_CHANNELS;
+}
+
 /* With one image, a band of it is contiguous. */
 static bool can_be_banded(const Node *node) {
     if (!window_of(node) && !is_elementwise(node->primitive))
@@ -86,7 +96,7 @@ static bool can_be_banded(const Node *node) {
     const Value *result = node->outputs;
     return !result->constant && result->shape.rank > 2 && shape_is_static(result->shape) &&
            dim_is(result->shape.dims[0], 1) && bytes_of(result) > 0 &&
-           (!window_of(node) || window_suits(node, window_of(node)));
+           (!window_of(node) || window_suits(node, window_of(node))) && is_light(node);
 }
 
 static int position_in(const Chain *chain, const Node *node) {

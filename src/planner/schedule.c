@@ -6,7 +6,8 @@
 Stage *add_stage(Scheduler *s) {
     Stage *stage = NEW(s->arena, Stage, 1);
     stage->index = s->schedule->stages.count;
-    stage->condition = dim_of(1);
+    stage->module = s->schedule->module;
+ stage->condition = dim_of(1);
     PUSH(s->arena, s->schedule->stages, stage);
     return stage;
 }
@@ -316,6 +317,7 @@ static void bind_inputs(Scheduler *s) {
 static void bind_outputs(Scheduler *s) {
     const Graph *graph = s->schedule->module->graph;
     s->schedule->outputs = NEW(s->arena, Storage *, graph->outputs.count);
+ s->schedule->output_sizes = NEW(s->arena, Dim *, graph->outputs.count);
     for (int i = 0; i < graph->outputs.count; i++) {
         const Value *output = graph->outputs.items[i];
         View view = view_of(s, output, LAYOUT_DENSE);
@@ -326,6 +328,7 @@ static void bind_outputs(Scheduler *s) {
         storage->kind = STORAGE_OUTPUT;
         storage->port = i;
         s->schedule->outputs[i] = storage;
+ s->schedule->output_sizes[i] = COPY(s->arena, Dim, output->shape.dims, output->shape.rank);
     }
 }
 
@@ -343,6 +346,8 @@ Schedule *schedule_module(const Module *module, bool fuse) {
     bind_inputs(&s);
     schedule_graph(&s, module->graph);
     bind_outputs(&s);
+ schedule->last = s.stage;
+ schedule->straight = schedule->stages.count == 1;
     form_regions(schedule);
     return schedule;
 }

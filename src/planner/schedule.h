@@ -19,6 +19,10 @@ typedef struct Schedule Schedule;
  * primitive is a call of its built-in kernel. The module is left as it is. */
 Schedule *schedule_module(const Module *module, bool fuse);
 
+/* Lets `general` use `gear`, a schedule of the same model with some input sizes fixed, whenever the
+ * inputs have those sizes. Call it before code is generated. */
+void schedule_add_gear(Schedule *general, const Schedule *gear);
+
 /* Lays out stages, lifetimes and sizes. Generated code, if any, is already attached. Adds the
  * constants to `blobs`. */
 Plan *assemble_plan(Schedule *schedule, Blobs *blobs);

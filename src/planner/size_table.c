@@ -29,7 +29,7 @@ static SizeId constant(SizeTable *table, int64_t value) {
 }
 
 static SizeId atom_id(SizeTable *table, const DimAtom *atom) {
-    const SizeId *known = map_get(&table->atoms, &atom->id, sizeof atom->id);
+    const SizeId *known = map_get(&table->atoms, &atom, sizeof(const DimAtom *));
     if (known)
         return *known;
     PlanSize size = {atom->op, .name = atom->name};
@@ -38,7 +38,7 @@ static SizeId atom_id(SizeTable *table, const DimAtom *atom) {
         size.b = size_id(table, atom->b);
         size.c = size_id(table, atom->c);
     }
-    return remember(table, &table->atoms, &atom->id, sizeof atom->id, append(table, size));
+    return remember(table, &table->atoms, &atom, sizeof(const DimAtom *), append(table, size));
 }
 
 static SizeId term_id(SizeTable *table, const DimTerm *term) {
@@ -51,13 +51,13 @@ static SizeId term_id(SizeTable *table, const DimTerm *term) {
 }
 
 static SizeId polynomial_id(SizeTable *table, const DimTerms *terms) {
-    const SizeId *known = map_get(&table->polynomials, &terms->id, sizeof terms->id);
+    const SizeId *known = map_get(&table->polynomials, &terms, sizeof(const DimTerms *));
     if (known)
         return *known;
     SizeId sum = term_id(table, &terms->items[0]);
     for (int i = 1; i < terms->count; i++)
         sum = operation(table, (PlanSize){SIZE_ADD, sum, term_id(table, &terms->items[i])});
-    return remember(table, &table->polynomials, &terms->id, sizeof terms->id, sum);
+    return remember(table, &table->polynomials, &terms, sizeof(const DimTerms *), sum);
 }
 
 SizeId size_id(SizeTable *table, Dim size) {

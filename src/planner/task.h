@@ -13,7 +13,8 @@ struct Storage {
     Dim elements;
     Blob blob; /* of a constant */
     /* A result of control flow is written in several places, at several sizes. Each place has a
-     * storage of its own, and all of them name one cell here. Nothing else is written twice. */
+     * storage of its own, and all of them name one cell here. Nothing else is written twice.
+     * A port of a gear names the general schedule's port in the same way. */
     Storage *cell;
     int readers, writers; /* the loads and stores of all tasks */
 };
@@ -70,6 +71,7 @@ typedef struct {
 /* See PlanStage. */
 typedef struct Stage {
     int index;
+    const Module *module;
     LIST(Check) checks;
     LIST(Storage *) claims;
     LIST(Task) tasks;
@@ -85,6 +87,9 @@ struct Schedule {
     LIST(Stage *) stages;
     LIST(Storage *) storages;
     Storage **inputs, **fixed_inputs, **outputs; /* by port */
+    Dim **output_sizes;
+    Stage *last;
+    bool straight; /* whether the module needed only one stage */
 };
 
 Storage *storage_create(Schedule *schedule, StorageKind kind, DType dtype, Dim elements);
