@@ -159,9 +159,10 @@ def test_only_unseeded_numbers_differ_between_runs_and_nodes():
 
 
 PATTERNS = [
-    "", "a|b|", "(a|ab)(c|bcd)?", "a*b+c?", "(ab){2,3}", "a{2}b{1,}?", "(?:a*)*b", "[^a-c]+", "[]a-]*",
-    r"\w+\b \d*", r"[\D]\S\W?", r"(?i)A[B-C]+", r"(?i:a)B", ".*", "(?s).*", "(?m)a$\n^b", "^a$", "a{,", r"\x61\.?",
-    "é+.", r"(?P<name>a)\B.*", "(|a)+", "(a{0}|b){2}",
+    "", "a|b|", "(a|ab)(c|bcd)?", "a*b+c?", "(ab){2,3}", "a{2}b{1,}?", "(?:a*)*b", "[^a-c]+",
+    "[]a-]*", r"\w+\b \d*", r"[\D]\S\W?", r"(?i)A[B-C]+", r"(?i:a)B", ".*", "(?s).*",
+    "(?m)a$\n^b", "^a$", "a{,", r"\x61\.?", "é+.", r"(?P<name>a)\B.*",
+    "(|a)+", "(a{0}|b){2}",
 ]  # fmt: skip
 
 

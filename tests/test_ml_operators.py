@@ -106,11 +106,19 @@ def chain(length, **changes):
     """One tree in which split i leads to split i + 1 if the feature is above i."""
     splits, zeros = list(range(length)), [0] * (length + 1)
     return {
-        "nodes_treeids": zeros, "nodes_nodeids": [*splits, length], "nodes_featureids": zeros,
-        "nodes_modes": ["BRANCH_GT"] * length + ["LEAF"], "nodes_values": [*map(float, splits), 0.0],
-        "nodes_truenodeids": [*range(1, length + 1), 0], "nodes_falsenodeids": [length] * (length + 1),
-        "target_treeids": [0], "target_nodeids": [length], "target_ids": [0], "target_weights": [2.5], "n_targets": 1,
-    } | changes  # fmt: skip
+        "nodes_treeids": zeros,
+        "nodes_nodeids": [*splits, length],
+        "nodes_featureids": zeros,
+        "nodes_modes": ["BRANCH_GT"] * length + ["LEAF"],
+        "nodes_values": [*map(float, splits), 0.0],
+        "nodes_truenodeids": [*range(1, length + 1), 0],
+        "nodes_falsenodeids": [length] * (length + 1),
+        "target_treeids": [0],
+        "target_nodeids": [length],
+        "target_ids": [0],
+        "target_weights": [2.5],
+        "n_targets": 1,
+    } | changes
 
 
 def test_a_very_deep_tree():

@@ -47,9 +47,8 @@ class Engines:
                 session.run(None, feeds)
                 seconds.append(perf_counter() - start)
         ours, theirs = (1000 * statistics.median(seconds) for seconds in times.values())
-        print(
-            f"\n{self.name} {case}: {ours:.3f} ms, ONNX Runtime {theirs:.3f} ms, {theirs / ours:.2f}x"
-        )
+        ratio = theirs / ours
+        print(f"\n{self.name} {case}: {ours:.3f} ms, ONNX Runtime {theirs:.3f} ms, {ratio:.2f}x")
 
 
 def sentences(batch, length):

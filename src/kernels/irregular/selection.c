@@ -7,7 +7,7 @@ enum { KEY_BATCH = 256, FEWEST_SPARE_CANDIDATES = 8 };
 /* Candidates collect until there are this many. They are then sorted and cut back to k, and the
  * last of those is the bar for later ones, which few of them clear. */
 static int64_t candidate_room(int64_t n, int64_t k) {
-    return smaller(n, k + larger(k, FEWEST_SPARE_CANDIDATES));
+    return smaller(n, k + larger(2 * k, FEWEST_SPARE_CANDIDATES));
 }
 
 const char *tile_top_k(ingot_tiling *step) {
@@ -40,7 +40,7 @@ int32_t run_top_k(const void *block, ingot_work *work) {
             read_sort_keys(x->dtype, args->data[0], (outer * n + first) * inner + lane, inner,
                            batch, keys);
             for (int64_t i = 0; i < batch; i++) {
-                if ((keys[i] ^ flip) >= bar && count >= k)
+                if (__builtin_expect((keys[i] ^ flip) >= bar && count >= k, 1))
                     continue;
                 if (count == room) {
                     sort_entries(best, spare, count);

@@ -11,12 +11,12 @@ typedef struct {
 } SortEntry;
 
 /* Both zeros have one key, and so have all NaNs, above infinity. */
-static inline uint64_t float_sort_key(double value) {
-    const uint64_t sign = UINT64_C(1) << 63;
-    uint64_t bits;
-    value += 0.0;
+static inline uint64_t float_sort_key(float value) {
+    uint32_t bits;
+    value += 0.0f;
     memcpy(&bits, &value, sizeof bits);
-    return value != value ? UINT64_MAX : bits ^ (sign | (0 - (bits >> 63)));
+    uint32_t nan = (bits & INT32_MAX) > 0x7f800000 ? UINT32_MAX : 0;
+    return (bits ^ (0x80000000u | (0 - (bits >> 31)))) | nan;
 }
 
 /* The keys of `count` elements, the first at `start` and each `stride` elements after the last. */

@@ -5,9 +5,13 @@ Value *arg_extreme(Builder *b, ScalarOp op, Value *x, int axis, bool last) {
     Value *wins = ir_binary(b, S_EQUAL, x, ir_reduce(b, op, x, 1u << axis));
     if (dtype_kind(x->dtype) == KIND_FLOAT)
         wins = ir_binary(b, S_OR, wins, is_nan(b, x));
-    DType narrowest = dim_highest(length) <= INT32_MAX ? INGOT_INT32 : INGOT_INT64;
-    Value *positions = ir_cast(b, iota_along(b, length, axis, x->shape.rank), narrowest);
-    Value *loser = size_as(b, last ? dim_of(0) : length, narrowest);
+    /* Float32 counts exactly up to 2^24, and keeps the whole search in vectors of one type. */
+    bool fits_float = x->dtype == INGOT_FLOAT && dim_highest(length) <= 1 << 24;
+    DType counter = fits_float                         ? INGOT_FLOAT
+                    : dim_highest(length) <= INT32_MAX ? INGOT_INT32
+                                                       : INGOT_INT64;
+    Value *positions = ir_cast(b, iota_along(b, length, axis, x->shape.rank), counter);
+    Value *loser = size_as(b, last ? dim_of(0) : length, counter);
     Value *best =
         ir_reduce(b, last ? S_MAX : S_MIN, ir_select(b, wins, positions, loser), 1u << axis);
     return ir_cast(b, best, INGOT_INT64);
@@ -15,7 +19,8 @@ Value *arg_extreme(Builder *b, ScalarOp op, Value *x, int axis, bool last) {
 
 Value *log_sum_of_shifted(Builder *b, Value *shifted, uint32_t axes) {
     Value *is_peak = equals_number(b, shifted, 0), *zero = ir_like(b, shifted, 0);
-    Value *rest = ir_reduce(b, S_ADD, ir_select(b, is_peak, zero, ir_unary(b, S_EXP, shifted)), axes);
+    Value *rest =
+        ir_reduce(b, S_ADD, ir_select(b, is_peak, zero, ir_unary(b, S_EXP, shifted)), axes);
     Value *peaks = ir_reduce(b, S_ADD, zero_unless(b, is_peak, ir_like(b, shifted, 1)), axes);
     return ir_unary(b, S_LOG1P, ir_add(b, rest, plus(b, peaks, -1)));
 }

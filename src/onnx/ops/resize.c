@@ -168,6 +168,10 @@ static Value *resize_axis(Builder *b, const Method *m, const Stretch *s, Value *
                      s->axis);
 }
 
+static bool shrinks(const Stretch *s) {
+    return dim_estimate(s->to) < dim_estimate(s->from);
+}
+
 static Value *resize(const Lowering *l, const Method *m, const Stretch *stretches, int count) {
     Builder *b = l->b;
     Value *x = l->inputs[0], *inside = NULL;
@@ -177,8 +181,14 @@ static Value *resize(const Lowering *l, const Method *m, const Stretch *stretche
         bool wide = dtype_size(dtype) >= 4 && dtype != INGOT_FLOAT;
         x = ir_cast(b, x, wide ? INGOT_DOUBLE : INGOT_FLOAT);
     }
+    /* A gather is dearest on an inner axis, so those run while the tensor is smallest: outer axes
+     * shrink first, and grow last. */
     for (int i = 0; i < count; i++)
-        x = resize_axis(b, m, &stretches[i], x, &inside);
+        if (shrinks(&stretches[i]))
+            x = resize_axis(b, m, &stretches[i], x, &inside);
+    for (int i = count - 1; i >= 0; i--)
+        if (!shrinks(&stretches[i]))
+            x = resize_axis(b, m, &stretches[i], x, &inside);
     if (inside)
         x = ir_select(b, inside, x, ir_like(b, x, attr_float(l, "extrapolation_value", 0)));
     if (x->dtype != dtype && dtype_kind(dtype) != KIND_FLOAT)
