@@ -94,9 +94,7 @@ def test_many_such_branches_in_a_row_do_not_multiply():
     for i in range(30):
         nodes += squeeze_if_unit(f"x{i}", f"s{i}")
         nodes += [node("Softmax", f"s{i}", f"p{i}"), node("Reshape", f"p{i} shape", f"x{i + 1}")]
-    model = make_model(
-        [node("Shape", "x0", "shape"), *nodes], {"x0": (F32, [2, "n"])}, "x30", AXES
-    )
+    model = make_model([node("Shape", "x0", "shape"), *nodes], {"x0": (F32, [2, "n"])}, "x30", AXES)
     compiled = session(model, codegen=False)
     for n, share in ((1, 1 / 2), (4, 1 / 4)):
         assert_close(compiled.run(None, {"x0": floats(2, n)}), [np.full((2, n), share, F32)])
@@ -181,6 +179,29 @@ def test_nested_loops_swap_values_of_different_sizes():
     inputs = {"x": (F32, [2]), "z": (F32, [5]), "count": (I64, [])}
     model = make_model(nodes, inputs, "y w", {"yes": True})
     check(model, *({"x": floats(2), "z": floats(5), "count": np.array(n)} for n in (1, 3, 4)))
+
+
+def test_a_carried_value_may_start_as_a_dummy_of_another_rank():
+    nodes = [node("Identity", "going", "again"), node("Cast", "i", "f", to=TensorProto.FLOAT)]
+    body = loop_body([*nodes, node("Mul", "x f", "m")], {"last": (F32, None)}, "again m")
+    loop = node("Loop", "count yes dummy", "y", body=body)
+    inputs = {"x": (F32, ["n", 2]), "count": (I64, [])}
+    model = make_model([loop], inputs, "y", {"yes": True, "dummy": F32(0)})
+    x = floats(3, 2)
+    check(model, {"x": x, "count": np.array(3)}, expected=[2 * x])
+    with pytest.raises(ingot.Error, match="no iteration"):
+        session(model, codegen=False).run(None, {"x": x, "count": np.array(0)})
+
+
+def test_appending_to_a_sequence_twice_keeps_both_results():
+    nodes = [
+        node("SequenceConstruct", "a", "s"),
+        node("SequenceInsert", "s b", "first"),
+        node("SequenceInsert", "s c", "second"),
+    ]
+    a, b, c = floats(1), floats(2, 2), floats(3)
+    feeds = {"a": a, "b": b, "c": c}
+    check(make_model(nodes, feeds, "first second s"), feeds, expected=[[a, b], [a, c], [a]])
 
 
 def test_scan_along_any_axis_in_either_direction():

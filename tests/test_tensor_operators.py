@@ -84,7 +84,9 @@ def test_constant_slices_of_a_symbolic_axis(step):
 
 def test_slices_from_data():
     inputs = {"x": (F32, ["n", 2]), "start": ints(0), "end": ints(0), "step": ints(0)}
-    model = make_model([node("Slice", "x start end axes step", "y")], inputs, "y", {"axes": ints(0)})
+    model = make_model(
+        [node("Slice", "x start end axes step", "y")], inputs, "y", {"axes": ints(0)}
+    )
     for codegen in (False, True):
         compiled = session(model, codegen)
         steps = [1, 2, -1, -3, BIGGEST, SMALLEST]
@@ -140,7 +142,9 @@ def test_expand_tile_and_split_from_data():
     inputs = {"x": (F32, ["n", 1]), "sizes": (I64, [2]), "v": (F32, ["m"])}
     model = make_model(nodes, inputs, "wide tiled zeros head tail")
     cases = [(3, 1, 4), (1, 2, 2), (2, 2, 0)]
-    check(model, *({"x": floats(n, 1), "sizes": ints(a, b), "v": floats(a + b)} for n, a, b in cases))
+    check(
+        model, *({"x": floats(n, 1), "sizes": ints(a, b), "v": floats(a + b)} for n, a, b in cases)
+    )
 
 
 def test_gathers_on_symbolic_shapes_check_each_index():
@@ -178,6 +182,23 @@ def test_log_sum_exp_takes_out_the_maximum():
     x = np.array([[1000, 1000], [-np.inf, -np.inf], [np.inf, 0], [-1000, -np.inf]], F32)
     model = make_model([node("ReduceLogSumExp", "x a", "y")], {"x": x}, "y", {"a": ints(1)})
     check(model, {"x": x}, expected=[np.logaddexp(x[:, :1], x[:, 1:])])
+
+
+def test_log_of_a_sum_of_exponentials_keeps_small_terms_and_its_look_alike_stays_right():
+    nodes = []
+    for name, axes in (("rows", "across"), ("columns", "down")):
+        nodes += [
+            node("ReduceMax", f"x {axes}", f"{name}1"),
+            node("Sub", f"x {name}1", f"{name}2"),
+            node("Exp", f"{name}2", f"{name}3"),
+            node("ReduceSum", f"{name}3 across", f"{name}4"),
+            node("Log", f"{name}4", name),
+        ]
+    x = np.array([[0, -30], [-40, -70], [0, 0]], F32)
+    model = make_model(nodes, {"x": x}, "rows columns", {"across": ints(1), "down": ints(0)})
+    shifted = [(x - x.max(axis, keepdims=True)).astype(np.float64) for axis in (1, 0)]
+    expected = [np.logaddexp(d[:, :1], d[:, 1:]).astype(F32) for d in shifted]
+    check(model, {"x": x}, expected=expected, atol=0)
 
 
 def test_half_floats_are_rounded_once():

@@ -120,6 +120,7 @@ typedef struct {
     /* May be called several times, until the carried forms are stable. */
     Iteration (*body)(Scope *s, Dim iteration, Items carried, void *state);
     void *state;
+    const bool *unread; /* for each carried item, whether the body ignores it; may be NULL */
 } LoopSpec;
 
 /* Gives the last carried items, and the stacks. */

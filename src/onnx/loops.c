@@ -14,21 +14,27 @@ Items lower_body(Scope *s, const OnnxGraph *graph, Items inputs) {
     return outputs;
 }
 
-/* Widens the forms to cover what the body gives back, and says whether they already did. */
-static bool forms_are_stable(Builder *b, Form *forms, Items given, Items returned, Dim mark) {
-    bool stable = true;
-    for (int i = 0; i < given.count; i++) {
-        Form before = forms[i];
-        Form next = form_outside(b->arena, form_of(b, returned.items[i]), mark);
-        if (!form_join(b->arena, &forms[i], next))
-            ir_unsupported(b,
-                           "carried value %d goes into the body as %s but comes back as %s; its "
-                           "type and rank must stay the same",
-                           i, item_text(b->arena, given.items[i]),
-                           item_text(b->arena, returned.items[i]));
-        stable &= form_same(before, forms[i]);
-    }
-    return stable;
+typedef struct {
+    const Item *initial;
+    Form form;
+    bool replaced; /* the initial item was a dummy of another rank, so the loop has to run */
+} Carried;
+
+/* Widens the form to cover what the body gives back, and says whether it already did. */
+static bool is_stable(Builder *b, Carried *carried, Form next, bool unread) {
+    Form before = carried->form;
+    if (form_join(b->arena, &carried->form, next))
+        return form_same(before, carried->form);
+    if (!unread || carried->replaced)
+        ir_unsupported(b,
+                       "a carried value starts as %s but comes back as %s of rank %d; give it a "
+                       "first value of that type and rank",
+                       item_text(b->arena, carried->initial), dtype_name(next.dtype),
+                       next.shape.rank);
+    carried->initial = absent_item(b, next)->optional.content;
+    carried->form = form_of(b, carried->initial);
+    carried->replaced = true;
+    return false;
 }
 
 static bool is_always_true(const Value *condition) {
@@ -48,31 +54,36 @@ Iteration lower_loop(Scope *s, const LoopSpec *spec) {
     Builder *b = s->b, *body;
     Arena *arena = b->arena;
     int count = spec->carried.count;
-    Form *forms = NEW(arena, Form, count);
+    Carried *carried = NEW(arena, Carried, count);
     for (int i = 0; i < count; i++)
-        forms[i] = form_of(b, spec->carried.items[i]);
+        carried[i] = (Carried){spec->carried.items[i], form_of(b, spec->carried.items[i])};
 
     Dim iteration;
     Dims changing;
-    Items given;
     Iteration next;
+    bool stable;
     do {
         body = builder_nested(b);
         body->origin = b->origin;
         iteration = dim_symbol(b->module->dims, "iteration", 0, DIM_LIMIT);
         changing = (Dims){0};
-        given = (Items){0};
+        Items given = {0};
         for (int i = 0; i < count; i++)
             PUSH(arena, given,
-                 input_item(body, forms[i], arena_printf(arena, "carried%d", i), &changing));
+                 input_item(body, carried[i].form, arena_printf(arena, "carried%d", i), &changing));
         next = spec->body(scope_within(s, body), iteration, given, spec->state);
-    } while (!forms_are_stable(body, forms, given, next.carried, iteration));
+        stable = true;
+        for (int i = 0; i < count; i++) {
+            Form returned = form_outside(arena, form_of(body, next.carried.items[i]), iteration);
+            stable &= is_stable(b, &carried[i], returned, spec->unread && spec->unread[i]);
+        }
+    } while (!stable);
 
     Values initial = {0}, outputs = {0};
     PUSH(arena, outputs, next.go_on ? next.go_on : ir_integer(body, INGOT_BOOL, true));
     for (int i = 0; i < count; i++) {
-        append_parts(b, spec->carried.items[i], forms[i], &initial);
-        append_parts(body, next.carried.items[i], forms[i], &outputs);
+        append_parts(b, carried[i].initial, carried[i].form, &initial);
+        append_parts(body, next.carried.items[i], carried[i].form, &outputs);
     }
     EACH (value, next.stacked)
         PUSH(arena, outputs, *value);
@@ -84,8 +95,13 @@ Iteration lower_loop(Scope *s, const LoopSpec *spec) {
             .items;
 
     Iteration last = {0};
-    for (int i = 0; i < count; i++)
-        PUSH(arena, last.carried, item_from_parts(arena, forms[i], &parts));
+    for (int i = 0; i < count; i++) {
+        if (carried[i].replaced)
+            ir_require(b, iteration,
+                       "it ran no iteration, so a carried value has the wrong rank or type",
+                       SCALAR_SHAPE);
+        PUSH(arena, last.carried, item_from_parts(arena, carried[i].form, &parts));
+    }
     bool runs_out = is_always_true(spec->start) && is_always_true(next.go_on);
     for (int i = 0; i < next.stacked.count; i++)
         PUSH(arena, last.stacked,

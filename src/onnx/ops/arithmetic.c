@@ -78,7 +78,8 @@ static const Node *made_by_op(const Value *value, Primitive primitive, ScalarOp 
 static Value *shifted_exponent(const Node *sum) {
     const Node *power = sum ? made_by_op(sum->inputs[0], P_SCALAR, S_EXP) : NULL;
     const Node *shift = power ? made_by_op(power->inputs[0], P_SCALAR, S_SUB) : NULL;
-    const Node *peak = shift ? made_by_op(before_broadcast(shift->inputs[1]), P_REDUCE, S_MAX) : NULL;
+    const Node *peak =
+        shift ? made_by_op(before_broadcast(shift->inputs[1]), P_REDUCE, S_MAX) : NULL;
     bool matches =
         peak && peak->inputs[0] == shift->inputs[0] && peak->reduce.axes == sum->reduce.axes;
     return matches ? power->inputs[0] : NULL;

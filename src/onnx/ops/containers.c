@@ -125,7 +125,10 @@ static const Item *splice(Builder *b, const Item *sequence, Dim position, int re
                        dtype_name((*x)->dtype));
     if (is_listed(sequence, position, removed)) {
         Values old = sequence->list.elements, elements = {0};
-        for (int i = 0; i < position.constant; i++)
+        /* The first list to grow into spare room may share it, so appending takes linear time. */
+        if (position.constant == old.count && old.count < old.capacity && !old.items[old.count])
+            elements = old;
+        for (int i = elements.count; i < position.constant; i++)
             PUSH(b->arena, elements, old.items[i]);
         EACH (x, added)
             PUSH(b->arena, elements, *x);

@@ -100,6 +100,11 @@ static Value *lower_onnx_loop(Lowering *l) {
         spec.trip_count = typed_scalar(l, l->input_items[0], INGOT_INT64, "the trip count");
     if (l->input_items[1])
         spec.start = typed_scalar(l, l->input_items[1], INGOT_BOOL, "the condition");
+    const OnnxGraph *body = attr_graph(l, "body");
+    bool *unread = NEW(l->arena, bool, spec.carried.count);
+    for (int i = 0; i < spec.carried.count && i + 2 < body->inputs.count; i++)
+        unread[i] = !is_read_from(body, body->inputs.items[i + 2].name, 0);
+    spec.unread = unread;
     return set_outputs(l, lower_loop(l->scope, &spec));
 }
 
@@ -229,7 +234,8 @@ const OpDef control_ops[] = {
      lower_onnx_loop,
      .outputs = VARIADIC,
      .containers = true,
-     .note = "a carried tensor keeps its rank; the body's condition always counts"},
+     .note =
+         "a carried tensor that the body reads keeps its rank; the body's condition always counts"},
     {"Scan", 8, {0, VARIADIC}, 0, lower_batched_scan, .outputs = VARIADIC},
     {"Scan", 9, {1, VARIADIC}, ANY_TYPE, lower_scan, .outputs = VARIADIC},
     {0},
