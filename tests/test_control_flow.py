@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
-from support import assert_close, check, make_graph, make_model, node, session
 
 import ingot
+from support import assert_close, check, make_graph, make_model, node, session
 
 F32, I64 = np.float32, np.int64
 RNG = np.random.default_rng(0)

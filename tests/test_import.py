@@ -5,9 +5,9 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from support import assert_close, cli, make_graph, make_model, node, session
 
 import ingot
+from support import assert_close, cli, make_graph, make_model, node, session
 
 F32, I64 = np.float32, np.int64
 X = np.arange(6, dtype=F32).reshape(2, 3)

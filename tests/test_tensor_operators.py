@@ -1,13 +1,13 @@
-"""What ONNX's node tests leave out: old opsets, symbolic and data-dependent sizes, extreme values."""
+"""What ONNX's node tests leave out: old opsets, open sizes and extreme values."""
 
 import itertools
 
 import numpy as np
 import pytest
 from onnx import helper
-from support import assert_close, check, make_model, node, reference_session, session
 
 import ingot
+from support import assert_close, check, make_model, node, reference_session, session
 
 F32, I64 = np.float32, np.int64
 BIGGEST, SMALLEST = np.iinfo(I64).max, np.iinfo(I64).min
@@ -194,7 +194,7 @@ def test_log_of_a_sum_of_exponentials_keeps_small_terms_and_its_look_alike_stays
             node("ReduceSum", f"{name}3 across", f"{name}4"),
             node("Log", f"{name}4", name),
         ]
-    x = np.array([[0, -30], [-40, -70], [0, 0]], F32)
+    x = np.array([[0, -30], [-40, -70], [1, 1]], F32)
     model = make_model(nodes, {"x": x}, "rows columns", {"across": ints(1), "down": ints(0)})
     shifted = [(x - x.max(axis, keepdims=True)).astype(np.float64) for axis in (1, 0)]
     expected = [np.logaddexp(d[:, :1], d[:, 1:]).astype(F32) for d in shifted]
