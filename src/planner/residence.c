@@ -134,19 +134,33 @@ static bool is_worth_storing(Placer *p, const Value *value) {
     return true;
 }
 
-/* Attention can write its heads straight into the order that its one user transposes them to. */
-static Strided natural_layout(Placer *p, const Value *value) {
+/* The node that reads `value`, if no other does and it is such a primitive. */
+static const Node *sole_user(const Placer *p, const Value *value, Primitive primitive) {
     const Demand *demand = &p->demands[value->id];
     const Node *user = demand->last_user;
-    int last = value->shape.rank - 1;
-    if (!p->fuse || value->node->primitive != P_ATTENTION || demand->users != 1 || !user ||
-        user->primitive != P_TRANSPOSE || user->order[last] != last)
-        return strided_dense(p->arena, value->shape);
-    const Dim *transposed = shape_strides(p->arena, user->outputs->shape);
-    Dim *strides = NEW(p->arena, Dim, value->shape.rank);
-    for (int axis = 0; axis <= last; axis++)
-        strides[user->order[axis]] = transposed[axis];
-    return (Strided){dim_of(0), value->shape, strides};
+    return demand->users == 1 && user && user->primitive == primitive ? user : NULL;
+}
+
+/* Attention can write its heads straight into the order that its one user transposes them to,
+ * perhaps after a reshape. */
+static Strided natural_layout(Placer *p, const Value *value) {
+    Strided dense = strided_dense(p->arena, value->shape);
+    if (!p->fuse || value->node->primitive != P_ATTENTION)
+        return dense;
+    const Node *reshape = sole_user(p, value, P_RESHAPE);
+    const Value *source = reshape ? reshape->outputs : value;
+    const Node *transpose = sole_user(p, source, P_TRANSPOSE);
+    if (!transpose)
+        return dense;
+    const Dim *transposed = shape_strides(p->arena, transpose->outputs->shape);
+    Dim *strides = NEW(p->arena, Dim, source->shape.rank);
+    for (int axis = 0; axis < source->shape.rank; axis++)
+        strides[transpose->order[axis]] = transposed[axis];
+    Strided layout = {dim_of(0), source->shape, strides};
+    Node back = {P_RESHAPE, .outputs = (Value *)value};
+    if (reshape && !strided_view(p->arena, &back, layout, &layout))
+        return dense;
+    return strided_meets(layout, LAYOUT_UNIT_INNER) ? layout : dense;
 }
 
 static int count_size_steps(const Placer *p, const Value *value) {

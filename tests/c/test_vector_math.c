@@ -106,6 +106,15 @@ static bool pow_is_accurate(uint32_t step) {
     return report("pow", worst, 3.5);
 }
 
+static bool weights_are_accurate(void) {
+    double worst = isnan(v_exp2_weight(v_splat(NAN))[0]) ? 0 : INFINITY;
+    for (int i = 0; i < 100000; i++) {
+        float x = i ? -(float)i / 997 : -INFINITY;
+        worst = fmax(worst, error_in_ulp(v_exp2_weight(v_splat(x))[0], x < -90 ? 0 : exp2(x)));
+    }
+    return report("weight", worst, 3);
+}
+
 static bool lanes_move_rightly(void) {
     vf32 numbers = __builtin_convertvector(v_lane_numbers(), vf32), rows[LANES];
     bool right = v_fold(numbers, v_add) == LANES * (LANES - 1) / 2;
@@ -140,5 +149,6 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < sizeof functions / sizeof *functions; i++)
         right &= function_is_accurate(&functions[i], step);
     right &= pow_is_accurate(step);
+    right &= weights_are_accurate();
     return !right;
 }
