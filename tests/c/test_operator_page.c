@@ -94,6 +94,7 @@ static void print_page(void *state) {
     text_printf(page, introduction, NEWEST_OPSET, NEWEST_ML_OPSET);
     print_domain(page, "ai.onnx");
     print_domain(page, ML_DOMAIN);
+    print_domain(page, MICROSOFT_DOMAIN);
 }
 
 static void page_is_current(void **state) {

@@ -1,0 +1,362 @@
+/* ONNX Runtime's attention operators, as the standard Attention and RotaryEmbedding. */
+#include "onnx/ops/spatial.h"
+#include "onnx/ops/standard.h"
+
+#include <math.h>
+
+static int64_t attr_heads(const Lowering *l, const char *name) {
+    require_attr(l, name);
+    return attr_groups(l, name);
+}
+
+/* [B, L, heads * D] -> [B, heads, L, D] */
+static Value *by_head(const Lowering *l, Value *x, int64_t heads) {
+    require_rank(l, x, 3, 3, "the queries, keys and values");
+    const Dim *dims = x->shape.dims;
+    require_whole_groups(l->b, dims[2], heads);
+    x = ir_reshape(l->b, x,
+                   SHAPE(dims[0], dims[1], dim_of(heads), dim_div(dims[2], dim_of(heads))));
+    return ir_move_axis(l->b, x, 2, 1);
+}
+
+typedef struct {
+    Value *q, *k, *v, *mask, *past_k, *past_v; /* by head */
+} Heads;
+
+/* Gives the result as [B, L, heads * D], and then the present keys and values. */
+static Value **attend(const Lowering *l, Heads h, bool causal) {
+    OnnxAttr attrs[] = {INT_ATTR("is_causal", causal),
+                        FLOAT_ATTR("softcap", attr_float(l, "softcap", 0)),
+                        FLOAT_ATTR("scale", attr_float(l, "scale", 0)),
+                        {0}};
+    if (attrs[2].number == 0)
+        attrs[2] = (OnnxAttr){0};
+    Value **out = standard_outputs(
+        l, (Standard){"Attention", OPERANDS(h.q, h.k, h.v, h.mask, h.past_k, h.past_v), attrs});
+    Value *y = ir_move_axis(l->b, out[0], 1, 2);
+    out[0] =
+        ir_reshape(l->b, y, SHAPE(y->shape.dims[0], y->shape.dims[1], shape_span(y->shape, 2, 4)));
+    return out;
+}
+
+/* A vector holds each sequence's end, and may go on with each one's start. */
+static Value *keys_in_range(const Lowering *l, Value *ends, Dim batch, Dim keys) {
+    Builder *b = l->b;
+    Dim count = ends->shape.dims[0], twice = dim_add(batch, batch);
+    ir_require(b, dim_max(dim_equal(count, batch), dim_equal(count, twice)),
+               "the mask lists {} positions for a batch of {}", SHAPE(count, batch));
+    Value *limits = fit_axis(b, ir_cast(b, ends, INGOT_INT64), 0, twice);
+    Value *end = along_axis(b, slice_range(b, limits, 0, dim_of(0), batch), 0, 4);
+    Value *start = along_axis(b, slice_range(b, limits, 0, batch, batch), 0, 4);
+    Value *key = iota_along(b, keys, 3, 4);
+    return ir_binary(b, S_AND, ir_binary(b, S_LESS_EQUAL, start, key),
+                     ir_binary(b, S_LESS, key, end));
+}
+
+/* These masks add a large number, so a sequence that is all padding still attends. */
+static Value *padding_bias(const Lowering *l, Value *mask, Heads h) {
+    Builder *b = l->b;
+    require_type(l, mask, INTEGERS, "the mask");
+    require_rank(l, mask, 1, 3, "the mask");
+    Dim keys = dim_add(h.k->shape.dims[2], h.past_k ? h.past_k->shape.dims[2] : dim_of(0));
+    Value *keep = mask->shape.rank == 1 ? keys_in_range(l, mask, h.q->shape.dims[0], keys)
+                                        : ir_binary(b, S_LESS, ir_like(b, mask, 0), mask);
+    while (keep->shape.rank < 4)
+        keep = ir_unsqueeze(b, keep, 1);
+    return ir_select(b, keep, ir_like(b, h.q, 0),
+                     ir_like(b, h.q, attr_float(l, "mask_filter_value", -10000)));
+}
+
+static Value **attend_with_padding(const Lowering *l, Heads h, Value *mask, Value *bias) {
+    if (h.past_k)
+        require_rank(l, h.past_k, 4, 4, "the past keys");
+    h.mask = mask ? accumulate(l->b, S_ADD, bias, padding_bias(l, mask, h)) : bias;
+    bool causal = attr_int(l, "unidirectional", 0);
+    if (causal)
+        ir_require_equal(l->b, h.q->shape.dims[2], h.k->shape.dims[2],
+                         "the numbers of queries and new keys in unidirectional attention");
+    return attend(l, h, causal);
+}
+
+static Value *lower_multi_head(Lowering *l) {
+    enum { Q, K, V, BIAS, MASK, ATTENTION_BIAS_INPUT, PAST_K, PAST_V, PAST_LENGTH };
+    Value **in = l->inputs;
+    refuse_inputs(l, PAST_LENGTH, "a buffer that past and present share");
+    if (!in[K] || !in[V])
+        ir_unsupported(l->b, "packed keys and values are not supported; export them separately");
+    int64_t heads = attr_heads(l, "num_heads");
+    Value *parts[3];
+    Dim start = dim_of(0);
+    for (int i = Q; i <= V; i++) {
+        require_rank(l, in[i], 3, i == Q ? 3 : 4, "the queries, keys and values");
+        parts[i] = in[i];
+        Dim width = in[i]->shape.rank == 3 ? in[i]->shape.dims[2]
+                                           : dim_mul(in[i]->shape.dims[1], in[i]->shape.dims[3]);
+        if (in[BIAS]) {
+            require_rank(l, in[BIAS], 1, 1, "the bias");
+            Dim size = in[BIAS]->shape.dims[0], end = dim_add(start, width);
+            ir_require(l->b, i == V ? dim_equal(end, size) : dim_less(end, size),
+                       "a bias of size {} does not match the queries, keys and values",
+                       SHAPE(size));
+        }
+        if (in[i]->shape.rank == 3) { /* the others have been projected, bias and all */
+            Value *bias = in[BIAS] ? slice_range(l->b, in[BIAS], 0, start, width) : NULL;
+            parts[i] = by_head(l, with_bias(l, in[i], bias), heads);
+        }
+        start = dim_add(start, width);
+    }
+    Heads h = {parts[Q], parts[K], parts[V], NULL, in[PAST_K], in[PAST_V]};
+    Value **out = attend_with_padding(l, h, in[MASK], in[ATTENTION_BIAS_INPUT]);
+    l->outputs[1] = out[1];
+    l->outputs[2] = out[2];
+    return out[0];
+}
+
+/* `qkv` is the three projections side by side, and `past` is [2, B, heads, P, D]. */
+static Value *self_attention(Lowering *l, Value *qkv, Value *mask, Value *past, Value *bias) {
+    Builder *b = l->b;
+    refuse_attr(l, "do_rotary");
+    refuse_attr(l, "past_present_share_buffer");
+    require_rank(l, qkv, 3, 3, "the input");
+    int64_t heads = attr_heads(l, "num_heads");
+    Ints given = attr_ints(l, "qkv_hidden_sizes");
+    if (given.count != 0 && given.count != 3)
+        ir_invalid(b, "'qkv_hidden_sizes' must hold 3 sizes");
+    Dim widths[3];
+    for (int i = 0; i < 3; i++) {
+        if (given.count && (given.items[i] < 1 || given.items[i] > DIM_LIMIT))
+            ir_invalid(b, "'qkv_hidden_sizes' must hold positive sizes");
+        widths[i] = given.count ? dim_of(given.items[i]) : dim_div(qkv->shape.dims[2], dim_of(3));
+    }
+    Value **parts = split_by_sizes(b, qkv, 2, (Dims){widths, 3, 3}).items;
+    Heads h = {by_head(l, parts[0], heads), by_head(l, parts[1], heads),
+               by_head(l, parts[2], heads)};
+    if (past) {
+        require_rank(l, past, 5, 5, "the past state");
+        past =
+            with_shape(l, past, shape_with(l->arena, past->shape, 0, dim_of(2)), "the past state");
+        h.past_k = pick(b, past, 0, 0);
+        h.past_v = pick(b, past, 0, 1);
+    }
+    Value **out = attend_with_padding(l, h, mask, bias);
+    if (output_wanted(l, 1))
+        l->outputs[1] =
+            ir_concat(b, OPERANDS(ir_unsqueeze(b, out[1], 0), ir_unsqueeze(b, out[2], 0)), 0);
+    return out[0];
+}
+
+static Value *lower_attention(Lowering *l) {
+    enum { X, WEIGHTS, BIAS, MASK, PAST, ATTENTION_BIAS_INPUT, PAST_LENGTH };
+    Value **in = l->inputs;
+    refuse_inputs(l, PAST_LENGTH, "a buffer that past and present share");
+    Value *qkv = with_bias(l, ir_matmul(l->b, in[X], in[WEIGHTS]), in[BIAS]);
+    return self_attention(l, qkv, in[MASK], in[PAST], in[ATTENTION_BIAS_INPUT]);
+}
+
+static Value *lower_quantized_attention(Lowering *l) {
+    enum { X, W, BIAS, X_SCALE, W_SCALE, MASK, X_ZERO, W_ZERO, PAST };
+    Value **in = l->inputs;
+    Value *sums =
+        standard(l, (Standard){"MatMulInteger", OPERANDS(in[X], in[W], in[X_ZERO], in[W_ZERO])});
+    Value *qkv = with_bias(l, scale_sums(l, sums, in[X_SCALE], in[W_SCALE]), in[BIAS]);
+    return self_attention(l, qkv, in[MASK], in[PAST], NULL);
+}
+
+/* The positions [B, L] of the tokens. One number is the position of the first. */
+static Value *token_positions(const Lowering *l, Value *given, Dim batch, Dim length) {
+    Builder *b = l->b;
+    require_type(l, given, INTEGERS, "the positions");
+    given = ir_cast(b, given, INGOT_INT64);
+    if (given->shape.rank < 2)
+        given = ir_add(b, as_scalar(l, given, "the first position"), ir_iota(b, length));
+    return ir_broadcast(b, given, SHAPE(batch, length));
+}
+
+static Value *lower_rotary_embedding(Lowering *l) {
+    enum { X, POSITIONS, COSINES, SINES };
+    Value **in = l->inputs;
+    refuse_attr(l, "is_packed_batching");
+    require_rank(l, in[X], 3, 4, "the input");
+    require_rank(l, in[COSINES], 2, 2, "the cosines");
+    Shape shape = in[X]->shape;
+    int64_t heads = attr_int(l, "num_heads", 0);
+    if (heads == 0 && shape.rank == 3) {
+        if (attr_int(l, "rotary_embedding_dim", 0) != 0)
+            ir_invalid(l->b, "'rotary_embedding_dim' needs 'num_heads'");
+        Dim head_size = dim_mul(in[COSINES]->shape.dims[1], dim_of(2));
+        heads = static_size(l, dim_div(shape.dims[2], head_size), "the number of heads");
+    }
+    Value *positions = token_positions(l, in[POSITIONS], shape.dims[0], shape.dims[shape.rank - 2]);
+    return standard(l, (Standard){"RotaryEmbedding",
+                                  OPERANDS(in[X], in[COSINES], in[SINES], positions),
+                                  ATTRS(INT_ATTR("num_heads", heads)), .inherit = true});
+}
+
+enum {
+    GROUPED_Q,
+    GROUPED_K,
+    GROUPED_V,
+    GROUPED_PAST_K,
+    GROUPED_PAST_V,
+    GROUPED_LAST_POSITIONS,
+    GROUPED_TOTAL,
+    GROUPED_COSINES,
+    GROUPED_SINES,
+    GROUPED_POSITIONS,
+    GROUPED_BIAS,
+    GROUPED_SINKS,
+};
+
+static Heads grouped_heads(const Lowering *l) {
+    Value **in = l->inputs;
+    int64_t heads = attr_heads(l, "num_heads"), shared = attr_heads(l, "kv_num_heads");
+    if (in[GROUPED_K] || in[GROUPED_V])
+        return (Heads){by_head(l, in[GROUPED_Q], heads),
+                       by_head(l, required_input(l, GROUPED_K, "the keys"), shared),
+                       by_head(l, required_input(l, GROUPED_V, "the values"), shared)};
+    Dim counts[] = {dim_of(heads), dim_of(shared), dim_of(shared)};
+    Value *packed = by_head(l, in[GROUPED_Q], heads + 2 * shared);
+    Value **parts = split_by_sizes(l->b, packed, 1, (Dims){counts, 3, 3}).items;
+    return (Heads){parts[0], parts[1], parts[2]};
+}
+
+/* How many tokens of each sequence are in the cache, as [B, 1, 1, 1]. A first prompt has none,
+ * however it is padded. */
+static Value *cached_tokens(const Lowering *l, Shape q, Dim room, Dim total) {
+    Builder *b = l->b;
+    Value *last = required_input(l, GROUPED_LAST_POSITIONS, "seqlens_k");
+    require_type(l, last, INTEGERS, "seqlens_k");
+    last = with_shape(l, flattened(b, last), SHAPE(q.dims[0]), "seqlens_k");
+    last = ir_cast(b, last, INGOT_INT64);
+    Value *cached = ir_mul(b, ir_sub(b, plus(b, last, 1), ir_size(b, q.dims[2])),
+                           ir_size(b, dim_sub(dim_of(1), dim_equal(q.dims[2], total))));
+    Value *zero = ir_like(b, last, 0);
+    Value *most = ir_size(b, dim_min(room, dim_sub(total, q.dims[2])));
+    require_all(b,
+                ir_binary(b, S_AND, within(b, cached, zero, most),
+                          within(b, last, zero, ir_size(b, dim_sub(total, dim_of(1))))),
+                "seqlens_k does not fit the cache, the new tokens and total_sequence_length");
+    return along_axis(b, cached, 0, 4);
+}
+
+/* Rows [first, first + count) of a cache that holds `fresh` after its `cached` rows, else zeros. */
+static Value *fresh_rows(Builder *b, Value *fresh, Value *cached, Dim first, Dim count) {
+    const Dim *dims = fresh->shape.dims;
+    Value *token = ir_sub(b, ir_add(b, iota_along(b, count, 2, 4), ir_size(b, first)), cached);
+    Value *zero = ir_like(b, token, 0), *last = ir_size(b, dim_sub(dims[2], dim_of(1)));
+    Dim heads = dim_mul(dims[0], dims[1]);
+    Value *head = ir_reshape(b, ir_iota(b, heads), SHAPE(dims[0], dims[1], dim_of(1), dim_of(1)));
+    Value *row = ir_add(b, ir_mul(b, head, ir_size(b, dims[2])), clamp(b, token, zero, last));
+    Value *rows = ir_reshape(b, fresh, SHAPE(dim_mul(heads, dims[2]), dims[3]));
+    return zero_unless(b, within(b, token, zero, last),
+                       ir_gather(b, rows, ir_squeeze(b, row, 3), 0));
+}
+
+/* The past may be exactly as long as the history, or a buffer with room for the new tokens. */
+static Value *extend_cache(const Lowering *l, Value *past, Value *fresh, Value *cached, Dim size) {
+    Builder *b = l->b;
+    if (!past)
+        return fresh_rows(b, fresh, cached, dim_of(0), size);
+    Dim room = past->shape.dims[2];
+    past = with_shape(l, past, shape_with(l->arena, fresh->shape, 2, room), "the past state");
+    Value *kept = ir_select(b, ir_binary(b, S_LESS, iota_along(b, room, 2, 4), cached), past,
+                            fresh_rows(b, fresh, cached, dim_of(0), room));
+    return ir_concat(b, OPERANDS(kept, fresh_rows(b, fresh, cached, room, dim_sub(size, room))), 2);
+}
+
+static Value *rotate(const Lowering *l, Value *x, Value *positions) {
+    Value *cosines = required_input(l, GROUPED_COSINES, "cos_cache");
+    Value *sines = required_input(l, GROUPED_SINES, "sin_cache");
+    require_rank(l, cosines, 2, 2, "cos_cache");
+    int64_t pairs = static_size(l, cosines->shape.dims[1], "the width of cos_cache");
+    return standard(l,
+                    (Standard){"RotaryEmbedding", OPERANDS(x, cosines, sines, positions),
+                               ATTRS(INT_ATTR("interleaved", attr_int(l, "rotary_interleaved", 0)),
+                                     INT_ATTR("rotary_embedding_dim", 2 * pairs))});
+}
+
+static Value *grouped_mask(const Lowering *l, Value *query, Dim keys) {
+    Builder *b = l->b;
+    Value *key = iota_along(b, keys, 3, 4), *bias = l->inputs[GROUPED_BIAS];
+    Value *keep = ir_binary(b, S_LESS_EQUAL, key, query);
+    int64_t window = smaller(attr_int(l, "local_window_size", -1), DIM_LIMIT);
+    if (window >= 0)
+        keep =
+            ir_binary(b, S_AND, keep, ir_binary(b, S_LESS, plus(b, query, (double)-window), key));
+    if (!bias)
+        return keep;
+    require_rank(l, bias, 4, 4, "the attention bias");
+    return ir_select(b, keep, fit_axis(b, bias, 3, keys), ir_like(b, bias, -INFINITY));
+}
+
+static Value *lower_grouped(Lowering *l) {
+    Builder *b = l->b;
+    Value **in = l->inputs, *past = in[GROUPED_PAST_K];
+    refuse_inputs(l, GROUPED_SINKS, "attention sinks, a quantised cache or fused norms");
+    for (const char *const *name = CHOICES("qk_output", "sliding_window_cache"); *name; name++)
+        refuse_attr(l, *name);
+    if (attr_int(l, "smooth_softmax", 0) > 0 || attr_int(l, "causal", 1) != 1)
+        ir_unsupported(b, "only causal attention with a plain softmax is supported");
+    if (!past != !in[GROUPED_PAST_V])
+        ir_invalid(b, "the past keys and the past values must be given together");
+    for (int i = GROUPED_PAST_K; past && i <= GROUPED_PAST_V; i++)
+        require_rank(l, in[i], 4, 4, "the past state");
+    Heads h = grouped_heads(l);
+    Dim batch = h.q->shape.dims[0], length = h.q->shape.dims[2];
+    h.k = with_shape(l, h.k, shape_with(l->arena, h.q->shape, 1, h.k->shape.dims[1]), "the keys");
+    h.v = with_shape(l, h.v, h.k->shape, "the values");
+    Dim room = past ? past->shape.dims[2] : dim_of(0), total = input_size(l, GROUPED_TOTAL);
+    Value *cached = cached_tokens(l, h.q->shape, room, total);
+    Value *query = ir_add(b, cached, iota_along(b, length, 2, 4));
+    if (attr_int(l, "do_rotary", 0)) {
+        Value *positions = in[GROUPED_POSITIONS]
+                               ? token_positions(l, in[GROUPED_POSITIONS], batch, length)
+                               : ir_reshape(b, query, SHAPE(batch, length));
+        h.q = rotate(l, h.q, positions);
+        h.k = rotate(l, h.k, positions);
+    }
+    Dim size = dim_max(total, room);
+    h.k = l->outputs[1] = extend_cache(l, past, h.k, cached, size);
+    h.v = l->outputs[2] = extend_cache(l, in[GROUPED_PAST_V], h.v, cached, size);
+    h.mask = grouped_mask(l, query, size);
+    return attend(l, h, false)[0];
+}
+
+#define MICROSOFT .widen = true, .domain = MICROSOFT_DOMAIN
+
+const OpDef microsoft_attention_ops[] = {
+    {"Attention",
+     1,
+     {2, 7},
+     FLOATS,
+     lower_attention,
+     .outputs = 2,
+     MICROSOFT,
+     .note = "Without `do_rotary`, a shared buffer or a mask of rank 4."},
+    {"QAttention",
+     1,
+     {5, 9},
+     INTEGERS,
+     lower_quantized_attention,
+     .outputs = 2,
+     MICROSOFT,
+     .note = "As Attention."},
+    {"MultiHeadAttention",
+     1,
+     {1, 10},
+     FLOATS,
+     lower_multi_head,
+     .outputs = 4,
+     MICROSOFT,
+     .note = "Without packed inputs, a shared buffer or the output `qk`."},
+    {"GroupQueryAttention",
+     1,
+     {1, 16},
+     FLOATS,
+     lower_grouped,
+     .outputs = 4,
+     MICROSOFT,
+     .note = "Without sinks, a smooth softmax, a quantised cache or the output `output_qk`."},
+    {"RotaryEmbedding", 1, {4, 4}, FLOATS, lower_rotary_embedding, MICROSOFT},
+    {0},
+};

@@ -1,0 +1,208 @@
+/* ONNX Runtime's quantised operators. */
+#include "onnx/ops/spatial.h"
+#include "onnx/ops/standard.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* Bytes [rows, n] as float32 [rows, n * 8 / bits]. The lowest bits come first. */
+static Value *unpack_bits(Builder *b, Value *bytes, int bits) {
+    int per_byte = 8 / bits;
+    if (per_byte == 1)
+        return ir_cast(b, bytes, INGOT_FLOAT);
+    uint8_t *places = NEW(b->arena, uint8_t, per_byte);
+    for (int i = 0; i < per_byte; i++)
+        places[i] = (uint8_t)(1 << i * bits);
+    Value *fields = ir_div(b, ir_unsqueeze(b, bytes, 2),
+                           ir_constant(b, INGOT_UINT8, SHAPE(dim_of(per_byte)), places));
+    fields = ir_binary(b, S_AND, fields, ir_like(b, fields, (1 << bits) - 1));
+    return ir_reshape(b, ir_cast(b, fields, INGOT_FLOAT),
+                      SHAPE(bytes->shape.dims[0], shape_span(fields->shape, 1, 3)));
+}
+
+/* Tools have written these tensors flat and with several axes. */
+static Value *as_rows(const Lowering *l, Value *x, Dim rows, Dim width, const char *what) {
+    Dim count = shape_elements(x->shape);
+    ir_require(l->b, dim_equal(count, dim_mul(rows, width)),
+               arena_printf(l->arena,
+                            "%s have {} elements, but 'N', 'K', 'bits' and 'block_size' "
+                            "call for {} rows of {}",
+                            what),
+               SHAPE(count, rows, width));
+    return ir_reshape(l->b, x, SHAPE(rows, width));
+}
+
+static int64_t attr_size(const Lowering *l, const char *name) {
+    require_attr(l, name);
+    int64_t size = attr_int(l, name, 0);
+    if (size < 1 || size > INT32_MAX)
+        ir_invalid(l->b, "'%s' is %" PRId64 ", but must be a positive size", name, size);
+    return size;
+}
+
+static Value *block_zero_points(const Lowering *l, Value *given, Dim rows, Dim blocks, int bits) {
+    Builder *b = l->b;
+    if (!given)
+        return filled(b, INGOT_FLOAT, SHAPE(rows, blocks), 1 << (bits - 1));
+    if (given->dtype != INGOT_UINT8) {
+        require_type(l, given, FLOATS, "the zero points");
+        return as_rows(l, given, rows, blocks, "the zero points");
+    }
+    given = as_rows(l, given, rows, dim_ceil_div(blocks, dim_of(8 / bits)), "the zero points");
+    return slice_range(b, unpack_bits(b, given, bits), 1, dim_of(0), blocks);
+}
+
+static Value *lower_matmul_nbits(Lowering *l) {
+    enum { A, B, SCALES, ZERO_POINTS, GROUPS, BIAS };
+    Builder *b = l->b;
+    Value **in = l->inputs;
+    int64_t bits = attr_int(l, "bits", 4), block = attr_size(l, "block_size");
+    if (bits != 2 && bits != 4 && bits != 8)
+        ir_unsupported(b, "'bits' is %" PRId64 ", but must be 2, 4 or 8", bits);
+    if (block < 16 || (block & (block - 1)))
+        ir_invalid(b, "'block_size' is %" PRId64 ", but must be a power of 2 from 16 up", block);
+    if (in[B]->dtype != INGOT_UINT8)
+        ir_invalid(b, "the weights are %s, but must be packed in uint8", dtype_name(in[B]->dtype));
+    if (in[GROUPS])
+        ir_unsupported(b, "'g_idx' is not supported; quantise the model without reordering");
+    refuse_attr(l, "weight_prepacked");
+    require_type(l, in[SCALES], FLOATS, "the scales");
+    Dim columns = dim_of(attr_size(l, "N")), depth = dim_of(attr_size(l, "K"));
+    Dim blocks = dim_ceil_div(depth, dim_of(block));
+
+    Value *w = as_rows(l, in[B], columns, dim_mul(blocks, dim_of(block * bits / 8)), "the weights");
+    w = ir_reshape(b, unpack_bits(b, w, (int)bits), SHAPE(columns, blocks, dim_of(block)));
+    w = ir_sub(
+        b, w,
+        ir_unsqueeze(b, block_zero_points(l, in[ZERO_POINTS], columns, blocks, (int)bits), 2));
+    w = ir_mul(b, w, ir_unsqueeze(b, as_rows(l, in[SCALES], columns, blocks, "the scales"), 2));
+    w = ir_reshape(b, w, SHAPE(columns, dim_mul(blocks, dim_of(block))));
+    w = ir_move_axis(b, slice_range(b, w, 1, dim_of(0), depth), 0, 1);
+    return with_bias(l, ir_matmul(b, in[A], w), in[BIAS]);
+}
+
+static Value *lower_matmul_to_float(Lowering *l) {
+    enum { A, B, A_SCALE, B_SCALE, A_ZERO, B_ZERO, BIAS };
+    Value **in = l->inputs;
+    Value *sums =
+        standard(l, (Standard){"MatMulInteger", OPERANDS(in[A], in[B], in[A_ZERO], in[B_ZERO])});
+    return with_bias(l, scale_sums(l, sums, in[A_SCALE], in[B_SCALE]), in[BIAS]);
+}
+
+static Value *lower_dynamic_matmul(Lowering *l) {
+    enum { A, B, B_SCALE, B_ZERO, BIAS };
+    Value **in = l->inputs;
+    Value **a = standard_outputs(l, (Standard){"DynamicQuantizeLinear", in, 1});
+    Value *sums = standard(l, (Standard){"MatMulInteger", OPERANDS(a[0], in[B], a[2], in[B_ZERO])});
+    return with_bias(l, scale_sums(l, sums, a[1], in[B_SCALE]), in[BIAS]);
+}
+
+/* The inputs from `first` on are a tensor, its one scale and its optional zero point. */
+static Value *real_input(const Lowering *l, int first) {
+    Value *x = required_input(l, first, "a quantised tensor"), *zero = l->inputs[first + 2];
+    if (dtype_kind(x->dtype) == KIND_FLOAT || (zero && zero->dtype != x->dtype))
+        ir_invalid(l->b, "a quantised tensor and its zero point must have one integer type");
+    Value *scale = as_scalar(l, required_input(l, first + 1, "a scale"), "a scale");
+    zero = zero ? as_scalar(l, zero, "a zero point") : NULL;
+    return standard(l, (Standard){"DequantizeLinear", OPERANDS(x, scale, zero)});
+}
+
+/* By the scale at input `first`, and the zero point after it. */
+static Value *quantized_output(const Lowering *l, Value *y, int first, DType dtype) {
+    Value *scale = as_scalar(l, required_input(l, first, "a scale"), "the output's scale");
+    Value *zero = l->inputs[first + 1] ? l->inputs[first + 1] : ir_number(l->b, dtype, 0);
+    zero = as_scalar(l, zero, "the output's zero point");
+    return standard(l, (Standard){"QuantizeLinear", OPERANDS(y, scale, zero)});
+}
+
+static const char *plain_name(const Lowering *l) {
+    return l->def->name + strlen("QLinear");
+}
+
+static Value *lower_qlinear_binary(Lowering *l) {
+    Value *x = real_input(l, 0);
+    Value *y = standard(l, (Standard){plain_name(l), OPERANDS(x, real_input(l, 3))});
+    return quantized_output(l, y, 6, l->inputs[0]->dtype);
+}
+
+static Value *lower_qlinear_unary(Lowering *l) {
+    Value *x = real_input(l, 0);
+    bool last = attr_int(l, "channels_last", 0);
+    if (last) {
+        require_rank(l, x, 3, MAX_RANK, "the input");
+        x = channels_first(l->b, x);
+    }
+    x = standard(l, (Standard){plain_name(l), &x, 1, .inherit = true});
+    return quantized_output(l, last ? channels_last(l->b, x) : x, 3, l->inputs[0]->dtype);
+}
+
+static Value *lower_qlinear_softmax(Lowering *l) {
+    Value *x = real_input(l, 0);
+    x = standard(l, (Standard){"Softmax", &x, 1, ATTRS(INT_ATTR("axis", attr_int(l, "axis", -1))),
+                               .opset = attr_int(l, "opset", 13) < 13 ? 11 : 13});
+    return quantized_output(l, x, 3, l->inputs[0]->dtype);
+}
+
+static Value *lower_qlinear_concat(Lowering *l) {
+    int count = (l->input_count - 2) / 3;
+    if (l->input_count != 2 + 3 * count)
+        ir_invalid(l->b, "each tensor must come with a scale and a zero point");
+    Value **parts = NEW(l->arena, Value *, count);
+    for (int i = 0; i < count; i++)
+        parts[i] = real_input(l, 2 + 3 * i);
+    Value *y = standard(l, (Standard){"Concat", parts, count, .inherit = true});
+    return quantized_output(l, y, 0, l->inputs[2]->dtype);
+}
+
+static Value *lower_qlinear_where(Lowering *l) {
+    Value *x = real_input(l, 1), *y = real_input(l, 4);
+    return quantized_output(l, ir_select(l->b, l->inputs[0], x, y), 7, l->inputs[1]->dtype);
+}
+
+static Value *lower_qgemm(Lowering *l) {
+    enum { A, A_SCALE, A_ZERO, B, B_SCALE, B_ZERO, C, Y_SCALE };
+    Builder *b = l->b;
+    Value **in = l->inputs;
+    require_rank(l, in[A], 2, 2, "A");
+    require_rank(l, in[B], 2, 2, "B");
+    Value *x = attr_int(l, "transA", 0) ? ir_move_axis(b, in[A], 0, 1) : in[A];
+    Value *w = attr_int(l, "transB", 0) ? ir_move_axis(b, in[B], 0, 1) : in[B];
+    Value *sums = standard(l, (Standard){"MatMulInteger", OPERANDS(x, w, in[A_ZERO], in[B_ZERO])});
+    if (in[C])
+        sums = ir_add(b, sums, ir_broadcast(b, in[C], sums->shape));
+    Value *x_scale = times(b, as_scalar(l, in[A_SCALE], "A's scale"), attr_float(l, "alpha", 1));
+    Value *y = scale_sums(l, sums, x_scale, in[B_SCALE]);
+    return in[Y_SCALE] ? quantized_output(l, y, Y_SCALE, in[A]->dtype) : y;
+}
+
+static Value *lower_namesake(Lowering *l) {
+    return standard(l, (Standard){l->def->name, l->inputs, l->input_count, .inherit = true});
+}
+
+#define MICROSOFT .domain = MICROSOFT_DOMAIN
+
+const OpDef microsoft_quantized_ops[] = {
+    {"MatMulNBits",
+     1,
+     {3, 6},
+     FLOATS,
+     lower_matmul_nbits,
+     .widen = true,
+     MICROSOFT,
+     .note = "2, 4 or 8 bits, without `g_idx`. Computes in float32 at every `accuracy_level`."},
+    {"MatMulIntegerToFloat", 1, {4, 7}, INTEGERS, lower_matmul_to_float, .widen = true, MICROSOFT},
+    {"DynamicQuantizeMatMul", 1, {3, 5}, FLOATS, lower_dynamic_matmul, .widen = true, MICROSOFT},
+    {"QGemm", 1, {6, 9}, INTEGERS, lower_qgemm, MICROSOFT},
+    {"QLinearAdd", 1, {2, 8}, INTEGERS, lower_qlinear_binary, MICROSOFT},
+    {"QLinearMul", 1, {2, 8}, INTEGERS, lower_qlinear_binary, MICROSOFT},
+    {"QLinearSigmoid", 1, {2, 5}, INTEGERS, lower_qlinear_unary, MICROSOFT},
+    {"QLinearLeakyRelu", 1, {2, 5}, INTEGERS, lower_qlinear_unary, MICROSOFT},
+    {"QLinearAveragePool", 1, {2, 5}, INTEGERS, lower_qlinear_unary, MICROSOFT},
+    {"QLinearGlobalAveragePool", 1, {2, 5}, INTEGERS, lower_qlinear_unary, MICROSOFT},
+    {"QLinearSoftmax", 1, {2, 5}, INTEGERS, lower_qlinear_softmax, MICROSOFT},
+    {"QLinearConcat", 1, {5, VARIADIC}, FLOATS, lower_qlinear_concat, MICROSOFT},
+    {"QLinearWhere", 1, {9, 9}, BOOLS, lower_qlinear_where, MICROSOFT},
+    {"QuantizeLinear", 1, {2, 3}, NUMBERS, lower_namesake, MICROSOFT},
+    {"DequantizeLinear", 1, {2, 3}, NUMBERS, lower_namesake, MICROSOFT},
+    {0},
+};
