@@ -33,6 +33,8 @@ struct Kernel {
     Text body, epilogue;
     Text *text; /* the one being written */
     int depth;
+    bool aligned_blocks; /* see kernel_align_blocks */
+    int64_t block_columns;
 };
 
 /* kernel.c */

@@ -8,7 +8,7 @@
 /* Stands for a kernel's name until it is known whether an equal kernel exists. */
 #define OWN_NAME "$"
 
-enum { HEAVY_KERNEL_WEIGHT = 100, TEXT_PER_WEIGHT = 25 };
+enum { HEAVY_KERNEL_WEIGHT = 10, TEXT_PER_WEIGHT = 50 };
 
 Kernel *kernel_create(Generator *g, const char *label) {
     Kernel *k = NEW(g->arena, Kernel, 1);
@@ -179,6 +179,34 @@ const char *kernel_epilogue(Kernel *k) {
             k->launch.label = arena_printf(k->arena, "%s + %s", k->launch.label, operations);
     }
     return OWN_NAME "_epilogue";
+}
+
+void kernel_align_blocks(Kernel *k, int64_t columns) {
+    k->aligned_blocks = true;
+    k->block_columns = columns;
+}
+
+static void add_stream(Kernel *k, Strings *streams, const Nest *nest, Storage *storage,
+                       Dim offset) {
+    if (storage->dtype == INGOT_FLOAT &&
+        dim_same(storage->elements, nest_extent(nest, 0, nest->axis_count)))
+        add_once(k->arena, streams, kernel_pointer(k, storage, &offset, false));
+}
+
+Strings kernel_epilogue_streams(Kernel *k) {
+    const Nest *nest = k->generator->task->heavy->epilogue;
+    Strings streams = {0};
+    kernel_epilogue(k); /* declares the outputs */
+    EACH (store, nest->stores)
+        add_stream(k, &streams, nest, store->storage, store->at.offset);
+    EACH (expr, nest->exprs)
+        if ((*expr)->kind == E_LOAD)
+            add_stream(k, &streams, nest, (*expr)->storage, (*expr)->at.offset);
+    return streams;
+}
+
+void kernel_weigh(Kernel *k, int64_t milliseconds) {
+    k->source.weight += milliseconds;
 }
 
 View job_temporary(const HeavyJob *job, DType dtype, Shape shape) {

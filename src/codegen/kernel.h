@@ -67,5 +67,16 @@ const char *kernel_packed(Kernel *k, Packing packing);
 /* The name of the Epilogue (kernels/templates/epilogue.h) that takes the node's result. */
 const char *kernel_epilogue(Kernel *k);
 
+/* Optional, before kernel_epilogue: every block starts at a multiple of the vector width, and ends
+ * at one or with the row. If `columns` is not 0, every block is a row's full width, which is that.
+ */
+void kernel_align_blocks(Kernel *k, int64_t columns);
+/* Pointers to the float32 tensors of the result's size that the epilogue reads or writes. */
+Strings kernel_epilogue_streams(Kernel *k);
+
+/* Adds to the estimate of the milliseconds that the kernel takes to compile, where its text and
+ * what it shares with other kernels do not tell. */
+void kernel_weigh(Kernel *k, int64_t milliseconds);
+
 /* A dense tensor for passing data between the kernels of one job. */
 View job_temporary(const HeavyJob *job, DType dtype, Shape shape);

@@ -223,9 +223,14 @@ void print_nest(Kernel *k, Vectorised nest, NestSite site) {
 void print_epilogue(Kernel *k, const Nest *nest) {
     kernel_include(k, "epilogue.h");
     declare_outputs(k, nest, NULL);
+    if (k->block_columns)
+        kernel_line(k, "block.column = 0, block.columns = %s;",
+                    kernel_size(k, dim_of(k->block_columns)));
     kernel_line(k, "for (i64 row = block.row; row < block.row + block.rows; row++) {");
     print_nest(k, vectorise(k->arena, nest, k->generator->target),
-               (NestSite){.first = "block.column", .end = "block.column + block.columns"});
+               (NestSite){.first = "block.column",
+                          .end = "block.column + block.columns",
+                          .whole_vectors = k->aligned_blocks});
     kernel_line(k, "}");
 }
 

@@ -3,10 +3,11 @@
 #include "codegen/generator.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Each unit parses the headers and compiles the shared definitions again. */
-enum { WEIGHT_PER_UNIT = 1000, MAX_UNITS = 16 };
+enum { WEIGHT_PER_UNIT = 1500, MAX_UNITS = 16 };
 
 static bool first_time(Map *seen, const char *text) {
     void **slot = map_slot(seen, text, strlen(text));
@@ -28,8 +29,8 @@ static void write_table(const Generator *g, Text *out) {
                 g->sources.count);
 }
 
-static const char *write_unit(const Generator *g, int first, int end) {
-    KernelSource *const *sources = g->sources.items;
+static const char *write_unit(const Generator *g, KernelSource *const *sources, int first,
+                              int end) {
     Text out = {g->arena};
     Map seen = {g->arena};
     text_printf(&out, "#include \"kernels/templates/loops.h\"\n");
@@ -48,7 +49,20 @@ static const char *write_unit(const Generator *g, int first, int end) {
     return text_string(&out);
 }
 
+static const char *template_of(const KernelSource *source) {
+    return source->headers.count ? source->headers.items[0] : "";
+}
+
+static int compare_by_template(const void *first, const void *second) {
+    const KernelSource *a = *(KernelSource *const *)first, *b = *(KernelSource *const *)second;
+    int order = strcmp(template_of(a), template_of(b));
+    return order ? order : (a->number > b->number) - (a->number < b->number);
+}
+
 Strings write_units(const Generator *g) {
+    /* Kernels of one template stay together, so that few units compile its shared functions. */
+    KernelSource **sources = COPY(g->arena, KernelSource *, g->sources.items, g->sources.count);
+    qsort(sources, (size_t)g->sources.count, sizeof *sources, compare_by_template);
     int64_t total = 0;
     EACH (source, g->sources)
         total += (*source)->weight;
@@ -57,10 +71,10 @@ Strings write_units(const Generator *g) {
     Strings units = {0};
     int64_t done = 0;
     for (int first = 0, i = 0; i < g->sources.count; i++) {
-        done += g->sources.items[i]->weight;
+        done += sources[i]->weight;
         if (i + 1 < g->sources.count && done * count < total * (units.count + 1))
             continue;
-        PUSH(g->arena, units, write_unit(g, first, i + 1));
+        PUSH(g->arena, units, write_unit(g, sources, first, i + 1));
         first = i + 1;
     }
     return units;

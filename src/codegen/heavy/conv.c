@@ -86,6 +86,7 @@ static void emit_depthwise(const Conv *conv) {
     int64_t inputs = conv->group_inputs.constant, outputs = conv->group_outputs.constant;
     Kernel *k = conv_begin(conv, inputs == 1 ? " depthwise" : " grouped");
     kernel_include(k, "depthwise.h");
+    kernel_weigh(k, 200);
     write_slide(k, conv);
     kernel_line(k, "const Depthwise d = {");
     kernel_line(k, ".slide = &slide, .x = %s,", conv_axis(k, conv, conv->rank - 1));
@@ -97,7 +98,8 @@ static void emit_depthwise(const Conv *conv) {
     kernel_line(k, ".input = %s,", kernel_read(k, job->inputs[0]));
     kernel_line(k, ".weights = %s,", kernel_read(k, job->inputs[1]));
     kernel_line(k, "};");
-    kernel_line(k, "depthwise(d, %s, (Sink){%s, args}, work);", sweep(conv), kernel_epilogue(k));
+    kernel_line(k, "depthwise(d, %s, %s, work);", sweep(conv),
+                sink_for(job, k, 1, DEPTHWISE_BLOCK_CHANNELS));
 
     Dim lines = shape_elements((Shape){conv->rank, job->node->outputs[0].shape.dims});
     Dim parts = dim_ceil_div(conv->positions[conv->rank - 1], dim_of(DEPTHWISE_ITEM_PIXELS));

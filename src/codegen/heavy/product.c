@@ -73,6 +73,22 @@ static const char *packed_weights(const HeavyJob *job, Kernel *k, const Weights 
     return kernel_packed(k, (Packing){w->value, key, bytes, pack_weights, w});
 }
 
+const char *sink_for(const HeavyJob *job, Kernel *k, int64_t groups, int64_t block_columns) {
+    Shape out = job->node->outputs[0].shape;
+    Dim columns = out.dims[out.rank - 1];
+    if (groups == 1)
+        kernel_align_blocks(
+            k, dim_is_static(columns) && columns.constant <= block_columns ? columns.constant : 0);
+    Text sink = {job->arena};
+    Strings streams = kernel_epilogue_streams(k);
+    int count = (int)smaller(streams.count, SINK_MAX_STREAMS);
+    text_printf(&sink, "(Sink){%s, args, %d", kernel_epilogue(k), count);
+    for (int i = 0; i < count; i++)
+        text_printf(&sink, ", .streams[%d] = %s", i, streams.items[i]);
+    text_printf(&sink, "}");
+    return text_string(&sink);
+}
+
 static void write_batch(Kernel *k, const ProductPlan *plan, const Weights *w) {
     kernel_line(k, "const BatchAxis batch[] = {");
     for (int i = 0; i < plan->batch_rank; i++) {
@@ -119,6 +135,7 @@ static void write_blocked(Kernel *k, const ProductPlan *plan, const Weights *w, 
 
 static void write_one_row(Kernel *k, const Weights *w) {
     kernel_include(k, "gemv.h");
+    kernel_weigh(k, 60);
     kernel_line(k,
                 w->narrow ? "row_dots(a, b, %" PRId64 ", %" PRId64 ", sink);"
                           : "row_product(a, b, %" PRId64 ", %" PRId64 ", sink, work);",
@@ -166,7 +183,8 @@ void emit_product(const HeavyJob *job, Kernel *k, const ProductPlan *plan) {
     kernel_line(k, "const float *a = %s;", kernel_read(k, job->inputs[0]));
     kernel_line(k, "const float *b = %s;",
                 w ? packed_weights(job, k, w) : kernel_read(k, job->inputs[1]));
-    kernel_line(k, "const Sink sink = {%s, args};", kernel_epilogue(k));
+    kernel_line(k, "const Sink sink = %s;",
+                sink_for(job, k, plan->groups, vectors * target->lanes));
     bool may_be_one_row = w && !plan->slides && plan->batch_rank == 0 &&
                           dim_lowest(plan->rows) <= 1 && dim_highest(plan->rows) >= 1;
     if (may_be_one_row && dim_is(plan->rows, 1)) {

@@ -26,3 +26,7 @@ void emit_product(const HeavyJob *job, Kernel *k, const ProductPlan *plan);
 /* Copies [depth, columns] of a matrix into zeroed panels, and returns their end. */
 float *pack_panels(const Target *target, const float *matrix, int64_t stride, int64_t depth,
                    int64_t columns, float *out);
+
+/* A Sink of kernels/templates/linear_base.h. Blocks are cut at multiples of `block_columns` within
+ * each of the output's `groups`, which is a multiple of the vector width. */
+const char *sink_for(const HeavyJob *job, Kernel *k, int64_t groups, int64_t block_columns);

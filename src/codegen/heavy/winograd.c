@@ -29,10 +29,12 @@ static const Transform f4 = {4,
 typedef struct {
     const char *name;
     const Transform *y, *x;
+    int point_cost; /* of transforming one channel of one point, in multiply-adds */
 } Form;
 
-static const Form forms[] = {
-    {"winograd_4x4", &f4, &f4}, {"winograd_2x2", &f2, &f2}, {"winograd_1x4", &identity, &f4}};
+static const Form forms[] = {{"winograd_4x4", &f4, &f4, 24},
+                             {"winograd_2x2", &f2, &f2, 14},
+                             {"winograd_1x4", &identity, &f4, 16}};
 
 static int points_in(const Form *form) {
     return form->y->points * form->x->points;
@@ -92,31 +94,28 @@ static bool axis_suits(const Conv *conv, int axis, const Transform *transform) {
     return dim_is(conv->window->taps[axis], transform->taps) && conv->window->strides[axis] == 1;
 }
 
-/* Costs in multiply-adds. */
-enum {
-    STREAMED_WEIGHT_COST = 28, /* fetching one from memory, which overlaps with arithmetic */
-    POINT_COST = 80,           /* transforming one channel of one point, either way */
-    CACHED_WEIGHTS = 1 << 17,
-};
+enum { CACHED_WEIGHTS = 1 << 17 };
 
-static double product_cost(double rows, double weights) {
-    return weights *
-           (weights > CACHED_WEIGHTS && rows < STREAMED_WEIGHT_COST ? STREAMED_WEIGHT_COST : rows);
+/* In multiply-adds. Weights that come from memory take as long as some rows of arithmetic, with
+ * which their fetching overlaps. */
+static double product_cost(const Target *target, double rows, double weights) {
+    double fetching = weights > CACHED_WEIGHTS ? 1.75 * target->lanes : 0;
+    return weights * (rows > fetching ? rows : fetching);
 }
 
 static const Form *cheapest_form(const Conv *conv, int64_t channels, int64_t columns) {
     double matrix = (double)channels * (double)round_up(columns, conv->job->target->lanes);
     /* The margin is for the larger file and the larger rounding error. */
-    double least =
-        0.85 * product_cost((double)dim_estimate(conv->pixels), (double)conv->taps * matrix);
+    double least = 0.85 * product_cost(conv->job->target, (double)dim_estimate(conv->pixels),
+                                       (double)conv->taps * matrix);
     const Form *best = NULL;
     for (const Form *form = forms; form < forms + COUNT(forms); form++) {
         if (!axis_suits(conv, conv->rank - 2, form->y) ||
             !axis_suits(conv, conv->rank - 1, form->x))
             continue;
         double tiles = (double)dim_estimate(count_tiles(conv, form));
-        double cost = product_cost(tiles, points_in(form) * matrix) +
-                      tiles * points_in(form) * (double)(channels + columns) * POINT_COST;
+        double cost = product_cost(conv->job->target, tiles, points_in(form) * matrix) +
+                      tiles * points_in(form) * (double)(channels + columns) * form->point_cost;
         if (cost < least) {
             least = cost;
             best = form;
@@ -161,20 +160,20 @@ static void write_kernel(const Conv *conv, Weights w) {
     kernel_line(k, ".input = %s,", kernel_read(k, job->inputs[0]));
     kernel_line(k, ".weights = %s,", packed_weights(k, conv, w));
     kernel_line(k, "};");
-    kernel_line(k, "winograd(&w, %s, (Sink){%s, args}, work);", w.form->name, kernel_epilogue(k));
+    kernel_line(k, "winograd(&w, %s, %s, work);", w.form->name, sink_for(job, k, 1, strip));
 
     Dim tiles = count_tiles(conv, w.form);
     int64_t floats =
         w.channels + points * (winograd_point_stride(block, round_up(w.channels, lanes)) +
                                winograd_point_stride(block, strip));
-    kernel_end(
-        k, (KernelWork){
-               .items = dim_mul(dim_ceil_div(tiles, dim_of(WINOGRAD_ITEM_TILES)),
-                                dim_of(ceil_div(w.columns, strip))),
-               .scratch_bytes = dim_of(floats * (int64_t)sizeof(float)),
-               .cost = dim_mul(tiles, dim_of(points * (w.channels * w.columns +
-                                                       (w.channels + w.columns) * POINT_COST))),
-               .flops = dim_mul(conv->pixels, dim_of(2 * conv->taps * w.channels * w.columns))});
+    kernel_end(k, (KernelWork){.items = dim_mul(dim_ceil_div(tiles, dim_of(WINOGRAD_ITEM_TILES)),
+                                                dim_of(ceil_div(w.columns, strip))),
+                               .scratch_bytes = dim_of(floats * (int64_t)sizeof(float)),
+                               .cost = dim_mul(tiles, dim_of(points * (w.channels * w.columns +
+                                                                       (w.channels + w.columns) *
+                                                                           w.form->point_cost))),
+                               .flops = dim_mul(conv->pixels,
+                                                dim_of(2 * conv->taps * w.channels * w.columns))});
 }
 
 bool emit_winograd(const Conv *conv) {

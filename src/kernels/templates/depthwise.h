@@ -11,7 +11,7 @@
 
 enum {
     DEPTHWISE_MAX_PIXELS = 8,
-    DEPTHWISE_BLOCK_CHANNELS = 128, /* so that the lines under a window tend to stay in L1 */
+
     DEPTHWISE_BLOCK_FLOATS = 2048,
 };
 

@@ -29,11 +29,17 @@ typedef struct {
     vf32 at[TILE_MAX_ROWS][TILE_MAX_VECTORS];
 } TileSums;
 
-/* With fixed bounds clang unrolls before it inlines, and only then reliably keeps sums in
- * registers. */
+/* Clang keeps sums in registers reliably only if it can unroll before inlining, so its loops have
+ * fixed bounds. Those would take gcc much longer to compile. */
+#ifdef __clang__
+#define TILE_BOUND(count, limit) (limit)
+#else
+#define TILE_BOUND(count, limit) (count)
+#endif
 #define FOR_EACH_SUM(r, v, rows, vectors)                                                          \
-    UNROLL for (int r = 0; r < TILE_MAX_ROWS; r++)                                                 \
-        UNROLL for (int v = 0; v < TILE_MAX_VECTORS; v++) if (r < (rows) && v < (vectors))
+    UNROLL for (int r = 0; r < TILE_BOUND(rows, TILE_MAX_ROWS); r++)                               \
+        UNROLL for (int v = 0; v < TILE_BOUND(vectors, TILE_MAX_VECTORS);                          \
+                    v++) if (r < (rows) && v < (vectors))
 
 INLINE void tile_clear(TileSums *sums, int rows, int vectors) {
     FOR_EACH_SUM (r, v, rows, vectors)

@@ -33,8 +33,6 @@ typedef struct {
     int64_t begin, end;
 } Range;
 
-enum { SINK_MAX_STREAMS = 3 };
-
 /* Where results go. */
 typedef struct {
     Epilogue *epilogue;

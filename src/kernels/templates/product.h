@@ -16,8 +16,11 @@ enum {
 
     /* A depthwise work item is this many neighbours on the last axis. */
     DEPTHWISE_ITEM_PIXELS = 56,
-    DEPTHWISE_MAX_TAPS = 7, /* that fit in registers beside a tile */
+    DEPTHWISE_MAX_TAPS = 7,         /* that fit in registers beside a tile */
+    DEPTHWISE_BLOCK_CHANNELS = 128, /* so that the lines under a window tend to stay in L1 */
+
     SLIDE_MAX_RANK = 4,
+    SINK_MAX_STREAMS = 3,
 };
 
 typedef struct {
@@ -69,7 +72,8 @@ typedef struct {
 
 /* B is cut into panels this many vectors wide; the last may be narrower. A packed panel is
  * [depth][its width], padded with zeros to whole vectors, and panels follow one another. */
-static inline int panel_vectors(int64_t columns, int lanes, int registers) {
+__attribute__((always_inline)) static inline int panel_vectors(int64_t columns, int lanes,
+                                                               int registers) {
     int64_t vectors = (columns + lanes - 1) / lanes;
     int widest = registers >= 32 ? 4 : 2;
     if (vectors <= widest)
