@@ -38,7 +38,7 @@ HEADS = (
     "qh = Transpose q perm=0,2,1,3; kh = Transpose k perm=0,2,3,1; vh = Transpose v perm=0,2,1,3;"
     "p = MatMul qh kh; s = Mul p scale;"
 )
-SIZES = [(1, 1), (1, 70), (3, 17), (5, 1), (16, 16), (17, 65), (49, 7), (100, 203), (0, 4), (6, 0)]
+SIZES = [(1, 1), (1, 70), (3, 17), (5, 1), (16, 16), (17, 65), (49, 7), (66, 30), (100, 203), (0, 4), (6, 0)]
 
 
 def kernel_model(depth, width, masks, fill, guard):

@@ -72,9 +72,8 @@ const char *tile_attention(ingot_tiling *step) {
     REQUIRE(saturating_mul(keys, columns) < limit, "is too large");
     bool few = attention_takes_rows(p->queries, p->keys, lanes);
     int64_t floats =
-        few ? keys : keys * columns + (columns + BAND_EXTRA_ROWS) * BAND_VECTORS * lanes;
-    step->block_dim =
-        saturating_mul(heads, few ? p->queries : ceil_div(p->queries, BAND_VECTORS * lanes));
+        few ? keys : keys + keys * columns + (columns + BAND_EXTRA_ROWS) * BAND_VECTORS * lanes;
+    step->block_dim = saturating_mul(heads, attention_items_per_head(p->queries, p->keys, lanes));
     step->scratch_bytes = floats * (int64_t)sizeof(float);
     step->cost = saturating_mul(saturating_mul(heads, p->queries), keys * columns);
     return NULL;

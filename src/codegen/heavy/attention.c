@@ -24,14 +24,16 @@ static KernelWork attention_work(const HeavyJob *job, Dim heads, const Dim sizes
     Dim queries = sizes[0], keys = sizes[1], depth = sizes[2], width = sizes[3];
     int lanes = job->target->lanes;
     Dim band = dim_of(BAND_VECTORS * lanes), columns = dim_add(padded(depth), padded(width));
-    Dim band_floats = dim_add(dim_mul(padded(keys), columns),
+    Dim band_floats = dim_add(dim_mul(padded(keys), dim_add(columns, dim_of(1))),
                               dim_mul(dim_add(columns, dim_of(BAND_EXTRA_ROWS)), band));
-    /* As attention_takes_rows. */
+    /* As attention_takes_rows and attention_items_per_head. */
+    Dim bands =
+        dim_div(dim_add(queries, dim_of(band.constant - 1 - lanes / LEFT_OVER_DIVISOR)), band);
     Dim rows = dim_max(dim_less(queries, dim_of(lanes / FEW_QUERIES_DIVISOR + 1)),
                        dim_equal(keys, dim_of(0)));
     Dim scores = dim_mul(heads, dim_mul(queries, keys));
     return (KernelWork){
-        .items = dim_mul(heads, dim_select(rows, queries, dim_ceil_div(queries, band))),
+        .items = dim_mul(heads, dim_select(rows, queries, bands)),
         .scratch_bytes =
             dim_mul(dim_select(rows, padded(keys), band_floats), dim_of(sizeof(float))),
         .cost = dim_mul(dim_mul(scores, dim_add(columns, dim_of(16))),

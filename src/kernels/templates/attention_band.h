@@ -15,10 +15,10 @@ typedef struct {
     int64_t first, count; /* queries */
     int vectors;
     /* Dense copies, which stay in cache and in the TLB where rows of a wider matrix would not. */
-    float *k, *v;
+    float *k, *v;    /* K is scaled */
     float magnitude; /* see band_magnitude; negative until needed */
     /* Each of these has rows of BAND floats. */
-    float *q;      /* [depth], scaled */
+    float *q;      /* [depth] */
     float *sums;   /* [width] */
     float *scores; /* [BLOCK_KEYS]: first the bias, then scores, then weights */
     float *keep;   /* [BLOCK_KEYS] */
@@ -42,101 +42,119 @@ INLINE Band band_in(const AttentionProblem *p, float *scratch) {
     return band;
 }
 
-/* A head's rows lie too far apart for the hardware to fetch them ahead. */
-enum { ROWS_AHEAD = 12, LINE_FLOATS = 16 };
-
-INLINE void band_prefetch(const float *row, int64_t columns) {
-    for (int64_t column = 0; column < columns; column += LINE_FLOATS)
-        __builtin_prefetch(row + column, 0, 2);
-}
-
 /* Pads with zeros across, and down with copies of the last row, which change no peak. */
-INLINE void band_copy(float *to, const float *from, int64_t stride, int64_t rows, int64_t columns) {
+INLINE void band_copy(float *to, const float *from, int64_t stride, int64_t rows, int64_t columns,
+                      float scale) {
     int64_t padded = band_padded(columns);
     for (int64_t row = 0; row < band_padded(rows); row++, to += padded) {
         const float *source = from + lesser(row, rows - 1) * stride;
-        band_prefetch(from + lesser(row + ROWS_AHEAD, rows - 1) * stride, columns);
+        prefetch_row(from + lesser(row + ROWS_AHEAD, rows - 1) * stride, columns);
         int64_t column = 0;
         for (; column + LANES <= columns; column += LANES)
-            v_store(to + column, v_load(source + column));
+            v_store(to + column, v_load(source + column) * scale);
         for (; column < padded; column += LANES)
-            v_store(to + column,
-                    column < columns ? v_load_part(source + column, columns - column) : (vf32){0});
+            v_store(to + column, column < columns
+                                     ? v_load_part(source + column, columns - column) * scale
+                                     : (vf32){0});
     }
 }
 
-/* Spare lanes repeat the band's last query. */
-INLINE int64_t band_query(const Band *band, int64_t lane) {
-    return band->first + lesser(lane, band->count - 1);
-}
-
-/* Transposes a square in place. One copy of this serves the whole kernel. */
-static __attribute__((noinline, unused)) void band_transpose(float *square) {
-    vf32 rows[LANES];
-    UNROLL for (int i = 0; i < LANES; i++) rows[i] = v_load(square + i * BAND);
-    v_transpose(rows);
-    UNROLL for (int i = 0; i < LANES; i++) v_store(square + i * BAND, rows[i]);
-}
-
 /* Without masks, scores are in powers of two from the start. A mask could overflow that way. */
-INLINE void band_load_queries(const AttentionProblem *p, const AttentionData *head, Band *band) {
+INLINE void band_copy_head(const AttentionProblem *p, const AttentionData *head, Band *band) {
     float scale = attention_is_masked(p) ? p->scale : p->scale * LOG2_E;
-    for (int lane = 0; lane < band->vectors * LANES; lane += LANES) {
-        for (int i = 0; i < LANES; i++) {
-            const float *q = head->q + band_query(band, lane + i) * p->q.row;
-            for (int64_t d = 0; d < p->depth; d += LANES)
-                v_store(band->q + (d + i) * BAND + lane,
-                        v_load_part(q + d, lanes_from(d, p->depth)) * scale);
-        }
+    band_copy(band->k, head->k, p->k.row, p->keys, p->depth, scale);
+    band_copy(band->v, head->v, p->v.row, p->keys, p->width, 1);
+    band->magnitude = -1;
+}
+
+/* Transposes up to a square of a matrix into a band, whose spare lanes repeat the last row. */
+static __attribute__((noinline, unused)) void
+band_take(float *to, const float *from, int64_t stride, int64_t rows, int64_t columns) {
+    vf32 square[LANES];
+    UNROLL for (int i = 0; i < LANES; i++) {
+        square[i] = v_load_part(from, columns);
+        from += i + 1 < rows ? stride : 0;
+    }
+    v_transpose(square);
+    UNROLL for (int i = 0; i < LANES; i++) v_store(to + i * BAND, square[i]);
+}
+
+/* The reverse, with each lane times its factor, or 0 unless `live`. */
+static __attribute__((noinline, unused)) void band_give(float *to, int64_t stride, int64_t rows,
+                                                        int64_t columns, const float *from,
+                                                        vf32 factors, vi32 live) {
+    vf32 square[LANES];
+    UNROLL for (int i = 0; i < LANES; i++) square[i] =
+        (vf32)((vi32)(v_load(from + i * BAND) * factors) & live);
+    v_transpose(square);
+    UNROLL for (int i = 0; i < LANES; i++) if (i < rows)
+        v_store_part(to + i * stride, square[i], columns);
+}
+
+INLINE void band_load_queries(const AttentionProblem *p, const AttentionData *head, Band *band) {
+    for (int lane = 0; lane < band->count; lane += LANES) {
         for (int64_t d = 0; d < p->depth; d += LANES)
-            band_transpose(band->q + d * BAND + lane);
+            band_take(band->q + d * BAND + lane, head->q + (band->first + lane) * p->q.row + d,
+                      p->q.row, band->count - lane, lanes_from(d, p->depth));
         v_store(band->peak + lane, v_splat(LOWEST_FLOAT));
         v_store(band->total + lane, (vf32){0});
     }
 }
 
 INLINE void band_store_results(const AttentionProblem *p, const AttentionData *head, Band *band) {
-    for (int lane = 0; lane < band->vectors * LANES; lane += LANES) {
-        v_store(band->total + lane, attention_reciprocal(p, v_load(band->total + lane)));
+    for (int lane = 0; lane < band->count; lane += LANES) {
+        vf32 reciprocal = attention_reciprocal(p, v_load(band->total + lane));
+        vi32 live = p->zero_nan_rows ? reciprocal == reciprocal : v_splat_int(-1);
         for (int64_t e = 0; e < p->width; e += LANES)
-            band_transpose(band->sums + e * BAND + lane);
-        for (int64_t i = 0; i < lesser(LANES, band->count - lane); i++) {
-            float *out = head->out + (band->first + lane + i) * p->out.row;
-            vf32 reciprocal = v_splat(band->total[lane + i]);
-            for (int64_t e = 0; e < p->width; e += LANES) {
-                vf32 sum = v_load(band->sums + (e + i) * BAND + lane);
-                v_store_part(out + e, attention_mean(p, sum, reciprocal), lanes_from(e, p->width));
+            band_give(head->out + (band->first + lane) * p->out.row + e, p->out.row,
+                      band->count - lane, lanes_from(e, p->width), band->sums + e * BAND + lane,
+                      reciprocal, live);
+    }
+}
+
+/* A mask that is the same for all queries. */
+INLINE void band_spread_mask(const AttentionProblem *p, const AttentionData *head, bool keep,
+                             float *to, int64_t first_key, int64_t keys) {
+    for (int64_t key = first_key; key < first_key + keys; key++, to += BAND) {
+        vf32 same = keep ? (vf32)v_splat_int(-(head->keep[key * p->keep.column] != 0))
+                         : v_splat(head->bias[key * p->bias.column]);
+        UNROLL for (int v = 0; v < BAND_VECTORS; v++) v_store(to + v * LANES, same);
+    }
+}
+
+INLINE void band_transpose_mask(const AttentionProblem *p, const AttentionData *head,
+                                const Band *band, bool keep, float *to, int64_t first_key,
+                                int64_t keys) {
+    for (int lane = 0; lane < band->count; lane += LANES) {
+        int64_t query = band->first + lane, rows = lesser(LANES, band->count - lane);
+        for (int64_t key = 0; key < keys; key += LANES) {
+            int64_t at = first_key + key, count = lanes_from(key, keys);
+            float *square = to + key * BAND + lane;
+            if (!keep && p->bias.column == 1) {
+                band_take(square, head->bias + query * p->bias.row + at, p->bias.row, rows, count);
+                continue;
             }
+            for (int64_t i = 0; i < rows; i++)
+                v_store(square + i * BAND, keep
+                                               ? (vf32)attention_keep(p, head, query + i, at, count)
+                                               : attention_bias(p, head, query + i, at, count));
+            band_take(square, square, BAND, rows, LANES);
         }
     }
 }
 
-/* Fills band->keep, or band->scores with the bias, for a block of keys. */
+/* Fills band->keep, or band->scores with the bias, for a block of keys. The rows that round it up
+ * to whole tiles repeat the last key's. */
 INLINE void band_load_mask(const AttentionProblem *p, const AttentionData *head, Band *band,
                            bool keep, int64_t first_key, int64_t keys) {
     float *to = keep ? band->keep : band->scores;
-    if ((keep ? p->keep.row : p->bias.row) == 0) {
-        for (int64_t key = 0; key < keys; key++) {
-            int64_t at = first_key + key;
-            vf32 same = keep ? (vf32)v_splat_int(-(head->keep[at * p->keep.column] != 0))
-                             : v_splat(head->bias[at * p->bias.column]);
-            UNROLL for (int v = 0; v < BAND_VECTORS; v++)
-                v_store(to + key * BAND + v * LANES, same);
-        }
-        return;
-    }
-    for (int lane = 0; lane < band->vectors * LANES; lane += LANES) {
-        for (int64_t key = 0; key < keys; key += LANES) {
-            int64_t count = lanes_from(key, keys);
-            for (int i = 0; i < LANES; i++) {
-                int64_t query = band_query(band, lane + i);
-                v_store(to + (key + i) * BAND + lane,
-                        keep ? (vf32)attention_keep(p, head, query, first_key + key, count)
-                             : attention_bias(p, head, query, first_key + key, count));
-            }
-            band_transpose(to + key * BAND + lane);
-        }
-    }
+    if ((keep ? p->keep.row : p->bias.row) == 0)
+        band_spread_mask(p, head, keep, to, first_key, keys);
+    else
+        band_transpose_mask(p, head, band, keep, to, first_key, keys);
+    for (int64_t key = keys; key % BAND_TILE_ROWS; key++)
+        UNROLL for (int v = 0; v < BAND_VECTORS; v++)
+            v_store(to + key * BAND + v * LANES, v_load(to + (keys - 1) * BAND + v * LANES));
 }
 
 /* The sum of the sizes of whole vectors: a loose bound on each, which keeps NaN. */
@@ -186,11 +204,22 @@ INLINE void band_multiply(BandTile *tile, int vectors, const float *factors, int
                           int64_t along, const float *rows, int64_t count) {
     UNROLL for (int r = 0; r < BAND_TILE_ROWS; r++) UNROLL for (int v = 0; v < vectors; v++)
         tile->at[r][v] = (vf32){0};
+#ifdef VECTOR_NEON
+    bool adjacent = __builtin_constant_p(across) && across == 1;
+#endif
     for (int64_t i = 0; i < count; i++, factors += along, rows += BAND) {
         vf32 row[BAND_VECTORS];
         UNROLL for (int v = 0; v < vectors; v++) row[v] = v_load(rows + v * LANES);
         UNROLL for (int r = 0; r < BAND_TILE_ROWS; r++) {
+#ifdef VECTOR_NEON
+            /* It multiplies by a lane. Left alone, compilers load all factors first, and spill. */
+            vf32 factor =
+                v_splat(adjacent ? v_load(factors + (r & -4))[r & 3] : factors[r * across]);
+            if (!adjacent && r % 4 == 3)
+                __asm__ volatile("" ::: "memory");
+#else
             vf32 factor = v_splat(factors[r * across]);
+#endif
             UNROLL for (int v = 0; v < vectors; v++) tile->at[r][v] =
                 v_fma(factor, row[v], tile->at[r][v]);
         }
@@ -271,21 +300,14 @@ INLINE void band_block(const AttentionProblem *p, Band *band, int vectors, int64
     band_add_values(p, band, vectors, first_key, keys);
 }
 
-/* Makes the rows that round a block up to whole tiles repeat the masks of its last key. */
-INLINE void band_pad_mask(float *mask, int64_t keys) {
-    for (int64_t key = keys; key % BAND_TILE_ROWS; key++)
-        UNROLL for (int v = 0; v < BAND_VECTORS; v++)
-            v_store(mask + key * BAND + v * LANES, v_load(mask + (keys - 1) * BAND + v * LANES));
-}
-
 /* Each block fetches its share of this band's results and of the next band's queries. */
 INLINE void band_prefetch_share(const AttentionProblem *p, const AttentionData *head,
                                 const Band *band, int64_t block) {
     int64_t blocks = (p->keys + BLOCK_KEYS - 1) / BLOCK_KEYS;
     for (int64_t i = block; blocks > 2 && i < band->count; i += blocks) {
         int64_t query = band->first + i;
-        band_prefetch(head->out + query * p->out.row, p->width);
-        band_prefetch(head->q + lesser(query + band->count, p->queries - 1) * p->q.row, p->depth);
+        prefetch_row(head->out + query * p->out.row, p->width);
+        prefetch_row(head->q + lesser(query + band->count, p->queries - 1) * p->q.row, p->depth);
     }
 }
 
@@ -298,14 +320,10 @@ INLINE void attention_band(const AttentionProblem *p, const AttentionData *head,
         if (attention_is_masked(p) && key > 0 && band_can_skip(p, head, band, key, keys))
             continue;
         band_prefetch_share(p, head, band, key / BLOCK_KEYS);
-        if (p->has_bias) {
+        if (p->has_bias)
             band_load_mask(p, head, band, false, key, keys);
-            band_pad_mask(band->scores, keys);
-        }
-        if (p->has_keep) {
+        if (p->has_keep)
             band_load_mask(p, head, band, true, key, keys);
-            band_pad_mask(band->keep, keys);
-        }
         if (most >= 3 && band->vectors == 3)
             band_block(p, band, 3, key, keys);
         else if (fewest <= 2 && most >= 2 && band->vectors == 2)

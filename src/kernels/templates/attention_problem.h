@@ -57,6 +57,14 @@ INLINE bool attention_is_masked(const AttentionProblem *p) {
     return p->has_bias || p->has_keep;
 }
 
+/* A head's rows lie too far apart for the hardware to fetch them ahead. */
+enum { ROWS_AHEAD = 12, LINE_FLOATS = 16 };
+
+INLINE void prefetch_row(const float *row, int64_t columns) {
+    for (int64_t column = 0; column < columns; column += LINE_FLOATS)
+        __builtin_prefetch(row + column, 0, 2);
+}
+
 /* The bias of one query for `count` keys. */
 INLINE vf32 attention_bias(const AttentionProblem *p, const AttentionData *head, int64_t query,
                            int64_t key, int64_t count) {

@@ -12,8 +12,17 @@ enum {
     BAND_EXTRA_ROWS = 2 * BLOCK_KEYS + 3,
     /* Queries are taken one at a time unless they fill more than this part of a vector. */
     FEW_QUERIES_DIVISOR = 4,
+    /* So are those left over after whole vectors, such as a class token, up to this part of one. */
+    LEFT_OVER_DIVISOR = 8,
 };
 
 static inline bool attention_takes_rows(int64_t queries, int64_t keys, int lanes) {
     return queries <= lanes / FEW_QUERIES_DIVISOR || keys == 0;
+}
+
+static inline int64_t attention_items_per_head(int64_t queries, int64_t keys, int lanes) {
+    int band = BAND_VECTORS * lanes;
+    return attention_takes_rows(queries, keys, lanes)
+               ? queries
+               : (queries - lanes / LEFT_OVER_DIVISOR + band - 1) / band;
 }
