@@ -476,6 +476,19 @@ def upsample(g, x):
     )
 
 
+def attend(g, x):
+    require(x.dtype == F32 and x.rank > 1 and min(product(x.shape)) > 0 and x.bound <= 10)
+    require(is_fixed(x.shape[-1]) and x.shape[-1][0] <= 24)
+    q, k, v = (g.raw("MatMul", x, g.source(F32, x.shape[-1:] * 2, low=-1, high=1)) for _ in "qkv")
+    turned = g.raw("Transpose", k, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
+    scores = g.raw("Div", g.raw("MatMul", q, turned), g.constant(50, F32))
+    like = g.node("Identity", [scores], x, shape=edited(x.shape, x.rank - 1, x.shape[-2]), bound=20)
+    if g.chance(0.5):
+        like = g.pick(binary, where)(g, like)
+        require(like.shape == edited(x.shape, x.rank - 1, x.shape[-2]) and like.bound < 100)
+    return g.node("MatMul", [g.raw("Softmax", like), v], x, bound=5 * x.bound, exact=False)
+
+
 def positions_along(g, x):
     """Adds each element's position on one axis, as position embeddings and masks do."""
     axis = g.axis(x)
@@ -531,21 +544,38 @@ OPERATORS = {
     unary: 8, binary: 16, divide: 2, compare: 2, where: 3, cast: 2,
     transpose: 8, reshape: 8, expand: 2, tile: 1, take_slice: 6, concat: 5, gather: 4, pad: 4,
     reduce: 7, normalise: 4, batch_norm: 3, matmul: 8, conv: 14, pool: 6, upsample: 2,
-    positions_along: 1, branch: 1, loop: 1,
+    attend: 3, positions_along: 1, branch: 1, loop: 1,
 }  # fmt: skip
+
+
+# What the rewrites look for, and would rarely meet by chance. None is any operator.
+MOTIFS = [
+    (pad, conv, batch_norm, None, conv),
+    (conv, None, None, conv),
+    (conv, reshape, None, reshape, conv),
+    (conv, reshape, transpose, reshape, conv),
+    (conv, unary, conv, unary, conv, binary),
+    (matmul, binary, divide, binary),
+    (matmul, binary, normalise, reshape, take_slice),
+    (attend, matmul, binary, gather),
+    (transpose, reshape, normalise, reshape, transpose),
+]
 
 
 def random_graph(random, prefix):
     """Every name in it starts with `prefix`, so that graphs can share a model."""
     g = Graph(random, prefix)
+    planned = list(g.pick(*MOTIFS)) if g.chance(0.35) else []
     while not g.tensors:
-        shape = [g.size() for _ in range(g.pick(0, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 4, 5))]
+        rank = g.pick(3, 4, 4) if planned else g.pick(0, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5)
+        shape = [g.size(0.1 if planned else 0.25) for _ in range(rank)]
         if max(product(shape)) <= MAX_ELEMENTS // 3:
-            g.tensors.append(g.input(g.pick(*TYPES), shape))
-    wanted = random.randint(2, 14)
+            g.tensors.append(g.input(F32 if planned else g.pick(*TYPES), shape))
+    wanted = random.randint(len(planned) + 2, 14)
     while len(g.tensors) < wanted:
-        x = g.tensors[-1] if g.chance(0.75) else g.pick(*g.tensors)
+        x = g.tensors[-1] if planned or g.chance(0.75) else g.pick(*g.tensors)
         (operator,) = random.choices(list(OPERATORS), list(OPERATORS.values()))
+        operator = (planned.pop(0) if planned else None) or operator
         lists = (g.nodes, g.initializers, g.inputs)
         lengths = list(map(len, lists))
         try:

@@ -68,6 +68,8 @@ static void require_stretches(Builder *b, Dim size, Dim target, Dim x, Dim y) {
 }
 
 static bool can_be_one(Dim size) {
+    if (dim_is_static(size) || dim_as_symbol(size))
+        return dim_lowest(size) <= 1 && dim_highest(size) >= 1;
     return !dim_is(dim_equal(size, dim_of(1)), 0);
 }
 
@@ -95,7 +97,7 @@ Shape ir_broadcast_shapes(Builder *b, Shape x, Shape y) {
     Dim *dims = NEW(b->arena, Dim, rank);
     for (int i = 0; i < rank; i++) {
         Dim p = size_from_end(x, i), q = size_from_end(y, i);
-        if (!can_be_one(p) && !can_be_one(q) && dim_is(dim_equal(p, q), 0))
+        if (!dim_same(p, q) && !can_be_one(p) && !can_be_one(q) && dim_is(dim_equal(p, q), 0))
             ir_invalid(b, "shapes %s and %s cannot be broadcast together", shape_text(b->arena, x),
                        shape_text(b->arena, y));
         dims[rank - 1 - i] = broadcast_sizes(b, p, q);
@@ -111,7 +113,8 @@ Value *ir_broadcast(Builder *b, Value *x, Shape shape) {
     bool possible = x->shape.rank <= shape.rank;
     for (int i = 0; i < shape.rank; i++) {
         Dim size = padded[i] = size_from_end(x->shape, shape.rank - 1 - i);
-        possible &= can_be_one(size) || !dim_is(dim_equal(size, shape.dims[i]), 0);
+        possible &= dim_same(size, shape.dims[i]) || can_be_one(size) ||
+                    !dim_is(dim_equal(size, shape.dims[i]), 0);
     }
     if (!possible)
         ir_invalid(b, "shape %s cannot be broadcast to %s", shape_text(b->arena, x->shape),

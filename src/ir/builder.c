@@ -215,7 +215,8 @@ Values emit(Builder *b, const Node *draft) {
 }
 
 Value *emit_value(Builder *b, Node draft, DType dtype, Shape shape) {
-    check_shape(b, shape);
+    if (draft.input_count == 0 || !shape_same(shape, draft.inputs[0]->shape))
+        check_shape(b, shape);
     Value output = {.dtype = dtype, .shape = shape};
     draft.outputs = &output;
     draft.output_count = 1;

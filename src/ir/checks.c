@@ -97,12 +97,13 @@ void check_shape(Builder *b, Shape shape) {
     int64_t count = 1;
     for (int i = 0; i < shape.rank; i++) {
         Dim size = shape.dims[i];
-        if (dim_highest(size) < 0)
+        int64_t lowest = dim_lowest(size);
+        if (lowest < 0 && dim_highest(size) < 0)
             ir_invalid(b, "shape %s has a negative size", shape_text(b->arena, shape));
-        if (dim_lowest(size) < 0)
+        if (lowest < 0)
             ir_require(b, dim_less(dim_of(-1), size), "a size is {}, but cannot be negative",
                        SHAPE(size));
-        if (!checked_mul(count, larger(dim_lowest(size), 1), &count) || count > DIM_LIMIT)
+        if (!checked_mul(count, larger(lowest, 1), &count) || count > DIM_LIMIT)
             ir_invalid(b, "shape %s has more than 2^48 elements", shape_text(b->arena, shape));
     }
 }

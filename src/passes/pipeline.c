@@ -1,27 +1,16 @@
 #include "passes/pipeline.h"
 
 #include "passes/passes.h"
-#include "passes/rewrite.h"
 
 #include <string.h>
-
-static Value *keep(Rewriter *r, const Node *node) {
-    (void)r, (void)node;
-    return NULL;
-}
-
-/* Lets the builder see the graph once more, without the nodes that have since been dropped. */
-static void simplify(Module *module) {
-    rewrite_module(module, keep, NULL);
-}
 
 static const struct {
     const char *name;
     void (*run)(Module *module);
 } pipeline[] = {
-    {"simplify", simplify},    {"attention", fuse_attention}, {"layout", sink_transposes},
-    {"padding", fold_padding}, {"scales", fold_scales},       {"divisors", invert_divisors},
-    {"picks", pick_early},     {"siblings", merge_matmuls},   {"bands", run_in_bands},
+    {"attention", fuse_attention}, {"layout", sink_transposes},   {"padding", fold_padding},
+    {"scales", fold_scales},       {"divisors", invert_divisors}, {"picks", pick_early},
+    {"siblings", merge_matmuls},   {"bands", run_in_bands},
 };
 
 static bool is_listed(Strings names, const char *name) {
