@@ -25,7 +25,7 @@ typedef struct {
 } Command;
 
 extern const Command compile_command, run_command, bench_command, inspect_command, profile_command,
-    convert_command, verify_command, cache_command;
+    convert_command, verify_command, args_command, cache_command;
 
 typedef struct {
     const char *name, *value; /* the value of a switch is "" */

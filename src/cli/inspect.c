@@ -64,16 +64,37 @@ static void print_ports(Arena *arena, const Plan *plan, const char *title, const
     }
 }
 
+uint32_t sliced_axis(const PlanStep *step) {
+    const PlanStep *first = step->members.items;
+    return first->outputs.count ? first->outputs.items->cut_axis : 0;
+}
+
+static const char *slice_count_text(Arena *arena, const Plan *plan, const PlanStep *step) {
+    const PlanSize *rows = &plan->sizes.items[step->rows],
+                   *each = &plan->sizes.items[step->slice_rows];
+    if (rows->op != SIZE_CONSTANT || each->op != SIZE_CONSTANT || each->constant <= 0)
+        return "enough";
+    return arena_printf(arena, "%lld", (long long)ceil_div(rows->constant, each->constant));
+}
+
 /* `number` is "" for a member of a super kernel. */
 static void print_step(Arena *arena, const Plan *plan, const PlanStep *step, const char *number) {
     printf("  %4s  %s%s%s", number, *number ? "" : "- ", plain(arena, step->label),
            step->kind == STEP_BUILTIN ? " (built-in)" : "");
     EACH (output, step->outputs)
-        printf("%s%s", output == step->outputs.items ? " -> " : ", ",
-               plain(arena, shaped_text(arena, plan, output->dtype, output->shape)));
+        printf("%s%s%s", output == step->outputs.items ? " -> " : ", ",
+               plain(arena, shaped_text(arena, plan, output->dtype, output->shape)),
+               output->cut == OPERAND_WINDOWED ? " (windowed)" : "");
     printf("\n");
     if (step->sources.count && !step->members.count)
         printf("          from %s\n", sources_text(arena, step->sources, 8));
+    if (step->kind == STEP_SLICED)
+        printf("          %s rows along axis %u, in %s slices of %s\n",
+               plain(arena, size_text(arena, plan, step->rows)), sliced_axis(step),
+               slice_count_text(arena, plan, step),
+               plain(arena, size_text(arena, plan, step->slice_rows)));
+    if (*step->args_format && !step->members.count)
+        printf("          args %s\n", plain(arena, step->args_format));
     if (*step->slow_path)
         printf("          slow path: %s\n", plain(arena, step->slow_path));
     EACH (member, step->members)

@@ -17,6 +17,9 @@ void print_graph(const Inspection *inspection);
 /* Such as "float32 [batch, 3]". */
 const char *shaped_text(Arena *arena, const Plan *plan, DType dtype, SizeIds shape);
 
+/* The axis that a sliced step's first member cuts. */
+uint32_t sliced_axis(const PlanStep *step);
+
 /* What a stage keeps in the workspace, with every open size taken as 1. */
 typedef struct {
     int tensors;

@@ -39,6 +39,9 @@ static void print_operands(Arena *arena, const Plan *plan, const char *key,
     printf(", \"%s\": [", key);
     for (int i = 0; i < count; i++) {
         printf("%s{\"buffer\": %u, ", i ? ", " : "", operands[i].buffer);
+        if (operands[i].cut)
+            printf("\"cut_axis\": %u, \"windowed\": %s, ", operands[i].cut_axis,
+                   truth(operands[i].cut == OPERAND_WINDOWED));
         print_type(arena, plan, operands[i].dtype, operands[i].shape);
         printf("}");
     }
@@ -53,6 +56,10 @@ static void print_step(Arena *arena, const Plan *plan, const PlanStep *step) {
            json_strings(arena, step->sources));
     print_operands(arena, plan, "inputs", step->inputs.items, step->inputs.count);
     print_operands(arena, plan, "outputs", step->outputs.items, step->outputs.count);
+    if (step->kind == STEP_SLICED)
+        printf(", \"slices\": {\"axis\": %u, \"rows\": %s, \"slice_rows\": %s}", sliced_axis(step),
+               json_string(arena, size_text(arena, plan, step->rows)),
+               json_string(arena, size_text(arena, plan, step->slice_rows)));
     printf(", \"members\": [");
     EACH (member, step->members) {
         printf("%s", COMMA(member, step->members));

@@ -8,8 +8,8 @@
 #include <string.h>
 
 static const Command *const commands[] = {
-    &compile_command, &run_command,     &bench_command,  &inspect_command,
-    &profile_command, &convert_command, &verify_command, &cache_command,
+    &compile_command, &run_command,    &bench_command, &inspect_command, &profile_command,
+    &convert_command, &verify_command, &args_command,  &cache_command,
 };
 
 static void print_overview(FILE *stream) {

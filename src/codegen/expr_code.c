@@ -1,4 +1,5 @@
 /* Prints the expressions and stores of a nest. */
+#include "codegen/custom_code.h"
 #include "codegen/nest_printer.h"
 #include "codegen/spelling.h"
 
@@ -76,6 +77,12 @@ static const char *primitive_text(const NestPrinter *p, const Expr *expr, const 
     return fill_pattern(p->arena, pattern, operands);
 }
 
+static const char *pattern_of(const NestPrinter *p, const Expr *expr, bool vectors) {
+    if (expr->node->primitive == P_EXPRESSION)
+        return expression_pattern(p->arena, p->k, expr->node, vectors);
+    return vectors ? vector_pattern(expr) : scalar_pattern(p->arena, expr);
+}
+
 static const char *scalar_text(const NestPrinter *p, const Expr *expr) {
     bool in_lane = varies(p, expr);
     switch (expr->kind) {
@@ -83,7 +90,7 @@ static const char *scalar_text(const NestPrinter *p, const Expr *expr) {
     case E_INDEX: return affine_text(p, expr->at, 0, in_lane).data;
     case E_LOAD: return element(p, expr->storage, expr->at, expr, in_lane);
     case E_PRODUCT: return product_element(p, in_lane);
-    default: return primitive_text(p, expr, scalar_pattern(p->arena, expr), scalar_of);
+    default: return primitive_text(p, expr, pattern_of(p, expr, false), scalar_of);
     }
 }
 
@@ -113,7 +120,7 @@ static const char *vector_text(const NestPrinter *p, const Expr *expr) {
     /* Lanes past the block's end hold leftovers, which could be slow to compute with. */
     if (expr->kind == E_PRODUCT)
         return arena_printf(p->arena, "v_load_part(&%s, n)", product_element(p, false));
-    const char *pattern = expr->kind == E_PRIMITIVE ? vector_pattern(expr) : NULL;
+    const char *pattern = expr->kind == E_PRIMITIVE ? pattern_of(p, expr, true) : NULL;
     return pattern ? primitive_text(p, expr, pattern, vector_of) : NULL;
 }
 

@@ -2,6 +2,7 @@
 
 #include "codegen/nest_printer.h"
 #include "codegen/spelling.h"
+#include "ir/custom.h"
 
 #include <string.h>
 
@@ -240,6 +241,8 @@ static const char *operation_name(const Expr *expr) {
     if (expr->kind != E_PRIMITIVE)
         return NULL;
     Primitive primitive = expr->node->primitive;
+    if (primitive == P_EXPRESSION)
+        return expr->node->call.custom->plan.type;
     return primitive == P_SCALAR ? scalar_ops[expr->node->op].name : primitive_name(primitive);
 }
 

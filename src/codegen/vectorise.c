@@ -52,7 +52,8 @@ static int64_t vector_cost(const Expr *expr, const bool *varying, int axis, int6
     bool gathers = expr->operand_count && varying[expr->operands[0]->position];
     if (expr->kind == E_PRODUCT || (expr->kind == E_LOAD && !gathers))
         return move_cost(expr->dtype, expr->at.strides[axis], lanes);
-    if (expr->kind == E_PRIMITIVE && vector_pattern(expr))
+    if (expr->kind == E_PRIMITIVE &&
+        (expr->node->primitive == P_EXPRESSION || vector_pattern(expr)))
         return expr_cost(expr);
     return lanes * (expr_cost(expr) + 1);
 }

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "codegen/generate.h"
 #include "compiler/folder.h"
+#include "compiler/plugins.h"
 #include "compiler/toolchain.h"
 #include "model/read.h"
 #include "passes/pipeline.h"
@@ -99,24 +100,28 @@ static const Module *import_and_rewrite(Observer *observer, ImportOptions import
     const CompileOptions *options = &compilation->compiler->options;
     report_progress(compilation, compilation->arena, "reading the model");
     import.out_needs = &compilation->needs;
-    Module *module = onnx_import(compilation->arena, compilation->source, compilation->path, &import);
-    run_passes(module, &(PassOptions){options->no_passes, options->disabled_passes, observe_pass, observer});
+    Module *module =
+        onnx_import(compilation->arena, compilation->source, compilation->path, &import);
+    run_passes(module, &(PassOptions){options->no_passes, options->disabled_passes, observe_pass,
+                                      observer});
     return module;
 }
 
 /* There is a gear for every combination of the sizes listed. */
-static Modules prepare_modules(Compilation *compilation) {
+static Modules prepare_modules(Compilation *compilation, Registry *operators) {
     Arena *arena = compilation->arena;
     const CompileOptions *options = &compilation->compiler->options;
     int64_t gears = 1;
     EACH (choice, options->dims)
         if ((gears *= choice->rank) > MAX_GEARS)
-            arena_fail(arena, INGOT_ERROR_ARGUMENT, "--dim asks for more than %d combinations of sizes; list fewer", MAX_GEARS);
+            arena_fail(arena, INGOT_ERROR_ARGUMENT,
+                       "--dim asks for more than %d combinations of sizes; list fewer", MAX_GEARS);
     Observer observer = {compilation};
     Modules modules = {0};
-    PUSH(arena, modules, import_and_rewrite(&observer, options->import));
+    ImportOptions import = options->import;
+    import.custom_operators = operators;
+    PUSH(arena, modules, import_and_rewrite(&observer, import));
     for (int64_t gear = 0; gears > 1 && gear < gears; gear++) {
-        ImportOptions import = options->import;
         import.dims = (__typeof__(import.dims)){0};
         int64_t rest = gear;
         EACH (choice, options->dims) {
@@ -135,8 +140,8 @@ static Schedule *schedule_all(Modules modules, bool fuse) {
     return schedule;
 }
 
-static void add_generated_variant(Compilation *compilation, Modules modules,
-                                  const Target *target, ModelImage *image) {
+static void add_generated_variant(Compilation *compilation, Modules modules, const Target *target,
+                                  ModelImage *image) {
     Arena *arena = compilation->arena;
     const CompileOptions *options = &compilation->compiler->options;
     report_progress(compilation, arena, "generating code for %s", target->name);
@@ -161,7 +166,8 @@ static void add_generated_variant(Compilation *compilation, Modules modules,
 ModelImage compile_image(Compilation *compilation) {
     Arena *arena = compilation->arena;
     const CompileOptions *options = &compilation->compiler->options;
-    Modules modules = prepare_modules(compilation);
+    Registry *operators = open_operators(arena, options);
+    Modules modules = prepare_modules(compilation, operators);
     ModelImage image = {0};
     Targets targets = compilation_targets(compilation);
     EACH (target, targets)
@@ -170,6 +176,7 @@ ModelImage compile_image(Compilation *compilation) {
         Variant portable = {assemble_plan(schedule_all(modules, false), &image.blobs)};
         PUSH(arena, image.variants, portable);
     }
+    embed_operators(arena, options, operators, modules.count > 1, &image);
     report_progress(compilation, arena, "writing the file");
     return image;
 }

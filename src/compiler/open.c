@@ -1,6 +1,7 @@
 /* Opening a model of either kind, with ONNX models compiled through the cache. */
 #include "compiler/compilation.h"
 #include "compiler/folder.h"
+#include "compiler/plugins.h"
 #include "compiler/toolchain.h"
 #include "model/read.h"
 
@@ -53,7 +54,8 @@ static void with_compiled_file(Compilation *compilation, ModelFileUser *use, voi
     const CompileOptions *options = &compilation->compiler->options;
     compilation_open_cache(compilation);
     const Cache *cache = &compilation->cache;
-    bool cached = cache->folder && !options->emit_c && !options->dump_ir;
+    bool cached =
+        cache->folder && !options->emit_c && !options->dump_ir && !process_has_operators(arena);
     Digest key = cached ? model_key(compilation) : (Digest){0};
     const char *found = cached ? cache_find_model(cache, key) : NULL;
     if (found && succeeded(use(user, found)))

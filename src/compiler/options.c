@@ -1,6 +1,7 @@
 #include "compiler/options.h"
 
 #include "base/memory.h"
+#include "compiler/folder.h"
 #include "compiler/tensor_file.h"
 #include "compiler/typed.h"
 #include "onnx/input_layout.h"
@@ -122,6 +123,16 @@ static void set_target(Arena *arena, CompileOptions *options, const char *value)
     }
 }
 
+/* Copied, so that what is embedded is what the fingerprint stands for. */
+static void set_ops(Arena *arena, CompileOptions *options, const char *value) {
+    Arena *mapping = arena_child(arena);
+    Bytes image = map_in(mapping, value);
+    image.data = COPY(arena, uint8_t, image.data, image.size);
+    arena_release(mapping);
+    sha256_add_field(&options->fingerprint, image.data, image.size);
+    PUSH(arena, options->plugins, (PluginFile){arena_printf(arena, "%s", value), image});
+}
+
 static void set_data_root(Arena *arena, CompileOptions *options, const char *value) {
     PUSH(arena, options->import.data_roots, arena_printf(arena, "%s", value));
 }
@@ -159,6 +170,7 @@ const CompileOption compile_options[] = {
     {"outputs", "NAME,...", "return these tensors, which may be inner ones", set_outputs},
     {"target", "CPU,...", "native (the default), x86-64, x86-64-v3, x86-64-v4 or aarch64",
      set_target},
+    {"ops", "LIB.so", "take custom operators from this library, and embed it", set_ops},
     {"data-root", "DIR", "let links to external data lead into this folder", set_data_root},
     {"no-codegen", NULL, "use only built-in kernels: slower, but needs no C compiler",
      set_no_codegen},

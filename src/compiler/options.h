@@ -9,10 +9,17 @@
 
 typedef LIST(const Target *) Targets;
 
+/* A library of custom operators. */
+typedef struct {
+    const char *path;
+    Bytes image;
+} PluginFile;
+
 typedef struct {
     ImportOptions import;
     NamedShapes dims; /* all of --dim; those with several sizes each get a variant, or gear */
     Targets targets; /* empty for the native one */
+    LIST(PluginFile) plugins;
     Strings disabled_passes;
     bool no_passes, no_codegen, require_codegen;
     const char *emit_c, *dump_ir; /* folders, or NULL */

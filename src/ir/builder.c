@@ -1,6 +1,8 @@
 /* Builders, and the one door through which nodes enter a graph. */
 #include "ir/emit.h"
 
+#include "ir/custom.h"
+
 #include <string.h>
 
 /* How many elements a graph's constants may compute beyond what their sources justify. */
@@ -121,7 +123,12 @@ static bool key_attributes(Text *key, Node *node) {
         key_number(key, node->attention.bias_on_fill);
         return true;
     case P_CHECK: key_bytes(key, &node->check.condition, sizeof(Dim)); return true;
+    case P_EXPRESSION:
     case P_CALL:
+        if (node->call.custom) {
+            key_bytes(key, node->call.custom->key.data, node->call.custom->key.size);
+            return node->call.custom->pure;
+        }
         if (builtin_find(node->call.kernel)->impure)
             return false;
         key_number(key, node->call.kernel);

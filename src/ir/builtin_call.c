@@ -30,8 +30,8 @@ BuiltinCall builtin_call_for(Arena *arena, const Node *node) {
     case P_ATTENTION: return attention_call(arena, node);
     case P_RECURRENT: return recurrent_call(arena, node);
     default:
-        assert(node->primitive == P_CALL);
-        return (BuiltinCall){node->call.kernel, node->call.params};
+        assert(node->primitive == P_CALL || node->primitive == P_EXPRESSION);
+        return (BuiltinCall){node->call.kernel, node->call.params, node->call.custom};
     }
 }
 
@@ -40,6 +40,7 @@ LayoutNeed layout_needed(const Node *node, int input) {
     case P_CONV: return input == 0 && node->conv.groups == 1 ? LAYOUT_UNIT_INNER : LAYOUT_DENSE;
     case P_POOL:
     case P_RECURRENT:
+    case P_EXPRESSION:
     case P_CALL: return LAYOUT_DENSE;
     case P_MATMUL: return input == 0 ? LAYOUT_UNIT_INNER : LAYOUT_ANY;
     case P_ATTENTION: return input <= ATTENTION_V ? LAYOUT_UNIT_INNER : LAYOUT_ANY;

@@ -6,6 +6,7 @@
 typedef struct {
     KernelId kernel;
     Dims params;
+    const struct CustomCall *custom; /* runs in place of the kernel, if set */
 } BuiltinCall;
 
 /* For every primitive with outputs but inputs, constants, views, P_CONCAT and control flow. The

@@ -1,5 +1,6 @@
 /* Constants: which values are constant, and which are computed at once. */
 #include "base/hash.h"
+#include "ir/custom.h"
 #include "ir/emit.h"
 
 #include <string.h>
@@ -136,6 +137,8 @@ static bool call_can_fold(const Node *node) {
     for (int i = 0; i < node->output_count; i++)
         if (node->outputs[i].dtype == INGOT_STRING)
             return false;
+    if (node->call.custom)
+        return custom_can_fold(node->call.custom);
     return !builtin_find(node->call.kernel)->impure &&
            shape_is_static((Shape){node->call.params.count, node->call.params.items});
 }
@@ -154,6 +157,7 @@ static bool attributes_can_fold(const Node *node) {
     }
     case P_CONV: return window_is_static(node->conv.window);
     case P_POOL: return window_is_static(node->pool.window);
+    case P_EXPRESSION:
     case P_CALL: return call_can_fold(node);
     default: return !has_effect(node->primitive);
     }

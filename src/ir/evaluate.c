@@ -1,5 +1,6 @@
 /* Computes constants with the built-in kernels. The builder has bounded each recipe's depth. */
 #include "ir/builtin_call.h"
+#include "ir/custom.h"
 #include "ir/emit.h"
 #include "kernels/core.h"
 
@@ -60,14 +61,18 @@ static void run(Arena *arena, BuiltinCall call, const Tensor *operands, int inpu
                                        numbers(scratch, t.layout.strides, rank)};
         data[i] = address_of(t);
     }
-    ingot_tiling tiling = {.op_type = builtin_find(call.kernel)->name,
+    ingot_tiling tiling = {.op_type = call.custom ? call.custom->plan.type
+                                                  : builtin_find(call.kernel)->name,
                            .inputs = descs,
                            .outputs = descs + inputs,
                            .input_count = inputs,
                            .output_count = outputs,
                            .params = numbers(scratch, call.params.items, call.params.count),
                            .param_count = call.params.count};
-    builtin_run_once(scratch, call.kernel, &tiling, data, NULL);
+    if (call.custom)
+        custom_evaluate(scratch, call.custom, &tiling, data);
+    else
+        builtin_run_once(scratch, call.kernel, &tiling, data, NULL);
     arena_release(scratch);
 }
 

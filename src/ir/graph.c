@@ -30,6 +30,7 @@ const char *primitive_name(Primitive primitive) {
         [P_SCALAR] = "scalar",
         [P_SELECT] = "select",
         [P_CAST] = "cast",
+        [P_EXPRESSION] = "expression",
         [P_WRAP_INDEX] = "wrap_index",
         [P_RESHAPE] = "reshape",
         [P_TRANSPOSE] = "transpose",

@@ -41,6 +41,7 @@ typedef enum {
     P_SCALAR,     /* `op`, on arithmetic types */
     P_SELECT,     /* condition, a, b */
     P_CAST,       /* `cast_flags` of kernels/core.h */
+    P_EXPRESSION, /* a custom operator's, on float32; `call` */
     P_WRAP_INDEX, /* see K_WRAP_INDEX; `limit` */
 
     /* Views. */
@@ -193,6 +194,7 @@ struct Node {
         struct {
             KernelId kernel;
             Dims params;
+            const struct CustomCall *custom; /* if set, `kernel` is NO_KERNEL; see ir/custom.h */
         } call;
         struct {
             Dim condition;

@@ -1,6 +1,8 @@
 /* The IR as text, one node a line. */
 #include "ir/graph.h"
 
+#include "ir/custom.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -119,8 +121,11 @@ static void print_attributes(Printer *p, const Node *node) {
         text_printf(p->out, " %s%s", cells[node->recurrent->cell],
                     node->recurrent->reverse ? " reverse" : "");
         break;
+    case P_EXPRESSION:
     case P_CALL:
-        text_printf(p->out, " %s", builtin_find(node->call.kernel)->name);
+        text_printf(p->out, " %s",
+                    node->call.custom ? node->call.custom->plan.type
+                                      : builtin_find(node->call.kernel)->name);
         print_dims(p, " params=", node->call.params.items,
                    (int)smaller(node->call.params.count, 4 * MAX_PRINTED_ELEMENTS));
         break;

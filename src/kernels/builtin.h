@@ -19,6 +19,7 @@ typedef enum {
 } KernelFamily;
 
 typedef uint32_t KernelId;
+#define NO_KERNEL UINT32_MAX
 #define FIRST_KERNEL_OF(family) ((family) << 8)
 
 /* The argument block of BUILTIN_ARGS_FORMAT. */

@@ -10,13 +10,13 @@ static const OnnxAttr *attr_named(const OnnxAttrs *attrs, const char *name) {
 }
 
 /* Within a function, an attribute may stand for one of its caller's. */
-static const OnnxAttr *resolve(const Lowering *l, const char *name) {
+const OnnxAttr *find_attr_of_any_kind(const Lowering *l, const char *name) {
     const OnnxAttr *attr = attr_named(&l->node->attrs, name);
     if (!attr || !attr->reference)
         return attr;
     if (!l->scope->caller)
         ir_invalid(l->b, "attribute '%s' refers to another, outside any function", name);
-    const OnnxAttr *given = resolve(l->scope->caller, attr->reference);
+    const OnnxAttr *given = find_attr_of_any_kind(l->scope->caller, attr->reference);
     if (given)
         return given;
     const OnnxAttr *fallback = attr_named(&l->scope->function->defaults, attr->reference);
@@ -35,14 +35,14 @@ const OnnxAttr *find_attr(const Lowering *l, const char *name, AttrKind kind) {
         [ATTR_STRINGS] = "a list of strings",
         [ATTR_TYPE] = "a type",
     };
-    const OnnxAttr *attr = resolve(l, name);
+    const OnnxAttr *attr = find_attr_of_any_kind(l, name);
     if (attr && attr->kind != kind)
         ir_invalid(l->b, "attribute '%s' must be %s", name, kinds[kind]);
     return attr;
 }
 
 bool has_attr(const Lowering *l, const char *name) {
-    return resolve(l, name);
+    return find_attr_of_any_kind(l, name);
 }
 
 void require_attr(const Lowering *l, const char *name) {

@@ -1,3 +1,4 @@
+#include "onnx/custom.h"
 #include "onnx/input_layout.h"
 #include "onnx/operators.h"
 
@@ -131,6 +132,7 @@ static void import_model(void *state) {
         .budget = SPARE_NODES + LOWERINGS_PER_NODE * model->node_count,
     };
     index_operators(&im);
+    index_custom_operators(&im, job->options->custom_operators);
     static const Origin boundary = {"Model", "", "the model's inputs and outputs"};
     Builder *b = builder_create(im.module);
     b->origin = &boundary;

@@ -44,6 +44,7 @@ typedef struct {
     LIST(InputLayout) layouts;
     Strings outputs;    /* any tensors of the main graph; empty for the model's own outputs */
     Strings data_roots; /* further folders into which links to external data may lead */
+    struct Registry *custom_operators; /* or NULL */
     /* If set, and the import fails only for want of fixed inputs, it lists them here, in the arena.
      * With those fixed, another import may ask for more. */
     Needs *out_needs;

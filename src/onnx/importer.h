@@ -40,6 +40,8 @@ typedef struct {
     ExternalFiles *files;
     Map operators, functions; /* see operators.h */
     Map unranked_sequences;   /* the names of such inputs */
+    struct Registry *custom_operators;
+    Strings custom_types;
     LIST(Problem) problems;
     int64_t budget; /* how many more nodes may be lowered */
     Fork fork;      /* after FORKED */
@@ -140,6 +142,7 @@ _Noreturn void raise_needs(Importer *im, Needs needs, const char *what);
 
 /* NULL if it is absent. */
 const OnnxAttr *find_attr(const Lowering *l, const char *name, AttrKind kind);
+const OnnxAttr *find_attr_of_any_kind(const Lowering *l, const char *name);
 const OnnxGraph *attr_graph(const Lowering *l, const char *name);
 
 /* ports.c */

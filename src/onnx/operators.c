@@ -1,5 +1,7 @@
 #include "onnx/operators.h"
 
+#include "onnx/custom.h"
+
 #include <string.h>
 
 const OpDef *const operator_families[] = {
@@ -72,7 +74,9 @@ int opset_version(const OnnxOpsets *opsets, const char *domain) {
 }
 
 const OpDef *find_operator(const Importer *im, const OnnxNode *node, int opset) {
-    const OpDef *best = NULL;
+    const OpDef *best = find_custom_operator(im, node);
+    if (best)
+        return best;
     for (const Version *v = name_get(&im->operators, node->op_type); v; v = v->next)
         if (strcmp(v->def->domain ? v->def->domain : "", node->domain) == 0 &&
             v->def->since <= opset && (!best || v->def->since > best->since))
@@ -136,7 +140,7 @@ static const char *describe(const Importer *im, const Unknown *u) {
         text_printf(&text, " and %d more", u->count - 1);
     if (!find_operator(im, node, INT32_MAX))
         text_printf(&text, ") is not supported; export the model with standard ONNX operators in "
-                           "its place");
+                           "its place, or supply it with --ops");
     else if (u->opset == 0)
         text_printf(&text, ") is of a domain that the model does not import; add its opset");
     else

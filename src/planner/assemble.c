@@ -1,4 +1,5 @@
 /* Turns a schedule into a plan: storages become buffers with lifetimes, and launches steps. */
+#include "ir/custom.h"
 #include "model/step_args.h"
 #include "planner/size_table.h"
 #include "planner/task.h"
@@ -52,10 +53,22 @@ static PlanOperand operand_for(Assembler *a, const View *view) {
         return (PlanOperand){.dtype = INGOT_UNDEFINED};
     Shape shape = view->layout.shape;
     PlanOperand operand = {.buffer = touch(a, view->storage), .dtype = view->dtype};
+    operand.cut = view->cut;
+    operand.cut_axis = (uint32_t)view->cut_axis;
     operand.offset = size_id(&a->sizes, view->layout.offset);
     operand.shape = size_ids(&a->sizes, shape.dims, shape.rank);
     operand.strides = size_ids(&a->sizes, view->layout.strides, shape.rank);
     return operand;
+}
+
+static const char *format_for(Assembler *a, const Launch *launch, const PlanStep *step) {
+    switch (step->kind) {
+    case STEP_BUILTIN: return BUILTIN_ARGS_FORMAT;
+    case STEP_CUSTOM: return launch->custom->launches.items[launch->kernel].args_format;
+    case STEP_SLICED: return "";
+    case STEP_GENERATED: break;
+    }
+    return step->members.count ? super_kernel_format(a->arena, step) : GENERATED_ARGS_FORMAT;
 }
 
 static PlanStep step_for(Assembler *a, const Launch *launch) {
@@ -76,9 +89,14 @@ static PlanStep step_for(Assembler *a, const Launch *launch) {
         PUSH(a->arena, step.sources, (*origin)->text);
     EACH (member, launch->members)
         PUSH(a->arena, step.members, step_for(a, member));
-    step.args_format = step.members.count          ? super_kernel_format(a->arena, &step)
-                       : step.kind == STEP_BUILTIN ? BUILTIN_ARGS_FORMAT
-                                                   : GENERATED_ARGS_FORMAT;
+    step.rows = size_id(&a->sizes, launch->rows);
+    step.slice_rows = size_id(&a->sizes, launch->slice_rows);
+    if (launch->custom) {
+        step.kernel = launch->custom->launches.items[launch->kernel].kernel;
+        step.custom = launch->custom->plan;
+        step.custom.launch = launch->kernel;
+    }
+    step.args_format = format_for(a, launch, &step);
     return step;
 }
 

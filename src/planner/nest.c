@@ -1,5 +1,7 @@
 #include "planner/nest.h"
 
+#include "ir/custom.h"
+
 #include <string.h>
 
 bool affine_same(const Nest *nest, Affine a, Affine b) {
@@ -35,6 +37,8 @@ int nest_parallel_axes(const Nest *nest) {
 int64_t expr_cost(const Expr *expr) {
     if (expr->kind == E_PRIMITIVE && expr->node->primitive == P_SCALAR)
         return scalar_ops[expr->node->op].cost;
+    if (expr->kind == E_PRIMITIVE && expr->node->primitive == P_EXPRESSION)
+        return operator_cost(expr->node->call.custom->instance->op);
     return expr->kind == E_LITERAL ? 0 : 1;
 }
 

@@ -1,7 +1,9 @@
 /* Walks the graph in order, and adds a task for each value that resides in memory. */
+#include "ir/custom.h"
 #include "kernels/core.h"
 #include "planner/region.h"
 #include "planner/scheduler.h"
+#include "planner/slicing.h"
 
 Stage *add_stage(Scheduler *s) {
     Stage *stage = NEW(s->arena, Stage, 1);
@@ -124,9 +126,25 @@ static void count_operands(Views inputs, Views outputs) {
         view->storage->writers++;
 }
 
+static void add_custom(Scheduler *s, const CustomCall *custom, Views inputs, Views outputs,
+                       const Origin *origin) {
+    Task task = {0};
+    for (int i = 0; i < custom->launches.count; i++) {
+        Launch launch = {STEP_CUSTOM,     (uint32_t)i, inputs, outputs, .label = custom->plan.type,
+                         .custom = custom};
+        PUSH(s->arena, launch.sources, origin);
+        PUSH(s->arena, task.launches, launch);
+    }
+    PUSH(s->arena, s->stage->tasks, task);
+}
+
 void add_builtin(Scheduler *s, BuiltinCall call, Views inputs, Views outputs,
                  const Origin *origin) {
     count_operands(inputs, outputs);
+    if (call.custom) {
+        add_custom(s, call.custom, inputs, outputs, origin);
+        return;
+    }
     Launch launch = {.kind = STEP_BUILTIN,
                      .kernel = call.kernel,
                      .inputs = inputs,
@@ -349,5 +367,6 @@ Schedule *schedule_module(const Module *module, bool fuse) {
  schedule->last = s.stage;
  schedule->straight = schedule->stages.count == 1;
     form_regions(schedule);
+    slice_chains(schedule);
     return schedule;
 }

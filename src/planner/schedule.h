@@ -11,6 +11,8 @@ typedef struct {
     Storage *storage; /* NULL for an absent optional input */
     DType dtype;
     Strided layout;
+    OperandCut cut; /* in a member of a sliced step */
+    int cut_axis;
 } View;
 
 typedef struct Schedule Schedule;

@@ -32,6 +32,8 @@ typedef struct Launch {
     LIST(struct Launch) members;
     const char *label, *slow_path;
     Origins sources;
+    const struct CustomCall *custom; /* for STEP_CUSTOM, where `kernel` indexes its launches */
+    Dim rows, slice_rows;            /* for STEP_SLICED */
 } Launch;
 
 typedef LIST(Launch) Launches;

@@ -75,12 +75,9 @@ static bool ports_match(const ingot_operator_port *declared, ArgPorts planned) {
 void plugins_check_step(Arena *arena, Registry *registry, const PlanStep *step) {
     const PlanCustom *custom = &step->custom;
     const ingot_operator *op = registry_find(registry, custom->type)->op;
-    uint32_t kernels = 0;
-    while (op->kernels && op->kernels[kernels])
-        kernels++;
     if (!ports_match(op->inputs, custom->inputs) || !ports_match(op->outputs, custom->outputs) ||
-        custom->refresh != operator_refresh(op) || step->kernel > kernels ||
-        (step->kernel == 0) != !op->annotate)
+        custom->refresh != operator_refresh(op) ||
+        step->kernel > (uint32_t)operator_kernel_count(op) || (step->kernel == 0) != !op->annotate)
         arena_fail(arena, INGOT_ERROR_INVALID_MODEL,
                    "operator '%s' has other ports or capabilities than it was compiled with; "
                    "compile the model again",

@@ -97,6 +97,13 @@ int operator_port_count(const ingot_operator_port *ports) {
     return count;
 }
 
+int operator_kernel_count(const ingot_operator *op) {
+    int count = 0;
+    while (op->kernels && op->kernels[count])
+        count++;
+    return count;
+}
+
 ArgsRefresh operator_refresh(const ingot_operator *op) {
     return op->update_args ? REFRESH_CALLBACK : op->annotate ? REFRESH_ANNOTATED : REFRESH_NONE;
 }

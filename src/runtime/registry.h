@@ -44,4 +44,5 @@ MUST_CHECK Status registry_get(Registry *registry, const char *type, const Insta
 MUST_CHECK Status registry_restore(Registry *registry, OperatorStates states);
 
 ArgsRefresh operator_refresh(const ingot_operator *op);
+int operator_kernel_count(const ingot_operator *op);
 int operator_port_count(const ingot_operator_port *ports);

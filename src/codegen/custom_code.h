@@ -1,0 +1,7 @@
+/* Pastes a custom operator's C expression into generated code. */
+#pragma once
+
+#include "codegen/kernel.h"
+
+/* The pattern (see spelling.h) of a P_EXPRESSION, on scalars or on vectors. */
+const char *expression_pattern(Arena *arena, Kernel *k, const Node *node, bool vectors);
