@@ -18,16 +18,16 @@ static void *create(void) {
 
 static int32_t infer_types(ingot_node *node) {
     node->outputs[0].dtype = INGOT_FLOAT;
-    return node->inputs[0].dtype == INGOT_UINT8 ? 0 : node->fail(node, "'codes' must be uint8");
+    return node->inputs[0].dtype == INGOT_UINT8 ? 0 : node->refuse(node, "'codes' must be uint8");
 }
 
 static int32_t compile(void *instance, ingot_node *node) {
     Tables *all = instance;
     const ingot_attribute *knots = ingot_find_attribute(node, "knots");
     if (!knots || knots->dtype != INGOT_FLOAT || knots->count < 2)
-        return node->fail(node, "'knots' must hold at least two floats");
+        return node->refuse(node, "'knots' must hold at least two floats");
     if (all->count == 64)
-        return node->fail(node, "a model can have 64 tables at most");
+        return node->refuse(node, "a model can have 64 tables at most");
     const float *y = knots->values;
     for (int64_t code = 0; code < 256; code++) {
         int64_t scaled = code * (knots->count - 1), i = scaled / 255, rest = scaled % 255;

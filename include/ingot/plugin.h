@@ -119,7 +119,7 @@ struct ingot_node {
     const char *const *input_ports, *const *output_ports; /* the name of each tensor's port */
 
     /* Records why a function fails, as printf would, and returns INGOT_KERNEL_INVALID. */
-    int32_t (*fail)(ingot_node *node, const char *format, ...);
+    int32_t (*refuse)(ingot_node *node, const char *format, ...);
 
     /* While compiling. The next three may be changed; two start as the operator has them. */
     int32_t cut_axis;
@@ -266,15 +266,15 @@ static inline int ingot_is_empty(const ingot_tensor *tensor) {
 /* Two inputs of one type, and one output. */
 static inline int32_t ingot_check_binary(ingot_node *node) {
     if (node->input_count != 2 || node->output_count != 1)
-        return node->fail(node, "%s takes 2 inputs and gives 1 output, not %d and %d",
-                          node->op_type, node->input_count, node->output_count);
+        return node->refuse(node, "%s takes 2 inputs and gives 1 output, not %d and %d",
+                            node->op_type, node->input_count, node->output_count);
     for (int i = 0; i < 3; i++)
         if ((i < 2 ? node->inputs[i] : node->outputs[0]).dtype == INGOT_UNDEFINED)
-            return node->fail(node, "%s lacks its tensor '%s'", node->op_type,
-                              i < 2 ? node->input_ports[i] : node->output_ports[0]);
+            return node->refuse(node, "%s lacks its tensor '%s'", node->op_type,
+                                i < 2 ? node->input_ports[i] : node->output_ports[0]);
     if (node->inputs[0].dtype != node->inputs[1].dtype)
-        return node->fail(node, "%s needs '%s' and '%s' to have one type", node->op_type,
-                          node->input_ports[0], node->input_ports[1]);
+        return node->refuse(node, "%s needs '%s' and '%s' to have one type", node->op_type,
+                            node->input_ports[0], node->input_ports[1]);
     return INGOT_KERNEL_OK;
 }
 
@@ -282,13 +282,13 @@ static inline int32_t ingot_check_binary(ingot_node *node) {
 static inline int32_t ingot_check_tensor(ingot_node *node, const ingot_tensor *tensor,
                                          const char *name) {
     if (tensor->dtype == INGOT_UNDEFINED) {
-        node->fail(node, "%s lacks its tensor '%s'", node->op_type, name);
+        node->refuse(node, "%s lacks its tensor '%s'", node->op_type, name);
         return INGOT_KERNEL_INTERNAL;
     }
     if (tensor->rank && !tensor->shape)
-        return node->fail(node, "%s has no shape for '%s'", node->op_type, name);
+        return node->refuse(node, "%s has no shape for '%s'", node->op_type, name);
     if (!tensor->data && !ingot_is_empty(tensor))
-        return node->fail(node, "%s has no data for '%s'", node->op_type, name);
+        return node->refuse(node, "%s has no data for '%s'", node->op_type, name);
     return INGOT_KERNEL_OK;
 }
 
@@ -300,18 +300,18 @@ static inline int32_t ingot_check_arguments(ingot_node *node, int32_t inputs, in
                                             const char *const *attributes) {
     int32_t status = INGOT_KERNEL_OK;
     if (node->input_count < inputs)
-        return node->fail(node, "%s takes at least %d inputs, not %d", node->op_type, inputs,
-                          node->input_count);
+        return node->refuse(node, "%s takes at least %d inputs, not %d", node->op_type, inputs,
+                            node->input_count);
     for (int32_t i = 0; i < inputs && !status; i++)
         status = ingot_check_tensor(node, &node->inputs[i], node->input_ports[i]);
     if (!status && outputs != INGOT_ANY_OUTPUTS && node->output_count != outputs)
-        return node->fail(node, "%s gives %d outputs, not %d", node->op_type, outputs,
-                          node->output_count);
+        return node->refuse(node, "%s gives %d outputs, not %d", node->op_type, outputs,
+                            node->output_count);
     for (int32_t i = 0; i < outputs && !status; i++)
         status = ingot_check_tensor(node, &node->outputs[i], node->output_ports[i]);
     for (; attributes && *attributes && !status; attributes++)
         if (!ingot_find_attribute(node, *attributes))
-            return node->fail(node, "%s needs the attribute '%s'", node->op_type, *attributes);
+            return node->refuse(node, "%s needs the attribute '%s'", node->op_type, *attributes);
     return status;
 }
 

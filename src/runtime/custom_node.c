@@ -70,7 +70,7 @@ CustomNode *custom_node_create(Arena *arena, const Instance *instance, const Pla
         .workspace_count = workspace_count,
         .input_ports = places.ports.items,
         .output_ports = places.ports.items + inputs,
-        .fail = record_failure,
+        .refuse = record_failure,
         .handle = plan->handle,
         .launch = (int32_t)plan->launch,
     };

@@ -78,7 +78,7 @@ static int32_t row_sum(ingot_node *node) {
         for (size_t i = 0; i < width; i++)
             FLOATS(node->outputs[0])[row * width + i] = sum += x[i] * FLOATS(node->inputs[1])[i];
         if (sum != sum)
-            return node->fail(node, "the row that starts with %g has a NaN", x[0]);
+            return node->refuse(node, "the row that starts with %g has a NaN", x[0]);
         FLOATS(node->outputs[1])[2 * row] = (float)rows;
         FLOATS(node->outputs[1])[2 * row + 1] = (float)((uintptr_t)pthread_self() >> 12 & 0xFFFFFF);
     }
@@ -155,4 +155,8 @@ static const ingot_operator slice_rows_op = {sizeof slice_rows_op,
                                              .tile = reverse_tile,
                                              .kernels = (ingot_kernel *const[]){slice_rows, NULL}};
 
+#ifdef ABI
+#undef INGOT_ABI_VERSION
+#define INGOT_ABI_VERSION ABI
+#endif
 INGOT_PLUGIN(&join_op, &count_op, &row_sum_op, &reverse_op, &slice_rows_op);
