@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pytest
 import skl2onnx
+from onnx import TensorProto, helper
 from sklearn import (
     ensemble,
     impute,
@@ -20,7 +21,7 @@ from sklearn.pipeline import make_pipeline
 
 import ingot
 from node_cases import Case, assert_near, each_way, integers, normal, run, strings
-from support import reference, session
+from support import make_model, node, reference, session
 
 ML = "ai.onnx.ml"
 MODES = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"]
@@ -173,6 +174,23 @@ def test_feature_operators(check):
         Case("ArrayFeatureExtractor", x, np.array([[2], [0]])),
     ]
     check(cases, 4, domain=ML, tolerance=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("op", "given", "attributes"),
+    [
+        ("DictVectorizer", {"c": 1.5, "new": 9.0, "a": 2.5}, {"string_vocabulary": list("abc")}),
+        ("CastMap", {7: 1.5, 0: 9.0, 2: 2.5}, {"cast_to": "TO_INT64"}),
+        ("CastMap", {7: 1.5, 0: 9.0, 2: 2.5}, {"map_form": "SPARSE", "max_map": 4}),
+    ],
+)
+def test_maps_become_rows(op, given, attributes):
+    model = make_model([node(op, "x", "y", domain=ML, **attributes)], {}, "y", domains={ML: 1})
+    keys = TensorProto.STRING if op == "DictVectorizer" else TensorProto.INT64
+    values = helper.make_tensor_type_proto(TensorProto.FLOAT, [])
+    model.graph.input.append(helper.make_value_info("x", helper.make_map_type_proto(keys, values)))
+    (actual,) = session(model, codegen=False).run(None, {"x": given})
+    assert_near(actual, reference(model, {"x": given})[0], 0)
 
 
 def test_an_unknown_category_can_be_an_error():

@@ -234,7 +234,7 @@ def test_resize(check):
     methods += [{"mode": "linear"}, {"mode": "cubic", "exclude_outside": 1}]
     targets = [
         [Fixed(np.array([1, 1, 2, 3], np.float32))],
-        [Fixed(np.array([1, 1, 1.77, 0.6], np.float32))],
+        [Fixed(np.array([1, 1, 1.77, 0.63], np.float32))],
         [None, ints(1, 2, 1, 13)],
     ]
     cases = [

@@ -176,9 +176,12 @@ static Value *lower_tf_idf(Lowering *l) {
     Value *weights = attr_float_vector(l, "weights");
     if (mode == IDF)
         y = ir_binary(b, S_MIN, y, ir_like(b, y, 1));
-    if (mode != TF && weights) {
+    if (mode != TF && weights && width > 0) {
         weights = with_shape(l, weights, SHAPE(dim_of(columns.count)), "'weights'");
-        y = ir_mul(b, y, fit_axis(b, weights, 0, dim_of(width)));
+        Value *by_column = scatter_rows(
+            b, filled(b, INGOT_FLOAT, SHAPE(dim_of(width), dim_of(1)), 1),
+            attr_int_vector(l, "ngram_indexes"), ir_unsqueeze(b, weights, 1), SCATTER_REPLACE);
+        y = ir_mul(b, y, flattened(b, by_column));
     }
     return x->shape.rank == 1 ? ir_squeeze(b, y, 0) : y;
 }
