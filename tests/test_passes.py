@@ -10,7 +10,7 @@ from onnx import numpy_helper
 import ingot
 import support
 
-SIZES = {"N": 2, "H": 6, "W": 10, "S": 5}
+SIZES = {"N": 2, "H": 6, "W": 10, "S": 5, "EMPTY": 0}
 
 
 @pytest.fixture
@@ -242,3 +242,10 @@ def test_only_the_rows_that_are_picked_are_computed(rewrite, layer, pick, also, 
     body = f"p = MatMul(x, square) a = Add(p, x) b = {layer} y = {pick}"
     ir = with_constants(rewrite, "float[N, S, 8] x", body, also, last=np.int64(-1), some=[4, 0, 1])
     assert f"float32[{rows}, 8] = matmul" in ir
+
+
+@pytest.mark.parametrize("length", ["S", "EMPTY"])
+def test_a_last_row_that_may_be_absent_is_picked_too(rewrite, length):
+    body = "p = MatMul(x, square) y = Slice(p, last, end, one)"
+    ir = with_constants(rewrite, f"float[N, {length}, 8] x", body, last=[-1], end=[2**62], one=[1])
+    assert ir.index("= slice") < ir.index("= matmul")

@@ -215,7 +215,7 @@ static Value *move_up(Rewriter *r, const Node *node) {
     pick->kept =
         is_slice ? node->outputs->shape.dims[axis] : shape_elements(node->inputs[1]->shape);
     int64_t most = dim_estimate(pick->length) / (is_slice ? MIN_SLICE_SAVING : MIN_GATHER_SAVING);
-    if (!dim_is_static(pick->kept) || pick->kept.constant < 1 || pick->kept.constant > most)
+    if (dim_estimate(pick->kept) < 1 || !dim_at_most(pick->kept, dim_of(most)))
         return NULL;
     Place place = {axis, dim_of(1)};
     entry_for(pick, node->inputs[0], place)->uses = 1;
