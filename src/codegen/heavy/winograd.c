@@ -94,12 +94,12 @@ static bool axis_suits(const Conv *conv, int axis, const Transform *transform) {
     return dim_is(conv->window->taps[axis], transform->taps) && conv->window->strides[axis] == 1;
 }
 
-enum { CACHED_WEIGHTS = 1 << 17 };
+enum { CACHED_WEIGHTS = 1 << 17, SETUP_COST = 20000 };
 
-/* In multiply-adds. Weights that come from memory take as long as some rows of arithmetic, with
- * which their fetching overlaps. */
+/* In multiply-adds. Fetching the weights, from L2 or from memory, takes as long as some rows of
+ * arithmetic, with which it overlaps. */
 static double product_cost(const Target *target, double rows, double weights) {
-    double fetching = weights > CACHED_WEIGHTS ? 1.75 * target->lanes : 0;
+    double fetching = weights > CACHED_WEIGHTS ? 1.75 * target->lanes : 4;
     return weights * (rows > fetching ? rows : fetching);
 }
 
@@ -114,7 +114,8 @@ static const Form *cheapest_form(const Conv *conv, int64_t channels, int64_t col
             !axis_suits(conv, conv->rank - 1, form->x))
             continue;
         double tiles = (double)dim_estimate(count_tiles(conv, form));
-        double cost = product_cost(conv->job->target, tiles, points_in(form) * matrix) +
+        double cost = SETUP_COST +
+                      product_cost(conv->job->target, tiles, points_in(form) * matrix) +
                       tiles * points_in(form) * (double)(channels + columns) * form->point_cost;
         if (cost < least) {
             least = cost;

@@ -86,7 +86,8 @@ INLINE Tile whole_depth(const ProductRun *run, const ProductBlock *block) {
                   .a_offset = block->group * p->segment_depth,
                   .segments = p->segments,
                   .depth = p->segment_depth,
-                  .c = run->sums};
+                  .c = run->sums,
+                  .ahead = (uintptr_t)run};
 }
 
 enum { STRIP_MAX_PANELS = 16 };
@@ -206,11 +207,16 @@ SHARED void block_by_tiles(const ProductRun *run, const ProductBlock *block) {
 SHARED void block_streaming(const ProductRun *run, const ProductBlock *block) {
     int64_t rows = block->rows.end - block->rows.begin;
     RowSplit split = split_rows(rows, run->panels.tile_rows);
+    const Product *p = run->product;
+    bool cached = split.tiles == 1 && p->segments * p->segment_depth * p->columns <= SMALL_WEIGHTS;
     for (int64_t panel = block->panels.begin; panel < block->panels.end; panel++) {
         Tile tile = whole_depth(run, block);
         tile.b = run->b + packed_offset(run, block->group, panel, 0);
         tile.b_stride = tile.c_stride = panel_width(&run->panels, panel);
-        multiply_streaming(tile, panel_tile(&run->panels, panel), split);
+        if (cached)
+            panel_tile(&run->panels, panel)(&tile, rows);
+        else
+            multiply_streaming(tile, panel_tile(&run->panels, panel), split);
         deliver(run, block, tile.c, tile.c_stride, (Range){0, rows}, (Range){panel, panel + 1});
     }
 }

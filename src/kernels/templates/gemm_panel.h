@@ -143,6 +143,8 @@ typedef struct {
 } RowSplit;
 
 INLINE RowSplit split_rows(int64_t rows, int64_t tile_rows) {
+    if (rows <= tile_rows)
+        return (RowSplit){1, rows, 0};
     uint32_t tiles = (uint32_t)(rows + tile_rows - 1) / (uint32_t)tile_rows;
     return (RowSplit){tiles, (uint32_t)rows / tiles, (uint32_t)rows % tiles};
 }
@@ -189,6 +191,8 @@ INLINE void multiply_rows(Tile *tile, TileFunction *multiply, RowSplit split) {
 
 enum {
     STREAM_MAX_ROWS = 32, /* with more, arithmetic hides the memory's latency anyway */
+    /* So few floats may well be in L2, and then prefetching would take half of its bandwidth. */
+    SMALL_WEIGHTS = 1 << 16,
     STREAM_CHUNK_FLOATS = 3072,
     STREAM_PREFETCH_BYTES = 20 << 10,
 };

@@ -6,9 +6,9 @@
 #include "kernels/templates/gemm_dot.h"
 
 enum {
-    ROW_SUMS = 8,                /* independent ones, to hide the latency of an addition */
-    ROW_CACHED_FLOATS = 1 << 16, /* larger weights come from beyond L2 */
-    ROW_STREAMS = 4,             /* memory serves several streams faster than one */
+    ROW_SUMS = 8, /* independent ones, to hide the latency of an addition */
+
+    ROW_STREAMS = 4, /* memory serves several streams faster than one */
     ROW_PREFETCH_BYTES = 2048,
 };
 
@@ -74,7 +74,7 @@ INLINE void row_product(const float *a, const float *packed, int64_t depth, int6
                         Sink sink, const ingot_work *work) {
     const Panels panels = panels_of(columns, panel_vectors(columns, LANES, TILE_REGISTERS));
     const int64_t whole = columns / panels.width, rest = columns % panels.width;
-    const bool streams = depth * columns > ROW_CACHED_FLOATS;
+    const bool streams = depth * columns > SMALL_WEIGHTS;
     vf32 room[TILE_MAX_VECTORS];
     float *sums = (float *)room;
     Range range = {work->begin, at_most(work->end, whole)};
