@@ -42,6 +42,7 @@ ingot_error *ingot_context_set_address(ingot_context *context, const char *entry
     arena_release(&setting.temporary);
     TRY_IN(status, "cannot set the address '%s'", setting.text);
     TRY(arena_try(&context->arena, store, &setting));
+    context->steady = false;
     for (int i = 0; i < context->plan->stages.count; i++)
         context->stages[i].bound = false;
     return OK;

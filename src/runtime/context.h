@@ -46,6 +46,9 @@ struct ingot_context {
     Buffer **buffers; /* by the plan's index; NULL for locals */
     BoundPort *inputs, *outputs;
     bool inputs_sized, outputs_sized; /* whether the ports' shapes are those of the last call */
+    /* The last call was a run that ended well, with all sizes given by the inputs and its outputs
+     * in place. With the same shapes, the next needs only new addresses. */
+    bool steady;
     struct Stage *stages;
 
     uint8_t *workspace;

@@ -127,7 +127,7 @@ static Status size_input(ingot_context *context, int index, const ingot_tensor *
     return OK;
 }
 
-static bool has_shape_of(const BoundPort *port, const ingot_tensor *given) {
+static inline bool has_shape_of(const BoundPort *port, const ingot_tensor *given) {
     if (given->dtype != port->dtype || given->rank != port->rank || (port->rank && !given->shape))
         return false;
     for (int axis = 0; axis < port->rank; axis++)
@@ -191,7 +191,9 @@ static Status attach_output(BoundPort *port, const ingot_tensor *given) {
         return too_small("output", port, given);
     if (callers && port->plain && !((uintptr_t)given->data & port->misalignment)) {
         port->buffer.address = given->data;
-        port->buffer.room = given->bytes < INT64_MAX ? (int64_t)given->bytes : INT64_MAX;
+        port->buffer.room = port->foreseen             ? port->bytes
+                            : given->bytes < INT64_MAX ? (int64_t)given->bytes
+                                                       : INT64_MAX;
     } else {
         buffer_use_own(&port->buffer);
     }
@@ -199,7 +201,8 @@ static Status attach_output(BoundPort *port, const ingot_tensor *given) {
 }
 
 /* As when a recurrent model's state is fed straight back. */
-static bool overlaps_an_output(const ingot_context *context, const void *data, int64_t bytes) {
+static inline bool overlaps_an_output(const ingot_context *context, const void *data,
+                                      int64_t bytes) {
     uintptr_t start = (uintptr_t)data, end = start + (uintptr_t)bytes;
     for (int i = 0; i < context->plan->outputs.count; i++) {
         const Buffer *output = &context->outputs[i].buffer;
@@ -208,6 +211,33 @@ static bool overlaps_an_output(const ingot_context *context, const void *data, i
             return true;
     }
     return false;
+}
+
+static bool usable_in_place(const BoundPort *port, const ingot_tensor *given) {
+    return port->plain && given->data && !((uintptr_t)given->data & port->misalignment) &&
+           given->bytes >= (size_t)port->bytes;
+}
+
+bool ports_repeat(ingot_context *context, const ingot_tensor *inputs, ingot_tensor *outputs) {
+    int input_count = context->plan->inputs.count, output_count = context->plan->outputs.count;
+    for (int i = 0; i < output_count; i++) {
+        BoundPort *port = &context->outputs[i];
+        ingot_tensor *out = &outputs[i];
+        if (!usable_in_place(port, out) || out->data == port->buffer.own.data)
+            return false;
+        port->buffer.address = out->data;
+        port->buffer.room = port->bytes;
+        *out = (ingot_tensor){out->data, out->bytes, port->shape, port->rank, port->dtype};
+    }
+    for (int i = 0; i < input_count; i++) {
+        BoundPort *port = &context->inputs[i];
+        if (!has_shape_of(port, &inputs[i]) || !usable_in_place(port, &inputs[i]) ||
+            overlaps_an_output(context, inputs[i].data, port->bytes))
+            return false;
+        port->buffer.address = inputs[i].data;
+        port->buffer.room = port->bytes;
+    }
+    return true;
 }
 
 static bool holds_only_0_and_1(const uint8_t *bytes, int64_t count) {
@@ -329,4 +359,13 @@ Status ports_deliver(ingot_context *context, ingot_tensor *outputs) {
             TRY(hand_over(context, port, out));
     }
     return OK;
+}
+
+bool ports_stayed_in_place(const ingot_context *context) {
+    for (int i = 0; i < context->plan->outputs.count; i++) {
+        const BoundPort *port = &context->outputs[i];
+        if (!port->foreseen || !port->callers || port->buffer.address == port->buffer.own.data)
+            return false;
+    }
+    return true;
 }

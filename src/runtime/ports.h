@@ -5,6 +5,10 @@
 
 void ports_create(ingot_context *context);
 
+/* Does the work of all the others, for the usual call: shapes as last time, and tensors that can be
+ * used in place. Otherwise returns false, and they have to be called. */
+bool ports_repeat(ingot_context *context, const ingot_tensor *inputs, ingot_tensor *outputs);
+
 /* Checks the inputs' types and shapes, and sets the size variables from them. */
 MUST_CHECK Status ports_size_inputs(ingot_context *context, const ingot_tensor *inputs);
 /* Works out the shapes of the outputs that follow from the inputs' shapes. */
@@ -14,3 +18,5 @@ MUST_CHECK Status ports_attach(ingot_context *context, const ingot_tensor *input
                                const ingot_tensor *outputs);
 /* Describes the results, and copies those that are not where the caller wants them. */
 MUST_CHECK Status ports_deliver(ingot_context *context, ingot_tensor *outputs);
+/* Whether the outputs' sizes were known beforehand, and the steps wrote to the caller's memory. */
+bool ports_stayed_in_place(const ingot_context *context);

@@ -87,7 +87,8 @@ static Status run_stages(ingot_context *context) {
     }
 }
 
-static Status check_count(const char *side, const ingot_tensor *tensors, size_t count, int wanted) {
+static inline Status check_count(const char *side, const ingot_tensor *tensors, size_t count,
+                                 int wanted) {
     if (count == (size_t)wanted && (tensors || !count))
         return OK;
     return fail(INGOT_ERROR_INPUT, "the model has %d %s%s, but the call has %zu", wanted, side,
@@ -96,6 +97,7 @@ static Status check_count(const char *side, const ingot_tensor *tensors, size_t 
 
 /* Everything that follows from the inputs' shapes. */
 static inline Status begin(ingot_context *context, const ingot_tensor *inputs, size_t count) {
+    context->steady = false;
     TRY(check_count("input", inputs, count, context->plan->inputs.count));
     TRY(ports_size_inputs(context, inputs));
     EACH (id, context->sizes.set_by_stages)
@@ -104,15 +106,7 @@ static inline Status begin(ingot_context *context, const ingot_tensor *inputs, s
     return context->outputs_sized ? OK : ports_size_outputs(context);
 }
 
-ingot_error *ingot_run(ingot_context *context, const ingot_tensor *inputs, size_t input_count,
-                       ingot_tensor *outputs, size_t output_count) {
-    atomic_store_explicit(&context->cancelled, false, memory_order_relaxed);
-    TRY(check_count("output", outputs, output_count, context->plan->outputs.count));
-    TRY(begin(context, inputs, input_count));
-    if (context->strings.numbers.arena)
-        string_table_restart(&context->strings);
-    TRY(ports_attach(context, inputs, outputs));
-
+static inline Status execute(ingot_context *context) {
     uint64_t mode = float_mode();
     if (mode != without_traps(mode))
         set_float_mode(without_traps(mode));
@@ -120,7 +114,26 @@ ingot_error *ingot_run(ingot_context *context, const ingot_tensor *inputs, size_
     enter_float_mode(mode);
     if (context->pool)
         pool_rest(context->pool);
-    return status ? status : ports_deliver(context, outputs);
+    return status;
+}
+
+ingot_error *ingot_run(ingot_context *context, const ingot_tensor *inputs, size_t input_count,
+                       ingot_tensor *outputs, size_t output_count) {
+    atomic_store_explicit(&context->cancelled, false, memory_order_relaxed);
+    TRY(check_count("output", outputs, output_count, context->plan->outputs.count));
+    TRY(check_count("input", inputs, input_count, context->plan->inputs.count));
+    if (context->steady && ports_repeat(context, inputs, outputs))
+        return execute(context);
+
+    TRY(begin(context, inputs, input_count));
+    if (context->strings.numbers.arena)
+        string_table_restart(&context->strings);
+    TRY(ports_attach(context, inputs, outputs));
+    TRY(execute(context));
+    TRY(ports_deliver(context, outputs));
+    context->steady = !context->sizes.set_by_stages.count && !context->strings.numbers.arena &&
+                      ports_stayed_in_place(context);
+    return OK;
 }
 
 ingot_error *ingot_prepare(ingot_context *context, const ingot_tensor *inputs, size_t input_count,

@@ -45,6 +45,13 @@ static void follows_shapes_and_addresses(void **state) {
         assert_ptr_equal(y.data, own[turn % 2]);
         assert_memory_equal(y.data, ramp_result, (size_t)rows * 8);
         assert_memory_equal(y.shape, DIMS(rows, 2), 16);
+        for (int again = 0; again < 2; again++) {
+            float other[6] = {0};
+            y = (ingot_tensor){other, sizeof other};
+            expect_ok(run_rows(context, (rows + again) % 4, &y));
+            assert_memory_equal(other, ramp_result, (size_t)y.shape[0] * 8);
+            assert_int_equal(y.shape[0], (rows + again) % 4);
+        }
         expect_ok(run_rows(context, rows, &kept));
         assert_int_equal(kept.bytes, rows * 8);
         assert_memory_equal(kept.data, ramp_result, kept.bytes);
@@ -100,7 +107,7 @@ static void explains_bad_inputs_and_stays_usable(void **state) {
         {good, none, "takes 24 bytes, but its tensor has 0"},
         {FLOATS(ramp, 5, 2), FLOATS(ramp, 5, 2), "Node 'n': 5 rows exceed 3"},
     };
-    ingot_tensor y = {0};
+    ingot_tensor y = {(float[6]){0}, 24};
     for (size_t i = 0; i < COUNT(cases); i++) {
         for (int again = 0; again < 2; again++)
             expect_error(ingot_run(context, (ingot_tensor[]){cases[i].a, cases[i].b}, 2, &y, 1),
