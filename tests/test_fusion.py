@@ -292,3 +292,42 @@ def test_large_tensors_between_convolutions_exist_in_bands(depthwise):
 def test_a_tensor_that_is_also_an_output_is_not_banded():
     model = inverted_residual(67, "y active", strides=[2, 2])
     assert sum("depthwise" in label for label in labels(model)) == 1
+
+
+def test_an_epilogue_spreads_channels_over_space():
+    model = make_model(
+        [
+            node("MatMul", "x w", "m"),
+            node("Reshape", "m cells", "r"),
+            node("Transpose", "r", "t", perm=[0, 2, 1, 3, 4]),
+            node("Add", "t skip", "y"),
+        ],
+        {"x": floats(5, 7, 12), "skip": floats(5, 3, 7, 2, 21)},
+        "y",
+        {"w": normal(12, 126), "cells": ints(5, 7, 3, 2, 21)},
+    )
+    check(model, {"x": normal(5, 7, 12), "skip": normal(5, 3, 7, 2, 21)})
+    assert labels(model) == ["matmul + add"]
+
+
+def test_a_residual_is_not_overwritten_while_it_is_still_needed():
+    """The first sum may not take the place of `a`, which its product reads, nor the second that of
+    `b`, which is read again. The third may take that of `c`."""
+    model = make_model(
+        [
+            node("MatMul", "x w", "a"),
+            node("MatMul", "a w", "m1"),
+            node("Add", "m1 a", "b"),
+            node("MatMul", "x v", "m2"),
+            node("Add", "m2 b", "c"),
+            node("MatMul", "c v", "d"),
+            node("MatMul", "b v", "m3"),
+            node("Add", "m3 c", "e"),
+            node("MatMul", "e w", "m4"),
+            node("Add", "m4 d", "y"),
+        ],
+        {"x": floats("rows", 200)},
+        "y",
+        {"w": normal(200, 200) / 14, "v": normal(200, 200) / 14},
+    )
+    check(model, {"x": normal(150, 200)}, atol=1e-4)

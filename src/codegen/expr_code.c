@@ -60,10 +60,10 @@ static const char *element(const NestPrinter *p, Storage *storage, Affine at, co
 }
 
 static const char *product_element(const NestPrinter *p, bool in_lane) {
-    const char *row = "block.values[(row - block.row) * block.stride";
+    const char *row = "block.values[r * block.stride";
     if (p->nest->row_axes == p->nest->axis_count)
         return arena_printf(p->arena, "%s]", row);
-    return arena_printf(p->arena, "%s + i%d - block.column%s]", row, p->nest->row_axes,
+    return arena_printf(p->arena, "%s + i%d - shift%s]", row, p->nest->row_axes,
                         in_lane ? " + l" : "");
 }
 

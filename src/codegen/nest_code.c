@@ -221,17 +221,40 @@ void print_nest(Kernel *k, Vectorised nest, NestSite site) {
     print_from(&p, p.nest->row_axes);
 }
 
+/* Each row of the block is cut into segments, which are the rows of the nest. */
+static NestSite open_segments(Kernel *k, Dim columns, Dim length) {
+    const char *width = kernel_size(k, length);
+    kernel_line(k, "for (i64 r = 0; r < block.rows; r++)");
+    kernel_line(
+        k, "for (i64 s = (u64)block.column / %s; s * %s < block.column + block.columns; s++) {",
+        width, width);
+    kernel_line(k, "const i64 row = (block.row + r) * (%s / %s) + s;", kernel_size(k, columns),
+                width);
+    kernel_line(k, "const i64 shift = block.column - s * %s;", width);
+    kernel_line(k, "const i64 first = max_i64(shift, 0), end = min_i64(shift + block.columns, %s);",
+                width);
+    return (NestSite){.first = "first", .end = "end"};
+}
+
+static NestSite open_rows(Kernel *k) {
+    kernel_line(k, "for (i64 r = 0; r < block.rows; r++) {");
+    kernel_line(k, "const i64 row = block.row + r, shift = block.column;");
+    return (NestSite){.first = "block.column",
+                      .end = "block.column + block.columns",
+                      .whole_vectors = k->aligned_blocks};
+}
+
 void print_epilogue(Kernel *k, const Nest *nest) {
     kernel_include(k, "epilogue.h");
     declare_outputs(k, nest, NULL);
     if (k->block_columns)
         kernel_line(k, "block.column = 0, block.columns = %s;",
                     kernel_size(k, dim_of(k->block_columns)));
-    kernel_line(k, "for (i64 row = block.row; row < block.row + block.rows; row++) {");
-    print_nest(k, vectorise(k->arena, nest, k->generator->target),
-               (NestSite){.first = "block.column",
-                          .end = "block.column + block.columns",
-                          .whole_vectors = k->aligned_blocks});
+    Shape result = nest->producer->outputs->shape;
+    Dim columns = result.dims[result.rank - 1];
+    Dim length = nest_extent(nest, nest->row_axes, nest->axis_count);
+    NestSite site = dim_same(length, columns) ? open_rows(k) : open_segments(k, columns, length);
+    print_nest(k, vectorise(k->arena, nest, k->generator->target), site);
     kernel_line(k, "}");
 }
 

@@ -143,7 +143,7 @@ static void add_claims(Assembler *a, const Stage *stage, PlanStage *out) {
     EACH (each, stage->claims) {
         Storage *storage = *each;
         const Lifetime *lifetime = &a->lifetimes[storage_memory(storage)->id];
-        if (!lifetime->used)
+        if (!lifetime->used || storage->overwrites)
             continue;
         /* An empty tensor has no writer, so its only use may be in a later stage. */
         if (lifetime->stage != stage)
@@ -158,7 +158,8 @@ static void add_claims(Assembler *a, const Stage *stage, PlanStage *out) {
     }
 }
 
-static PlanPort port_for(Assembler *a, const Port *port, const Value *value, const Dim *sizes, Storage *storage) {
+static PlanPort port_for(Assembler *a, const Port *port, const Value *value, const Dim *sizes,
+                         Storage *storage) {
     PlanPort out = {port->name, port->onnx_type, port->part, value->dtype, .fixed = NOT_FIXED};
     out.shape = size_ids(&a->sizes, sizes, value->shape.rank);
     out.buffer = touch(a, storage);
@@ -177,15 +178,16 @@ static void add_ports(Assembler *a, const Schedule *schedule) {
     const Module *module = schedule->module;
     for (int i = 0; i < module->inputs.count; i++) {
         const Value *input = module->graph->inputs.items[i];
- PlanPort port = port_for(a, &module->inputs.items[i], input, input->shape.dims,
-                                 schedule->inputs[i]);
+        PlanPort port =
+            port_for(a, &module->inputs.items[i], input, input->shape.dims, schedule->inputs[i]);
         if (schedule->fixed_inputs[i])
             port.fixed = touch(a, schedule->fixed_inputs[i]);
         PUSH(a->arena, a->plan->inputs, port);
     }
     for (int i = 0; i < module->outputs.count; i++)
         PUSH(a->arena, a->plan->outputs,
-             port_for(a, &module->outputs.items[i], module->graph->outputs.items[i], schedule->output_sizes[i], schedule->outputs[i]));
+             port_for(a, &module->outputs.items[i], module->graph->outputs.items[i],
+                      schedule->output_sizes[i], schedule->outputs[i]));
 }
 
 Plan *assemble_plan(Schedule *schedule, Blobs *blobs) {

@@ -2,7 +2,7 @@
 #include "planner/region.h"
 
 /* More would spill registers and slow the C compiler down. */
-enum { MAX_MERGED_EXPRS = 160, MAX_MERGED_STORES = 6 };
+enum { MAX_MERGED_COST = 300, MAX_MERGED_STORES = 6 };
 
 static bool overwrites_cell_of(const Nest *writer, const Nest *other) {
     EACH (store, writer->stores) {
@@ -136,7 +136,7 @@ static bool same_iterations(const Nest *a, const Nest *b) {
 }
 
 Nest *merge_nests(Arena *arena, const Nest *first, const Nest *second) {
-    if (first->exprs.count + second->exprs.count > MAX_MERGED_EXPRS ||
+    if (nest_cost(first) + nest_cost(second) > MAX_MERGED_COST ||
         first->stores.count + second->stores.count > MAX_MERGED_STORES ||
         !same_iterations(first, second) || nests_conflict(first, second))
         return NULL;

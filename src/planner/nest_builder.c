@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+enum { MIN_SEGMENT = 8 };
+
 typedef struct {
     const Value *value;
     Index index;
@@ -178,9 +180,13 @@ static bool shape_as_epilogue(NestBuilder *b) {
     Shape result = nest->producer->outputs->shape;
     if (!nest_cut_rows(b->arena, nest, shape_elements((Shape){result.rank - 1, result.dims})))
         return false;
-    int column_axes = nest->axis_count - nest->row_axes;
-    return column_axes == 0 ||
-           (column_axes == 1 && dim_is(nest->stores.items->at.strides[nest->row_axes], 1));
+    int last = nest->axis_count - 1;
+    if (last < nest->row_axes)
+        return true;
+    /* Outer column axes, as in depth-to-space, count as rows: each of the product's is several. */
+    bool long_enough = last == nest->row_axes || dim_lowest(nest->axes[last].extent) >= MIN_SEGMENT;
+    nest->row_axes = last;
+    return long_enough && dim_is(nest->stores.items->at.strides[last], 1);
 }
 
 /* A nest with one loop per axis of `shape`. Its expressions give the position on each axis, so

@@ -2,6 +2,8 @@
 
 enum {
     MAX_REGION_NESTS = 64,
+    /* The C compiler's time grows faster than a function does, and small kernels repeat more. */
+    MAX_REGION_COST = 2500,
     /* Iterations of all nests over one row. More would leave the cache, and starve threads. */
     MAX_ROW_ITERATIONS = 96 << 10,
     /* Shorter rows would leave most lanes of a vector idle. */
@@ -110,8 +112,9 @@ static Dims propose_rows(Group *group, const Nest *nest) {
 static bool try_join(Group *group, Nest *nest) {
     if (group->nests.count == MAX_REGION_NESTS)
         return false;
+    int64_t cost = nest_cost(nest);
     EACH (member, group->nests)
-        if (nests_conflict(*member, nest))
+        if ((cost += nest_cost(*member)) > MAX_REGION_COST || nests_conflict(*member, nest))
             return false;
     PUSH(group->arena, group->nests, nest);
     count_usage(group, nest, 1);

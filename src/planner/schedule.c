@@ -1,6 +1,7 @@
 /* Walks the graph in order, and adds a task for each value that resides in memory. */
 #include "ir/custom.h"
 #include "kernels/core.h"
+#include "planner/in_place.h"
 #include "planner/region.h"
 #include "planner/scheduler.h"
 #include "planner/slicing.h"
@@ -9,7 +10,7 @@ Stage *add_stage(Scheduler *s) {
     Stage *stage = NEW(s->arena, Stage, 1);
     stage->index = s->schedule->stages.count;
     stage->module = s->schedule->module;
- stage->condition = dim_of(1);
+    stage->condition = dim_of(1);
     PUSH(s->arena, s->schedule->stages, stage);
     return stage;
 }
@@ -335,7 +336,7 @@ static void bind_inputs(Scheduler *s) {
 static void bind_outputs(Scheduler *s) {
     const Graph *graph = s->schedule->module->graph;
     s->schedule->outputs = NEW(s->arena, Storage *, graph->outputs.count);
- s->schedule->output_sizes = NEW(s->arena, Dim *, graph->outputs.count);
+    s->schedule->output_sizes = NEW(s->arena, Dim *, graph->outputs.count);
     for (int i = 0; i < graph->outputs.count; i++) {
         const Value *output = graph->outputs.items[i];
         View view = view_of(s, output, LAYOUT_DENSE);
@@ -346,7 +347,7 @@ static void bind_outputs(Scheduler *s) {
         storage->kind = STORAGE_OUTPUT;
         storage->port = i;
         s->schedule->outputs[i] = storage;
- s->schedule->output_sizes[i] = COPY(s->arena, Dim, output->shape.dims, output->shape.rank);
+        s->schedule->output_sizes[i] = COPY(s->arena, Dim, output->shape.dims, output->shape.rank);
     }
 }
 
@@ -364,9 +365,10 @@ Schedule *schedule_module(const Module *module, bool fuse) {
     bind_inputs(&s);
     schedule_graph(&s, module->graph);
     bind_outputs(&s);
- schedule->last = s.stage;
- schedule->straight = schedule->stages.count == 1;
+    schedule->last = s.stage;
+    schedule->straight = schedule->stages.count == 1;
     form_regions(schedule);
     slice_chains(schedule);
+    compute_in_place(schedule);
     return schedule;
 }

@@ -16,6 +16,7 @@ struct Storage {
      * storage of its own, and all of them name one cell here. Nothing else is written twice.
      * A port of a gear names the general schedule's port in the same way. */
     Storage *cell;
+    Storage *overwrites;  /* one of its size that is dead by then, and whose memory it takes */
     int readers, writers; /* the loads and stores of all tasks */
 };
 
@@ -105,7 +106,7 @@ View view_from(Arena *arena, Storage *storage, Dim offset);
 
 /* The memory that a storage stands for. */
 static inline Storage *storage_memory(Storage *storage) {
-    return storage->cell ? storage->cell : storage;
+    return storage->cell ? storage->cell : storage->overwrites ? storage->overwrites : storage;
 }
 
 /* Adds an origin unless it is there, and returns its position. */
