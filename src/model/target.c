@@ -22,6 +22,8 @@ enum {
 
 /* Each machine's targets go from worst to best. */
 static const Target targets[] = {
+    /* For testing the 16-lane code on any machine: the compiler splits each vector. */
+    {"x86-64-split16", EM_X86_64, 0, 16, 32, FLAGS("-march=x86-64", "-DLANES=16")},
     {"x86-64", EM_X86_64, 0, 4, 16, FLAGS("-march=x86-64")},
     {"x86-64-v2", EM_X86_64, LEVEL_2, 4, 16, FLAGS("-march=x86-64-v2")},
     {"x86-64-v3", EM_X86_64, LEVEL_3, 8, 16, FLAGS("-march=x86-64-v3")},

@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-#if defined(__AVX512F__) || defined(__aarch64__)
+#if LANES == 16 || defined(__aarch64__)
 enum { TILE_REGISTERS = 32, TILE_MAX_VECTORS = 4 };
 #else
 enum { TILE_REGISTERS = 16, TILE_MAX_VECTORS = 2 };
