@@ -276,6 +276,23 @@ def test_bad_nodes_are_explained(ops, examples, bad, message):
         session(model, ops=[ops, *examples]).run(None, {"x": normal(2)})
 
 
+def test_state_that_would_be_lost_is_refused(ops, examples):
+    nodes = [
+        custom("Lookup", "codes", "x", "example", knots=[0.0, 1.0]),
+        custom("Count", "x", "y", step=1),
+    ]
+    with pytest.raises(ingot.UnsupportedError, match="cannot share a model"):
+        session(model_of(nodes, {"codes": (np.uint8, [2])}, "y"), ops=[ops, *examples])
+    with pytest.raises(ingot.UnsupportedError, match="gears would not share"):
+        session(model_of(nodes[1:], {"x": (F, ["n"])}, "y"), ops=ops, dim="n=1,2")
+
+
+def test_an_expression_can_hold_attributes(ops):
+    nodes = [custom("Shift", "x", "a", by=0.5), custom("Shift", "x", "b", by=-3.0)]
+    x = normal(37)
+    check(model_of(nodes, {"x": x}, "a b"), {"x": x}, expected=[x + F(0.5), x - 3], ops=ops)
+
+
 def test_bad_libraries_are_explained(ops, tmp_path):
     onnx.save(model_of([custom("Join", "x", "y")], {"x": (F, [1])}, "y"), tmp_path / "m.onnx")
     image = ops.read_bytes()

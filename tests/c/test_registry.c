@@ -150,7 +150,7 @@ static void takes_all_libraries_or_none(void **state) {
     registry_remove(registry, (const char *[]){"Reverse"}, 1);
     assert_types("A B Plain ");
     expect_ok(registry_add_plugins(registry, &good, 1, &culprit));
-    assert_types("A B Join Plain Reverse RowSum SliceRows test::Count ");
+    assert_types("A B Join Plain Reverse RowSum Shift SliceRows test::Count ");
 }
 
 #define BYTES(text)                                                                                \

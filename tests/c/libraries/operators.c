@@ -1,6 +1,7 @@
 /* Operators that between them use every capability. */
 #include <ingot/plugin.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 #ifndef SCALE
@@ -52,11 +53,17 @@ static int32_t count(ingot_node *node) {
     return INGOT_KERNEL_OK;
 }
 
+static void *create_counter(void) {
+    static char instance;
+    return &instance;
+}
+
 static const ingot_operator count_op = {sizeof count_op,
                                         "test::Count",
                                         INGOT_PORTS({"x"}),
                                         INGOT_PORTS({"y"}),
                                         .state_bytes = sizeof(int64_t),
+                                        .create = create_counter,
                                         .execute = count};
 
 /* RowSum(x, weights) gives the running sums of each row of x * weights, and for each row the number
@@ -155,8 +162,28 @@ static const ingot_operator slice_rows_op = {sizeof slice_rows_op,
                                              .tile = reverse_tile,
                                              .kernels = (ingot_kernel *const[]){slice_rows, NULL}};
 
+/* Shift(x) = x + the attribute `by`. */
+static int32_t shift_expression(void *instance, ingot_node *node) {
+    static char text[64];
+    (void)instance;
+    snprintf(text, sizeof text, "x + %af", *(const float *)node->attributes[0].values);
+    node->expression = text;
+    return INGOT_KERNEL_OK;
+}
+
+static int32_t shift(ingot_node *node) {
+    for (size_t i = 0; i < length(node->outputs); i++)
+        FLOATS(node->outputs[0])
+        [i] = FLOATS(node->inputs[0])[i] + *(const float *)node->attributes[0].values;
+    return INGOT_KERNEL_OK;
+}
+
+static const ingot_operator shift_op = {
+    sizeof shift_op, "Shift", INGOT_PORTS({"x"}), INGOT_PORTS({"y"}), .compile = shift_expression,
+    .execute = shift};
+
 #ifdef ABI
 #undef INGOT_ABI_VERSION
 #define INGOT_ABI_VERSION ABI
 #endif
-INGOT_PLUGIN(&join_op, &count_op, &row_sum_op, &reverse_op, &slice_rows_op);
+INGOT_PLUGIN(&join_op, &count_op, &row_sum_op, &reverse_op, &slice_rows_op, &shift_op);
