@@ -7,9 +7,9 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
-from support import ROOT, assert_close, check, cli, make_model, node, reference, session, steps
 
 import ingot
+from support import ROOT, assert_close, check, cli, make_model, node, reference, session, steps
 
 F = np.float32
 EXAMPLES = ROOT / "examples" / "operators"

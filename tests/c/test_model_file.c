@@ -200,10 +200,10 @@ static void a_thousand_libraries_come_and_go(void **state) {
     int descriptors = count_descriptors();
     Churn churns[4];
     pthread_t threads[COUNT(churns)];
-    for (size_t i = 0; i < COUNT(churns); i++) {
+    for (size_t i = 0; i < COUNT(churns); i++)
         churns[i] = (Churn){written(d), (int64_t)i / 2 * 500, 500};
+    for (size_t i = 0; i < COUNT(churns); i++)
         pthread_create(&threads[i], NULL, churn, &churns[i]);
-    }
     for (size_t i = 0; i < COUNT(churns); i++) {
         pthread_join(threads[i], NULL);
         assert_int_equal(churns[i].wrong, 0);

@@ -109,10 +109,11 @@ static int64_t cpu_ns(void) {
 static void starts_late_and_goes_to_sleep(void **state) {
     (void)state;
     ingot_context *small = open_kernel(G_ADD, 1000, 4), *large = open_kernel(G_ADD, COSTLY, 4);
-    assert_true(adds_five(small, LENGTH));
     int before = thread_count();
+    assert_true(adds_five(small, LENGTH));
+    assert_int_equal(thread_count(), before);
     assert_true(adds_five(large, LENGTH));
-    assert_int_equal(thread_count(), before + 3);
+    assert_in_range(thread_count(), before + 3, before + 4); /* a sanitizer may add one */
     usleep(50 * 1000);
     int64_t used = cpu_ns();
     usleep(100 * 1000);
