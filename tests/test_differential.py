@@ -207,3 +207,13 @@ def test_generated_code_on_random_graphs(tmp_path):
 def test_many_random_graphs(tmp_path):
     count = int(os.environ.get("INGOT_TEST_GRAPHS", "20000"))
     assert not list(faults_among(count, int(os.environ.get("INGOT_TEST_SEED", "1")), tmp_path))
+
+
+def test_a_branch_result_is_read_at_an_offset():
+    model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["" : 20]>
+        g (float[N, 2, 3] x, bool c) => (float[N, 3] y) <int64 one = {1}> {
+            r = If(c) <then_branch = t () => (float[N, 2, 3] a) { a = Neg(x) },
+                       else_branch = e () => (float[N, 2, 3] b) { b = Abs(x) }>
+            y = Gather<axis = 1>(r, one)
+        }""")
+    support.check(model, {"x": np.arange(12, dtype="f").reshape(2, 2, 3), "c": np.array(True)})
