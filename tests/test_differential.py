@@ -217,3 +217,17 @@ def test_a_branch_result_is_read_at_an_offset():
             y = Gather<axis = 1>(r, one)
         }""")
     support.check(model, {"x": np.arange(12, dtype="f").reshape(2, 2, 3), "c": np.array(True)})
+
+
+def test_slices_that_are_empty_at_either_end():
+    model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["" : 20]>
+        g (float[N] x, float[M] w) => (float[?] y, float[?] z)
+        <int64[1] zero = {0}, int64[1] four = {4}, int64[1] back = {-1},
+         int64[1] end = {1000}, int64[1] start = {-1000}> {
+            tail = Slice(x, four, end) head = Slice(x, zero, four)
+            rolled = Concat<axis = 0>(tail, head) y = Neg(rolled)
+            turned = Slice(w, back, start, zero, back) n = Neg(turned) z = Concat<axis = 0>(n, x)
+        }""")
+    numbers = np.arange(1, 7, dtype="f")
+    sizes = [(6, 2), (4, 2), (3, 0), (0, 0)]
+    support.check(model, *({"x": numbers[:n], "w": numbers[:m]} for n, m in sizes))

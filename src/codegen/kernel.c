@@ -138,8 +138,8 @@ const char *kernel_pointer(Kernel *k, Storage *storage, Dim *offset, bool writes
     int index = 0;
     while (index < k->pointers.count && k->pointers.items[index].storage != storage)
         index++;
-    /* A cell has no size of its own, so a view from within would be empty and lose its offset. */
-    Dim start = storage->cell == storage ? dim_of(0) : *offset;
+    /* An empty slice that runs backwards starts before its tensor. */
+    Dim start = dim_max(*offset, dim_of(0));
     if (index == k->pointers.count)
         PUSH(k->arena, k->pointers, view_from(k->arena, storage, start));
     View view = k->pointers.items[index];

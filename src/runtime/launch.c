@@ -61,7 +61,8 @@ const void *launch_arguments(const Launch *launch, const uint8_t *block) {
     return launch->custom && launch->step->kernel == 0 ? block : block + launch->slots_offset;
 }
 
-static Status measure_operand(const int64_t *values, const PlanOperand *plan, Operand *operand) {
+static Status measure_operand(const int64_t *values, const PlanOperand *plan, bool generated,
+                              Operand *operand) {
     int64_t first = values[plan->offset], lowest = first, highest = first, elements = 1;
     bool fits = true, empty = false;
     for (int axis = 0; axis < plan->shape.count; axis++) {
@@ -77,9 +78,12 @@ static Status measure_operand(const int64_t *values, const PlanOperand *plan, Op
         empty |= size == 0;
     }
     operand->offset = operand->end = 0;
+    int64_t width = dtype_size(plan->dtype);
+    /* Generated code may reach back from an empty tail to the elements before it. */
+    if (empty && generated && !checked_mul(first, width, &operand->offset))
+        return sizes_overflow();
     if (empty || plan->dtype == INGOT_UNDEFINED)
         return OK;
-    int64_t width = dtype_size(plan->dtype);
     if (!fits || highest == INT64_MAX || !checked_mul(highest + 1, width, &operand->end))
         return sizes_overflow();
     if (lowest < 0)
@@ -93,8 +97,9 @@ Status launch_measure(const ingot_context *context, Launch *launch) {
     const PlanStep *step = launch->step;
     const int64_t *values = context->sizes.values;
     for (int i = 0; i < launch->operand_count; i++)
-        TRY_IN(measure_operand(values, step_operand(step, i), &launch->operands[i]), "%s",
-               step_source(step, 0));
+        TRY_IN(measure_operand(values, step_operand(step, i), step->kind == STEP_GENERATED,
+                               &launch->operands[i]),
+               "%s", step_source(step, 0));
     for (int i = 0; i < step->params.count; i++)
         launch->params[i] = values[step->params.items[i]];
     for (int i = 0; i < step->members.count; i++)
