@@ -59,8 +59,10 @@ static const char *element(const NestPrinter *p, Storage *storage, Affine at, co
     return arena_printf(p->arena, "%s[%s]", base, text_string(&index));
 }
 
-static const char *product_element(const NestPrinter *p, bool in_lane) {
-    const char *row = "block.values[r * block.stride";
+static const char *product_element(const NestPrinter *p, DType dtype, bool in_lane) {
+    const char *row =
+        arena_printf(p->arena, "%s[r * block.stride",
+                     dtype == INGOT_FLOAT ? "block.values" : "((const i32 *)block.values)");
     if (p->nest->row_axes == p->nest->axis_count)
         return arena_printf(p->arena, "%s]", row);
     return arena_printf(p->arena, "%s + i%d - shift%s]", row, p->nest->row_axes,
@@ -89,7 +91,7 @@ static const char *scalar_text(const NestPrinter *p, const Expr *expr) {
     case E_LITERAL: return spell_literal(p->arena, expr->dtype, expr->bits);
     case E_INDEX: return affine_text(p, expr->at, 0, in_lane).data;
     case E_LOAD: return element(p, expr->storage, expr->at, expr, in_lane);
-    case E_PRODUCT: return product_element(p, in_lane);
+    case E_PRODUCT: return product_element(p, expr->dtype, in_lane);
     default: return primitive_text(p, expr, pattern_of(p, expr, false), scalar_of);
     }
 }
@@ -101,12 +103,22 @@ void print_tile_load(const NestPrinter *p, const Expr *load) {
                 kernel_size(p->k, load->at.strides[p->vector_axis]));
 }
 
+/* Whether loops.h has a v_load_ and a v_store_ for these integers. */
+static bool moves_as_integers(const NestPrinter *p, DType dtype, Affine at) {
+    return (dtype == INGOT_INT8 || dtype == INGOT_UINT8 || dtype == INGOT_INT32) &&
+           dim_is(at.strides[p->vector_axis], 1);
+}
+
 static const char *vector_load(const NestPrinter *p, const Expr *expr) {
     if (loads_by_tiles(expr, p->vector_axis, p->tile_axis))
         return arena_printf(p->arena, "tile%d[t]", expr->position);
-    if (expr->dtype != INGOT_FLOAT || (expr->operand_count && varies(p, expr->operands[0])))
+    bool integers = moves_as_integers(p, expr->dtype, expr->at);
+    if ((expr->dtype != INGOT_FLOAT && !integers) ||
+        (expr->operand_count && varies(p, expr->operands[0])))
         return NULL;
     const char *first = element(p, expr->storage, expr->at, expr, false);
+    if (integers)
+        return arena_printf(p->arena, "v_load_%s(&%s, n)", dtype_suffix(expr->dtype), first);
     Dim stride = expr->at.strides[p->vector_axis];
     if (dim_is(stride, 1))
         return arena_printf(p->arena, "v_load_part(&%s, n)", first);
@@ -119,7 +131,9 @@ static const char *vector_text(const NestPrinter *p, const Expr *expr) {
         return vector_load(p, expr);
     /* Lanes past the block's end hold leftovers, which could be slow to compute with. */
     if (expr->kind == E_PRODUCT)
-        return arena_printf(p->arena, "v_load_part(&%s, n)", product_element(p, false));
+        return arena_printf(p->arena, "v_load_%s(&%s, n)",
+                            expr->dtype == INGOT_FLOAT ? "part" : "i32",
+                            product_element(p, expr->dtype, false));
     const char *pattern = expr->kind == E_PRIMITIVE ? pattern_of(p, expr, true) : NULL;
     return pattern ? primitive_text(p, expr, pattern, vector_of) : NULL;
 }
@@ -178,6 +192,9 @@ void print_store(const NestPrinter *p, const Store *store) {
         print_scalar_store(p, store, scalar_of(p, store->value));
     else if (store->value->dtype == INGOT_FLOAT)
         print_vector_store(p, store, vector_of(p, store->value));
+    else if (moves_as_integers(p, store->value->dtype, store->at))
+        kernel_line(p->k, "v_store_%s(&%s, %s, n);", dtype_suffix(store->value->dtype),
+                    element(p, store->storage, store->at, NULL, false), vector_of(p, store->value));
     else
         kernel_line(p->k, EACH_LANE "%s = %s;", element(p, store->storage, store->at, NULL, true),
                     scalar_of(p, store->value));

@@ -16,7 +16,7 @@ static void emit_heavy(Generator *g, const HeavyTask *heavy) {
                     .inputs = heavy->inputs,
                     .outputs = heavy->outputs,
                     .generator = g};
-    emitters[heavy->node->primitive](&job);
+    (heavy->node->on_bytes ? emit_byte_product : emitters[heavy->node->primitive])(&job);
 }
 
 Strings generate_code(Schedule *schedule, const Target *target) {

@@ -8,3 +8,6 @@ void emit_conv(const HeavyJob *job);
 void emit_pool(const HeavyJob *job);
 void emit_attention(const HeavyJob *job);
 void emit_recurrent(const HeavyJob *job);
+
+/* For a matmul or convolution that is marked as ir/bytes.h says. */
+void emit_byte_product(const HeavyJob *job);

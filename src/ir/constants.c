@@ -14,6 +14,7 @@ enum {
     MAX_EAGER_WORK = 1 << 22,
     MAX_FOLDED_BYTES = 1 << 28,
     MULTIPLY_ADDS_PER_ELEMENT = 16,
+    MIN_QUANTIZED_WEIGHTS = 256,
 };
 
 static int64_t byte_count(DType dtype, Shape shape) {
@@ -174,6 +175,14 @@ static bool can_fail(Primitive primitive) {
     return primitive == P_WRAP_INDEX || primitive == P_GATHER || primitive == P_CALL;
 }
 
+static bool widens_weights(const Node *node) {
+    if (node->primitive != P_CAST || node->outputs->dtype != INGOT_FLOAT)
+        return false;
+    const Value *x = node->inputs[0];
+    return (x->dtype == INGOT_INT8 || x->dtype == INGOT_UINT8) && x->shape.rank >= 2 &&
+           elements_of(x) >= MIN_QUANTIZED_WEIGHTS;
+}
+
 bool plan_recipe(Builder *b, Node *draft) {
     if (!attributes_can_fold(draft))
         return false;
@@ -189,6 +198,7 @@ bool plan_recipe(Builder *b, Node *draft) {
         if (!before_broadcast(input)->constant || !shape_is_static(input->shape))
             return false;
         RecipeCost part = before_broadcast(input)->node->recipe;
+        recipe.dequantizes |= part.dequantizes;
         recipe.steps += part.steps - (draft->primitive == P_CONCAT && part.steps == 1);
         if (recipe.steps > MAX_RECIPE_STEPS || !checked_add(recipe.work, part.work, &recipe.work) ||
             !checked_add(recipe.stored, part.stored, &recipe.stored))
@@ -197,6 +207,7 @@ bool plan_recipe(Builder *b, Node *draft) {
     int64_t own = own_work(draft).constant;
     int64_t justified = dim_mul(dim_of(recipe.stored), dim_of(WORK_PER_STORED_ELEMENT)).constant;
     recipe.work = dim_add(dim_of(recipe.work), dim_of(own)).constant;
+    recipe.dequantizes |= widens_weights(draft);
     draft->recipe = recipe;
     if (draft->primitive == P_BROADCAST)
         return elements_of(draft->outputs) - MAX_EXCESS_WORK <= justified;
@@ -241,7 +252,8 @@ bool fold_constant(Builder *b, const Node *draft, Values *out, bool *out_failed)
     struct ModuleTables *tables = b->module->tables;
     if (!is_small(draft) || draft->recipe.work > MAX_EAGER_WORK)
         return false;
-    if (tables->folded_bytes > MAX_FOLDED_BYTES && !can_fail(draft->primitive))
+    if ((tables->folded_bytes > MAX_FOLDED_BYTES || draft->recipe.dequantizes) &&
+        !can_fail(draft->primitive))
         return false;
     Folding folding = {draft, tables->scratch};
     Status failure = arena_try(tables->scratch, run_fold, &folding);

@@ -154,11 +154,13 @@ typedef struct {
 typedef struct {
     int steps;
     int64_t work, stored; /* the elements computed, and those of the P_CONSTANTs read */
+    bool dequantizes;     /* it widens 8-bit weights, which passes must still be able to see */
 } RecipeCost;
 
 struct Node {
     Primitive primitive;
     bool implicit;      /* a P_CAST back to a half type, after computing in float32 */
+    bool on_bytes;      /* a product of 8-bit integers; see ir/bytes.h */
     const Graph *graph; /* the graph or body that lists it */
     RecipeCost recipe;
     const Origin *origin; /* never NULL */

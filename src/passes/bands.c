@@ -94,6 +94,8 @@ static bool can_be_banded(const Node *node) {
     if (!window_of(node) && !is_elementwise(node->primitive))
         return false;
     const Value *result = node->outputs;
+    if (result->dtype == INGOT_INT32) /* a quantised product must find the bytes that it widens */
+        return false;
     return !result->constant && result->shape.rank > 2 && shape_is_static(result->shape) &&
            dim_is(result->shape.dims[0], 1) && bytes_of(result) > 0 &&
            (!window_of(node) || window_suits(node, window_of(node))) && is_light(node);

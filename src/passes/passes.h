@@ -6,6 +6,8 @@
 void fuse_attention(Module *module);
 void sink_transposes(Module *module);
 void fold_padding(Module *module);
+void join_dequantized(Module *module);
+void mark_byte_products(Module *module);
 void fold_scales(Module *module);
 void invert_divisors(Module *module);
 void pick_early(Module *module);

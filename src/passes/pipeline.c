@@ -8,9 +8,11 @@ static const struct {
     const char *name;
     void (*run)(Module *module);
 } pipeline[] = {
-    {"attention", fuse_attention}, {"layout", sink_transposes},   {"padding", fold_padding},
-    {"scales", fold_scales},       {"divisors", invert_divisors}, {"picks", pick_early},
-    {"siblings", merge_matmuls},   {"bands", run_in_bands},
+    {"attention", fuse_attention}, {"layout", sink_transposes},
+    {"padding", fold_padding},     {"dequantized", join_dequantized},
+    {"scales", fold_scales},       {"divisors", invert_divisors},
+    {"picks", pick_early},         {"siblings", merge_matmuls},
+    {"bands", run_in_bands},       {"bytes", mark_byte_products},
 };
 
 static bool is_listed(Strings names, const char *name) {

@@ -1,5 +1,7 @@
 #include "planner/residence.h"
 
+#include "ir/bytes.h"
+
 enum {
     /* Bounds a nest's registers and compile time, and the depth of recursion in building it. */
     MAX_NEST_NODES = 64,
@@ -78,7 +80,7 @@ bool node_fits_loops(const Node *node) {
 }
 
 bool node_is_generated_heavy(const Node *node) {
-    return is_heavy(node->primitive) && node->outputs->dtype == INGOT_FLOAT;
+    return is_heavy(node->primitive) && (node->outputs->dtype == INGOT_FLOAT || node->on_bytes);
 }
 
 bool node_takes_epilogue(const Node *node) {
@@ -383,8 +385,8 @@ static void place_kernel_node(Placer *p, const Node *node) {
         for (int i = 0; i < node->output_count; i++)
             if (p->placements[node->outputs[i].id].residence == RESIDES_NOWHERE)
                 p->placements[node->outputs[i].id].residence = RESIDES_IN_MEMORY;
-    for (int i = 0; i < node->input_count; i++) {
-        const Value *input = node->inputs[i];
+    for (int i = 0; i < (p->fuse ? generated_operand_count(node) : node->input_count); i++) {
+        const Value *input = p->fuse ? generated_operand(node, i) : node->inputs[i];
         /* Weights are widened or rearranged while compiling, whatever that does to their size. */
         if (input && input->constant && is_heavy(node->primitive) &&
             input->node->primitive != P_BROADCAST)

@@ -1,4 +1,5 @@
 /* Walks the graph in order, and adds a task for each value that resides in memory. */
+#include "ir/bytes.h"
 #include "ir/custom.h"
 #include "kernels/core.h"
 #include "planner/in_place.h"
@@ -109,8 +110,8 @@ static void count_accesses(const Nest *nest) {
 
 static Views inputs_of(Scheduler *s, const Node *node) {
     Views views = {0};
-    for (int i = 0; i < node->input_count; i++) {
-        const Value *input = node->inputs[i];
+    for (int i = 0; i < (s->fuse ? generated_operand_count(node) : node->input_count); i++) {
+        const Value *input = s->fuse ? generated_operand(node, i) : node->inputs[i];
         View view = {.dtype = INGOT_UNDEFINED};
         if (input)
             view = view_of(s, input, layout_needed(node, i));
@@ -248,7 +249,8 @@ static void schedule_kernel(Scheduler *s, const Node *node) {
     Launch *launch = s->stage->tasks.items[s->stage->tasks.count - 1].launches.items;
     launch->flops = count_flops(node);
     if (s->fuse && is_heavy(node->primitive))
-        launch->slow_path = "only float32 has a generated kernel";
+        launch->slow_path =
+            "only float32, and 8-bit integers with constant weights, have generated kernels";
 }
 
 static void schedule_view(Scheduler *s, const Node *node) {

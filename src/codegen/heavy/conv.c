@@ -8,7 +8,7 @@
 
 _Static_assert((int)MAX_WINDOW_RANK == (int)SLIDE_MAX_RANK, "the templates take every window");
 
-static Conv describe(const HeavyJob *job) {
+Conv conv_describe(const HeavyJob *job) {
     const Node *node = job->node;
     const Window *window = node->conv.window;
     Shape weights = node->inputs[1]->shape, out = node->outputs[0].shape;
@@ -34,7 +34,7 @@ Kernel *conv_begin(const Conv *conv, const char *suffix) {
 }
 
 /* The stride of an axis of length 1 may be anything. */
-static Dim pixel_step(const Conv *conv) {
+Dim conv_pixel_step(const Conv *conv) {
     const Dim *dims = conv->image.shape.dims;
     bool dense = conv->groups > 1 || dim_is(dims[conv->rank], 1);
     return dense ? dims[conv->rank + 1] : conv->image.strides[conv->rank];
@@ -43,15 +43,15 @@ static Dim pixel_step(const Conv *conv) {
 const char *conv_axis(Kernel *k, const Conv *conv, int axis) {
     const Window *window = conv->window;
     const char *size = kernel_size(k, conv->image.shape.dims[1 + axis]);
-    const char *step =
-        kernel_size(k, axis == conv->rank - 1 ? pixel_step(conv) : conv->image.strides[1 + axis]);
+    const char *step = kernel_size(k, axis == conv->rank - 1 ? conv_pixel_step(conv)
+                                                             : conv->image.strides[1 + axis]);
     const char *positions = kernel_size(k, conv->positions[axis]);
     return arena_printf(conv->job->arena, "{%s, %s, %s, %" PRId64 ", %" PRId64 ", %" PRId64 ", %s}",
                         size, step, positions, window->taps[axis].constant, window->strides[axis],
                         window->dilations[axis], kernel_size(k, window->pads_before[axis]));
 }
 
-static void write_slide(Kernel *k, const Conv *conv) {
+void conv_write_slide(Kernel *k, const Conv *conv) {
     const Dim *dims = conv->image.shape.dims;
     kernel_line(k, "const Slide slide = {");
     kernel_line(k, ".rank = %d, .image_step = %s,", conv->rank,
@@ -87,7 +87,7 @@ static void emit_depthwise(const Conv *conv) {
     Kernel *k = conv_begin(conv, inputs == 1 ? " depthwise" : " grouped");
     kernel_include(k, "depthwise.h");
     kernel_weigh(k, 200);
-    write_slide(k, conv);
+    conv_write_slide(k, conv);
     kernel_line(k, "const Depthwise d = {");
     kernel_line(k, ".slide = &slide, .x = %s,", conv_axis(k, conv, conv->rank - 1));
     kernel_line(k, ".line_taps = %" PRId64 ",",
@@ -112,10 +112,9 @@ static void emit_depthwise(const Conv *conv) {
                             .flops = dim_mul(products, dim_of(2))});
 }
 
-/* Whether the image is already the matrix A, with rows `pixel_step` apart. */
-static bool is_pointwise(const Conv *conv) {
+bool conv_is_pointwise(const Conv *conv) {
     const Dim *dims = conv->image.shape.dims;
-    Dim step = pixel_step(conv);
+    Dim step = conv_pixel_step(conv);
     for (int i = conv->rank - 1; i >= 0; i--) {
         if (!dim_is(conv->window->taps[i], 1) || conv->window->strides[i] != 1 ||
             !dim_is(conv->window->pads_before[i], 0) || !dim_same(conv->positions[i], dims[1 + i]))
@@ -131,7 +130,7 @@ static void emit_direct(const Conv *conv) {
     const Value *weights = conv->job->node->inputs[1];
     int64_t last_taps = conv->window->taps[conv->rank - 1].constant;
     bool joined = dim_is_static(conv->group_inputs) &&
-                  dim_same(pixel_step(conv), conv->group_inputs) &&
+                  dim_same(conv_pixel_step(conv), conv->group_inputs) &&
                   joins_taps(conv->groups, conv->group_inputs.constant, last_taps,
                              conv->window->dilations[conv->rank - 1]);
     ProductPlan plan = {.rows = conv->pixels,
@@ -140,20 +139,20 @@ static void emit_direct(const Conv *conv) {
                         .segment_depth =
                             dim_mul(conv->group_inputs, dim_of(joined ? last_taps : 1)),
                         .groups = conv->groups,
-                        .a_stride = pixel_step(conv),
-                        .slides = !is_pointwise(conv),
+                        .a_stride = conv_pixel_step(conv),
+                        .slides = !conv_is_pointwise(conv),
                         .joined = joined,
                         .depth_stride = weights->shape.dims[conv->rank + 1],
                         .column_stride = dim_of(1),
                         .weights = weights->constant ? weights : NULL};
     Kernel *k = conv_begin(conv, conv->groups > 1 ? " grouped" : "");
     if (plan.slides)
-        write_slide(k, conv);
+        conv_write_slide(k, conv);
     emit_product(conv->job, k, &plan);
 }
 
 void emit_conv(const HeavyJob *job) {
-    Conv conv = describe(job);
+    Conv conv = conv_describe(job);
     if (suits_depthwise(&conv))
         emit_depthwise(&conv);
     else if (!emit_winograd(&conv))

@@ -14,6 +14,14 @@ typedef struct {
     Dim group_inputs, group_outputs;
 } Conv;
 
+Conv conv_describe(const HeavyJob *job);
+/* The elements between neighbouring pixels of the image. */
+Dim conv_pixel_step(const Conv *conv);
+/* Whether the image is already the matrix A, with rows that far apart. */
+bool conv_is_pointwise(const Conv *conv);
+/* Declares `slide`. */
+void conv_write_slide(Kernel *k, const Conv *conv);
+
 /* Begins a kernel with a label such as "conv 3x3" and `suffix`. */
 Kernel *conv_begin(const Conv *conv, const char *suffix);
 /* The initialiser of a SlideAxis. */

@@ -43,6 +43,71 @@ static __attribute__((noinline, unused)) void v_load_transposed(vf32 tile[LANES]
     UNROLL for (int c = 0; c < LANES; c++) tile[c] = loaded[c];
 }
 
+/* Integers, one to a lane. Like v_load_part and v_store_part, these touch only `count` of them. */
+
+typedef i32 vi32_unaligned __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
+typedef u8 LaneBytes __attribute__((vector_size(LANES), aligned(1), may_alias));
+
+INLINE vi32 v_load_i32(const i32 *from, i64 count) {
+    if (count == LANES)
+        return *(const vi32_unaligned *)from;
+    i32 lanes[LANES] = {0};
+    for (i64 i = 0; i < count; i++)
+        lanes[i] = from[i];
+    return *(const vi32_unaligned *)lanes;
+}
+
+INLINE void v_store_i32(i32 *to, vi32 x, i64 count) {
+    if (count == LANES)
+        *(vi32_unaligned *)to = x;
+    else
+        for (i64 i = 0; i < count; i++)
+            to[i] = x[i];
+}
+
+INLINE vi32 v_load_u8(const u8 *from, i64 count) {
+    if (count == LANES)
+        return v_load_bytes(from);
+    u8 lanes[LANES] = {0};
+    for (i64 i = 0; i < count; i++)
+        lanes[i] = from[i];
+    return v_load_bytes(lanes);
+}
+
+INLINE vi32 v_load_i8(const i8 *from, i64 count) {
+#if (defined(VECTOR_AVX512) || defined(VECTOR_AVX2)) && !defined(__clang__)
+    if (count == LANES) {
+        vi32 wide;
+        __asm__("vpmovsxbd %1, %0" : "=v"(wide) : "m"(*(const LaneBytes *)from));
+        return wide;
+    }
+#endif
+    return (vi32)((vu32)v_load_u8((const u8 *)from, count) << 24) >> 24;
+}
+
+INLINE void v_store_u8(u8 *to, vi32 x, i64 count) {
+#if defined(VECTOR_AVX512)
+    LaneBytes bytes; /* gcc would narrow in several steps */
+    __asm__("vpmovdb %1, %0" : "=v"(bytes) : "v"(x));
+#elif defined(VECTOR_AVX2)
+    typedef char Chars __attribute__((vector_size(32)));
+    vi32 quads = (vi32)__builtin_ia32_pshufb256((Chars)x, (Chars)v_splat_int(0x0C080400));
+    typedef u64 Pairs __attribute__((vector_size(32)));
+    LaneBytes bytes = (LaneBytes)((Pairs)v_permute((vf32)quads, (vi32){0, 4}))[0];
+#else
+    LaneBytes bytes = __builtin_convertvector(x, LaneBytes);
+#endif
+    if (count == LANES)
+        *(LaneBytes *)to = bytes;
+    else
+        for (i64 i = 0; i < count; i++)
+            to[i] = bytes[i];
+}
+
+INLINE void v_store_i8(i8 *to, vi32 x, i64 count) {
+    v_store_u8((u8 *)to, x, count);
+}
+
 INLINE vi32 v_select_int(vi32 mask, vi32 a, vi32 b) {
     return (mask & a) | (~mask & b);
 }
