@@ -66,38 +66,22 @@ class Model:
         graph = helper.make_graph(
             self.nodes,
             "linear",
-            [
-                helper.make_tensor_value_info(n, kind, shape)
-                for n, shape in self.inputs.items()
-            ],
-            [
-                helper.make_tensor_value_info(f"y{i}", kind, None)
-                for i in range(len(self.cases))
-            ],
-            [
-                numpy_helper.from_array(value, name)
-                for name, value in self.constants.items()
-            ],
+            [helper.make_tensor_value_info(n, kind, shape) for n, shape in self.inputs.items()],
+            [helper.make_tensor_value_info(f"y{i}", kind, None) for i in range(len(self.cases))],
+            [numpy_helper.from_array(value, name) for name, value in self.constants.items()],
         )
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
-        return model.SerializeToString()
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
 
     def check(self, sessions, **sizes):
         """Each session is right, and all give the same bits."""
-        feeds = {
-            n: self.values([sizes.get(d, d) for d in s]) for n, s in self.inputs.items()
-        }
+        feeds = {n: self.values([sizes.get(d, d) for d in s]) for n, s in self.inputs.items()}
         runs = [
-            session.run(
-                None, {name: fenced(x, at_end=i % 2 == 0) for name, x in feeds.items()}
-            )
+            session.run(None, {name: fenced(x, at_end=i % 2 == 0) for name, x in feeds.items()})
             for i, session in enumerate(sessions)
         ]
         exact = np.float64 if self.dtype.kind == "f" else self.dtype
         known = {name: x.astype(exact) for name, x in (feeds | self.constants).items()}
-        for case, names, got, *others in zip(
-            self.cases, self.operands, *runs, strict=True
-        ):
+        for case, names, got, *others in zip(self.cases, self.operands, *runs, strict=True):
             want = case.expected(*(known[name] for name in names))
             where = f"{case} with {sizes}"
             assert got.shape == want.shape, where
@@ -145,18 +129,13 @@ class Conv:
         self.dilations = self.dilations or (1,) * self.rank
         self.pads = (
             self.pads
-            or tuple(t // 2 * d for t, d in zip(self.taps, self.dilations, strict=True))
-            * 2
+            or tuple(t // 2 * d for t, d in zip(self.taps, self.dilations, strict=True)) * 2
         )
 
     def build(self, model, output):
         x = model.operand(self.image)
-        w = model.operand(
-            (self.outputs, self.image[-1] // self.groups, *self.taps), self.constant
-        )
-        image = model.node(
-            "Transpose", [x], perm=[0, self.rank + 1, *range(1, self.rank + 1)]
-        )
+        w = model.operand((self.outputs, self.image[-1] // self.groups, *self.taps), self.constant)
+        image = model.node("Transpose", [x], perm=[0, self.rank + 1, *range(1, self.rank + 1)])
         y = model.node(
             "Conv",
             [image, w],
@@ -181,12 +160,8 @@ class Conv:
         w = w.reshape(self.groups, -1, *w.shape[1:])
         y = 0
         for tap in np.ndindex(*self.taps):
-            axes = zip(
-                tap, self.taps, x.shape[1:-2], self.strides, self.dilations, strict=True
-            )
-            window = [
-                slice(t * d, size - (n - 1 - t) * d, s) for t, n, size, s, d in axes
-            ]
+            axes = zip(tap, self.taps, x.shape[1:-2], self.strides, self.dilations, strict=True)
+            window = [slice(t * d, size - (n - 1 - t) * d, s) for t, n, size, s, d in axes]
             y = y + np.einsum(
                 "...gc,gmc->...gm",
                 x[(slice(None), *window)],
@@ -234,13 +209,14 @@ CONVS = [
     Conv(("n", 4, "h", "w", 6), 10, (3, 2, 3), strides=(1, 2, 1)),
     # Depthwise, and small groups.
     Conv(("n", "h", "w", 37), 37, (3, 3), groups=37),
-    Conv(
-        ("n", "h", "w", 260), 260, (5, 5), strides=(2, 2), pads=(2, 3, 4, 1), groups=260
-    ),
+    Conv(("n", "h", "w", 260), 260, (5, 5), strides=(2, 2), pads=(2, 3, 4, 1), groups=260),
     Conv(("n", "h", "w", 3), 3, (3, 3), groups=3, constant=False),
     Conv(("n", "h", "w", 7), 21, (3, 3), strides=(1, 3), groups=7),
     Conv(("n", "h", "w", 20), 20, (3, 3), groups=5),
     Conv(("n", "h", "w", 10), 40, (3, 3), strides=(2, 2), groups=5),
+    Conv(("n", "h", "w", 24), 24, (3, 3), strides=(2, 2), groups=3),
+    Conv((1, 9, 30, 18), 18, (5, 5), groups=18),  # with known edges
+    Conv((1, 5, 27, 32), 32, (3, 3), strides=(2, 2), groups=32),
     Conv(("n", "w", 18), 18, (9,), dilations=(2,), groups=18),
     Conv(("n", 3, "h", "w", 16), 16, (3, 3, 3), groups=16),
 ]
@@ -259,10 +235,7 @@ BUILDS = [
     pytest.param({"no_codegen": True}, None, id="built-in"),
     pytest.param({}, None, id="native"),
     *(pytest.param({"target": t}, None, id=t) for t in OTHER_TARGETS[:1]),
-    *(
-        pytest.param({"target": t}, None, id=t, marks=pytest.mark.full)
-        for t in OTHER_TARGETS[1:]
-    ),
+    *(pytest.param({"target": t}, None, id=t, marks=pytest.mark.full) for t in OTHER_TARGETS[1:]),
     *(
         pytest.param({"target": t}, "clang", id=f"clang-{t}", marks=pytest.mark.full)
         for t in ["native", *OTHER_TARGETS]
@@ -278,7 +251,10 @@ def sessions_of(tmp_path, monkeypatch):
         if compiler:
             monkeypatch.setenv("CC", compiler)
         path = tmp_path / "model.ingot"
-        if ingot.compile(model.onnx(), path, **options) is None:
+        if (
+            ingot.compile(model.onnx().SerializeToString(), path, require_codegen=True, **options)
+            is None
+        ):
             pytest.skip("this CPU cannot run the target")
         return [ingot.load(path, threads=threads) for threads in (1, 2, 5)]
 
@@ -301,9 +277,7 @@ def test_convolution(sessions_of, options, compiler):
         model.check(sessions, n=n, h=h, w=w)
 
 
-@pytest.mark.parametrize(
-    "dtype", [np.float64, np.int32, np.uint32, np.int64, np.uint64]
-)
+@pytest.mark.parametrize("dtype", [np.float64, np.int32, np.uint32, np.int64, np.uint64])
 def test_matmul_of_other_types(sessions_of, dtype):
     model = Model(
         [
@@ -325,9 +299,7 @@ def random_conv(random):
         return choices[random.integers(len(choices))]
 
     rank = pick(1, 2, 2, 2, 3)
-    taps = (
-        (3,) * rank if pick(0, 1) else tuple(pick(1, 2, 3, 5, 8) for _ in range(rank))
-    )
+    taps = (3,) * rank if pick(0, 1) else tuple(pick(1, 2, 3, 5, 8) for _ in range(rank))
     strides, dilations = (tuple(pick(1, 1, 1, 1, 2, 3) for _ in taps) for _ in range(2))
     sizes = [
         (t - 1) * d + int(random.integers(1, (400, 40, 6)[rank - 1]))

@@ -149,7 +149,8 @@ static void write_kernel(const Conv *conv, Weights w) {
     int64_t strip = smaller(WINOGRAD_STRIP_COLUMNS / panel, ceil_div(w.columns, panel)) * panel;
     int64_t block = tiles_per_block(&w, strip);
 
-    Kernel *k = conv_begin(conv, " winograd");
+    Kernel *k = conv_begin(
+        conv, arena_printf(job->arena, " winograd %dx%d", w.form->y->outputs, w.form->x->outputs));
     kernel_include(k, "winograd.h");
     kernel_line(k, "const Winograd w = {");
     kernel_line(k, ".images = %s,", kernel_size(k, conv->image.shape.dims[0]));

@@ -39,16 +39,22 @@ typedef struct {
     int64_t outputs;
 } LaneSources;
 
+/* Whether every vector reads and writes the same channels, so that the last can overlap its
+ * neighbour rather than be partial. */
+INLINE bool has_whole_vectors(Depthwise d) {
+    return d.group_inputs == d.group_outputs && d.outputs >= LANES;
+}
+
 INLINE LaneSources lane_sources(Depthwise d, int64_t channel) {
     int64_t first = channel / d.group_outputs * d.group_inputs;
     int64_t member = LANES % d.group_outputs == 0 ? 0 : channel % d.group_outputs;
     vi32 groups = {0};
     for (int64_t lane = d.group_outputs - member; lane < LANES; lane += d.group_outputs)
         groups -= v_lane_numbers() >= (int32_t)lane;
-    bool whole = d.group_inputs == d.group_outputs && d.outputs % LANES == 0;
-    return (LaneSources){first, whole ? LANES : at_most(d.x.step - first, LANES),
-                         groups * (int32_t)d.group_inputs,
-                         d.outputs % LANES == 0 ? LANES : at_most(d.outputs - channel, LANES)};
+    if (has_whole_vectors(d))
+        return (LaneSources){channel, LANES, groups * (int32_t)d.group_inputs, LANES};
+    return (LaneSources){first, at_most(d.x.step - first, LANES), groups * (int32_t)d.group_inputs,
+                         at_most(d.outputs - channel, LANES)};
 }
 
 /* Adds `sweep.taps` taps to a tile whose first input is pixel `at` of the line. */
@@ -87,9 +93,8 @@ INLINE void tiles_at(Depthwise d, Sweep sweep, bool inside, DepthwiseLine line, 
                      float *out) {
     const int64_t passes = sweep.taps == 1 ? d.x.taps : 1;
     for (int64_t next = line.channels.begin; next < line.channels.end; next += LANES) {
-        /* The last vector overlaps its neighbour rather than pass the end. */
-        int64_t channel =
-            sweep.mixed || d.outputs % LANES == 0 ? next : at_most(next, d.outputs - LANES);
+        bool overlaps = (!sweep.mixed || has_whole_vectors(d)) && d.outputs % LANES != 0;
+        int64_t channel = overlaps ? at_most(next, d.outputs - LANES) : next;
         LaneSources sources =
             sweep.mixed ? lane_sources(d, channel) : (LaneSources){.first = channel};
         vf32 sums[DEPTHWISE_MAX_PIXELS] = {0};
