@@ -8,6 +8,7 @@ import ctypes
 import itertools
 import mmap
 import platform
+import re
 import shutil
 from dataclasses import dataclass
 
@@ -224,6 +225,8 @@ WINOGRAD = [
     Conv(("n", "h", "w", 50), 83, (3, 3)),
     Conv(("n", "h", "w", 48), 40, (3, 3), dilations=(2, 3), pads=(4, 3, 0, 5)),
     Conv((1, 13, 14, 200), 264, (3, 3)),  # too few tiles for the larger size
+    Conv(("n", 7, 6, 150), 200, (3, 3)),  # too few to repay fetching transformed weights
+    Conv((1, 4, 11, 150), 200, (3, 3)),
     Conv(("n", 501, 100), 120, (3,)),
     Conv(("n", 701, 100), 120, (3,), dilations=(5,)),
     Conv((1, 999, 100), 120, (3,), dilations=(70,), pads=(140, 0)),

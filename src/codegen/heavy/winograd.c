@@ -30,11 +30,13 @@ typedef struct {
     const char *name;
     const Transform *y, *x;
     int point_cost; /* of transforming one channel of one point, in multiply-adds */
+    bool lean;      /* see winograd_lean.h */
 } Form;
 
 static const Form forms[] = {{"winograd_4x4", &f4, &f4, 24},
                              {"winograd_2x2", &f2, &f2, 14},
-                             {"winograd_1x4", &identity, &f4, 16}};
+                             {"winograd_1x4", &identity, &f4, 16},
+                             {"winograd_4x4", &f4, &f4, 24, .lean = true}};
 
 static int points_in(const Form *form) {
     return form->y->points * form->x->points;
@@ -71,6 +73,22 @@ static void pack_weights(const void *state, void *out, Arena *temporary) {
     pack_panels(w->target, points, w->columns, points_in(w->form) * w->channels, w->columns, out);
 }
 
+static void pack_lean_weights(const void *state, void *bytes, Arena *temporary) {
+    static const double scales[] = {1, ROOT_TWO / 2, 0.5, ROOT_TWO / 4, 0.25};
+    const Weights *w = state;
+    const float *taps = ir_evaluate(w->module, w->value, temporary);
+    int64_t lanes = w->target->lanes;
+    float *out = bytes;
+    for (int64_t column = 0; column < w->columns; column += lanes)
+        for (int64_t k = 0; k < w->channels; k++)
+            for (int tap = 0; tap < 9; tap++, out += lanes) {
+                int64_t channel = (k + w->channels % lanes) % w->channels;
+                const float *from = taps + (tap * w->channels + channel) * w->columns + column;
+                for (int64_t lane = 0; lane < smaller(lanes, w->columns - column); lane++)
+                    out[lane] = (float)(from[lane] * scales[tap / 3 + tap % 3]);
+            }
+}
+
 static Dim tiles_along(const Conv *conv, int axis, const Transform *transform) {
     if (axis < 0)
         return dim_of(1);
@@ -94,7 +112,11 @@ static bool axis_suits(const Conv *conv, int axis, const Transform *transform) {
     return dim_is(conv->window->taps[axis], transform->taps) && conv->window->strides[axis] == 1;
 }
 
-enum { CACHED_WEIGHTS = 1 << 17, SETUP_COST = 20000 };
+enum {
+    CACHED_WEIGHTS = 1 << 17,
+    SETUP_COST = 20000,
+    LEAN_COST = 340, /* of WINOGRAD_LEAN_TILES tiles, for each channel and column */
+};
 
 /* In multiply-adds. Fetching the weights, from L2 or from memory, takes as long as some rows of
  * arithmetic, with which it overlaps. */
@@ -113,9 +135,14 @@ static const Form *cheapest_form(const Conv *conv, int64_t channels, int64_t col
         if (!axis_suits(conv, conv->rank - 2, form->y) ||
             !axis_suits(conv, conv->rank - 1, form->x))
             continue;
-        double tiles = (double)dim_estimate(count_tiles(conv, form));
-        double cost = SETUP_COST +
-                      product_cost(conv->job->target, tiles, points_in(form) * matrix) +
+        if (form->lean && conv->job->target->lanes < 16)
+            continue;
+        int64_t count = dim_estimate(count_tiles(conv, form));
+        double tiles = (double)count;
+        double products = form->lean
+                              ? (double)ceil_div(count, WINOGRAD_LEAN_TILES) * LEAN_COST * matrix
+                              : product_cost(conv->job->target, tiles, points_in(form) * matrix);
+        double cost = SETUP_COST + products +
                       tiles * points_in(form) * (double)(channels + columns) * form->point_cost;
         if (cost < least) {
             least = cost;
@@ -128,6 +155,8 @@ static const Form *cheapest_form(const Conv *conv, int64_t channels, int64_t col
 /* A block's points should stay in L2 beside the weights. If those cannot, it needs enough tiles to
  * hide the time of fetching them. */
 static int64_t tiles_per_block(const Weights *w, int64_t strip) {
+    if (w->form->lean)
+        return WINOGRAD_LEAN_BLOCK;
     int64_t cache = w->target->lanes == 16 ? 180000 : 90000, points = points_in(w->form);
     int64_t room = cache - points * w->channels * w->columns;
     int64_t tiles = room / (points * (w->channels + strip)) / 24 * 24;
@@ -136,10 +165,28 @@ static int64_t tiles_per_block(const Weights *w, int64_t strip) {
 
 static const char *packed_weights(Kernel *k, const Conv *conv, Weights w) {
     Arena *arena = conv->job->arena;
-    int64_t floats = points_in(w.form) * w.channels * round_up(w.columns, w.target->lanes);
-    return kernel_packed(
-        k, (Packing){w.value, arena_printf(arena, "%s by %d", w.form->name, w.target->lanes),
-                     (size_t)floats * sizeof(float), pack_weights, COPY(arena, Weights, &w, 1)});
+    bool lean = w.form->lean;
+    int64_t floats =
+        (lean ? 9 : points_in(w.form)) * w.channels * round_up(w.columns, w.target->lanes);
+    const char *key =
+        arena_printf(arena, "%s by %d", lean ? "lean taps" : w.form->name, w.target->lanes);
+    return kernel_packed(k, (Packing){w.value, key, (size_t)floats * sizeof(float),
+                                      lean ? pack_lean_weights : pack_weights,
+                                      COPY(arena, Weights, &w, 1)});
+}
+
+static void write_form(Kernel *k, Arena *arena, Weights w) {
+    kernel_line(k, "WinogradForm form = %s;", w.form->name);
+    if (!w.form->lean)
+        return;
+    kernel_include(k, "winograd_lean.h");
+    const char *text =
+        arena_printf(arena,
+                     "static void @(const WinogradRun *run, int64_t tiles, Range columns) {\n"
+                     "    multiply_lean(run, tiles, columns, %" PRId64 ");\n"
+                     "}",
+                     w.channels);
+    kernel_line(k, "form.multiply = %s;", kernel_define(k, text));
 }
 
 static void write_kernel(const Conv *conv, Weights w) {
@@ -149,8 +196,8 @@ static void write_kernel(const Conv *conv, Weights w) {
     int64_t strip = smaller(WINOGRAD_STRIP_COLUMNS / panel, ceil_div(w.columns, panel)) * panel;
     int64_t block = tiles_per_block(&w, strip);
 
-    Kernel *k = conv_begin(
-        conv, arena_printf(job->arena, " winograd %dx%d", w.form->y->outputs, w.form->x->outputs));
+    Kernel *k = conv_begin(conv, arena_printf(job->arena, " winograd %dx%d%s", w.form->y->outputs,
+                                              w.form->x->outputs, w.form->lean ? " lean" : ""));
     kernel_include(k, "winograd.h");
     kernel_line(k, "const Winograd w = {");
     kernel_line(k, ".images = %s,", kernel_size(k, conv->image.shape.dims[0]));
@@ -162,7 +209,8 @@ static void write_kernel(const Conv *conv, Weights w) {
     kernel_line(k, ".input = %s,", kernel_read(k, job->inputs[0]));
     kernel_line(k, ".weights = %s,", packed_weights(k, conv, w));
     kernel_line(k, "};");
-    kernel_line(k, "winograd(&w, %s, %s, work);", w.form->name, sink_for(job, k, 1, strip));
+    write_form(k, job->arena, w);
+    kernel_line(k, "winograd(&w, form, %s, work);", sink_for(job, k, 1, strip));
 
     Dim tiles = count_tiles(conv, w.form);
     int64_t floats =

@@ -104,9 +104,11 @@ static inline bool joins_taps(int64_t groups, int64_t channels, int64_t taps, in
 }
 
 enum { WINOGRAD_ITEM_TILES = 8, WINOGRAD_MAX_TILES = 128, WINOGRAD_STRIP_COLUMNS = 64 };
+enum { WINOGRAD_LEAN_TILES = 4, WINOGRAD_LEAN_BLOCK = 16 }; /* see winograd_lean.h */
 
 /* The floats from one point's matrix to the next: an odd number of cache lines, so that a tile's
  * points fall in different sets. */
-static inline int64_t winograd_point_stride(int64_t tiles, int64_t row_floats) {
+__attribute__((always_inline)) static inline int64_t winograd_point_stride(int64_t tiles,
+                                                                           int64_t row_floats) {
     return ((tiles * row_floats + 15) / 16 | 1) * 16;
 }

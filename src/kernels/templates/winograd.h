@@ -26,6 +26,8 @@ typedef struct {
     int height, width;
     void (*transform_inputs)(const WinogradRun *run, Range tiles);
     void (*transform_outputs)(const WinogradRun *run, Range tiles, Range columns);
+    /* Computes a strip's products from weights of its own kind. NULL for transformed panels. */
+    void (*multiply)(const WinogradRun *run, int64_t tiles, Range columns);
 } WinogradForm;
 
 struct WinogradRun {
@@ -238,7 +240,8 @@ INLINE Streams streams_after(const WinogradRun *run, Range tiles) {
 
 INLINE void winograd_rectangle(const WinogradRun *run, Range tiles, Range strips) {
     const float *starts[WINOGRAD_MAX_TILES];
-    int64_t height = even_part(tiles.end - tiles.begin, run->w->block_tiles, run->panels.tile_rows);
+    int64_t height = even_part(tiles.end - tiles.begin, run->w->block_tiles,
+                               run->form.multiply ? WINOGRAD_LEAN_TILES : run->panels.tile_rows);
     for (int64_t i = 0; i < height; i++)
         starts[i] = run->inputs + i * run->input_stride;
     for (int64_t tile = tiles.begin; tile < tiles.end; tile += height) {
@@ -248,13 +251,15 @@ INLINE void winograd_rectangle(const WinogradRun *run, Range tiles, Range strips
         bool weights_are_in = run->cached && tile > tiles.begin;
         for (int64_t strip = strips.begin; strip < strips.end; strip++) {
             int64_t first = strip * run->strip_panels, column = strip * run->product_stride;
-            for (int64_t i = 0; i < at_most(run->strip_panels, run->panels.count - first); i++)
-                multiply_points(run, starts, block.end - block.begin, first + i,
-                                run->products + i * run->panels.width,
-                                weights_are_in ? &streams : NULL);
-            run->form.transform_outputs(
-                run, block,
-                (Range){column, at_most(column + run->product_stride, run->w->columns)});
+            Range columns = {column, at_most(column + run->product_stride, run->w->columns)};
+            if (run->form.multiply)
+                run->form.multiply(run, block.end - block.begin, columns);
+            else
+                for (int64_t i = 0; i < at_most(run->strip_panels, run->panels.count - first); i++)
+                    multiply_points(run, starts, block.end - block.begin, first + i,
+                                    run->products + i * run->panels.width,
+                                    weights_are_in ? &streams : NULL);
+            run->form.transform_outputs(run, block, columns);
         }
     }
 }
