@@ -47,14 +47,20 @@ foreach(variant IN LISTS cpu_variants)
   list(APPEND runtime_objects $<TARGET_OBJECTS:kernels_${variant}>)
 endforeach()
 
-file(GLOB embedded_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-     src/kernels/templates/*.h include/ingot/runtime.h include/ingot/plugin.h)
-add_custom_command(
-  OUTPUT embedded_headers.c
-  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DHEADERS=${embedded_headers}"
-          -DOUTPUT=embedded_headers.c -P ${PROJECT_SOURCE_DIR}/cmake/embed_headers.cmake
-  DEPENDS ${embedded_headers} cmake/embed_headers.cmake
-  VERBATIM)
+function(embed name)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${ARGN})
+  add_custom_command(
+    OUTPUT ${name}.c
+    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${files}" -DNAME=${name}
+            -DOUTPUT=${name}.c -P ${PROJECT_SOURCE_DIR}/cmake/embed_files.cmake
+    DEPENDS ${files} cmake/embed_files.cmake
+    VERBATIM)
+endfunction()
+
+# The compiler carries what generated code includes, and the runtime's source for --standalone.
+embed(embedded_headers src/kernels/templates/*.h include/ingot/runtime.h include/ingot/plugin.h)
+embed(embedded_runtime src/base/*.[ch] src/tensor/*.[ch] src/model/*.[ch] src/kernels/*.[ch]
+      src/runtime/*.[ch] src/standalone/*.[ch])
 
 file(GLOB_RECURSE all_headers CONFIGURE_DEPENDS src/*.h include/*.h)
 add_custom_command(
@@ -65,7 +71,8 @@ add_custom_command(
   VERBATIM)
 
 add_library(runtime_objects OBJECT ${runtime_sources})
-add_library(compiler_objects OBJECT ${compiler_sources} embedded_headers.c source_digest.c)
+add_library(compiler_objects OBJECT ${compiler_sources} embedded_headers.c embedded_runtime.c
+                                    source_digest.c)
 list(APPEND runtime_objects $<TARGET_OBJECTS:runtime_objects>)
 
 # Everything, with its internal symbols, for the command line and the tests.

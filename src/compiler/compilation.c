@@ -154,7 +154,11 @@ static void add_generated_variant(Compilation *compilation, Modules modules, con
                           : options->emit_c,
                       units, target);
     Variant variant = {.target = units.count ? target : NULL};
-    Status failure = units.count ? build_library(compilation, units, target, &variant.library) : OK;
+    Status failure = OK;
+    if (compilation->out_units)
+        *compilation->out_units = units;
+    else if (units.count)
+        failure = build_library(compilation, units, target, &variant.library);
     if (failure) {
         fall_back(compilation, failure);
         return;

@@ -11,8 +11,9 @@ typedef struct {
     const char *path; /* NULL for a model given as bytes */
     Bytes source;
     Cache cache;
-    Needs needs;    /* after a failure: the inputs that would have to be fixed */
-    bool fell_back; /* code was wanted, but the C compiler made none */
+    Needs needs;        /* after a failure: the inputs that would have to be fixed */
+    bool fell_back;     /* code was wanted, but the C compiler made none */
+    Strings *out_units; /* if set, generated code goes here instead of to the C compiler */
 } Compilation;
 
 /* Maps `path` if there is one. `compiler` may be NULL. */

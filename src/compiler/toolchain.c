@@ -46,7 +46,7 @@ static const char *const link_flags[] = {
     NULL,
 };
 
-static void push_all(Arena *arena, Strings *list, const char *const *words) {
+void push_words(Arena *arena, Strings *list, const char *const *words) {
     for (; *words; words++)
         PUSH(arena, *list, *words);
 }
@@ -80,9 +80,13 @@ static const char *find_program(Arena *arena, const char *name) {
     return found;
 }
 
+static const char *machine_name(const Target *target) {
+    return target->elf_machine == EM_AARCH64 ? "aarch64" : "x86_64";
+}
+
 /* The words of a setting such as "ccache gcc". There is always one. */
 static Strings compiler_words(Arena *arena, const Target *target) {
-    const char *machine = target->elf_machine == EM_AARCH64 ? "aarch64" : "x86_64";
+    const char *machine = machine_name(target);
     const char *command = setting(arena_printf(arena, "CC_%s", machine));
     if (!command && target->elf_machine != cpu_elf_machine()) {
         command = arena_printf(arena, "%s-linux-gnu-gcc", machine);
@@ -115,14 +119,45 @@ void toolchain_identify(Arena *arena, const Target *target, Sha256 *hash) {
     sha256_add_text(hash, target->name);
 }
 
+Strings compiler_command(Arena *arena, const Target *target) {
+    Strings words = compiler_words(arena, target);
+    const char *program = find_program(arena, words.items[0]);
+    if (!program)
+        arena_fail(arena, INGOT_ERROR_IO,
+                   "the C compiler '%s' was not found; install gcc or clang, or set CC",
+                   words.items[0]);
+    words.items[0] = program;
+    return words;
+}
+
+Strings compile_command_for(Arena *arena, const Target *target, bool with_extensions) {
+    Strings command = compiler_command(arena, target);
+    push_words(arena, &command, compile_flags);
+    if (with_extensions)
+        push_words(arena, &command, target->cc_flags);
+    return command;
+}
+
+Strings tool_command(Arena *arena, const Target *target, const char *tool, const char *variable) {
+    const char *name = setting(variable);
+    if (!name && target->elf_machine != cpu_elf_machine())
+        name = arena_printf(arena, "%s-linux-gnu-%s", machine_name(target), tool);
+    Strings command = {0};
+    PUSH(arena, command, find_program(arena, name ? name : tool));
+    if (!command.items[0])
+        arena_fail(arena, INGOT_ERROR_IO, "'%s' was not found; install binutils, or set %s",
+                   name ? name : tool, variable);
+    return command;
+}
+
 static Strings unit_flags(Arena *arena, const Target *target) {
     Strings flags = {0};
-    push_all(arena, &flags, compile_flags);
-    push_all(arena, &flags, target->cc_flags);
+    push_words(arena, &flags, compile_flags);
+    push_words(arena, &flags, target->cc_flags);
     return flags;
 }
 
-static const char *unit_name(Arena *arena, int index, const char *suffix) {
+const char *unit_name(Arena *arena, int index, const char *suffix) {
     return arena_printf(arena, "unit%d.%s", index, suffix);
 }
 
@@ -154,7 +189,7 @@ static Digest library_key(const Build *build) {
     sha256_add_text(&hash, "library");
     toolchain_identify(build->arena, build->target, &hash);
     Strings flags = unit_flags(build->arena, build->target);
-    push_all(build->arena, &flags, link_flags);
+    push_words(build->arena, &flags, link_flags);
     EACH (flag, flags)
         sha256_add_text(&hash, *flag);
     for (const EmbeddedHeader *header = embedded_headers; header->path; header++) {
@@ -164,17 +199,6 @@ static Digest library_key(const Build *build) {
     EACH (unit, build->units)
         sha256_add_text(&hash, *unit);
     return sha256_finish(hash);
-}
-
-static Strings start_command(const Build *build) {
-    Strings words = compiler_words(build->arena, build->target);
-    const char *program = find_program(build->arena, words.items[0]);
-    if (!program)
-        arena_fail(build->arena, INGOT_ERROR_IO,
-                   "the C compiler '%s' was not found; install gcc or clang, or set CC",
-                   words.items[0]);
-    words.items[0] = program;
-    return words;
 }
 
 static void show_progress(void *user, int finished) {
@@ -189,18 +213,16 @@ static void show_progress(void *user, int finished) {
 static void compile_and_link(void *state) {
     Build *build = state;
     Arena *arena = build->arena;
-    Strings link = start_command(build), flags = unit_flags(arena, build->target);
+    Strings link = compiler_command(arena, build->target);
     build->jobs.folder = temporary_folder(arena);
     write_sources(arena, build->jobs.folder, build->units, build->target);
 
     const char *const **commands = NEW(arena, const char *const *, build->units.count);
     for (int i = 0; i < build->units.count; i++) {
-        Strings command = start_command(build);
+        Strings command = compile_command_for(arena, build->target, true);
         const char *object = unit_name(arena, i, "o");
-        EACH (flag, flags)
-            PUSH(arena, command, *flag);
-        push_all(arena, &command,
-                 (const char *[]){"-c", unit_name(arena, i, "c"), "-o", object, NULL});
+        push_words(arena, &command,
+                   (const char *[]){"-c", unit_name(arena, i, "c"), "-o", object, NULL});
         PUSH(arena, command, NULL);
         commands[i] = command.items;
         PUSH(arena, link, object);
@@ -208,7 +230,7 @@ static void compile_and_link(void *state) {
     run_jobs(arena, commands, build->units.count, &build->jobs);
 
     build->linking = true;
-    push_all(arena, &link, link_flags);
+    push_words(arena, &link, link_flags);
     PUSH(arena, link, NULL);
     run_jobs(arena, (const char *const *[]){link.items}, 1, &build->jobs);
 
@@ -232,16 +254,19 @@ static int positive_setting(Arena *arena, const char *name, int fallback) {
     return (int)value;
 }
 
+JobOptions job_options(Arena *arena) {
+    return (JobOptions){
+        .workers = positive_setting(arena, "MAX_COMPILE_CORE_NUMBER", usable_cores()),
+        .seconds = positive_setting(arena, "INGOT_CC_SECONDS", DEFAULT_SECONDS),
+    };
+}
+
 Status build_library(Compilation *compilation, Strings units, const Target *target,
                      Bytes *out_library) {
     Arena *arena = compilation->arena;
-    Build build = {compilation, arena_child(arena), units, target};
-    build.jobs = (JobOptions){
-        .workers = positive_setting(arena, "MAX_COMPILE_CORE_NUMBER", usable_cores()),
-        .seconds = positive_setting(arena, "INGOT_CC_SECONDS", DEFAULT_SECONDS),
-        .on_wait = show_progress,
-        .user = &build,
-    };
+    Build build = {compilation, arena_child(arena), units, target, job_options(arena)};
+    build.jobs.on_wait = show_progress;
+    build.jobs.user = &build;
     Digest key = library_key(&build);
     *out_library = cache_get(&compilation->cache, key);
     if (out_library->data)

@@ -9,7 +9,7 @@
 #define PER_CPU(name) JOIN_VARIANT(name, CPU_VARIANT)
 
 /* `Type` is a function type, or the const type of a table. */
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(ONE_CPU_VARIANT)
 #define DECLARE_PER_CPU(Type, name) extern Type name##_baseline, name##_avx2, name##_avx512
 #define PICK_CPU(name)                                                                             \
     (cpu_features() & CPU_X86_V4   ? &name##_avx512                                                \

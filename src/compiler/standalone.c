@@ -1,0 +1,218 @@
+#include "compiler/standalone.h"
+
+#include "base/file.h"
+#include "compiler/folder.h"
+#include "compiler/toolchain.h"
+#include "runtime/plugins.h"
+
+#include <string.h>
+
+/* What the library offers, each as NAME_function for the runtime's ingot_function. */
+static const char *const functions[] = {
+    "error_get_kind",        "error_message", "error_free",   "model_free",     "model_input_count",
+    "model_output_count",    "model_input",   "model_output", "model_metadata", "context_create",
+    "context_free",          "prepare",       "run",          "cancel",         "workspace_size",
+    "context_set_workspace", "load", /* last, since the runtime's header does not declare it */
+};
+
+/* Replaced by standalone/linked.c, or of no use without files. */
+static const char *const left_out[] = {"base/file.c", "runtime/library.c", "kernels/builtin.c",
+                                       "model/write.c", "tensor/npy.c"};
+
+static const struct {
+    const char *file, *table;
+} families[] = {
+    [FAMILY_CORE] = {"kernels/core.c", "core_kernels"},
+    [FAMILY_LINEAR] = {"kernels/linear.c", "linear_kernels"},
+    [FAMILY_SEQUENCE] = {"kernels/sequence.c", "sequence_kernels"},
+    [FAMILY_IRREGULAR] = {"kernels/irregular/table.c", "irregular_kernels"},
+    [FAMILY_ML] = {"kernels/ml/table.c", "ml_kernels"},
+    [FAMILY_TEXT] = {"kernels/text/table.c", "text_kernels"},
+};
+_Static_assert(COUNT(families) == FAMILY_COUNT, "every family of kernels needs its row");
+
+typedef struct {
+    Compilation *compilation;
+    Arena *arena;
+    const char *name;
+    const Target *target;
+    JobOptions jobs;
+    LIST(KernelId) kernels; /* the built-in ones that the plan uses */
+    LIST(const char *const *) commands;
+    Strings objects;
+} Package;
+
+static bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static void note_kernels(Package *package, const PlanStep *step) {
+    EACH (member, step->members)
+        note_kernels(package, member);
+    if (step->kind != STEP_BUILTIN)
+        return;
+    EACH (kernel, package->kernels)
+        if (*kernel == step->kernel)
+            return;
+    PUSH(package->arena, package->kernels, step->kernel);
+}
+
+/* Only vector code is built for the target. The rest runs anywhere, so it can refuse a CPU. */
+static void add_source(Package *package, const char *path, bool vector_code) {
+    Arena *arena = package->arena;
+    const char *object = arena_printf(arena, "%d.o", package->objects.count);
+    Strings command = compile_command_for(arena, package->target, vector_code);
+    push_words(arena, &command,
+               (const char *[]){"-D_GNU_SOURCE", "-DCPU_VARIANT=baseline", "-DONE_CPU_VARIANT",
+                                "-ffunction-sections", "-fdata-sections", "-c", path, "-o", object,
+                                NULL});
+    PUSH(arena, command, NULL);
+    PUSH(arena, package->commands, command.items);
+    PUSH(arena, package->objects, object);
+}
+
+static const char *with_chosen_kernels(const Package *package, const EmbeddedHeader *file) {
+    Text text = {.arena = package->arena};
+    text_printf(&text, "%s", file->text);
+    for (int slot = 0; slot < package->kernels.count; slot++) {
+        KernelId id = package->kernels.items[slot], family = id / FIRST_KERNEL_OF(1);
+        if (strcmp(families[family].file, file->path) == 0)
+            text_printf(&text, "#include \"standalone/linked.h\"\nLINK_KERNEL(%d, %s, %u)\n", slot,
+                        families[family].table, id);
+    }
+    return text_string(&text);
+}
+
+static bool is_compiled(const Package *package, const char *path) {
+    for (size_t i = 0; i < COUNT(left_out); i++)
+        if (strcmp(path, left_out[i]) == 0)
+            return false;
+    return strcmp(strrchr(path, '.'), ".c") == 0 &&
+           (package->kernels.count || !starts_with(path, "kernels/"));
+}
+
+static void add_sources(Package *package, Strings units) {
+    Arena *arena = package->arena;
+    const char *folder = package->jobs.folder;
+    write_sources(arena, folder, units, package->target);
+    for (int i = 0; i < units.count; i++)
+        add_source(package, unit_name(arena, i, "c"), true);
+    for (const EmbeddedHeader *file = embedded_runtime; file->path; file++) {
+        write_into(arena, folder, file->path, with_chosen_kernels(package, file));
+        if (is_compiled(package, file->path))
+            add_source(package, file->path, starts_with(file->path, "kernels/per_cpu/"));
+    }
+    write_into(arena, folder, "tables.c",
+               arena_printf(arena,
+                            "#include \"standalone/linked.h\"\n"
+                            "extern const ingot_generated_table ingot_generated;\n"
+                            "const ingot_generated_table *const linked_code = %s;\n"
+                            "LinkedKernel linked_kernels[%d];\n",
+                            units.count ? "&ingot_generated" : "NULL", package->kernels.count + 1));
+    add_source(package, "tables.c", false);
+}
+
+static void show_progress(void *user, int finished) {
+    Package *package = user;
+    report_progress(package->compilation, package->arena, "building the library: %d of %d",
+                    finished, package->commands.count);
+}
+
+static void run_command(Package *package, Strings command, const char *const *last_words) {
+    push_words(package->arena, &command, last_words);
+    PUSH(package->arena, command, NULL);
+    package->commands.count = 0;
+    PUSH(package->arena, package->commands, command.items);
+    run_jobs(package->arena, package->commands.items, 1, &package->jobs);
+}
+
+/* Joins the objects, keeps what the public functions reach, and hides every other name. That lets
+ * several such libraries, and Ingot's own, share a program. */
+static void make_archive(Package *package) {
+    Arena *arena = package->arena;
+    Strings join = compiler_command(arena, package->target);
+    Strings hide = tool_command(arena, package->target, "objcopy", "OBJCOPY");
+    Strings rename = tool_command(arena, package->target, "objcopy", "OBJCOPY");
+    Strings archive = tool_command(arena, package->target, "ar", "AR");
+    run_jobs(arena, package->commands.items, package->commands.count, &package->jobs);
+    for (const char *const *function = functions; function < functions + COUNT(functions);
+         function++) {
+        PUSH(arena, join, arena_printf(arena, "-Wl,-u,ingot_%s", *function));
+        PUSH(arena, hide, arena_printf(arena, "--keep-global-symbol=ingot_%s", *function));
+        PUSH(arena, rename,
+             arena_printf(arena, "--redefine-sym=ingot_%s=%s_%s", *function, package->name,
+                          *function));
+    }
+    EACH (object, package->objects)
+        PUSH(arena, join, *object);
+    run_command(package, join,
+                (const char *[]){"-r", "-nostdlib", "-Wl,--gc-sections,--build-id=none", "-o",
+                                 "model.o", NULL});
+    run_command(package, hide, (const char *[]){"--strip-unneeded", "model.o", NULL});
+    run_command(package, rename, (const char *[]){"model.o", NULL});
+    run_command(package, archive, (const char *[]){"rcsD", "model.a", "model.o", NULL});
+}
+
+static const char *header_text(const Package *package) {
+    const char *name = package->name;
+    Text text = {.arena = package->arena};
+    text_printf(
+        &text,
+        "/* A model that Ingot compiled for %s. Link with -l%s -lm -pthread. */\n"
+        "#pragma once\n\n#include \"ingot/runtime.h\"\n\n"
+        "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n"
+        "/* The weights are used in place. The caller frees the model. */\n"
+        "ingot_error *%s_load(ingot_model **out_model);\n\n"
+        "/* As in ingot/runtime.h, for the models, contexts and errors of this library. */\n",
+        package->target->name, name, name);
+    for (size_t i = 0; i + 1 < COUNT(functions); i++)
+        text_printf(&text, "__typeof__(ingot_%s) %s_%s;\n", functions[i], name, functions[i]);
+    text_printf(&text, "\n#ifdef __cplusplus\n}\n#endif\n");
+    return text_string(&text);
+}
+
+static void deliver(const Package *package, const char *folder) {
+    Arena *arena = package->arena;
+    for (const EmbeddedHeader *header = embedded_headers; header->path; header++)
+        if (strcmp(header->path, "ingot/runtime.h") == 0)
+            write_into(arena, folder, header->path, header->text);
+    write_into(arena, folder, arena_printf(arena, "%s.h", package->name), header_text(package));
+    Bytes archive = map_in(arena, arena_printf(arena, "%s/model.a", package->jobs.folder));
+    arena_check(arena,
+                file_write_atomically(arena_printf(arena, "%s/lib%s.a", folder, package->name),
+                                      archive.data, archive.size));
+}
+
+void compile_standalone(Compilation *compilation, const char *folder, const char *name) {
+    Arena *arena = compilation->arena;
+    Targets targets = compilation_targets(compilation);
+    if (targets.count != 1)
+        arena_fail(arena, INGOT_ERROR_ARGUMENT,
+                   "a standalone library holds generated code for one target; give at most one "
+                   "--target, and no --no-codegen");
+    Strings units = {0}, custom_types = {0};
+    compilation->out_units = &units;
+    ModelImage image = compile_image(compilation);
+    Variant *variant = image.variants.items;
+    plan_custom_types(arena, variant->plan, &custom_types);
+    if (custom_types.count)
+        arena_fail(arena, INGOT_ERROR_UNSUPPORTED,
+                   "a standalone library cannot hold custom operators, such as '%s'; compile to a "
+                   ".ingot file",
+                   custom_types.items[0]);
+
+    Package package = {compilation, arena, name, targets.items[0], job_options(arena)};
+    package.jobs.folder = temporary_folder(arena);
+    package.jobs.on_wait = show_progress;
+    package.jobs.user = &package;
+    EACH (stage, variant->plan->stages)
+        EACH (step, stage->steps)
+            note_kernels(&package, step);
+    /* The loader asks for generated code only if the file says that it has some. */
+    variant->target = package.target;
+    variant->library = (Bytes){(const uint8_t *)"linked", units.count ? strlen("linked") : 0};
+    model_write(arena, &image, arena_printf(arena, "%s/model.ingot", package.jobs.folder));
+    add_sources(&package, units);
+    make_archive(&package);
+    deliver(&package, folder);
+}

@@ -1,0 +1,75 @@
+"""Static libraries that hold a model and the runtime. Each takes a while to build."""
+
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+
+from support import ROOT, cli, make_model, node, reference
+
+pytestmark = pytest.mark.full
+
+DIGITS = ROOT / "examples/digits/digits.onnx"
+PIXELS = np.arange(64, dtype=np.float32).reshape(1, 64) % 17
+
+PROGRAM = """
+#include <stdio.h>
+#define RUN(name) { \\
+    ingot_model *model; ingot_context *context; ingot_tensor output = {0}; \\
+    if (name##_load(&model) || name##_context_create(model, NULL, &context) || \\
+        name##_run(context, &input, 1, &output, 1)) return 1; \\
+    for (int i = 0; i < output.shape[1]; i++) printf("%%.9g ", ((float *)output.data)[i]); \\
+    name##_context_free(context); name##_model_free(model); }
+int main(void) {
+    float pixels[64];
+    for (int i = 0; i < 64; i++) pixels[i] = i %% 17;
+    ingot_tensor input = {pixels, sizeof pixels, (int64_t[]){1, 64}, 2, INGOT_FLOAT};
+    %s
+}
+"""
+
+
+def link(folder, names, compiler="cc", *flags):
+    source = "".join(f'#include "{name}.h"\n' for name in names)
+    (folder / "main.c").write_text(source + PROGRAM % " ".join(f"RUN({n})" for n in names))
+    libraries = [f"-l{name}" for name in names]
+    command = [compiler, "main.c", "-L.", *libraries, "-lm", "-pthread", "-s", "-o", "main", *flags]
+    subprocess.run(command, cwd=folder, check=True)
+    return folder / "main"
+
+
+def assert_prints(command, *models):
+    printed = np.array(subprocess.check_output(command).split(), np.float32)
+    expected = [reference(model, {"pixels": PIXELS})[0].ravel() for model in models]
+    np.testing.assert_allclose(printed, np.concatenate(expected), rtol=1e-4, atol=1e-6)
+
+
+def test_two_models_link_into_one_small_program(tmp_path):
+    cli("compile", DIGITS, "--standalone", tmp_path)
+    assert link(tmp_path, ["digits"]).stat().st_size < DIGITS.stat().st_size + 150_000
+
+    nodes = [node("TopK", "pixels k", "best places"), node("Sqrt", "best", "y")]
+    model = make_model(nodes, {"pixels": PIXELS}, "y", {"k": np.array([9])})
+    onnx.save(model, tmp_path / "model.onnx")
+    cli("compile", tmp_path / "model.onnx", "--standalone", tmp_path)
+    program = link(tmp_path, ["digits", "model"])
+    assert_prints([program], DIGITS, model)
+    assert not {b"dlopen", b"memfd_create"} & set(program.read_bytes().split(b"\0"))
+    assert (tmp_path / "libmodel.a").stat().st_size < (
+        tmp_path / "libdigits.a"
+    ).stat().st_size + 30_000
+
+
+@pytest.mark.skipif(
+    os.uname().machine != "x86_64"
+    or not all(map(shutil.which, ["aarch64-linux-gnu-gcc", "qemu-aarch64"])),
+    reason="needs a cross compiler and an emulator",
+)
+def test_a_library_for_another_machine(tmp_path):
+    cli("compile", DIGITS, "--standalone", tmp_path, "--target", "aarch64", "--name", "arm")
+    assert_prints(
+        ["qemu-aarch64", link(tmp_path, ["arm"], "aarch64-linux-gnu-gcc", "-static")], DIGITS
+    )
