@@ -159,6 +159,8 @@ def test_an_interrupt_leaves_nothing_behind(number, use_compiler, tmp_path):
     ) as process:
         wait_until(lambda: child.exists() and child.read_text())
         process.send_signal(number)
+        time.sleep(0.0002)
+        process.send_signal(number)  # as `timeout` does
     assert process.returncode == -number
     assert not Path("f").exists()
     wait_until(lambda: not is_alive(int(child.read_text())))

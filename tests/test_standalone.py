@@ -58,9 +58,8 @@ def test_two_models_link_into_one_small_program(tmp_path):
     program = link(tmp_path, ["digits", "model"])
     assert_prints([program], DIGITS, model)
     assert not {b"dlopen", b"memfd_create"} & set(program.read_bytes().split(b"\0"))
-    assert (tmp_path / "libmodel.a").stat().st_size < (
-        tmp_path / "libdigits.a"
-    ).stat().st_size + 30_000
+    symbols = subprocess.check_output(["nm", tmp_path / "libmodel.a"], text=True).split()
+    assert {"run_top_k", "run_unique"} & set(symbols) == {"run_top_k"}
 
 
 @pytest.mark.skipif(
