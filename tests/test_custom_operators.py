@@ -329,3 +329,16 @@ def test_args_command(ops, tmp_path):
     assert (
         "no step 2" in cli("args", "--model", "m.ingot", "--step", 2, status=1, cwd=tmp_path).stderr
     )
+
+
+def test_an_operand_of_several_launches_is_not_overwritten_early(ops):
+    """`a` has three readers, and its first has two launches."""
+    nodes = [
+        custom("Reverse", "x", "a"),
+        custom("Reverse", "a", "b"),
+        node("Add", "a b", "c"),
+        custom("Reverse", "c", "d"),
+        node("Sub", "d a", "y"),
+    ]
+    x = normal(1000)
+    check(model_of(nodes, {"x": x}, "y"), {"x": x}, expected=[x], ops=ops)

@@ -27,8 +27,8 @@ static void note_loads(Progress *progress, const Nest *nest, int task) {
 
 /* A read that is missed here only keeps its storage from being reused. */
 static void note_reads(Progress *progress, const Task *task, int index) {
-    EACH (launch, task->launches)
-        EACH (input, launch->inputs)
+    if (task->launches.count) /* those of a custom operator share their operands, and count once */
+        EACH (input, task->launches.items->inputs)
             note_read(progress, input->storage, index);
     for (int i = 0; task->region && i < task->region->nests.count; i++)
         note_loads(progress, task->region->nests.items[i], index);
