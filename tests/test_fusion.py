@@ -331,3 +331,29 @@ def test_a_residual_is_not_overwritten_while_it_is_still_needed():
         {"w": normal(200, 200) / 14, "v": normal(200, 200) / 14},
     )
     check(model, {"x": normal(150, 200)}, atol=1e-4)
+
+
+def test_an_empty_slice_does_not_move_its_neighbour():
+    """One kernel reads both parts of `x`, and the first may start where `x` ends."""
+    model = make_model(
+        [
+            node("Slice", "x cut far last", "tail"),
+            node("ReduceSum", "tail last", "total"),
+            node("Slice", "x zero cut last", "head"),
+            node("Add", "head total", "y"),
+        ],
+        {"x": floats("rows", "width")},
+        "y",
+        {"zero": ints(0), "cut": ints(16), "far": ints(1 << 40), "last": ints(-1)},
+    )
+    check(model, *({"x": normal(*shape)} for shape in [(3, 40), (1, 16), (1, 5), (2, 0)]))
+
+
+def test_an_empty_axis_can_be_reversed():
+    model = make_model(
+        [node("Slice", "x last far last last", "reversed"), node("Exp", "reversed", "y")],
+        {"x": floats("rows", "width")},
+        "y",
+        {"far": ints(-1 << 40), "last": ints(-1)},
+    )
+    check(model, *({"x": normal(*shape)} for shape in [(3, 40), (2, 0), (0, 3)]))
