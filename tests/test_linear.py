@@ -17,6 +17,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import ingot
+from support import steps
 
 libc = ctypes.CDLL(None)
 
@@ -225,8 +226,8 @@ WINOGRAD = [
     Conv(("n", "h", "w", 50), 83, (3, 3)),
     Conv(("n", "h", "w", 48), 40, (3, 3), dilations=(2, 3), pads=(4, 3, 0, 5)),
     Conv((1, 13, 14, 200), 264, (3, 3)),  # too few tiles for the larger size
-    Conv(("n", 7, 6, 150), 200, (3, 3)),  # too few to repay fetching transformed weights
-    Conv((1, 4, 11, 150), 200, (3, 3)),
+    Conv((1, 8, 7, 150), 200, (3, 3)),  # too few to repay fetching transformed weights
+    Conv((1, 4, 12, 150), 200, (3, 3)),
     Conv(("n", 501, 100), 120, (3,)),
     Conv(("n", 701, 100), 120, (3,), dilations=(5,)),
     Conv((1, 999, 100), 120, (3,), dilations=(70,), pads=(140, 0)),
@@ -254,10 +255,8 @@ def sessions_of(tmp_path, monkeypatch):
         if compiler:
             monkeypatch.setenv("CC", compiler)
         path = tmp_path / "model.ingot"
-        if (
-            ingot.compile(model.onnx().SerializeToString(), path, require_codegen=True, **options)
-            is None
-        ):
+        source = model.onnx().SerializeToString()
+        if ingot.compile(source, path, require_codegen=True, **options) is None:
             pytest.skip("this CPU cannot run the target")
         return [ingot.load(path, threads=threads) for threads in (1, 2, 5)]
 
@@ -332,3 +331,11 @@ def test_random_convolutions(sessions_of, seed, target):
     model = Model([random_conv(random) for _ in range(60)])
     model.check(sessions_of(model, {"target": target}))
     model.check(sessions_of(model, {"no_codegen": True}))
+
+
+@pytest.mark.full
+@pytest.mark.skipif(not OTHER_TARGETS, reason="it compiles for AVX-512")
+def test_the_winograd_cases_reach_every_form():
+    labels = [step["label"] for step in steps(Model(WINOGRAD).onnx(), "--target", "x86-64-v4")]
+    forms = re.findall(r"winograd (\dx\d(?: lean)?)", " ".join(labels))
+    assert set(forms) == {"4x4", "4x4 lean", "2x2", "1x4"}

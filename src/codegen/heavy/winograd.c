@@ -115,7 +115,7 @@ static bool axis_suits(const Conv *conv, int axis, const Transform *transform) {
 enum {
     CACHED_WEIGHTS = 1 << 17,
     SETUP_COST = 20000,
-    LEAN_COST = 340, /* of WINOGRAD_LEAN_TILES tiles, for each channel and column */
+    LEAN_COST = 320, /* of WINOGRAD_LEAN_TILES tiles, for each channel and column */
 };
 
 /* In multiply-adds. Fetching the weights, from L2 or from memory, takes as long as some rows of
