@@ -38,7 +38,8 @@ HEADS = (
     "qh = Transpose q perm=0,2,1,3; kh = Transpose k perm=0,2,3,1; vh = Transpose v perm=0,2,1,3;"
     "p = MatMul qh kh; s = Mul p scale;"
 )
-SIZES = [(1, 1), (1, 70), (3, 17), (5, 1), (16, 16), (17, 65), (49, 7), (66, 30), (100, 203), (0, 4), (6, 0)]
+SIZES = [(1, 1), (1, 70), (3, 17), (5, 1), (16, 16), (17, 65), (49, 7), (66, 30), (100, 203)]
+SIZES += [(0, 4), (6, 0)]
 
 
 def kernel_model(depth, width, masks, fill, guard):
@@ -150,7 +151,8 @@ SPELLINGS = {
     "rank-3": "a = Reshape q flat; b = Reshape k flat; c = Reshape v flat;"
     "t = Transpose b perm=0,2,1; p = MatMul a t; r = Reshape p square; m = Add r bias;"
     "s = Reshape m flat_square; w = Softmax s; y = MatMul w c",
-    "repeated-heads": "e = Expand grouped groups; r = Reshape e heads; t = Transpose r perm=0,1,3,2;"
+    "repeated-heads": "e = Expand grouped groups; r = Reshape e heads;"
+    "t = Transpose r perm=0,1,3,2;"
     "s = MatMul q t; w = Softmax s; y = MatMul w r",
     "shared-keys": "t = Transpose shared perm=1,0; p = MatMul q t; s = Add p bias;" + FINISH,
     "mask-with-more-axes": PRODUCT + "s = Add p stacked;" + FINISH,

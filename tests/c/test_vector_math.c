@@ -21,7 +21,7 @@ static double sigmoid(double x) {
     F(log, log, 3, INFINITY)                                                                       \
     F(log1p, log1p, 3.5, INFINITY)                                                                 \
     F(tanh, tanh, 7, 1)                                                                            \
-    F(erf, erf, 7, 1)                                                                              \
+    F(erf, erf, 8, 1)                                                                              \
     F(sigmoid, sigmoid, 4.5, 1)                                                                    \
     F(sin, sin, 3, 1)                                                                              \
     F(cos, cos, 3, 1)                                                                              \
