@@ -1,5 +1,10 @@
-"""Products of 8-bit integers: exact against NumPy, and as ONNX Runtime has them."""
+"""Products of 8-bit integers, and of floats with compact weights."""
 
+import itertools
+import platform
+from pathlib import Path
+
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -47,12 +52,9 @@ def test_matmul_is_exact_on_every_byte(target):
 
 
 def compile_for(model, target):
-    try:
-        return session(model, threads=2, target=target)
-    except Exception as error:
-        if target != "native" and "CPU" in str(error):
-            pytest.skip(f"this CPU is no {target}")
-        raise
+    if target != "native" and " avx2" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip(f"this CPU may not run {target}")
+    return session(model, threads=2, target=target)
 
 
 CONVOLUTIONS = [
@@ -116,16 +118,18 @@ def test_dynamic_quantisation():
 class Qdq:
     """Builds a graph in which every tensor is quantised and dequantised."""
 
+    numbers = itertools.count()
+
     def __init__(self):
         self.nodes, self.constants = [], {}
 
     def add(self, op, inputs, **attributes):
         names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
-        self.nodes.append(node(op, names, f"t{len(self.nodes)}", **attributes))
+        self.nodes.append(node(op, names, f"t{next(self.numbers)}", **attributes))
         return self.nodes[-1].output[0]
 
     def constant(self, value):
-        self.constants[name := f"c{len(self.constants)}"] = value
+        self.constants[name := f"c{next(self.numbers)}"] = value
         return name
 
     def rounded(self, x, scale, zero):
@@ -157,5 +161,66 @@ def test_scales_along_the_depth_stay_in_floats():
     g = Qdq()
     y = g.add("MatMul", [g.rounded("x", 0.03, u8(128)), g.weights((32, 32), 0)])
     feeds = {"x": rng.standard_normal((3, 32)).astype(f32)}
+    model = make_model(g.nodes, feeds, [y], g.constants)
+    assert_close(session(model).run(None, feeds), reference(model, feeds))
+
+
+def compact_cases(depth, columns):
+    """Each is a graph that multiplies `x`, the float weights, and the kind that they are kept as."""
+    blocks = -(-depth // 32)
+    for bits, zero_points in [(4, False), (4, True), (8, True)]:
+        codes = rng.integers(0, 2**bits, (columns, blocks, 32)).astype(u8)
+        scales = rng.standard_normal((columns, blocks, 1)).astype(f32) / 2**bits
+        zeros = rng.integers(0, 2**bits, scales.shape).astype(f32)
+        real = (codes - (zeros if zero_points else f32(8))) * scales
+        packed = codes if bits == 8 else codes[..., ::2] | codes[..., 1::2] << 4
+        sizes = {"K": depth, "N": columns, "bits": bits, "block_size": 32}
+        g = Qdq()
+        inputs = ["x", packed, scales, *[zeros] * zero_points]
+        g.add("MatMulNBits", inputs, domain="com.microsoft", **sizes)
+        yield g, real.reshape(columns, -1)[:, :depth].T, f"int{bits}"
+
+    g, codes, scales = Qdq(), integers(i8, depth, columns), rng.random(columns, f32) / 99
+    g.add("MatMul", ["x", g.add("DequantizeLinear", [codes, scales], axis=1)])
+    yield g, codes * scales, "int8"
+
+    g, codes = Qdq(), rng.integers(-8, 8, (depth, columns)).astype(ml_dtypes.int4)
+    scales = rng.random((blocks, columns), f32) / 8
+    g.add("MatMul", ["x", g.add("DequantizeLinear", [codes, scales], axis=0, block_size=32)])
+    yield g, codes.astype(f32) * scales.repeat(32, 0)[:depth], "int4"
+
+    for dtype in (np.float16, ml_dtypes.bfloat16):
+        g, halves = Qdq(), rng.standard_normal((columns, depth)).astype(dtype)
+        g.add("Gemm", ["x", g.add("Cast", [halves], to=1)], transB=1)
+        yield g, halves.astype(f32).T, np.dtype(dtype).name
+
+
+@pytest.mark.parametrize("target", ["native", "x86-64-v3"])
+def test_compact_weights(target):
+    depth, columns = 200, 181
+    cases = list(compact_cases(depth, columns))
+    nodes = [n for g, _, _ in cases for n in g.nodes]
+    constants = {k: v for g, _, _ in cases for k, v in g.constants.items()}
+    outputs = [g.nodes[-1].output[0] for g, _, _ in cases]
+    inputs = {"x": (f32, ["rows", depth])}
+    model = make_model(nodes, inputs, outputs, constants, domains={"com.microsoft": 1})
+    compiled = compile_for(model, target)
+    for rows in (1, 2, 0, 3, 251):
+        x = rng.standard_normal((rows, depth)).astype(f32)
+        expected = [(x.astype(float) @ w).astype(f32) for _, w, _ in cases]
+        assert_close(compiled.run(None, {"x": x}), expected, atol=1e-4)
+    if target == "native":
+        found = labels(model)
+        for _, _, kind in cases:
+            if kind != "float16" or platform.machine() == "x86_64":
+                found.remove(f"matmul {kind} weights")
+
+
+def test_integer_compact_and_float_products_in_one_model():
+    g = Qdq()
+    y = g.add("MatMul", [g.rounded("x", 0.03, u8(128)), g.weights((16, 128), 1)])
+    y = g.add("MatMul", [y, g.weights((128, 256), 1)])
+    y = g.add("MatMul", [y, rng.standard_normal((256, 20)).astype(f32)])
+    feeds = {"x": rng.standard_normal((5, 16)).astype(f32)}
     model = make_model(g.nodes, feeds, [y], g.constants)
     assert_close(session(model).run(None, feeds), reference(model, feeds))

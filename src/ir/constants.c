@@ -179,7 +179,7 @@ static bool widens_weights(const Node *node) {
     if (node->primitive != P_CAST || node->outputs->dtype != INGOT_FLOAT)
         return false;
     const Value *x = node->inputs[0];
-    return (x->dtype == INGOT_INT8 || x->dtype == INGOT_UINT8) && x->shape.rank >= 2 &&
+    return x->dtype != INGOT_BOOL && dtype_bits(x->dtype) <= 16 && x->shape.rank >= 2 &&
            elements_of(x) >= MIN_QUANTIZED_WEIGHTS;
 }
 

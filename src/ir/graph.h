@@ -154,7 +154,7 @@ typedef struct {
 typedef struct {
     int steps;
     int64_t work, stored; /* the elements computed, and those of the P_CONSTANTs read */
-    bool dequantizes;     /* it widens 8-bit weights, which passes must still be able to see */
+    bool dequantizes;     /* it widens narrow weights, which passes must still be able to see */
 } RecipeCost;
 
 struct Node {

@@ -1,5 +1,6 @@
 /* Folds constant scales and shifts per channel into the convolution or matrix product before them.
  * A batch norm leaves one bias, added directly to the product. New weights are recipes. */
+#include "ir/bytes.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -77,7 +78,8 @@ static bool would_duplicate(const Rewriter *r, const Value *weights) {
 static Value *scaled_product(Rewriter *r, const Node *product, ScalarOp op, Value *scale) {
     Builder *b = r->b;
     Value *factor = op == S_MUL ? scale : ir_div(b, ir_like(b, scale, 1), scale);
-    if (!product->inputs[1]->constant || !all_within(r, factor, MAX_SCALE))
+    if (!product->inputs[1]->constant || has_compact_weights(product) ||
+        !all_within(r, factor, MAX_SCALE))
         return NULL;
     Value *weights = ir_binary(b, op, product->inputs[1], scale);
     if (!weights->constant)

@@ -2,6 +2,7 @@
  * matrix product that is then sliced. Only those are merged whose results go straight to other
  * products: any other consumer is better off as the epilogue of its own projection. */
 #include "base/map.h"
+#include "ir/bytes.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -34,7 +35,7 @@ static bool feeds_only_products(const Rewriter *r, const Value *value, int *budg
 
 static bool as_projection(const Rewriter *r, const Node *node, const Value *left, Projection *out) {
     if (!node || node->primitive != P_MATMUL || node->inputs[0] != left || left->shape.rank != 2 ||
-        left->constant || !node->inputs[1]->constant)
+        left->constant || !node->inputs[1]->constant || has_compact_weights(node))
         return false;
     *out = (Projection){node, NULL, node->outputs};
     const Node *add = only_user(r, node->outputs);

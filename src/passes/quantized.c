@@ -138,8 +138,33 @@ static Value *join(Rewriter *r, const Node *node) {
     return ir_mul(b, ir_cast(b, sums, INGOT_FLOAT), factor);
 }
 
+/* The scale of the next quantisation joins the factor and the bias of a product joined above. */
+static Value *fold_requantization(Rewriter *r, const Node *divide) {
+    const Node *user = only_user(r, divide->outputs);
+    Value *x = divide->inputs[0], *bias = NULL;
+    double scale;
+    if (!user || user->primitive != P_SCALAR || user->op != S_ROUND || use_count(r, x) != 1 ||
+        !ir_uniform_number(divide->inputs[1], &scale) || !(scale > 0x1p-32 && scale < 0x1p32))
+        return NULL;
+    if (made_by_op(x, S_ADD) && before_broadcast(x->node->inputs[1])->constant) {
+        bias = rewritten(r, x->node->inputs[1]);
+        x = x->node->inputs[0];
+    }
+    const Node *scaled = made_by_op(rewritten(r, x), S_MUL);
+    if (!is_product(x->node, INGOT_FLOAT) || !scaled || use_count(r, x) != 1)
+        return NULL;
+    Builder *b = r->b;
+    Value *divisor = ir_like(b, x, scale);
+    Value *y = ir_mul(b, scaled->inputs[0], ir_div(b, scaled->inputs[1], divisor));
+    return bias ? ir_add(b, y, ir_div(b, bias, divisor)) : y;
+}
+
+static Value *join_or_fold(Rewriter *r, const Node *node) {
+    return made_by_op(node->outputs, S_DIV) ? fold_requantization(r, node) : join(r, node);
+}
+
 void join_dequantized(Module *module) {
-    rewrite_module(module, join, NULL);
+    rewrite_module(module, join_or_fold, NULL);
 }
 
 typedef struct {

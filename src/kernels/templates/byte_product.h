@@ -101,8 +101,8 @@ SHARED void narrow_byte_strip(BytePanel *p, int64_t first, int64_t count) {
     byte_strip(p, first, count, 1);
 }
 
-INLINE void multiply_rows(const ByteProduct *p, const ByteRows *block, int64_t group, Range rows,
-                          Range columns, Epilogue *epilogue, const void *args) {
+INLINE void multiply_byte_rows(const ByteProduct *p, const ByteRows *block, int64_t group,
+                               Range rows, Range columns, Epilogue *epilogue, const void *args) {
     enum { WIDE = BYTE_TILE_VECTORS * LANES };
     int64_t padded = parts_of(p->columns, LANES) * LANES, size = byte_column_size(p->depth);
     BytePanel panel = {block, p->weights, .quads = byte_quads(p->depth),
@@ -141,9 +141,9 @@ SHARED void byte_product(const ByteProduct *p, Epilogue *epilogue, const void *a
         int64_t height = even_part(all.end - all.begin, most, BYTE_TILE_ROWS);
         for (int64_t row = all.begin; row < all.end; row += height) {
             Range rows = {row, at_most(row + height, all.end)};
-            prepare_rows(p, part.grid, rows, &block);
-            multiply_rows(p, &block, part.grid, rows, scaled(part.columns, width, p->columns),
-                          epilogue, args);
+            prepare_byte_rows(p, part.grid, rows, &block);
+            multiply_byte_rows(p, &block, part.grid, rows, scaled(part.columns, width, p->columns),
+                               epilogue, args);
         }
     }
 }

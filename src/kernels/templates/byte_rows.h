@@ -148,7 +148,8 @@ INLINE Excess *list_excesses(vu8 rest, uint32_t lanes, int64_t first_quad, Exces
     return next;
 }
 
-SHARED void prepare_rows(const ByteProduct *p, int64_t group, Range rows, const ByteRows *block) {
+SHARED void prepare_byte_rows(const ByteProduct *p, int64_t group, Range rows,
+                              const ByteRows *block) {
     int64_t count = rows.end - rows.begin, pitch = block->pitch;
     int64_t length = parts_of(p->depth, VECTOR_BYTES) * VECTOR_BYTES;
     bool in_place = p->slide || length != p->depth;

@@ -47,6 +47,8 @@ static Value *to_integers(Builder *b, Value *x, Value *zero_point, DType dtype) 
     x = ir_unary(b, S_ROUND, x);
     if (zero_point)
         x = ir_add(b, x, ir_cast(b, zero_point, x->dtype));
+    if (dtype_bits(dtype) >= 8) /* the cast saturates */
+        return ir_cast(b, x, dtype);
     return ir_cast(b, clamp(b, x, ir_like(b, x, lowest), ir_like(b, x, lowest + count - 1)), dtype);
 }
 
