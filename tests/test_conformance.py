@@ -4,16 +4,18 @@ import random
 import re
 import warnings
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from onnx.backend.test.loader import DATA_DIR, load_model_tests
+from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
 
 import ingot
 import ingot.backend
+import trained
 
 GENERATED_SAMPLE = 25
 
@@ -32,14 +34,9 @@ EXCEPTIONS = {
 
 
 def load_cases():
-    # Recent releases of the package no longer have the models converted from PyTorch.
-    kinds = ["simple", "pytorch-converted", "pytorch-operator"]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        cases = list(load_model_tests(kind="node"))
-    for kind in kinds:
-        if Path(DATA_DIR, kind).is_dir():
-            cases += load_model_tests(kind=kind)
+        cases = [*load_model_tests(kind="node"), *load_model_tests(kind="simple")]
     return sorted(cases, key=lambda case: case.name)
 
 
@@ -106,6 +103,21 @@ def test_generated(case):
 @pytest.mark.parametrize("case", list(parameters(random.Random(0).sample(CASES, GENERATED_SAMPLE))))
 def test_generated_sample(case):
     run_case(case, require_codegen=True)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("options", [{"no_codegen": True}, {"require_codegen": True}], ids=str)
+@pytest.mark.parametrize("kind", ["pytorch-converted", "pytorch-operator"])
+def test_models_converted_from_pytorch(kind, options):
+    folders = sorted((trained.older_onnx_tests() / kind).iterdir())
+    failures = []
+    for folder in folders:
+        try:
+            run_case(SimpleNamespace(model_dir=folder, rtol=1e-3, atol=1e-7), **options)
+        except (AssertionError, ingot.Error) as error:
+            failures.append(f"{folder.name}: {error}")
+    assert folders
+    assert not failures, "\n".join(failures)
 
 
 def test_backend_runs_under_the_standard_runner():

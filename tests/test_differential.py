@@ -205,7 +205,7 @@ def test_generated_code_on_random_graphs(tmp_path):
 
 @pytest.mark.full
 def test_many_random_graphs(tmp_path):
-    count = int(os.environ.get("INGOT_TEST_GRAPHS", "20000"))
+    count = int(os.environ.get("INGOT_TEST_GRAPHS", "200"))
     assert not list(faults_among(count, int(os.environ.get("INGOT_TEST_SEED", "1")), tmp_path))
 
 

@@ -44,3 +44,12 @@ def silero_vad():
             path.write_bytes(wheel.read("silero_vad/data/silero_vad.onnx"))
 
     return made_once("silero_vad.onnx", take_from_wheel)
+
+
+def older_onnx_tests():
+    """Recent releases of the `onnx` package no longer have the models converted from PyTorch."""
+    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "onnx==1.18.0"]
+    package = made_once(
+        "onnx-1.18", lambda path: subprocess.run([*install, "--target", path], check=True)
+    )
+    return package / "onnx/backend/test/data"
