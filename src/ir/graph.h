@@ -262,6 +262,19 @@ static inline Value *before_broadcast(Value *value) {
     return made_by(value, P_BROADCAST) ? value->node->inputs[0] : value;
 }
 
+/* The branches of an If, or the body of a Loop. Returns their number. */
+static inline int bodies_of(const Node *node, const Graph *bodies[2]) {
+    if (node->primitive == P_LOOP) {
+        bodies[0] = node->loop.body;
+        return 1;
+    }
+    if (node->primitive != P_IF)
+        return 0;
+    bodies[0] = node->branches.then_body;
+    bodies[1] = node->branches.else_body;
+    return 2;
+}
+
 #define SHAPE(...) ((Shape){COUNT(((Dim[]){__VA_ARGS__})), (Dim[]){__VA_ARGS__}})
 #define SCALAR_SHAPE ((Shape){0, NULL})
 

@@ -5,18 +5,6 @@ struct ValueRecord {
     Users users;
 };
 
-static int bodies_of(const Node *node, const Graph *bodies[2]) {
-    if (node->primitive == P_LOOP) {
-        bodies[0] = node->loop.body;
-        return 1;
-    }
-    if (node->primitive != P_IF)
-        return 0;
-    bodies[0] = node->branches.then_body;
-    bodies[1] = node->branches.else_body;
-    return 2;
-}
-
 static void find_users(Rewriter *r, const Graph *graph) {
     EACH (node, graph->nodes) {
         for (int i = 0; i < (*node)->input_count; i++)

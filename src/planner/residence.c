@@ -88,18 +88,6 @@ bool node_takes_epilogue(const Node *node) {
     return node_is_generated_heavy(node) && (p == P_MATMUL || p == P_CONV || p == P_POOL);
 }
 
-static int bodies_of(const Node *node, const Graph *bodies[2]) {
-    if (node->primitive == P_IF) {
-        bodies[0] = node->branches.then_body;
-        bodies[1] = node->branches.else_body;
-        return 2;
-    }
-    if (node->primitive != P_LOOP)
-        return 0;
-    bodies[0] = node->loop.body;
-    return 1;
-}
-
 /* Forward: users, constants and layouts. */
 
 static void count_users(Placer *p, const Graph *graph) {
