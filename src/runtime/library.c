@@ -32,7 +32,7 @@ struct Library {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Library *libraries;
-static _Thread_local bool opening;
+static _Thread_local bool linking;
 
 static const char *machine_name(uint16_t machine) {
     return machine == EM_X86_64 ? "x86-64" : machine == EM_AARCH64 ? "AArch64" : "another CPU";
@@ -159,15 +159,15 @@ Status library_open(Bytes image, Library **out_library) {
     TRY(library_check(image, cpu_elf_machine()));
     pthread_once(&once, guard_against_fork);
     take_lock();
-    opening = true;
+    linking = true;
     Status status = find_or_open(image, out_library);
-    opening = false;
+    linking = false;
     drop_lock();
     return status;
 }
 
-bool library_is_opening(void) {
-    return opening;
+bool library_is_linking(void) {
+    return linking;
 }
 
 void library_close(Library *library) {
@@ -177,7 +177,9 @@ void library_close(Library *library) {
         while (*link != library)
             link = &(*link)->next;
         *link = library->next;
+        linking = true;
         discard(library);
+        linking = false;
     }
     drop_lock();
 }

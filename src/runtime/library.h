@@ -11,8 +11,8 @@ MUST_CHECK Status library_check(Bytes image, uint16_t elf_machine);
 
 /* `image` is copied. */
 MUST_CHECK Status library_open(Bytes image, Library **out_library);
-/* Whether this thread is running the constructors of a library that it opens. */
-bool library_is_opening(void);
+/* Whether this thread is running the constructors or destructors of a library. */
+bool library_is_linking(void);
 void library_close(Library *library);
 /* NULL if it has no such symbol. */
 void *library_symbol(const Library *library, const char *name);

@@ -374,12 +374,13 @@ Status registry_restore(Registry *registry, OperatorStates states) {
     return status;
 }
 
-/* A plugin's constructors do not count, so that models can hold different versions of a type. */
+/* A plugin's constructors and destructors do not count, so that models can hold different versions
+ * of a type. */
 ingot_error *ingot_operator_register(const ingot_operator *op) {
-    return library_is_opening() ? OK : registry_add(process_registry(), op);
+    return library_is_linking() ? OK : registry_add(process_registry(), op);
 }
 
 void ingot_operator_unregister(const char *type) {
-    if (type)
+    if (type && !library_is_linking())
         registry_remove(process_registry(), &type, 1);
 }

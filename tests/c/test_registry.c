@@ -153,6 +153,36 @@ static void takes_all_libraries_or_none(void **state) {
     assert_types("A B Join Plain Reverse RowSum Shift SliceRows test::Count ");
 }
 
+static int hook_calls;
+
+static void register_or_withdraw(int loading) {
+    ingot_operator op = portable;
+    op.type = "Early";
+    hook_calls++;
+    if (loading)
+        expect_ok(ingot_operator_register(&op));
+    else
+        ingot_operator_unregister(op.type);
+}
+
+static void a_plugin_leaves_the_process_registry_alone(void **state) {
+    (void)state;
+    const char *hook = arena_printf(&arena, "-DHOOK=%juU", (uintmax_t)register_or_withdraw);
+    Bytes image = build_library(&arena, "tests/c/libraries/constructors.c", hook);
+    Registry *own = registry_create();
+    int culprit;
+    expect_ok(registry_add_plugins(own, &image, 1, &culprit));
+    assert_int_equal(hook_calls, 1);
+    assert_false(registry_has_creator(process_registry(), "Early"));
+
+    register_or_withdraw(true);
+    registry_free(own);
+    assert_int_equal(hook_calls, 3);
+    assert_true(registry_has_creator(process_registry(), "Early"));
+    register_or_withdraw(false);
+    assert_false(registry_has_creator(process_registry(), "Early"));
+}
+
 #define BYTES(text)                                                                                \
     { (const uint8_t *)text, sizeof text - 1 }
 #define RECORD(name, payload) "KSCK\1\0\0\0\1\0\0\0" name payload
@@ -208,6 +238,8 @@ int main(void) {
         cmocka_unit_test_setup_teardown(keeps_creators_and_instances_apart, set_up, tear_down),
         cmocka_unit_test_setup_teardown(creates_once_for_many_threads, set_up, tear_down),
         cmocka_unit_test_setup_teardown(takes_all_libraries_or_none, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_plugin_leaves_the_process_registry_alone, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(restores_all_states_or_none, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
