@@ -4,9 +4,7 @@ Many cases share one model, so that they share one run of the C compiler. Images
 channels last, so the kernels read the caller's own buffers, which lie against unreadable pages.
 """
 
-import ctypes
 import itertools
-import mmap
 import platform
 import re
 import shutil
@@ -17,22 +15,8 @@ import pytest
 from onnx import helper, numpy_helper
 
 import ingot
+from kernel_support import fenced
 from support import steps
-
-libc = ctypes.CDLL(None)
-
-
-def fenced(array, at_end):
-    """A copy that starts or ends at a page that cannot be read."""
-    page = mmap.PAGESIZE
-    size = -(-array.nbytes // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
-    for offset in (0, page + size):
-        assert libc.mprotect(ctypes.c_void_p(memory.ctypes.data + offset), page, 0) == 0
-    start = page + (size - array.nbytes if at_end else 0)
-    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
 
 
 class Model:

@@ -100,14 +100,15 @@ def test_a_program_builds_with_cmake(project):
     assert run("out/app", cwd=project) == run("out/whole", cwd=project)
 
 
-@pytest.mark.parametrize("page", ["docs/python.md", "docs/onnx-runtime.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/onnx-runtime.md"])
 def test_the_manuals_python_runs(project, page):
     script = "\n".join(code_blocks(page, "python"))
     run(sys.executable, "-Werror", "-c", script, cwd=project, PYTHONPATH=ROOT / "python")
 
 
-def test_the_manuals_commands_run(project):
-    script = "".join(code_blocks("docs/command-line.md", "sh"))
+@pytest.mark.parametrize("page", ["README.md", "docs/command-line.md"])
+def test_the_manuals_commands_run(project, page):
+    script = "".join(code_blocks(page, "sh"))
     run("sh", "-ec", script, cwd=project, PATH=f"{project}/prefix/bin:{os.environ['PATH']}")
 
 
