@@ -47,7 +47,7 @@ static void share_out(ingot_tiling *tiling, LinearStep *step) {
         tiling->cost = saturating_mul(tiling->cost, 4);
     } else {
         p->panel_vectors = panel_vectors(p->columns, cpu->lanes, cpu->registers);
-        tiling->block_dim = rows / p->rows * ceil_div(p->rows, PRODUCT_ITEM_ROWS) * p->groups *
+        tiling->block_dim = rows / p->rows * count_bands(p->rows, PRODUCT_ITEM_ROWS) * p->groups *
                             ceil_div(p->columns, p->panel_vectors * cpu->lanes);
         tiling->scratch_bytes = product_scratch_bytes(p, step->slide.rank > 0);
     }

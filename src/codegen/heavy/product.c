@@ -154,6 +154,10 @@ static Dim scratch_bytes(const ProductPlan *plan, bool packed) {
     return dim_mul(floats, dim_of(sizeof(float)));
 }
 
+Dim bands_in(Dim rows, int64_t least) {
+    return dim_max(dim_div(rows, dim_of(least)), dim_min(rows, dim_of(1)));
+}
+
 /* Reading a weight takes about as long as this many multiply-adds. */
 enum { WEIGHT_COST = 6 };
 
@@ -163,7 +167,7 @@ static KernelWork product_work(const ProductPlan *plan, int64_t panel_width) {
         matrices = dim_mul(matrices, plan->batch[i]);
     Dim weights =
         dim_mul(dim_mul(matrices, plan->columns), dim_mul(plan->segments, plan->segment_depth));
-    Dim bands = dim_ceil_div(plan->rows, dim_of(PRODUCT_ITEM_ROWS));
+    Dim bands = bands_in(plan->rows, PRODUCT_ITEM_ROWS);
     return (KernelWork){.items = dim_mul(dim_mul(matrices, bands),
                                          dim_ceil_div(plan->columns, dim_of(panel_width))),
                         .cost = dim_mul(weights, dim_add(plan->rows, dim_of(WEIGHT_COST))),

@@ -23,6 +23,9 @@ typedef struct {
 /* Writes the rest of the kernel, and ends it. */
 void emit_product(const HeavyJob *job, Kernel *k, const ProductPlan *plan);
 
+/* As count_bands of kernels/templates/product.h. */
+Dim bands_in(Dim rows, int64_t least);
+
 /* Copies [depth, columns] of a matrix into zeroed panels, and returns their end. */
 float *pack_panels(const Target *target, const float *matrix, int64_t stride, int64_t depth,
                    int64_t columns, float *out);

@@ -216,7 +216,7 @@ static void write_kernel(const Conv *conv, Weights w) {
     int64_t floats =
         w.channels + points * (winograd_point_stride(block, round_up(w.channels, lanes)) +
                                winograd_point_stride(block, strip));
-    kernel_end(k, (KernelWork){.items = dim_mul(dim_ceil_div(tiles, dim_of(WINOGRAD_ITEM_TILES)),
+    kernel_end(k, (KernelWork){.items = dim_mul(bands_in(tiles, WINOGRAD_ITEM_TILES),
                                                 dim_of(ceil_div(w.columns, strip))),
                                .scratch_bytes = dim_of(floats * (int64_t)sizeof(float)),
                                .cost = dim_mul(tiles, dim_of(points * (w.channels * w.columns +

@@ -20,7 +20,7 @@ INLINE void locate_rows(const ProductRun *run, Range rows) {
 INLINE void run_rectangle(const ProductRun *run, BlockFunction *run_block, Range rows,
                           Range panels) {
     int64_t per_group = run->panels.count;
-    int64_t height = even_part(rows.end - rows.begin, blocking.rows, PRODUCT_ITEM_ROWS);
+    int64_t height = even_part(rows.end - rows.begin, blocking.rows, run->panels.tile_rows);
     int64_t step = at_most(panels.end - panels.begin, per_group);
     if (!run->whole_rows)
         step = even_part(step, (uint32_t)blocking.columns / (uint32_t)run->panels.width, 1);
@@ -70,12 +70,12 @@ INLINE void claim_scratch(ProductRun *run, void *scratch) {
 SHARED void run_items(ProductRun *run, BlockFunction *run_block, const ingot_work *work) {
     const Product *p = run->product;
     claim_scratch(run, work->scratch);
-    ItemGrid grid = {parts_of(p->rows, PRODUCT_ITEM_ROWS), p->groups * run->panels.count,
+    ItemGrid grid = {count_bands(p->rows, PRODUCT_ITEM_ROWS), p->groups * run->panels.count,
                      .by_rows = p->rows >= p->columns * p->segments};
     for (Range items = {work->begin, work->end}; items.begin < items.end;) {
         Rectangle part = take_rectangle(grid, &items);
         select_matrix(run, part.grid);
-        run_rectangle(run, run_block, scaled(part.rows, PRODUCT_ITEM_ROWS, p->rows), part.columns);
+        run_rectangle(run, run_block, rows_of_bands(part.rows, grid.rows, p->rows), part.columns);
     }
 }
 
@@ -97,7 +97,7 @@ INLINE BlockFunction *block_function(const Product *p, bool dots) {
     return suits_residence(p) ? block_resident : block_by_tiles;
 }
 
-/* There is a work item for each matrix, PRODUCT_ITEM_ROWS rows, group and panel. `dots` needs a B
+/* There is a work item for each matrix, band of rows, group and panel. `dots` needs a B
  * with a depth stride of 1. */
 INLINE void product(const Product *p, bool dots, Sink sink, const ingot_work *work) {
     ProductRun run = {.product = p,

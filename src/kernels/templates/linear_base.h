@@ -101,6 +101,15 @@ INLINE Rectangle take_rectangle(ItemGrid grid, Range *items) {
     return (Rectangle){line / outer, grid.by_rows ? major : minor, grid.by_rows ? minor : major};
 }
 
+/* The rows of some of `count` near-equal bands. */
+INLINE Range rows_of_bands(Range bands, int64_t count, int64_t rows) {
+    if (bands.end - bands.begin == count)
+        return (Range){0, rows};
+    int64_t height = rows / count, taller = rows % count;
+    return (Range){bands.begin * height + at_most(bands.begin, taller),
+                   bands.end * height + at_most(bands.end, taller)};
+}
+
 INLINE Range scaled(Range range, int64_t unit, int64_t limit) {
     return (Range){range.begin * unit, at_most(range.end * unit, limit)};
 }

@@ -7,8 +7,8 @@
 #include <stdint.h>
 
 enum {
-    /* A product's work item is this many rows of one panel.  */
-    PRODUCT_ITEM_ROWS = 24,
+    /* A product's work item is a band of at least this many rows, of one panel. */
+    PRODUCT_ITEM_ROWS = 32,
     /* Upper limits of every target's blocking. */
     PRODUCT_BLOCK_ROWS = 240,
     PRODUCT_BLOCK_COLUMNS = 384,
@@ -70,6 +70,12 @@ typedef struct {
  * pointer to each segment. To these add a strip if B is not packed, a segment of zeros for each
  * group of a convolution, and a copy of each row if its taps are joined. */
 
+/* How many near-equal bands of at least `least` rows there are, or one for fewer. A thin band would
+ * fetch its weights for little work. */
+static inline int64_t count_bands(int64_t rows, int64_t least) {
+    return rows < least ? rows > 0 : rows / least;
+}
+
 /* B is cut into panels this many vectors wide; the last may be narrower. A packed panel is
  * [depth][its width], padded with zeros to whole vectors, and panels follow one another. */
 __attribute__((always_inline)) static inline int panel_vectors(int64_t columns, int lanes,
@@ -103,7 +109,7 @@ static inline bool joins_taps(int64_t groups, int64_t channels, int64_t taps, in
     return groups == 1 && channels < 32 && taps > 1 && dilation == 1;
 }
 
-enum { WINOGRAD_ITEM_TILES = 8, WINOGRAD_MAX_TILES = 128, WINOGRAD_STRIP_COLUMNS = 64 };
+enum { WINOGRAD_ITEM_TILES = 24, WINOGRAD_MAX_TILES = 128, WINOGRAD_STRIP_COLUMNS = 64 };
 enum { WINOGRAD_LEAN_TILES = 4, WINOGRAD_LEAN_BLOCK = 16 }; /* see winograd_lean.h */
 
 /* The floats from one point's matrix to the next: an odd number of cache lines, so that a tile's

@@ -14,7 +14,7 @@ typedef struct {
     int64_t channels; /* at least LANES */
     SlideAxis y, x;
     int64_t columns;
-    int64_t block_tiles; /* a multiple of WINOGRAD_ITEM_TILES, up to WINOGRAD_MAX_TILES */
+    int64_t block_tiles; /* at least a register tile's rows, up to WINOGRAD_MAX_TILES */
     const float *input;
     const float *weights; /* the panels of [point * channel, column] */
 } Winograd;
@@ -282,16 +282,16 @@ SHARED void winograd_items(WinogradRun *run, const ingot_work *work) {
                                   (size_t)w->channels * sizeof(float));
 
     int64_t tiles = w->images * run->tiles_down * run->tiles_across;
-    ItemGrid grid = {parts_of(tiles, WINOGRAD_ITEM_TILES),
+    ItemGrid grid = {count_bands(tiles, WINOGRAD_ITEM_TILES),
                      parts_of(run->panels.count, run->strip_panels),
                      .by_rows = tiles >= w->columns};
     for (Range items = {work->begin, work->end}; items.begin < items.end;) {
         Rectangle part = take_rectangle(grid, &items);
-        winograd_rectangle(run, scaled(part.rows, WINOGRAD_ITEM_TILES, tiles), part.columns);
+        winograd_rectangle(run, rows_of_bands(part.rows, grid.rows, tiles), part.columns);
     }
 }
 
-/* There is a work item for each WINOGRAD_ITEM_TILES tiles and each strip: as many whole panels as
+/* There is a work item for each band of tiles and each strip: as many whole panels as
  * fit in WINOGRAD_STRIP_COLUMNS. */
 INLINE void winograd(const Winograd *w, WinogradForm form, Sink sink, const ingot_work *work) {
     Panels panels = panels_of(w->columns, panel_vectors(w->columns, LANES, TILE_REGISTERS));
