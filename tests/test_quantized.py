@@ -166,7 +166,7 @@ def test_scales_along_the_depth_stay_in_floats():
 
 
 def compact_cases(depth, columns):
-    """Each is a graph that multiplies `x`, the float weights, and the kind that they are kept as."""
+    """Each is a graph that multiplies `x`, its float weights, and the kind they are kept as."""
     blocks = -(-depth // 32)
     for bits, zero_points in [(4, False), (4, True), (8, True)]:
         codes = rng.integers(0, 2**bits, (columns, blocks, 32)).astype(u8)
