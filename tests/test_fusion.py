@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from onnx import TensorProto
-from support import check, make_model, node, session, steps
 
 import ingot
+from support import check, make_model, node, session, steps
 
 RANDOM = np.random.default_rng(7)
 

@@ -5,9 +5,9 @@ import json
 import numpy as np
 import onnx
 import pytest
-from support import check, cli, make_model, node, session
 
 import ingot
+from support import check, cli, make_model, node, session
 
 RANDOM = np.random.default_rng(3)
 WEIGHTS = RANDOM.standard_normal((256, 256), np.float32)

@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto
-from support import INGOT, check, make_model, node
 
 import ingot
+from support import INGOT, check, make_model, node
 
 # A child's peak starts from its parent's size, so a fresh interpreter does the measuring.
 MEASURE_PEAK = """

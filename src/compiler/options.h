@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
     ImportOptions import;
     NamedShapes dims; /* all of --dim; those with several sizes each get a variant, or gear */
-    Targets targets; /* empty for the native one */
+    Targets targets;  /* empty for the native one */
     LIST(PluginFile) plugins;
     Strings disabled_passes;
     bool no_passes, no_codegen, require_codegen;

@@ -110,8 +110,10 @@ NamedShapes parse_named_sizes(Arena *arena, const char *text) {
     EACH (entry, entries)
         for (int i = 0; i < larger(entry->rank, 1); i++)
             if (entry->rank == 0 || entry->sizes[i] < 0)
-                arena_fail(arena, INGOT_ERROR_ARGUMENT,
-                           "'%s' needs a size, or several such as 1,4,8; leave it out to keep it open", entry->input);
+                arena_fail(
+                    arena, INGOT_ERROR_ARGUMENT,
+                    "'%s' needs a size, or several such as 1,4,8; leave it out to keep it open",
+                    entry->input);
     return entries;
 }
 

@@ -5,7 +5,6 @@
 
 typedef LIST(FixedShape) NamedShapes;
 
-
 /* 1x3x224x224, 1,3,224,224, [1, 3, 224, 224], (5,) or []. An open size, ? or -1, gives -1. */
 bool parse_shape(Arena *arena, const char *text, FixedShape *out_shape);
 

@@ -84,9 +84,10 @@ void schedule_add_gear(Schedule *general, const Schedule *gear) {
     if (!same_ports(graph->inputs, gear->module->graph->inputs) ||
         !same_ports(graph->outputs, gear->module->graph->outputs) ||
         !same_strings(general->module, gear->module))
-        arena_fail(arena, INGOT_ERROR_UNSUPPORTED,
-                   "fixing a size changes the model's ports or strings, so it cannot have a variant "
-                   "for it; give --dim one size or none");
+        arena_fail(
+            arena, INGOT_ERROR_UNSUPPORTED,
+            "fixing a size changes the model's ports or strings, so it cannot have a variant "
+            "for it; give --dim one size or none");
     share_outputs(general, gear);
     EACH (storage, gear->storages) {
         (*storage)->id = general->storages.count;

@@ -174,7 +174,7 @@ static int32_t shift_expression(void *instance, ingot_node *node) {
 static int32_t shift(ingot_node *node) {
     for (size_t i = 0; i < length(node->outputs); i++)
         FLOATS(node->outputs[0])
-        [i] = FLOATS(node->inputs[0])[i] + *(const float *)node->attributes[0].values;
+    [i] = FLOATS(node->inputs[0])[i] + *(const float *)node->attributes[0].values;
     return INGOT_KERNEL_OK;
 }
 
