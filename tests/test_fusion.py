@@ -357,3 +357,16 @@ def test_an_empty_axis_can_be_reversed():
         {"far": ints(-1 << 40), "last": ints(-1)},
     )
     check(model, *({"x": normal(*shape)} for shape in [(3, 40), (2, 0), (0, 3)]))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_long_sum_does_not_drift(axis):
+    """Equal terms round the same way every time."""
+    model = make_model(
+        [node("ReduceMean", "x axis", "y", keepdims=0)],
+        {"x": floats("rows", "columns")},
+        "y",
+        {"axis": ints(axis)},
+    )
+    x = np.full((1, 4_000_003) if axis else (300_001, 17), 0.1, np.float32)
+    check(model, {"x": x}, expected=[x.max(axis)], rtol=5e-5, atol=0)

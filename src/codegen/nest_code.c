@@ -8,6 +8,8 @@
 
 /* Taking turns among accumulators hides the latency of adding, and keeps long sums accurate. */
 enum { ACCUMULATORS = 4, MIN_VECTORS_TO_TAKE_TURNS = 8 };
+/* A longer sum is made of blocks of this many vectors, since rounding errors add up. */
+enum { VECTORS_PER_BLOCK = 4096 };
 
 /* Reductions. Store s accumulates in a<s>_0, a<s>_1... */
 
@@ -19,14 +21,20 @@ static bool reduces_across_lanes(const NestPrinter *p) {
     return p->vector_axis != NO_AXIS && p->nest->axes[p->vector_axis].reduced;
 }
 
-static int accumulator_count(const NestPrinter *p) {
+static int64_t vectors_reduced(const NestPrinter *p, int64_t (*measure)(Dim)) {
     if (p->vector_axis == NO_AXIS)
-        return 1;
+        return 0;
     const Nest *nest = p->nest;
-    int64_t steps = dim_estimate(nest_extent(nest, nest_parallel_axes(nest), nest->axis_count));
-    if (reduces_across_lanes(p))
-        steps /= p->k->generator->target->lanes;
-    return steps >= MIN_VECTORS_TO_TAKE_TURNS ? ACCUMULATORS : 1;
+    int64_t steps = measure(nest_extent(nest, nest_parallel_axes(nest), nest->axis_count));
+    return reduces_across_lanes(p) ? steps / p->k->generator->target->lanes : steps;
+}
+
+static int accumulator_count(const NestPrinter *p) {
+    return vectors_reduced(p, dim_estimate) >= MIN_VECTORS_TO_TAKE_TURNS ? ACCUMULATORS : 1;
+}
+
+static bool sums_in_blocks(const NestPrinter *p, const Store *store) {
+    return store->op == S_ADD && vectors_reduced(p, dim_highest) > VECTORS_PER_BLOCK;
 }
 
 /* A lone accumulator would lose the small terms of a long float32 sum. */
@@ -44,6 +52,18 @@ static void start_accumulating(const NestPrinter *p, const Store *store, int s) 
     }
     for (int i = 0; i < accumulator_count(p); i++)
         kernel_line(p->k, "vf32 a%d_%d = v_splat(%s);", s, i, identity);
+    if (sums_in_blocks(p, store)) {
+        kernel_line(p->k, "vf32 blocks%d = v_splat(0);", s);
+        kernel_line(p->k, "i64 left%d = %d;", s, VECTORS_PER_BLOCK);
+    }
+}
+
+static void close_full_block(const NestPrinter *p, int s) {
+    kernel_line(p->k, "if (__builtin_expect(--left%d == 0, 0)) {", s);
+    kernel_line(p->k, "left%d = %d;", s, VECTORS_PER_BLOCK);
+    for (int i = 0; i < accumulator_count(p); i++)
+        kernel_line(p->k, "blocks%d += a%d_%d, a%d_%d = v_splat(0);", s, s, i, s, i);
+    kernel_line(p->k, "}");
 }
 
 static void accumulate(const NestPrinter *p, const Store *store, int s) {
@@ -62,6 +82,8 @@ static void accumulate(const NestPrinter *p, const Store *store, int s) {
     for (int i = 0; i < last; i++)
         kernel_line(p->k, "a%d_%d = a%d_%d;", s, i, s, i + 1);
     kernel_line(p->k, "a%d_%d = next%d;", s, last, s);
+    if (sums_in_blocks(p, store))
+        close_full_block(p, s);
 }
 
 static void finish_accumulating(const NestPrinter *p, const Store *store, int s) {
@@ -69,6 +91,8 @@ static void finish_accumulating(const NestPrinter *p, const Store *store, int s)
     for (int count = accumulator_count(p) / 2; count > 0; count /= 2)
         for (int i = 0; i < count; i++)
             kernel_line(p->k, "a%d_%d = v_%s(a%d_%d, a%d_%d);", s, i, op, s, i, s, i + count);
+    if (sums_in_blocks(p, store))
+        kernel_line(p->k, "a%d_0 += blocks%d;", s, s);
     const char *total = arena_printf(p->arena, "a%d_0", s);
     if (p->vector_axis == NO_AXIS)
         print_scalar_store(p, store, total);
