@@ -63,7 +63,7 @@ def _source(model: Source) -> str | bytes:
     raise TypeError(f"a model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
 
 
-def _recipe(model: Source, options: CompileOptions, threads: int, refuse_code: bool) -> Recipe:
+def make_recipe(model: Source, options: CompileOptions, threads: int, refuse_code: bool) -> Recipe:
     if threads < 0:
         raise ArgumentError(f"threads is {threads}; give a count, or 0 for all cores")
     source, const = _source(model), options.get("const")
@@ -96,7 +96,7 @@ class InferenceSession(_native.Session):
     ) -> None:
         self._options = copy.deepcopy(sess_options) if sess_options else SessionOptions()
         threads = self._options.intra_op_num_threads
-        self._open(_recipe(path_or_bytes, self._options.compile_options, threads, False))
+        self._open(make_recipe(path_or_bytes, self._options.compile_options, threads, False))
 
     @classmethod
     def _from_recipe(cls, recipe: Recipe, options: SessionOptions | None) -> "InferenceSession":
@@ -251,7 +251,7 @@ def load(path: Source, *, threads: int = 0, refuse_code: bool = False) -> Infere
     `threads` is the most that a run may use; 0 is all cores. With `refuse_code`, a file that
     embeds native code is an error.
     """
-    return InferenceSession._from_recipe(_recipe(path, {}, threads, refuse_code), None)
+    return InferenceSession._from_recipe(make_recipe(path, {}, threads, refuse_code), None)
 
 
 @overload
@@ -274,7 +274,7 @@ def compile(
     With `output` the result is also written there. If it is for another CPU than this one, that
     is all that happens, and None is returned.
     """
-    recipe = _recipe(model, options, threads, False)
+    recipe = make_recipe(model, options, threads, False)
     if output is None:
         return InferenceSession._from_recipe(recipe, SessionOptions(threads, options))
     recipe.write(os.fsencode(output))

@@ -94,8 +94,8 @@ static Shape refine(Builder *b, Shape declared, int rank, const int64_t *sizes) 
 
 /* Exporters write these for any open size, without meaning that two of them are equal. */
 static bool is_real_name(const char *name) {
-    return *name && strcmp(name, "?") && strcmp(name, "*") && strcmp(name, "None") &&
-           strcmp(name, "-1");
+    return *name && strcmp(name, "?") != 0 && strcmp(name, "*") != 0 && strcmp(name, "None") != 0 &&
+           strcmp(name, "-1") != 0;
 }
 
 static Shape with_named_sizes(Inputs *in, Shape shape) {

@@ -90,7 +90,7 @@ static bool function_is_accurate(const Function *f, uint32_t step) {
 }
 
 static double pow_error(float x, float y) {
-    return error_in_ulp(v_pow(v_splat(x), v_splat(y))[0], pow(x, y));
+    return error_in_ulp(v_pow(v_splat(x), v_splat(y))[0], pow((double)x, (double)y));
 }
 
 static bool pow_is_accurate(uint32_t step) {
@@ -117,7 +117,7 @@ static bool weights_are_accurate(void) {
 
 static bool lanes_move_rightly(void) {
     vf32 numbers = __builtin_convertvector(v_lane_numbers(), vf32), rows[LANES];
-    bool right = v_fold(numbers, v_add) == LANES * (LANES - 1) / 2;
+    bool right = v_fold(numbers, v_add) == LANES * (LANES - 1) / 2.0F;
     right &= !v_any(v_permute(numbers, LANES - 1 - v_lane_numbers()) != LANES - 1 - numbers);
     for (int i = 0; i < LANES; i++) {
         rows[i] = numbers + (float)(100 * i);
