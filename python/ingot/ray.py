@@ -1,0 +1,114 @@
+"""Scores a Ray Data dataset, with one model for each actor. It needs `ingot-engine[ray]`."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import ray
+import ray.data
+from numpy.typing import NDArray
+
+from . import _native
+from ._dtypes import tensor_type
+from ._errors import ArgumentError, InputError, unknown_name
+from ._options import CompileOptions
+from ._session import NodeArg, Source, load, make_recipe
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+__all__ = ["score"]
+
+_Batch = dict[str, NDArray[Any]]
+
+
+def _compiled(model: Source, options: CompileOptions) -> bytes:
+    recipe = make_recipe(model, options, 0, False)
+    with tempfile.TemporaryDirectory() as folder:
+        source = recipe.source
+        if recipe.flags or recipe.values or _native.read_signature(source):
+            source = os.path.join(folder, "model.ingot")
+            recipe.write(os.fsencode(source))
+        if isinstance(source, bytes):
+            return source
+        with open(source, "rb") as file:
+            return file.read()
+
+
+def _tensor(column: NDArray[Any], port: NodeArg) -> NDArray[Any]:
+    """Tables hold lists where models take axes, and seldom have the model's width of number."""
+    if column.dtype.hasobject and isinstance(column[0], np.ndarray | list):
+        if len({len(row) for row in column}) > 1:
+            raise InputError(f"the rows for input {port.name!r} differ in length; pad them")
+        column = np.stack(list(column))
+    row_shape = [size for size in port.shape[1:] if isinstance(size, int)]
+    if len(row_shape) == len(port.shape) - 1 and np.prod(row_shape) == column[:1].size:
+        column = column.reshape(len(column), *row_shape)
+    dtype = tensor_type(port.type)
+    if dtype is None or not {dtype.kind, column.dtype.kind} <= set("iuf"):
+        return column
+    with np.errstate(invalid="ignore"):
+        converted = column.astype(dtype, copy=False)
+    if dtype.kind != "f" and not np.array_equal(converted, column):
+        raise InputError(f"input {port.name!r} is {dtype}, which cannot hold its column's values")
+    return converted
+
+
+class _Scorer:
+    def __init__(self, model: Any, threads: int, columns: Mapping[str, str]) -> None:
+        self._session = load(ray.get(model), threads=threads)
+        self._inputs = {port.name: port for port in self._session.get_inputs()}
+        self._outputs = [port.name for port in self._session.get_outputs()]
+        self._columns = {name: name for name in self._inputs} | dict(columns)
+
+    def __call__(self, batch: _Batch) -> _Batch:
+        feeds = {}
+        for name, column in self._columns.items():
+            if name not in self._inputs:
+                raise unknown_name("input", name, self._inputs)
+            if column not in batch:
+                raise InputError(f"there is no column {column!r} among {list(batch)}")
+            feeds[name] = _tensor(batch[column], self._inputs[name])
+        rows = len(next(iter(batch.values())))
+        outputs = dict(zip(self._outputs, self._session.run(None, feeds), strict=True))
+        for name, output in outputs.items():
+            if name in batch:
+                raise InputError(f"output {name!r} would replace a column; rename the column")
+            if not isinstance(output, np.ndarray) or output.shape[:1] != (rows,):
+                raise InputError(
+                    f"output {name!r} is no tensor with an entry for each row; "
+                    "leave it out with outputs=[...]"
+                )
+        return batch | outputs
+
+
+def score(
+    dataset: ray.data.Dataset,
+    model: Source,
+    *,
+    columns: Mapping[str, str] | None = None,
+    batch_size: int = 1024,
+    actors: int | None = None,
+    cpus_per_actor: int = 1,
+    **options: "Unpack[CompileOptions]",
+) -> ray.data.Dataset:
+    """The dataset with a new column for each of the model's outputs.
+
+    An ONNX model is compiled here, once, so the workers need no C compiler. Each input is read from
+    the column of its name, or the one that `columns` gives for it. Without `actors`, the pool grows
+    with the work.
+    """
+    if cpus_per_actor < 1:
+        raise ArgumentError(f"cpus_per_actor is {cpus_per_actor}; give 1 or more")
+    return dataset.map_batches(
+        _Scorer,
+        fn_constructor_args=(ray.put(_compiled(model, options)), cpus_per_actor, columns or {}),
+        batch_size=batch_size,
+        batch_format="numpy",
+        compute=ray.data.ActorPoolStrategy(size=actors),
+        num_cpus=cpus_per_actor,
+        max_restarts=-1,
+        max_task_retries=-1,
+    )
