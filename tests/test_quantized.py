@@ -224,3 +224,11 @@ def test_integer_compact_and_float_products_in_one_model():
     feeds = {"x": rng.standard_normal((5, 16)).astype(f32)}
     model = make_model(g.nodes, feeds, [y], g.constants)
     assert_close(session(model).run(None, feeds), reference(model, feeds))
+
+
+def test_a_bfloat16_model_keeps_its_weights():
+    x, w = (rng.standard_normal(s).astype(ml_dtypes.bfloat16) for s in [(1, 128), (128, 256)])
+    model = make_model([node("MatMul", "x w", "y")], {"x": x}, "y", {"w": w})
+    expected = (x.astype(float) @ w.astype(float)).astype(x.dtype)
+    assert_close(session(model).run(None, {"x": x}), [expected], rtol=2**-7)
+    assert any(label.startswith("matmul bfloat16 weights") for label in labels(model))
