@@ -29,6 +29,9 @@ static Status map_descriptor(int descriptor, const char *path, Bytes *out_bytes)
     void *data = mmap(NULL, (size_t)about.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (data == MAP_FAILED)
         return io_failure("map", path);
+    /* Only a wish. It lets a file that is not cached yet be read into huge pages. */
+    if (about.st_size >= HUGE_PAGE)
+        madvise(data, (size_t)about.st_size, MADV_HUGEPAGE);
     *out_bytes = (Bytes){data, (size_t)about.st_size};
     return OK;
 }

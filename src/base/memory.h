@@ -3,7 +3,7 @@
 
 #include "base/common.h"
 
-enum { MEMORY_ALIGNMENT = 64 };
+enum { MEMORY_ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
 
 /* Zeroed memory, or NULL. */
 void *memory_alloc(size_t bytes);

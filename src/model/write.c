@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/map.h"
+#include "base/memory.h"
 #include "model/schema.h"
 
 #include <string.h>
@@ -12,17 +13,32 @@ typedef struct {
     Arena *arena;
     AtomicFile *file;
     uint64_t position;
+    /* The bytes after the last multiple of HUGE_PAGE. Written in such whole pieces, a file is
+     * cached in huge pages where the system can, and its weights then stream much faster. */
+    uint8_t *pending;
     LIST(Section) sections;
     Map blobs; /* from a hash to the BlobEntry of the first blob that had it */
 } Writer;
+
+static void append(Writer *w, const uint8_t *data, size_t size) {
+    while (size) {
+        size_t used = w->position % HUGE_PAGE;
+        size_t count = size < HUGE_PAGE - used ? size : HUGE_PAGE - used;
+        memcpy(w->pending + used, data, count);
+        if (used + count == HUGE_PAGE)
+            arena_check(w->arena, atomic_file_write(w->file, w->pending, HUGE_PAGE));
+        w->position += count;
+        data += count;
+        size -= count;
+    }
+}
 
 /* Returns the offset. */
 static uint64_t append_aligned(Writer *w, const void *data, size_t size) {
     static const uint8_t zeros[FILE_ALIGNMENT];
     uint64_t offset = (uint64_t)round_up((int64_t)w->position, FILE_ALIGNMENT);
-    arena_check(w->arena, atomic_file_write(w->file, zeros, offset - w->position));
-    arena_check(w->arena, atomic_file_write(w->file, data, size));
-    w->position = offset + size;
+    append(w, zeros, offset - w->position);
+    append(w, data, size);
     return offset;
 }
 
@@ -34,7 +50,10 @@ static void add_section(Writer *w, SectionType type, const void *data, size_t si
 /* Equal hashes are no proof, and the earlier blob is no longer in memory. */
 static bool file_holds(const Writer *w, uint64_t offset, const uint8_t *data, size_t size) {
     uint8_t chunk[16 << 10];
+    uint64_t written = w->position - w->position % HUGE_PAGE;
     for (size_t done = 0; done < size;) {
+        if (offset + done >= written)
+            return memcmp(w->pending + (offset + done - written), data + done, size - done) == 0;
         size_t wanted = size - done < sizeof chunk ? size - done : sizeof chunk;
         ssize_t got = pread(w->file->descriptor, chunk, wanted, (off_t)(offset + done));
         if (got <= 0 || memcmp(chunk, data + done, (size_t)got) != 0)
@@ -80,6 +99,7 @@ static void write_header(Writer *w) {
     };
     header.file_bytes = w->position;
     header.header_hash = hash_bytes(&header, offsetof(FileHeader, header_hash), 0);
+    arena_check(w->arena, atomic_file_write(w->file, w->pending, w->position % HUGE_PAGE));
     lseek(w->file->descriptor, 0, SEEK_SET);
     arena_check(w->arena, atomic_file_write(w->file, &header, sizeof header));
 }
@@ -93,7 +113,8 @@ void model_write(Arena *arena, const ModelImage *image, const char *path) {
     EACH (variant, image->variants)
         plan_check(temporary, variant->plan, image->blobs.count);
 
-    Writer w = {arena, NEW(arena, AtomicFile, 1), .blobs = {.arena = arena}};
+    Writer w = {arena, NEW(arena, AtomicFile, 1), .pending = NEW(arena, uint8_t, HUGE_PAGE),
+                .blobs = {.arena = arena}};
     arena_check(arena, atomic_file_open(path, w.file));
     arena_defer(arena, abandon, w.file);
     append_aligned(&w, &(FileHeader){0}, sizeof(FileHeader));

@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { HUGE_PAGE = 2 << 20 };
 static const int64_t largest_slab = INT64_C(1) << 46;
 
 static bool allocate(int64_t capacity, Slab *out) {
