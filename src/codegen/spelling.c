@@ -62,10 +62,6 @@ static bool is_integer(DType dtype) {
     return dtype_kind(dtype) == KIND_SIGNED || dtype_kind(dtype) == KIND_UNSIGNED;
 }
 
-static bool is_half(DType dtype) {
-    return dtype_kind(dtype) == KIND_FLOAT && dtype_bits(dtype) == 16;
-}
-
 const char *vector_type(DType dtype) {
     if (dtype == INGOT_FLOAT)
         return "vf32";
@@ -73,7 +69,7 @@ const char *vector_type(DType dtype) {
 }
 
 static const char *vector_cast(DType from, DType to) {
-    if (is_half(from) || is_half(to))
+    if (dtype_is_half(from) || dtype_is_half(to))
         return from == INGOT_BFLOAT16 && to == INGOT_FLOAT ? "(vf32)((vu32)$0 << 16)" : NULL;
     if (to == INGOT_BOOL)
         return "$0 != 0";
@@ -119,13 +115,13 @@ const char *vector_pattern(const Expr *expr) {
 
 static const char *scalar_cast(Arena *arena, DType from, DType to) {
     const char *value = "$0";
-    if (is_half(from)) {
+    if (dtype_is_half(from)) {
         value = arena_printf(arena, "f32_from_%s($0)", dtype_suffix(from));
         from = INGOT_FLOAT;
     }
     if (to == INGOT_BOOL)
         return arena_printf(arena, "%s != 0", value);
-    if (is_half(to))
+    if (dtype_is_half(to))
         return arena_printf(arena, "%s_from_f32((f32)%s)", dtype_suffix(to), value);
     if (is_integer(to) && dtype_kind(from) == KIND_FLOAT)
         return arena_printf(arena, "%s_from_%s(%s)", dtype_suffix(to), dtype_suffix(from), value);

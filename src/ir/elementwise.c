@@ -24,10 +24,6 @@ static Value *emit_elementwise(Builder *b, Node draft, DType dtype) {
     return ir_broadcast(b, emit_value(b, draft, dtype, smallest), shape);
 }
 
-static bool is_half(DType dtype) {
-    return dtype == INGOT_FLOAT16 || dtype == INGOT_BFLOAT16;
-}
-
 /* Of a type whose values are all the numbers of so many digits; 0 for other types. */
 static int significant_bits(DType dtype) {
     switch (dtype) {
@@ -42,7 +38,7 @@ static int significant_bits(DType dtype) {
 bool cast_is_exact(DType from, DType to) {
     if (from == to)
         return true;
-    if (!dtype_is_arithmetic(to) && !is_half(to))
+    if (!dtype_is_arithmetic(to) && !dtype_is_half(to))
         return false;
     if (from == INGOT_BOOL)
         return true;
@@ -75,7 +71,7 @@ static Value *cast(Builder *b, Value *x, DType dtype, unsigned flags, bool impli
     const Node *earlier = made_by(core, P_CAST);
     if (earlier && !implicit && can_skip(earlier->inputs[0]->dtype, x->dtype, dtype))
         core = earlier->inputs[0];
-    if (dtype_is_arithmetic(dtype) || is_half(dtype))
+    if (dtype_is_arithmetic(dtype) || dtype_is_half(dtype))
         flags = CAST_SATURATE; /* they make no difference, and equal casts should be one node */
     if (core->dtype != dtype)
         core = emit_value(b, (Node){P_CAST, implicit, INPUTS(core), .cast_flags = flags}, dtype,
@@ -105,7 +101,7 @@ Value *widen(Builder *b, Value *x) {
 }
 
 Value *narrow(Builder *b, Value *x, DType dtype) {
-    return cast(b, x, dtype, CAST_SATURATE, is_half(dtype) && x->dtype == INGOT_FLOAT);
+    return cast(b, x, dtype, CAST_SATURATE, dtype_is_half(dtype) && x->dtype == INGOT_FLOAT);
 }
 
 /* These results jump, so they must see the operand as the model's other nodes see it. */

@@ -54,10 +54,6 @@ bool type_fits_loops(DType dtype) {
     return dtype_suffix(dtype) != NULL;
 }
 
-static bool is_half(DType dtype) {
-    return dtype == INGOT_FLOAT16 || dtype == INGOT_BFLOAT16;
-}
-
 bool node_fits_loops(const Node *node) {
     if (node->output_count != 1 || !type_fits_loops(node->outputs->dtype))
         return false;
@@ -69,7 +65,8 @@ bool node_fits_loops(const Node *node) {
     case P_CAST: {
         /* Loops reach the half types through float32, which must not round on the way. */
         DType from = node->inputs[0]->dtype;
-        return !is_half(node->outputs->dtype) || from == INGOT_FLOAT || dtype_bits(from) <= 16;
+        return !dtype_is_half(node->outputs->dtype) || from == INGOT_FLOAT ||
+               dtype_bits(from) <= 16;
     }
     case P_IOTA:
     case P_CONCAT:

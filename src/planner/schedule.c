@@ -175,17 +175,14 @@ static void add_nest(Scheduler *s, Nest *nest) {
         PUSH(s->arena, s->stage->tasks, (Task){.nest = nest});
 }
 
-static Views just(Arena *arena, View view) {
-    return (Views){COPY(arena, View, &view, 1), 1, 1};
-}
-
 void copy_view(Scheduler *s, View from, View to, const Origin *origin) {
     if (is_empty(to.layout.shape))
         return;
     if (s->fuse && type_fits_loops(to.dtype))
         add_nest(s, build_copy(s->arena, from, to, origin));
     else
-        add_builtin(s, (BuiltinCall){K_COPY}, just(s->arena, from), just(s->arena, to), origin);
+        add_builtin(s, (BuiltinCall){K_COPY}, one_view(s->arena, from), one_view(s->arena, to),
+                    origin);
 }
 
 static void put_parts(Scheduler *s, const Node *concat, View destination) {

@@ -109,5 +109,9 @@ static inline Storage *storage_memory(Storage *storage) {
     return storage->cell ? storage->cell : storage->overwrites ? storage->overwrites : storage;
 }
 
+static inline Views one_view(Arena *arena, View view) {
+    return (Views){COPY(arena, View, &view, 1), 1, 1};
+}
+
 /* Adds an origin unless it is there, and returns its position. */
 int origins_add(Arena *arena, Origins *origins, const Origin *origin);

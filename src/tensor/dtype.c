@@ -83,8 +83,12 @@ int dtype_size(DType dtype) {
     return type->kind == KIND_OTHER ? 0 : type->kind == KIND_STRING ? 8 : (type->bits + 7) / 8;
 }
 
+bool dtype_is_half(DType dtype) {
+    return dtype == INGOT_FLOAT16 || dtype == INGOT_BFLOAT16;
+}
+
 bool dtype_is_arithmetic(DType dtype) {
-    return dtype_suffix(dtype) && dtype != INGOT_FLOAT16 && dtype != INGOT_BFLOAT16;
+    return dtype_suffix(dtype) && !dtype_is_half(dtype);
 }
 
 bool dtype_is_numeric(DType dtype) {
