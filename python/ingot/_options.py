@@ -21,6 +21,7 @@ class CompileOptions(TypedDict, total=False):
     input_layout: Mapping[str, str] | str | None
     outputs: Sequence[str] | str | None
     target: Sequence[str] | str | None
+    weights: str | None
     ops: Sequence[Path] | Path | None
     data_root: Sequence[Path] | Path | None
     no_codegen: bool

@@ -103,7 +103,7 @@ static const Module *import_and_rewrite(Observer *observer, ImportOptions import
     Module *module =
         onnx_import(compilation->arena, compilation->source, compilation->path, &import);
     run_passes(module, &(PassOptions){options->no_passes, options->disabled_passes, observe_pass,
-                                      observer});
+                                      observer, options->weights});
     return module;
 }
 

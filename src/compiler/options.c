@@ -7,6 +7,7 @@
 #include "onnx/input_layout.h"
 
 #include <string.h>
+#include <strings.h>
 
 /* A later setting for the same name replaces the earlier one. The list is built afresh, so that a
  * copy of the options from before stays as it was. */
@@ -123,6 +124,18 @@ static void set_target(Arena *arena, CompileOptions *options, const char *value)
     }
 }
 
+static void set_weights(Arena *arena, CompileOptions *options, const char *value) {
+    static const char *const names[] = {
+        [WEIGHTS_FP16] = "fp16", [WEIGHTS_INT8] = "int8", [WEIGHTS_INT4] = "int4"};
+    for (WeightFormat format = WEIGHTS_FP16; format < COUNT(names); format++)
+        if (strcasecmp(value, names[format]) == 0) {
+            options->weights = format;
+            return;
+        }
+    arena_fail(arena, INGOT_ERROR_ARGUMENT,
+               "'%s' is no format of weights; write fp16, int8 or int4", value);
+}
+
 /* Copied, so that what is embedded is what the fingerprint stands for. */
 static void set_ops(Arena *arena, CompileOptions *options, const char *value) {
     Arena *mapping = arena_child(arena);
@@ -170,6 +183,8 @@ const CompileOption compile_options[] = {
     {"outputs", "NAME,...", "return these tensors, which may be inner ones", set_outputs},
     {"target", "CPU,...", "native (the default), x86-64, x86-64-v3, x86-64-v4 or aarch64",
      set_target},
+    {"weights", "FORMAT", "round float weights to fp16, int8 or int4: smaller, but less exact",
+     set_weights},
     {"ops", "LIB.so", "take custom operators from this library, and embed it", set_ops},
     {"data-root", "DIR", "let links to external data lead into this folder", set_data_root},
     {"no-codegen", NULL, "use only built-in kernels: slower, but needs no C compiler",

@@ -6,6 +6,7 @@
 #include "ingot/compiler.h"
 #include "model/target.h"
 #include "onnx/import.h"
+#include "passes/pipeline.h"
 
 typedef LIST(const Target *) Targets;
 
@@ -20,6 +21,7 @@ typedef struct {
     NamedShapes dims; /* all of --dim; those with several sizes each get a variant, or gear */
     Targets targets;  /* empty for the native one */
     LIST(PluginFile) plugins;
+    WeightFormat weights;
     Strings disabled_passes;
     bool no_passes, no_codegen, require_codegen;
     const char *emit_c, *dump_ir; /* folders, or NULL */
