@@ -228,6 +228,9 @@ typedef struct {
     inputs, outputs;     /* parallel to the graph's; an input's sizes are symbols or static */
     LIST(Bytes) strings; /* by number; see ir_intern_string */
     LIST(Metadata) metadata;
+    /* The last `state_count` inputs and outputs are pairs that a context keeps; see PlanState. */
+    int state_count;
+    int64_t state_capacity;
     int value_count;
     struct ModuleTables *tables; /* the builder's own */
 } Module;
