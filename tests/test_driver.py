@@ -125,6 +125,7 @@ def test_the_best_of_several_targets_comes_first():
         ("exit 0", "wrote no library"),
         ("echo rubbish > library.so", "no usable library"),
         ('cc "$@"; test -f library.so && truncate -s 3000 library.so; true', "no usable library"),
+        ("cc -shared -xc /dev/null -o library.so", "without the kernels"),
     ],
 )
 def test_a_failing_compiler_costs_one_warning(script, cause, use_compiler, monkeypatch):
@@ -139,30 +140,35 @@ def test_a_failing_compiler_costs_one_warning(script, cause, use_compiler, monke
     assert run("f") == ""
     assert cause in run("m.onnx")
     assert not cached_models()
-    assert cause in cli("compile", "m.onnx", "-o", "g", "--require-codegen", status=1).stderr
-    assert not Path("g").exists()
+    before = Path("f").read_bytes()
+    assert cause in cli("compile", "m.onnx", "-o", "f", "--require-codegen", status=1).stderr
+    assert Path("f").read_bytes() == before
 
 
-def test_a_hanging_compiler_is_killed_with_its_children(use_compiler, tmp_path):
-    use_compiler(f"sleep 600 & echo $! > '{tmp_path}/child'; wait")
-    assert "stopped after 1 s" in run(env={"INGOT_CC_SECONDS": 1})
+@pytest.mark.parametrize(
+    ("ending", "seconds", "cause"), [("wait", 1, "stopped after 1 s"), ("kill -9 $$", 60, "signal")]
+)
+def test_no_child_outlives_a_failing_compiler(ending, seconds, cause, use_compiler, tmp_path):
+    use_compiler(f"sleep 600 & echo $! > '{tmp_path}/child'; {ending}")
+    assert cause in run(env={"INGOT_CC_SECONDS": seconds})
     wait_until(lambda: not is_alive(int(Path("child").read_text())))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupt_leaves_nothing_behind(number, use_compiler, tmp_path):
     use_compiler(f"sleep 600 & echo $! > '{tmp_path}/child'; wait")
     child = tmp_path / "child"
+    Path("f").write_text("precious")
     with subprocess.Popen(
         [INGOT, "compile", "m.onnx", "-o", "f"],
-        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         wait_until(lambda: child.exists() and child.read_text())
         process.send_signal(number)
         time.sleep(0.0002)
         process.send_signal(number)  # as `timeout` does
     assert process.returncode == -number
-    assert not Path("f").exists()
+    assert Path("f").read_text() == "precious"
     wait_until(lambda: not is_alive(int(child.read_text())))
 
 
@@ -242,11 +248,38 @@ def test_a_cache_that_others_can_write_is_not_trusted():
     assert not os.listdir("cache")
 
 
+@pytest.mark.parametrize("mode", [0o664, 0o646])
+def test_an_entry_that_others_can_write_is_made_again(mode, use_compiler):
+    use_compiler('exec cc "$@"')
+    run()
+    cold = calls()
+    for path in Path("cache").iterdir():
+        path.chmod(mode)
+    assert (run(), run(), calls()) == ("", "", 2 * cold)
+
+
+@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo, Path.touch])
+def test_an_entry_of_another_kind_is_passed_over(make):
+    run("m.onnx", "--no-codegen")
+    for path in list(Path("cache").iterdir()):
+        path.unlink()
+        make(path)
+    assert run("m.onnx", "--no-codegen") == ""
+
+
 def test_processes_can_fill_one_cache_at_once():
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(lambda _: run(), range(4))) == {""}
     assert len(cached_models()) == 1
     assert {path.suffix for path in Path("cache").iterdir()} == {"", ".ingot"}
+
+
+def test_the_cache_can_be_cleared_while_it_is_used():
+    with ThreadPoolExecutor(3) as pool:
+        runs = [pool.submit(run, "m.onnx", "--no-codegen") for _ in range(30)]
+        while not runs[-1].done():
+            cli("cache", "clear")
+    assert {future.result() for future in runs} == {""}
 
 
 def test_the_cache_is_bounded_and_can_be_cleared():

@@ -90,7 +90,7 @@ static Bytes map_entry(const char *path) {
     struct stat about;
     Bytes bytes = {0};
     if (lstat(path, &about) == 0 && S_ISREG(about.st_mode) && is_trusted_owner(&about) &&
-        !(about.st_mode & S_IWOTH)) {
+        !(about.st_mode & (S_IWGRP | S_IWOTH))) {
         ingot_error_free(file_map(path, &bytes));
         utimensat(AT_FDCWD, path, NULL, 0); /* marks it as recently used */
     }

@@ -35,13 +35,14 @@ static void close_pipe(Worker *worker) {
 
 static void stop_worker(void *state) {
     Worker *worker = state;
-    close_pipe(worker);
-    if (!worker->process)
-        return;
-    kill(-worker->process, SIGKILL);
-    while (waitpid(worker->process, NULL, 0) < 0 && errno == EINTR) {
+    if (worker->process) {
+        kill(-worker->process, SIGKILL); /* its group, if it leads one */
+        kill(worker->process, SIGKILL);
+        while (waitpid(worker->process, NULL, 0) < 0 && errno == EINTR) {
+        }
     }
     worker->process = 0;
+    close_pipe(worker);
 }
 
 /* A program that is killed then leaves nothing outside `folder`. */
@@ -55,9 +56,21 @@ static char **environment_in(Arena *arena, const char *folder) {
     return variables.items;
 }
 
+typedef struct {
+    const char *folder;
+    char **environment;
+    pid_t group; /* 0 for a new one */
+} Place;
+
+/* A stream of -1 is /dev/null. */
+static bool redirect(posix_spawn_file_actions_t *actions, int stream, int number) {
+    return stream < 0 ? !posix_spawn_file_actions_addopen(actions, number, "/dev/null", O_RDWR, 0)
+                      : !posix_spawn_file_actions_adddup2(actions, stream, number);
+}
+
 /* Returns an errno. */
-static int spawn(pid_t *out_process, const char *const *command, char **environment,
-                 const char *folder, int output) {
+static int spawn(pid_t *out_process, const char *const *command, const Place *place, int input,
+                 int output) {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     sigset_t none, all;
@@ -68,36 +81,52 @@ static int spawn(pid_t *out_process, const char *const *command, char **environm
     /* A host that ignores or blocks signals must not pass that on. */
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setpgroup(&attributes, place->group);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
                                               POSIX_SPAWN_SETSIGDEF);
     int error = ENOMEM;
-    if (posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO) == 0 &&
-        posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO) == 0 &&
-        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) == 0 &&
-        posix_spawn_file_actions_addchdir_np(&actions, folder) == 0)
+    if (redirect(&actions, input, STDIN_FILENO) && redirect(&actions, output, STDOUT_FILENO) &&
+        redirect(&actions, output, STDERR_FILENO) &&
+        posix_spawn_file_actions_addchdir_np(&actions, place->folder) == 0)
         error = posix_spawn(out_process, command[0], &actions, &attributes, (char *const *)command,
-                            environment);
+                            place->environment);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return error;
 }
 
-static void start(Arena *arena, Worker *worker, const char *const *command,
-                  const JobOptions *options) {
-    char **environment = environment_in(arena, options->folder);
+/* A process that is killed cannot tidy up. The guardian leads the programs' group, and does it when
+ * its pipe closes. Returns the group, or 0 on a system without a shell. */
+static pid_t start_guardian(Arena *arena, const Place *place) {
+    Worker *guardian = COPY(arena, Worker, &(Worker){.pipe = -1}, 1);
+    arena_defer(arena, stop_worker, guardian);
+    const char *command[] = {"/bin/sh", "-c", "read -r _; command -p rm -rf \"$0\"; kill -9 0",
+                             place->folder, NULL};
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return 0;
+    guardian->pipe = ends[1];
+    if (spawn(&guardian->process, command, place, ends[0], -1) != 0)
+        guardian->process = 0;
+    close(ends[0]);
+    return guardian->process;
+}
+
+static void start(Arena *arena, Worker *worker, const char *const *command, const Place *place,
+                  double seconds) {
     int ends[2];
     pid_t process = 0;
     int error = pipe2(ends, O_CLOEXEC) == 0 ? 0 : errno;
     if (!error) {
         worker->pipe = ends[0];
         fcntl(ends[0], F_SETFL, O_NONBLOCK);
-        error = spawn(&process, command, environment, options->folder, ends[1]);
+        error = spawn(&process, command, place, -1, ends[1]);
         close(ends[1]);
     }
     if (error)
         arena_fail(arena, INGOT_ERROR_IO, "cannot start '%s': %s", command[0],
                    error_text(arena, error));
-    *worker = (Worker){command[0], process, worker->pipe, now() + options->seconds};
+    *worker = (Worker){command[0], process, worker->pipe, now() + seconds};
 }
 
 static void read_output(Worker *worker) {
@@ -156,6 +185,8 @@ static void wait_for_news(const Worker *workers, struct pollfd *watched, int cou
 
 void run_jobs(Arena *arena, const char *const *const *commands, int count,
               const JobOptions *options) {
+    Place place = {options->folder, environment_in(arena, options->folder)};
+    place.group = start_guardian(arena, &place);
     int worker_count = (int)smaller(options->workers, count);
     Worker *workers = NEW(arena, Worker, worker_count);
     struct pollfd *watched = NEW(arena, struct pollfd, worker_count);
@@ -166,7 +197,7 @@ void run_jobs(Arena *arena, const char *const *const *commands, int count,
     for (int started = 0, finished = 0; finished < count;) {
         for (int i = 0; i < worker_count && started < count; i++)
             if (!workers[i].process)
-                start(arena, &workers[i], commands[started++], options);
+                start(arena, &workers[i], commands[started++], &place, options->seconds);
         options->on_wait(options->user, finished);
         wait_for_news(workers, watched, worker_count);
         for (int i = 0; i < worker_count; i++)

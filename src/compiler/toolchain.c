@@ -240,6 +240,10 @@ static void compile_and_link(void *state) {
     build->library = map_in(arena, path);
     arena_check(arena, status_in(library_check(build->library, build->target->elf_machine),
                                  "'%s' wrote no usable library", link.items[0]));
+    static const char table[] = "ingot_generated";
+    if (!memmem(build->library.data, build->library.size, table, sizeof table))
+        arena_fail(arena, INGOT_ERROR_IO, "'%s' wrote a library without the kernels",
+                   link.items[0]);
 }
 
 static int positive_setting(Arena *arena, const char *name, int fallback) {
