@@ -342,3 +342,39 @@ def test_an_operand_of_several_launches_is_not_overwritten_early(ops):
     ]
     x = normal(1000)
     check(model_of(nodes, {"x": x}, "y"), {"x": x}, expected=[x], ops=ops)
+
+
+HELPED = """
+#include <ingot/plugin.h>
+#include <math.h>
+#define LANES 3 /* generated code has a name like this too */
+static float twice(float x) { return 2 * x; }
+INGOT_ELEMENTWISE(helped, "test::Helped", 2, twice(x) + y);
+INGOT_ELEMENTWISE(shifted, "test::Shifted", 1, x + LANES);
+INGOT_ELEMENTWISE(plain, "test::Plain", 1, fabsf(x));
+INGOT_PLUGIN(&helped, &shifted, &plain);
+"""
+
+
+def test_an_expression_that_needs_its_own_file_is_called_instead(tmp_path):
+    (tmp_path / "helped.c").write_text(HELPED)
+    library = build(tmp_path / "helped.c", tmp_path)
+    nodes = [
+        node("MatMul", "x w", "product"),
+        custom("Plain", "product", "a"),
+        custom("Helped", "a bias", "b"),
+        custom("Helped", "b bias", "c"),
+        custom("Shifted", "c", "y"),
+    ]
+    x, w, bias = normal(5, 19), normal(19, 21), normal(21)
+    model = model_of(nodes, {"x": (F, ["n", 19])}, "y", {"w": w, "bias": bias})
+    with pytest.warns(ingot.CompileWarning) as caught:
+        compiled = session(model, ops=library)
+    assert [str(warning.message).split("'")[1] for warning in caught] == [
+        "test::Helped",
+        "test::Shifted",
+    ]
+    assert "twice" in str(caught[0].message)
+    assert_close(compiled.run(None, {"x": x}), [4 * abs(x @ w) + 3 * bias + 3])
+    called = [label for label in labels(model, "--ops", library) if label.startswith("test::")]
+    assert called == ["test::Helped", "test::Helped", "test::Shifted"]

@@ -2,26 +2,45 @@
 
 #include "base/file.h"
 #include "codegen/generate.h"
+#include "compiler/expressions.h"
 #include "compiler/folder.h"
 #include "compiler/plugins.h"
 #include "compiler/toolchain.h"
 #include "model/read.h"
 #include "passes/pipeline.h"
 
+#include <fenv.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 enum { MAX_GEARS = 100 };
 
+static void restore_floats(void *environment) {
+    fesetenv(environment);
+}
+
+/* The caller's rounding or flushing would end up in folded weights, and so in the cache. */
+static void use_default_floats(Arena *arena) {
+    fenv_t *callers = NEW(arena, fenv_t, 1);
+    fegetenv(callers);
+    arena_defer(arena, restore_floats, callers);
+    fesetenv(FE_DFL_ENV);
+}
+
 Compilation compilation_start(Arena *arena, const ingot_compiler *compiler, const char *path,
                               Bytes source) {
     static const ingot_compiler defaults;
+    use_default_floats(arena);
     return (Compilation){arena, compiler ? compiler : &defaults, path,
                          path ? map_in(arena, path) : source};
 }
 
-static void warn(const Compilation *compilation, const char *message) {
+void report_warning(const Compilation *compilation, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *message = arena_vprintf(compilation->arena, format, arguments);
+    va_end(arguments);
     if (compilation->compiler->on_warning)
         compilation->compiler->on_warning(compilation->compiler->warning_user, message);
 }
@@ -40,8 +59,7 @@ void report_progress(const Compilation *compilation, Arena *arena, const char *f
 void compilation_open_cache(Compilation *compilation) {
     compilation->cache = cache_open(compilation->arena);
     if (compilation->cache.distrusted)
-        warn(compilation, arena_printf(compilation->arena, "not using the cache: %s",
-                                       compilation->cache.why_off));
+        report_warning(compilation, "not using the cache: %s", compilation->cache.why_off);
 }
 
 Targets compilation_targets(const Compilation *compilation) {
@@ -78,17 +96,20 @@ static void discard(void *status) {
     ingot_error_free(status);
 }
 
-static void fall_back(Compilation *compilation, Status failure) {
-    Arena *arena = compilation->arena;
+const char *survive_toolchain(const Compilation *compilation, Status failure) {
     ingot_error_kind kind = ingot_error_get_kind(failure);
-    if (kind == INGOT_ERROR_CANCELLED || kind == INGOT_ERROR_MEMORY ||
-        compilation->compiler->options.require_codegen)
-        arena_raise(arena, failure);
-    arena_defer(arena, discard, failure);
+    if (kind == INGOT_ERROR_CANCELLED || kind == INGOT_ERROR_MEMORY)
+        arena_raise(compilation->arena, failure);
+    arena_defer(compilation->arena, discard, failure);
+    return ingot_error_message(failure);
+}
+
+static void fall_back(Compilation *compilation, Status failure) {
+    if (compilation->compiler->options.require_codegen)
+        arena_raise(compilation->arena, failure);
+    const char *cause = survive_toolchain(compilation, failure);
     if (!compilation->fell_back)
-        warn(compilation,
-             arena_printf(arena, "using built-in kernels, which are slower, because %s",
-                          ingot_error_message(failure)));
+        report_warning(compilation, "using built-in kernels, which are slower, because %s", cause);
     compilation->fell_back = true;
 }
 
@@ -174,6 +195,9 @@ ModelImage compile_image(Compilation *compilation) {
     Modules modules = prepare_modules(compilation, operators);
     ModelImage image = {0};
     Targets targets = compilation_targets(compilation);
+    Map verdicts = {.arena = arena};
+    for (int i = 0; targets.count && i < modules.count; i++)
+        settle_expressions(compilation, modules.items[i]->graph, targets.items[0], &verdicts);
     EACH (target, targets)
         add_generated_variant(compilation, modules, *target, &image);
     if (options->no_codegen || compilation->fell_back) {

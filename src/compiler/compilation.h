@@ -16,7 +16,8 @@ typedef struct {
     Strings *out_units; /* if set, generated code goes here instead of to the C compiler */
 } Compilation;
 
-/* Maps `path` if there is one. `compiler` may be NULL. */
+/* Maps `path` if there is one. `compiler` may be NULL. The thread has the default floating-point
+ * environment until the arena is released. */
 Compilation compilation_start(Arena *arena, const ingot_compiler *compiler, const char *path,
                               Bytes source);
 void compilation_open_cache(Compilation *compilation);
@@ -29,6 +30,12 @@ void compile_to_file(Compilation *compilation, const char *output);
 /* Raises through `arena` if the caller cancels. */
 void report_progress(const Compilation *compilation, Arena *arena, const char *format, ...)
     PRINTF_LIKE(3);
+
+void report_warning(const Compilation *compilation, const char *format, ...) PRINTF_LIKE(2);
+
+/* Takes over a failure of build_library, and returns its message. Raises one that is not the C
+ * compiler's. */
+const char *survive_toolchain(const Compilation *compilation, Status failure);
 
 /* Puts the model's path before the message of a failure that is about the model. */
 MUST_CHECK Status about_model(Status status, const char *path);
