@@ -75,6 +75,17 @@ def test_a_program_for_onnx_runtime_sees_no_difference(tmp_path):
     assert program(ingot) == program(onnxruntime)
 
 
+def test_open_sizes_have_only_the_models_names():
+    inputs = {"x": (np.float32, ["batch", None])}
+    nodes = [node("Neg", "x", "same"), node("Concat", "x x", "twice", axis=0)]
+    model = make_model(nodes, inputs, {"same": (np.float32, None), "twice": (np.float32, None)})
+    ours, theirs = (
+        [port.shape for port in s.get_inputs() + s.get_outputs()]
+        for s in (session(model, False), reference_session(model))
+    )
+    assert ours == theirs == [["batch", None], ["batch", None], [None, None]]
+
+
 def test_standing_in_for_onnx_runtime():
     script = (
         "import ingot; ingot.stand_in_for_onnxruntime(); import onnxruntime;"

@@ -1,8 +1,11 @@
 /* Turns a schedule into a plan: storages become buffers with lifetimes, and launches steps. */
+#include "base/map.h"
 #include "ir/custom.h"
 #include "model/step_args.h"
 #include "planner/size_table.h"
 #include "planner/task.h"
+
+#include <string.h>
 
 /* Where a storage is used. */
 typedef struct {
@@ -20,6 +23,7 @@ typedef struct {
     Lifetime *lifetimes; /* by storage id */
     const Stage *stage;  /* NULL outside steps, so that what is touched there outlives its stage */
     uint32_t step;
+    Map size_names; /* those that ports declare */
 } Assembler;
 
 static PlanBuffer buffer_for(Assembler *a, const Storage *storage) {
@@ -158,6 +162,15 @@ static void add_claims(Assembler *a, const Stage *stage, PlanStage *out) {
     }
 }
 
+/* Only names from the model: an output may take that of an input's size. */
+static const char *size_name(Assembler *a, const char *declared, Dim size) {
+    if (declared && *declared)
+        return *map_slot(&a->size_names, declared, strlen(declared)) = (void *)declared;
+    const char *text = dim_text(a->arena, size);
+    const char *known = map_get(&a->size_names, text, strlen(text));
+    return known ? known : "";
+}
+
 static PlanPort port_for(Assembler *a, const Port *port, const Value *value, const Dim *sizes,
                          Storage *storage) {
     PlanPort out = {port->name, port->onnx_type, port->part, value->dtype, .fixed = NOT_FIXED};
@@ -166,10 +179,7 @@ static PlanPort port_for(Assembler *a, const Port *port, const Value *value, con
     for (int axis = 0; axis < value->shape.rank; axis++) {
         Dim size = value->shape.dims[axis];
         const char *declared = port->dim_names ? port->dim_names[axis] : NULL;
-        PUSH(a->arena, out.dim_names,
-             dim_is_static(size)     ? ""
-             : declared && *declared ? declared
-                                     : dim_text(a->arena, size));
+        PUSH(a->arena, out.dim_names, dim_is_static(size) ? "" : size_name(a, declared, size));
     }
     return out;
 }
@@ -196,6 +206,7 @@ Plan *assemble_plan(Schedule *schedule, Blobs *blobs) {
     Assembler a = {.arena = arena,
                    .plan = plan,
                    .blobs = blobs,
+                   .size_names = {.arena = arena},
                    .sizes = size_table_make(arena, plan),
                    .lifetimes = NEW(arena, Lifetime, schedule->storages.count)};
     add_ports(&a, schedule);
