@@ -16,7 +16,8 @@ int64_t now_ns(void);
 uint64_t fork_stamp(void);
 
 /* A float mode is the thread's floating-point control register: its rounding, its handling of
- * denormals and its traps. Kernels compute on unused lanes too, so they run with traps off. */
+ * denormals and its traps, with the flags that have been raised. Kernels compute on unused lanes
+ * too, so they run with traps off. */
 #if defined(__x86_64__)
 
 static inline uint64_t float_mode(void) {
@@ -38,13 +39,16 @@ static inline void spin_pause(void) {
 #elif defined(__aarch64__)
 
 static inline uint64_t float_mode(void) {
-    uint64_t mode;
-    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-    return mode;
+    uint64_t control, flags;
+    __asm__ volatile("mrs %0, fpcr\n\tmrs %1, fpsr" : "=r"(control), "=r"(flags));
+    return flags << 32 | control;
 }
 
 static inline void set_float_mode(uint64_t mode) {
-    __asm__ volatile("msr fpcr, %0" : : "r"(mode));
+    uint64_t control = (uint32_t)mode;
+    if ((uint32_t)float_mode() != control) /* writing it drains the pipeline */
+        __asm__ volatile("msr fpcr, %0" : : "r"(control));
+    __asm__ volatile("msr fpsr, %0" : : "r"(mode >> 32));
 }
 
 static inline uint64_t without_traps(uint64_t mode) {
