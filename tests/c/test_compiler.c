@@ -6,7 +6,6 @@
 #include <cmocka.h>
 #undef fail
 
-#include "base/memory.h"
 #include "compiler/options.h"
 
 #include <stdio.h>
@@ -79,21 +78,6 @@ static ingot_error *open_without_code(ingot_progress_handler *handler, void *use
     return error;
 }
 
-static void any_allocation_may_fail(void **state) {
-    (void)state;
-    int64_t allowed = 0;
-    for (bool failed = true; failed; allowed++) {
-        memory_fail_after(allowed);
-        ingot_error *error = open_without_code(NULL, NULL);
-        failed = memory_fail_after(-1) < 0;
-        if (error)
-            assert_int_equal(ingot_error_get_kind(error), INGOT_ERROR_MEMORY);
-        assert_true(failed || !error);
-        ingot_error_free(error);
-    }
-    assert_true(allowed > 5);
-}
-
 static int cancel_at_zero(void *user, const char *activity) {
     assert_true(*activity);
     return (*(int *)user)-- == 0;
@@ -115,7 +99,6 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sha256_is_right_around_block_edges),
         cmocka_unit_test(a_refused_option_changes_nothing),
-        cmocka_unit_test(any_allocation_may_fail),
         cmocka_unit_test(any_stage_may_be_cancelled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,8 +3,8 @@
 #include "libraries/generated.h"
 #include "model/schema.h"
 #include "plans.h"
+#include "process.h"
 
-#include <dirent.h>
 #include <pthread.h>
 
 static Arena shared;
@@ -157,24 +157,6 @@ static void refuses_code_that_it_must_not_run(void **state) {
     draft_free(d);
 }
 
-static int count_descriptors(void) {
-    DIR *folder = opendir("/proc/self/fd");
-    int count = 0;
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
-
-static int count_library_mappings(void) {
-    FILE *maps = fopen("/proc/self/maps", "r");
-    int count = 0;
-    for (char line[512]; fgets(line, sizeof line, maps);)
-        count += strstr(line, "memfd:ingot") != NULL;
-    fclose(maps);
-    return count;
-}
-
 typedef struct {
     Bytes file;
     int64_t first, count, wrong;
@@ -197,7 +179,7 @@ static void *churn(void *state) {
 static void a_thousand_libraries_come_and_go(void **state) {
     (void)state;
     Draft *d = marker(library);
-    int descriptors = count_descriptors();
+    int descriptors = count_entries("/proc/self/fd");
     Churn churns[4];
     pthread_t threads[COUNT(churns)];
     for (size_t i = 0; i < COUNT(churns); i++)
@@ -208,11 +190,11 @@ static void a_thousand_libraries_come_and_go(void **state) {
         pthread_join(threads[i], NULL);
         assert_int_equal(churns[i].wrong, 0);
     }
-    assert_int_equal(count_descriptors(), descriptors);
-    assert_int_equal(count_library_mappings(), 0);
+    assert_int_equal(count_entries("/proc/self/fd"), descriptors);
+    assert_int_equal(count_mappings("memfd:ingot"), 0);
 
     ingot_context *first = draft_open(d, 1), *second = draft_open(d, 1);
-    assert_int_equal(count_descriptors(), descriptors + 1);
+    assert_int_equal(count_entries("/proc/self/fd"), descriptors + 1);
     ingot_context_free(first);
     ingot_context_free(second);
     draft_free(d);

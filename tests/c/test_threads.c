@@ -1,9 +1,9 @@
 /* The thread pool, through models that use it. */
 #include "libraries/generated.h"
 #include "plans.h"
+#include "process.h"
 #include "runtime/machine.h"
 
-#include <dirent.h>
 #include <fenv.h>
 #include <sched.h>
 #include <sys/stat.h>
@@ -33,12 +33,7 @@ static ingot_context *open_kernel(uint32_t kernel, int64_t cost, int threads) {
 }
 
 static int thread_count(void) {
-    DIR *tasks = opendir("/proc/self/task");
-    int count = -2;
-    while (readdir(tasks))
-        count++;
-    closedir(tasks);
-    return count;
+    return count_entries("/proc/self/task");
 }
 
 static bool adds_five(ingot_context *context, int64_t length) {

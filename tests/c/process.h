@@ -1,0 +1,25 @@
+/* Counts what the process holds. */
+#pragma once
+
+#include <dirent.h>
+#include <stdio.h>
+#include <string.h>
+
+static inline int count_entries(const char *path) {
+    DIR *folder = opendir(path);
+    int count = -2;
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+/* The mappings of files whose names hold `part`. */
+static inline int count_mappings(const char *part) {
+    FILE *maps = fopen("/proc/self/maps", "r");
+    int count = 0;
+    for (char line[512]; fgets(line, sizeof line, maps);)
+        count += strstr(line, part) != NULL;
+    fclose(maps);
+    return count;
+}
