@@ -36,8 +36,8 @@ INLINE void tile_compute(const Tile *tile, int rows, int vectors) {
     const int lines = (vectors * LANES + 15) / 16;
     const int prefetches = rows <= 3 ? lines : (lines + 1) / 2;
     uintptr_t ahead = tile->ahead, ahead_step = tile->ahead_step / (unsigned)prefetches;
-    /* Narrow tiles are bound by the number of instructions. */
-    const bool unrolled = vectors <= 2 && rows >= tile_rows_for(vectors) - 1;
+    /* Full tiles are nearly bound by the number of instructions, and wholly on a shared core. */
+    const bool unrolled = rows >= tile_rows_for(vectors) - 1 && tile->b_stride == vectors * LANES && (vectors <= 2 || tile->ahead_step <= 32);
     TileSums sums;
     if (tile->resume)
         tile_load(&sums, rows, vectors, tile->c, tile->c_stride);
@@ -51,10 +51,10 @@ INLINE void tile_compute(const Tile *tile, int rows, int vectors) {
         UNROLL for (int r = 0; r < rows; r++) {
             a[r] = starts[r] + end;
         }
-        for (; unrolled && k < -1; k += 2, b += 2 * b_stride, ahead += 2 * ahead_step) {
+        for (; unrolled && k < -1; k += 2, b += 2 * vectors * LANES, ahead += 2 * prefetches * ahead_step) {
             prefetch_far(ahead);
             tile_step(&sums, rows, vectors, a, k, b);
-            tile_step(&sums, rows, vectors, a, k + 1, b + b_stride);
+            tile_step(&sums, rows, vectors, a, k + 1, b + vectors * LANES);
         }
         for (; k; k++, b += b_stride) {
             UNROLL for (int i = 0; i < prefetches; i++, ahead += ahead_step) {
