@@ -35,6 +35,7 @@ struct Kernel {
     int depth;
     bool aligned_blocks; /* see kernel_align_blocks */
     int64_t block_columns;
+    bool inlined_epilogue; /* see kernel_inline_epilogue */
 };
 
 /* kernel.c */

@@ -8,7 +8,7 @@
 /* Stands for a kernel's name until it is known whether an equal kernel exists. */
 #define OWN_NAME "$"
 
-enum { HEAVY_KERNEL_WEIGHT = 10, TEXT_PER_WEIGHT = 50 };
+enum { HEAVY_KERNEL_WEIGHT = 10, TEXT_PER_WEIGHT = 50, INLINED_WEIGHT_PER_COST = 6 };
 
 Kernel *kernel_create(Generator *g, const char *label) {
     Kernel *k = NEW(g->arena, Kernel, 1);
@@ -185,7 +185,20 @@ const char *kernel_epilogue(Kernel *k) {
 
 void kernel_align_blocks(Kernel *k, int64_t columns) {
     k->aligned_blocks = true;
-    k->block_columns = columns;
+    k->block_columns = k->inlined_epilogue ? 0 : columns;
+}
+
+bool kernel_inline_epilogue(Kernel *k, bool repeats) {
+    const Nest *nest = k->generator->task->heavy->epilogue;
+    if (!epilogue_suits_registers(k->arena, nest, k->generator->target))
+        return false;
+    EACH (expr, nest->exprs) /* the result may take the place of such an operand */
+        if (repeats && (*expr)->kind == E_LOAD &&
+            dim_same((*expr)->storage->elements, nest_extent(nest, 0, nest->axis_count)))
+            return false;
+    kernel_weigh(k, INLINED_WEIGHT_PER_COST * nest_cost(nest));
+    k->inlined_epilogue = true;
+    return true;
 }
 
 static void add_stream(Kernel *k, Strings *streams, const Nest *nest, Storage *storage,
@@ -232,18 +245,28 @@ static const char *unpack_arguments(const Kernel *k) {
     return text_string(&out);
 }
 
+/* No store can change a private copy, so an inlined epilogue need not read it for each vector. */
+static const char *copy_arguments(const Kernel *k) {
+    Text out = {k->arena};
+    text_printf(&out, "    const void *const slots[] = {");
+    for (int i = 0; i <= k->launch.inputs.count + k->launch.outputs.count; i++)
+        text_printf(&out, "%s((void *const *)args)[%d]", i ? ", " : "", i);
+    text_printf(&out, "};\n    args = slots;\n");
+    return text_string(&out);
+}
+
 static uint32_t intern_source(Kernel *k) {
     Generator *g = k->generator;
     const char *arguments = unpack_arguments(k);
     Text text = {k->arena};
     if (k->epilogue.length)
-        text_printf(&text,
-                    "static void " OWN_NAME "_epilogue(const void *args, Block block) {\n%s%s}\n\n",
-                    arguments, text_string(&k->epilogue));
+        text_printf(
+            &text, "%s void " OWN_NAME "_epilogue(const void *args, Block block) {\n%s%s}\n\n",
+            k->inlined_epilogue ? "INLINE" : "static", arguments, text_string(&k->epilogue));
     text_printf(&text,
-                "int32_t " OWN_NAME "(const void *args, ingot_work *work) {\n%s%s"
+                "int32_t " OWN_NAME "(const void *args, ingot_work *work) {\n%s%s%s"
                 "    return INGOT_KERNEL_OK;\n}\n",
-                arguments, text_string(&k->body));
+                k->inlined_epilogue ? copy_arguments(k) : "", arguments, text_string(&k->body));
     KernelSource **source = (KernelSource **)map_slot(&g->sources_by_text, text.data, text.length);
     if (!*source) {
         k->source.number = (uint32_t)g->sources.count;

@@ -17,7 +17,7 @@ typedef struct {
     const Module *module;
     const Target *target;
     const Node *node;
-    /* Each as layout_needed asks. A constant's view costs nothing unless a kernel reads it. */
+    /* Each as layout_to_give asks. A constant's view costs nothing unless a kernel reads it. */
     const View *inputs;
     /* Dense. Matmul, convolution and pooling have none: their results go to kernel_epilogue. */
     const View *outputs;
@@ -71,6 +71,10 @@ const char *kernel_epilogue(Kernel *k);
  * at one or with the row. If `columns` is not 0, every block is a row's full width, which is that.
  */
 void kernel_align_blocks(Kernel *k, int64_t columns);
+/* Optional, before kernel_epilogue: compiles the epilogue into the kernel, which promises to pass
+ * it single vectors through finish_vector. False, and no promise, unless the epilogue is short and
+ * works on whole vectors in order. With `repeats`, it must also bear getting an element twice. */
+bool kernel_inline_epilogue(Kernel *k, bool repeats);
 /* Pointers to the float32 tensors of the result's size that the epilogue reads or writes. */
 Strings kernel_epilogue_streams(Kernel *k);
 

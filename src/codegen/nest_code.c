@@ -10,6 +10,8 @@
 enum { ACCUMULATORS = 4, MIN_VECTORS_TO_TAKE_TURNS = 8 };
 /* A longer sum is made of blocks of this many vectors, since rounding errors add up. */
 enum { VECTORS_PER_BLOCK = 4096 };
+/* An inlined epilogue is compiled once for each register of a tile. */
+enum { MAX_INLINED_COST = 40 };
 
 /* Reductions. Store s accumulates in a<s>_0, a<s>_1... */
 
@@ -268,15 +270,31 @@ static NestSite open_rows(Kernel *k) {
                       .whole_vectors = k->aligned_blocks};
 }
 
+static Dim result_columns(const Nest *nest) {
+    Shape result = nest->producer->outputs->shape;
+    return result.dims[result.rank - 1];
+}
+
+bool epilogue_suits_registers(Arena *arena, const Nest *nest, const Target *target) {
+    int last = nest->axis_count - 1;
+    if (nest->row_axes > 1 || nest->row_axes != last ||
+        !dim_same(nest->axes[last].extent, result_columns(nest)))
+        return false;
+    EACH (store, nest->stores)
+        if (!dim_is(store->at.strides[last], 1))
+            return false;
+    Vectorised vectorised = vectorise(arena, nest, target);
+    return vectorised.axis == last && vectorised.cost <= MAX_INLINED_COST;
+}
+
 void print_epilogue(Kernel *k, const Nest *nest) {
     kernel_include(k, "epilogue.h");
     declare_outputs(k, nest, NULL);
     if (k->block_columns)
         kernel_line(k, "block.column = 0, block.columns = %s;",
                     kernel_size(k, dim_of(k->block_columns)));
-    Shape result = nest->producer->outputs->shape;
-    Dim columns = result.dims[result.rank - 1];
-    Dim length = nest_extent(nest, nest->row_axes, nest->axis_count);
+    Dim columns = result_columns(nest),
+        length = nest_extent(nest, nest->row_axes, nest->axis_count);
     NestSite site = dim_same(length, columns) ? open_rows(k) : open_segments(k, columns, length);
     print_nest(k, vectorise(k->arena, nest, k->generator->target), site);
     kernel_line(k, "}");

@@ -26,6 +26,8 @@ void declare_outputs(Kernel *k, const Nest *nest, const Region *region);
 void print_nest(Kernel *k, Vectorised nest, NestSite site);
 /* The body of an Epilogue. */
 void print_epilogue(Kernel *k, const Nest *nest);
+/* Whether it is worth printing for each vector of a register tile. */
+bool epilogue_suits_registers(Arena *arena, const Nest *nest, const Target *target);
 
 /* Such as "add + mul + sum", or "" for copies. */
 const char *describe_nests(Arena *arena, const Nest *const *nests, int count);

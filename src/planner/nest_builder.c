@@ -1,5 +1,6 @@
 /* Builds a nest by following a value's inputs back to memory, carrying the index along. */
 #include "ir/builder.h"
+#include "planner/abilities.h"
 #include "planner/indexing.h"
 #include "planner/scheduler.h"
 

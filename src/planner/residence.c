@@ -1,6 +1,7 @@
 #include "planner/residence.h"
 
 #include "ir/bytes.h"
+#include "planner/abilities.h"
 
 enum {
     /* Bounds a nest's registers and compile time, and the depth of recursion in building it. */
@@ -49,41 +50,6 @@ typedef struct {
     Demand *demands;
     Placement *placements;
 } Placer;
-
-bool type_fits_loops(DType dtype) {
-    return dtype_suffix(dtype) != NULL;
-}
-
-bool node_fits_loops(const Node *node) {
-    if (node->output_count != 1 || !type_fits_loops(node->outputs->dtype))
-        return false;
-    for (int i = 0; i < node->input_count; i++)
-        if (node->inputs[i] && !type_fits_loops(node->inputs[i]->dtype))
-            return false;
-    switch (node->primitive) {
-    case P_SIZES: return dim_is(shape_elements(node->outputs->shape), 1);
-    case P_CAST: {
-        /* Loops reach the half types through float32, which must not round on the way. */
-        DType from = node->inputs[0]->dtype;
-        return !dtype_is_half(node->outputs->dtype) || from == INGOT_FLOAT ||
-               dtype_bits(from) <= 16;
-    }
-    case P_IOTA:
-    case P_CONCAT:
-    case P_GATHER:
-    case P_REDUCE: return true;
-    default: return is_elementwise(node->primitive) || is_view(node->primitive);
-    }
-}
-
-bool node_is_generated_heavy(const Node *node) {
-    return is_heavy(node->primitive) && (node->outputs->dtype == INGOT_FLOAT || node->on_bytes);
-}
-
-bool node_takes_epilogue(const Node *node) {
-    Primitive p = node->primitive;
-    return node_is_generated_heavy(node) && (p == P_MATMUL || p == P_CONV || p == P_POOL);
-}
 
 /* Forward: users, constants and layouts. */
 
@@ -377,7 +343,7 @@ static void place_kernel_node(Placer *p, const Node *node) {
             input->node->primitive != P_BROADCAST)
             p->placements[input->id].residence = RESIDES_IN_FILE;
         else if (input)
-            need_memory(p, input, layout_needed(node, i));
+            need_memory(p, input, layout_to_give(node, i, p->fuse));
     }
 }
 

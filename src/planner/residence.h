@@ -22,11 +22,3 @@ typedef struct {
 
 /* Indexed by value id. */
 const Placement *place_values(Arena *arena, const Module *module, bool fuse);
-
-/* Whether generated loops can move elements of this type. */
-bool type_fits_loops(DType dtype);
-/* Whether generated loops can compute the node. */
-bool node_fits_loops(const Node *node);
-/* Whether the node is for a heavy emitter, and whether that passes its result to an epilogue. */
-bool node_is_generated_heavy(const Node *node);
-bool node_takes_epilogue(const Node *node);

@@ -2,6 +2,7 @@
 #include "ir/bytes.h"
 #include "ir/custom.h"
 #include "kernels/core.h"
+#include "planner/abilities.h"
 #include "planner/in_place.h"
 #include "planner/region.h"
 #include "planner/scheduler.h"
@@ -114,7 +115,7 @@ static Views inputs_of(Scheduler *s, const Node *node) {
         const Value *input = s->fuse ? generated_operand(node, i) : node->inputs[i];
         View view = {.dtype = INGOT_UNDEFINED};
         if (input)
-            view = view_of(s, input, layout_needed(node, i));
+            view = view_of(s, input, layout_to_give(node, i, s->fuse));
         PUSH(s->arena, views, view);
     }
     return views;

@@ -3,6 +3,7 @@
 #include "codegen/heavy.h"
 #include "codegen/heavy/product.h"
 #include "kernels/templates/product.h"
+#include "planner/abilities.h"
 
 #include <inttypes.h>
 
@@ -63,28 +64,46 @@ void conv_write_slide(Kernel *k, const Conv *conv) {
 }
 
 static bool suits_depthwise(const Conv *conv) {
+    if (conv_splats_image(conv->job->node))
+        return true;
     return conv->taps > 0 && dim_is_static(conv->group_inputs) &&
            dim_is_static(conv->group_outputs) &&
            is_lanewise(conv->groups, conv->group_inputs.constant, conv->group_outputs.constant,
                        conv->job->target->lanes);
 }
 
-static const char *sweep(const Conv *conv) {
+static const char *lane_reading(const Conv *conv) {
+    if (conv->groups == 1)
+        return "READS_SPLAT";
+    bool mixed = conv->group_outputs.constant > 1 || conv->groups < conv->job->target->lanes;
+    return mixed ? "READS_MIXED" : "READS_OWN";
+}
+
+/* Single vectors go to the epilogue only if all are whole, which the last may be by overlapping. */
+static bool finishes_in_registers(Kernel *k, const Conv *conv) {
+    int64_t lanes = conv->job->target->lanes, outputs = conv->groups * conv->group_outputs.constant;
+    bool overlaps = outputs % lanes != 0;
+    bool can_overlap =
+        outputs > lanes && (conv->groups == 1 || dim_same(conv->group_inputs, conv->group_outputs));
+    return (!overlaps || can_overlap) && kernel_inline_epilogue(k, overlaps);
+}
+
+static const char *sweep(const Conv *conv, bool finishes) {
     int last = conv->rank - 1;
     int64_t taps = conv->window->taps[last].constant, stride = conv->window->strides[last];
     if (taps == 1 || taps > DEPTHWISE_MAX_TAPS || stride > 2 || conv->window->dilations[last] > 1)
         taps = stride = 1;
-    bool mixed = conv->group_outputs.constant > 1 || conv->groups < conv->job->target->lanes;
     int64_t width = dim_estimate(conv->positions[last]);
     int pixels = ceil_div(width, 7) == ceil_div(width, 8) ? 7 : 8;
-    return arena_printf(conv->job->arena, "(Sweep){%d, %d, %d, %d}", pixels, (int)taps, (int)stride,
-                        mixed);
+    return arena_printf(conv->job->arena, "(Sweep){%d, %d, %d, %s, %d}", pixels, (int)taps,
+                        (int)stride, lane_reading(conv), finishes);
 }
 
 static void emit_depthwise(const Conv *conv) {
     const HeavyJob *job = conv->job;
     int64_t inputs = conv->group_inputs.constant, outputs = conv->group_outputs.constant;
-    Kernel *k = conv_begin(conv, inputs == 1 ? " depthwise" : " grouped");
+    Kernel *k = conv_begin(conv, conv->groups == 1 ? "" : inputs == 1 ? " depthwise" : " grouped");
+    bool finishes = finishes_in_registers(k, conv);
     kernel_include(k, "depthwise.h");
     kernel_weigh(k, 200);
     conv_write_slide(k, conv);
@@ -97,8 +116,10 @@ static void emit_depthwise(const Conv *conv) {
         conv->groups * outputs, inputs, outputs);
     kernel_line(k, ".input = %s,", kernel_read(k, job->inputs[0]));
     kernel_line(k, ".weights = %s,", kernel_read(k, job->inputs[1]));
+    if (conv->groups == 1)
+        kernel_line(k, ".channel_step = %s,", kernel_size(k, conv->image.strides[conv->rank + 1]));
     kernel_line(k, "};");
-    kernel_line(k, "depthwise(d, %s, %s, work);", sweep(conv),
+    kernel_line(k, "depthwise(d, %s, %s, work);", sweep(conv, finishes),
                 sink_for(job, k, 1, DEPTHWISE_BLOCK_CHANNELS));
 
     Dim lines = shape_elements((Shape){conv->rank, job->node->outputs[0].shape.dims});
@@ -108,7 +129,7 @@ static void emit_depthwise(const Conv *conv) {
     kernel_end(k,
                (KernelWork){.items = dim_mul(lines, parts),
                             .scratch_bytes = dim_mul(dim_of(conv->taps), dim_of(sizeof(float *))),
-                            .cost = dim_mul(products, dim_of(4)),
+                            .cost = dim_mul(products, dim_of(conv->groups == 1 ? 1 : 4)),
                             .flops = dim_mul(products, dim_of(2))});
 }
 

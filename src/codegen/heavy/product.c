@@ -142,6 +142,30 @@ static void write_one_row(Kernel *k, const Weights *w) {
                 w->depth, w->columns);
 }
 
+/* The deepest product whose panel stays in L1, and the sizes that decide what stays in L2. */
+enum { SHALLOW_DEPTH = 192, SHALLOW_RESIDENT_FLOATS = 1 << 16, SHALLOW_TALL_FLOATS = 1 << 18 };
+
+/* An open batch is taken to be small, and an open image to be large. */
+static int64_t likely_rows(const HeavyJob *job, Dim rows) {
+    bool open_image = job->node->primitive == P_CONV && dim_magnitude(rows) < PRODUCT_ITEM_ROWS;
+    return open_image ? dim_estimate(rows) : dim_magnitude(rows);
+}
+
+static bool suits_shallow(const HeavyJob *job, const ProductPlan *plan, const Weights *w) {
+    return w && !w->narrow && w->depth <= SHALLOW_DEPTH && !plan->slides && plan->batch_rank == 0 &&
+           dim_is_static(plan->a_stride) && likely_rows(job, plan->rows) >= PRODUCT_ITEM_ROWS;
+}
+
+static void write_shallow(const HeavyJob *job, Kernel *k, const ProductPlan *plan,
+                          const Weights *w) {
+    bool tall = likely_rows(job, plan->rows) >= SHALLOW_TALL_FLOATS / (w->depth + w->columns) &&
+                w->depth * w->columns <= SHALLOW_RESIDENT_FLOATS;
+    kernel_weigh(k, 150);
+    kernel_line(k, "const Shallow p = {%s, %" PRId64 ", %" PRId64 ", %" PRId64 ", a, b, %d};",
+                kernel_size(k, plan->rows), w->columns, w->depth, plan->a_stride.constant, tall);
+    kernel_line(k, "shallow_product(p, sink, work);");
+}
+
 static Dim scratch_bytes(const ProductPlan *plan, bool packed) {
     Dim row_floats = dim_of(PRODUCT_BLOCK_COLUMNS),
         floats = dim_of(packed ? 0 : PRODUCT_STRIP_FLOATS);
@@ -181,7 +205,8 @@ void emit_product(const HeavyJob *job, Kernel *k, const ProductPlan *plan) {
                                 target->lanes, target->registers);
     KernelWork work = product_work(plan, vectors * target->lanes);
 
-    kernel_include(k, "gemm.h");
+    bool shallow = suits_shallow(job, plan, w) && kernel_inline_epilogue(k, false);
+    kernel_include(k, shallow ? "gemm_shallow.h" : "gemm.h");
     kernel_line(k, "_Static_assert(LANES == %d && TILE_REGISTERS == %d, \"another target\");",
                 target->lanes, target->registers);
     kernel_line(k, "const float *a = %s;", kernel_read(k, job->inputs[0]));
@@ -191,7 +216,9 @@ void emit_product(const HeavyJob *job, Kernel *k, const ProductPlan *plan) {
                 sink_for(job, k, plan->groups, vectors * target->lanes));
     bool may_be_one_row = w && !plan->slides && plan->batch_rank == 0 &&
                           dim_lowest(plan->rows) <= 1 && dim_highest(plan->rows) >= 1;
-    if (may_be_one_row && dim_is(plan->rows, 1)) {
+    if (shallow) {
+        write_shallow(job, k, plan, w);
+    } else if (may_be_one_row && dim_is(plan->rows, 1)) {
         write_one_row(k, w);
     } else {
         if (may_be_one_row) {

@@ -31,14 +31,14 @@ static void run_lanewise(const Product *p, Sink sink, const ingot_work *work) {
                    p->a,
                    p->b.data};
     if (d.group_outputs > 1 || d.outputs < LANES) {
-        depthwise(d, (Sweep){DEPTHWISE_MAX_PIXELS, 1, 1, true}, sink, work);
+        depthwise(d, (Sweep){DEPTHWISE_MAX_PIXELS, 1, 1, READS_MIXED}, sink, work);
         return;
     }
     d.group_inputs = 1; /* as it is already, but now the compiler knows */
     if (d.x.taps == 3 && d.x.stride == 1 && d.x.dilation == 1)
-        depthwise(d, (Sweep){DEPTHWISE_MAX_PIXELS, 3, 1, false}, sink, work);
+        depthwise(d, (Sweep){DEPTHWISE_MAX_PIXELS, 3, 1, READS_OWN}, sink, work);
     else
-        depthwise(d, (Sweep){DEPTHWISE_MAX_PIXELS, 1, 1, false}, sink, work);
+        depthwise(d, (Sweep){DEPTHWISE_MAX_PIXELS, 1, 1, READS_OWN}, sink, work);
 }
 
 static int32_t run(const void *args, ingot_work *work) {

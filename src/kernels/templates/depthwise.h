@@ -1,6 +1,6 @@
-/* Convolutions in which each lane sums on its own: depthwise ones, and those with small groups. See
- * is_lanewise. Weights are read as they are, [taps..., group inputs, outputs], and the image is
- * dense.
+/* Convolutions in which each lane sums on its own: depthwise ones, those with small groups (see
+ * is_lanewise), and first layers, whose few channels are splatted from an image in any layout.
+ * Weights are read as they are, [taps..., group inputs, outputs].
  *
  * With so few multiplications for each load, addressing matters. So all of this is compiled into
  * each layer, where offsets become constants and the tests for padding fold away. */
@@ -21,7 +21,14 @@ typedef struct {
     int64_t line_taps;
     int64_t outputs, group_inputs, group_outputs;
     const float *input, *weights;
+    int64_t channel_step; /* of a splatted image; any other is dense */
 } Depthwise;
+
+typedef enum {
+    READS_OWN,   /* each lane reads its own channel */
+    READS_MIXED, /* lanes read other channels than their own, or fill no vector */
+    READS_SPLAT, /* all lanes read the same channels */
+} LaneReading;
 
 /* A tile's shape, which must be constant. A tile is one vector of channels deep. */
 typedef struct {
@@ -29,7 +36,8 @@ typedef struct {
     /* More than one tap is the whole width of a window without dilation, and then each input is
      * loaded once for all the outputs that use it. One tap and a stride of 1 serve any window. */
     int taps, stride;
-    bool mixed; /* whether lanes read other channels than their own, or fill no vector */
+    LaneReading reading;
+    bool finishes; /* whether the epilogue is inlined, and takes a vector at a time */
 } Sweep;
 
 /* Which input channels a vector of outputs reads. */
@@ -39,19 +47,24 @@ typedef struct {
     int64_t outputs;
 } LaneSources;
 
-/* Whether every vector reads and writes the same channels, so that the last can overlap its
- * neighbour rather than be partial. */
-INLINE bool has_whole_vectors(Depthwise d) {
-    return d.group_inputs == d.group_outputs && d.outputs >= LANES;
+/* Whether the last vector can overlap its neighbour rather than be partial. */
+INLINE bool has_whole_vectors(Depthwise d, Sweep sweep) {
+    return sweep.reading == READS_OWN ||
+           (d.outputs >= LANES &&
+            (sweep.reading == READS_SPLAT || d.group_inputs == d.group_outputs));
 }
 
-INLINE LaneSources lane_sources(Depthwise d, int64_t channel) {
+INLINE LaneSources lane_sources(Depthwise d, Sweep sweep, int64_t channel) {
+    if (sweep.reading == READS_OWN)
+        return (LaneSources){.first = channel, .outputs = LANES};
+    if (sweep.reading == READS_SPLAT)
+        return (LaneSources){.outputs = at_most(d.outputs, LANES)};
     int64_t first = channel / d.group_outputs * d.group_inputs;
     int64_t member = LANES % d.group_outputs == 0 ? 0 : channel % d.group_outputs;
     vi32 groups = {0};
     for (int64_t lane = d.group_outputs - member; lane < LANES; lane += d.group_outputs)
         groups -= v_lane_numbers() >= (int32_t)lane;
-    if (has_whole_vectors(d))
+    if (has_whole_vectors(d, sweep))
         return (LaneSources){channel, LANES, groups * (int32_t)d.group_inputs, LANES};
     return (LaneSources){first, at_most(d.x.step - first, LANES), groups * (int32_t)d.group_inputs,
                          at_most(d.outputs - channel, LANES)};
@@ -63,15 +76,17 @@ INLINE void add_taps(vf32 *sums, Depthwise d, Sweep sweep, bool inside, const fl
     vf32 taps[DEPTHWISE_MAX_TAPS];
     UNROLL for (int t = 0; t < sweep.taps; t++) {
         const float *from = weights + t * d.group_inputs * d.outputs;
-        taps[t] = sweep.mixed ? v_load_part(from, sources.outputs) : v_load(from);
+        taps[t] = v_load_part(from, sources.outputs);
     }
     UNROLL for (int i = 0; i < (sweep.pixels - 1) * sweep.stride + sweep.taps; i++) {
         int64_t pixel = at + i * (sweep.taps == 1 ? d.x.stride : 1);
         if (!inside && __builtin_expect((uint64_t)pixel >= (uint64_t)d.x.size, 0))
             continue;
         const float *from = line + pixel * d.x.step;
-        vf32 x =
-            sweep.mixed ? v_permute(v_load_part(from, sources.count), sources.lanes) : v_load(from);
+        vf32 x = sweep.reading == READS_OWN ? v_load(from)
+                 : sweep.reading == READS_SPLAT
+                     ? v_splat(*from)
+                     : v_permute(v_load_part(from, sources.count), sources.lanes);
         IN_REGISTER(x);
         UNROLL for (int t = 0; t < sweep.taps; t++) {
             int output = (i - t) / sweep.stride;
@@ -86,17 +101,17 @@ typedef struct {
     const float *const *lines; /* see slide_lines */
     Range channels;
     int64_t stride; /* between pixels of the sums */
+    int64_t row;    /* of its first pixel in the output */
 } DepthwiseLine;
 
 /* The tiles at one pixel. With `inside`, they read no padding along the line. */
-INLINE void tiles_at(Depthwise d, Sweep sweep, bool inside, DepthwiseLine line, int64_t pixel,
-                     float *out) {
+INLINE void tiles_at(Depthwise d, Sweep sweep, Sink sink, bool inside, DepthwiseLine line,
+                     int64_t pixel, float *out) {
     const int64_t passes = sweep.taps == 1 ? d.x.taps : 1;
     for (int64_t next = line.channels.begin; next < line.channels.end; next += LANES) {
-        bool overlaps = (!sweep.mixed || has_whole_vectors(d)) && d.outputs % LANES != 0;
+        bool overlaps = has_whole_vectors(d, sweep) && d.outputs % LANES != 0;
         int64_t channel = overlaps ? at_most(next, d.outputs - LANES) : next;
-        LaneSources sources =
-            sweep.mixed ? lane_sources(d, channel) : (LaneSources){.first = channel};
+        LaneSources sources = lane_sources(d, sweep, channel);
         vf32 sums[DEPTHWISE_MAX_PIXELS] = {0};
         NO_UNROLL for (int64_t i = 0; i < d.line_taps; i++) {
             if (!line.lines[i])
@@ -106,39 +121,44 @@ INLINE void tiles_at(Depthwise d, Sweep sweep, bool inside, DepthwiseLine line, 
                     d.weights + (i * d.x.taps + tap) * d.group_inputs * d.outputs + channel;
                 LaneSources member = sources;
                 NO_UNROLL for (int64_t j = 0; j < d.group_inputs; j++, member.lanes += 1) {
-                    add_taps(sums, d, sweep, inside, line.lines[i] + sources.first,
+                    add_taps(sums, d, sweep, inside,
+                             line.lines[i] + sources.first + j * d.channel_step,
                              pixel * d.x.stride + tap * d.x.dilation - d.x.pad,
                              weights + j * d.outputs, member);
                 }
             }
         }
         UNROLL for (int i = 0; i < sweep.pixels; i++) {
-            v_store(out + i * line.stride + (channel - line.channels.begin), sums[i]);
+            if (!sweep.finishes)
+                v_store(out + i * line.stride + (channel - line.channels.begin), sums[i]);
+            else if (inside || pixel + i < d.x.positions)
+                finish_vector(sink, sums[i], line.row + pixel + i, channel, LANES);
         }
     }
 }
 
 INLINE bool tile_is_inside(SlideAxis x, Sweep sweep, int64_t pixel) {
-    return pixel * x.stride >= x.pad &&
+    return pixel * x.stride >= x.pad && pixel + sweep.pixels <= x.positions &&
            (pixel + sweep.pixels - 1) * x.stride + (x.taps - 1) * x.dilation - x.pad < x.size;
 }
 
-INLINE void sweep_pixels(Depthwise d, Sweep sweep, DepthwiseLine line, Range pixels, float *out) {
+INLINE void sweep_pixels(Depthwise d, Sweep sweep, Sink sink, DepthwiseLine line, Range pixels,
+                         float *out) {
     const int64_t last = (d.x.positions - 1) / sweep.pixels * sweep.pixels;
     const bool few = last < 2 * sweep.pixels;
     const bool ends_known = __builtin_constant_p(d.x.size + d.x.pad + last) &&
                             (few || (tile_is_inside(d.x, sweep, sweep.pixels) &&
                                      tile_is_inside(d.x, sweep, last - sweep.pixels)));
     for (int64_t pixel = pixels.begin; pixel < pixels.end;
-         pixel += sweep.pixels, out += sweep.pixels * line.stride) {
+         pixel += sweep.pixels, out += sweep.finishes ? 0 : sweep.pixels * line.stride) {
         if (ends_known ? !few && pixel != 0 && pixel != last : tile_is_inside(d.x, sweep, pixel))
-            tiles_at(d, sweep, true, line, pixel, out);
+            tiles_at(d, sweep, sink, true, line, pixel, out);
         else if (!ends_known)
-            tiles_at(d, sweep, false, line, pixel, out);
+            tiles_at(d, sweep, sink, false, line, pixel, out);
         else if (pixel == 0 || last == 0)
-            tiles_at(d, sweep, false, line, 0, out);
+            tiles_at(d, sweep, sink, false, line, 0, out);
         else
-            tiles_at(d, sweep, false, line, last, out);
+            tiles_at(d, sweep, sink, false, line, last, out);
     }
 }
 
@@ -150,7 +170,8 @@ INLINE void depthwise(Depthwise d, Sweep sweep, Sink sink, const ingot_work *wor
     const int64_t width = d.x.positions, parts = parts_of(width, DEPTHWISE_ITEM_PIXELS);
     const int64_t depth = even_part(d.outputs, DEPTHWISE_BLOCK_CHANNELS, LANES);
     const int64_t stride = parts_of(depth, LANES) * LANES;
-    const int64_t length = DEPTHWISE_BLOCK_FLOATS / sweep.pixels / stride * sweep.pixels;
+    const int64_t length =
+        sweep.finishes ? width : DEPTHWISE_BLOCK_FLOATS / sweep.pixels / stride * sweep.pixels;
     for (int64_t channel = 0; channel < d.outputs; channel += depth) {
         DepthwiseLine line = {
             work->scratch, {channel, at_most(channel + depth, d.outputs)}, stride};
@@ -158,11 +179,13 @@ INLINE void depthwise(Depthwise d, Sweep sweep, Sink sink, const ingot_work *wor
             int64_t begin = at_least(work->begin - y * parts, 0) * DEPTHWISE_ITEM_PIXELS;
             int64_t end = at_most((work->end - y * parts) * DEPTHWISE_ITEM_PIXELS, width);
             slide_lines(d.slide, d.input, y, work->scratch, 1);
+            line.row = y * width;
             for (int64_t x = begin; x < end; x += length) {
                 Range pixels = {x, at_most(x + length, end)};
-                sweep_pixels(d, sweep, line, pixels, sums);
-                sink.epilogue(sink.args, (Block){sums, stride, y * width + x, pixels.end - x,
-                                                 channel, line.channels.end - channel});
+                sweep_pixels(d, sweep, sink, line, pixels, sums);
+                if (!sweep.finishes)
+                    sink.epilogue(sink.args, (Block){sums, stride, line.row + x, pixels.end - x,
+                                                     channel, line.channels.end - channel});
             }
         }
     }

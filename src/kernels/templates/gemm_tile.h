@@ -56,21 +56,18 @@ INLINE void tile_store(const TileSums *sums, int rows, int vectors, float *c, in
         v_store(c + r * stride + v * LANES, sums->at[r][v]);
 }
 
-/* Left to itself, gcc moves sums from register to register in an unrolled loop. */
-INLINE vf32 add_product(vf32 sum, vf32 a, vf32 b) {
-#if (defined(VECTOR_AVX512) || defined(VECTOR_AVX2)) && !defined(__clang__)
-    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    return sum;
-#else
-    return v_fma(a, b, sum);
-#endif
-}
-
 /* Adds a[r][k] times the row at `b` to each row r. */
 INLINE void tile_step(TileSums *sums, int rows, int vectors, const float *const *a, int64_t k,
                       const float *b) {
     FOR_EACH_SUM (r, v, rows, vectors)
-        sums->at[r][v] = add_product(sums->at[r][v], v_splat(a[r][k]), v_load(b + v * LANES));
+        sums->at[r][v] = v_fma(v_splat(a[r][k]), v_load(b + v * LANES), sums->at[r][v]);
+}
+
+/* The same for rows of A that are a constant `stride` apart, which one register then addresses. */
+INLINE void tile_step_strided(TileSums *sums, int rows, int vectors, const float *a, int64_t stride,
+                              const float *b) {
+    FOR_EACH_SUM (r, v, rows, vectors)
+        sums->at[r][v] = v_fma(v_splat(a[r * stride]), v_load(b + v * LANES), sums->at[r][v]);
 }
 
 /* Adds A [rows, depth] times B [depth, vectors * LANES]. Strides are between rows. */

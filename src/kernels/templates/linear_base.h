@@ -42,6 +42,11 @@ typedef struct {
     const float *streams[SINK_MAX_STREAMS];
 } Sink;
 
+/* For an epilogue that is compiled into the kernel. `columns` should be a constant. */
+INLINE void finish_vector(Sink sink, vf32 sums, int64_t row, int64_t column, int64_t columns) {
+    sink.epilogue(sink.args, (Block){(const float *)&sums, LANES, row, 1, column, columns});
+}
+
 INLINE int64_t at_most(int64_t a, int64_t b) {
     return a < b ? a : b;
 }

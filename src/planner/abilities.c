@@ -1,0 +1,60 @@
+#include "planner/abilities.h"
+
+#include "kernels/templates/product.h"
+
+enum { SPLAT_MAX_CHANNELS = 4, SPLAT_MIN_OUTPUTS = 4 };
+
+bool type_fits_loops(DType dtype) {
+    return dtype_suffix(dtype) != NULL;
+}
+
+bool node_fits_loops(const Node *node) {
+    if (node->output_count != 1 || !type_fits_loops(node->outputs->dtype))
+        return false;
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && !type_fits_loops(node->inputs[i]->dtype))
+            return false;
+    switch (node->primitive) {
+    case P_SIZES: return dim_is(shape_elements(node->outputs->shape), 1);
+    case P_CAST: {
+        /* Loops reach the half types through float32, which must not round on the way. */
+        DType from = node->inputs[0]->dtype;
+        return !dtype_is_half(node->outputs->dtype) || from == INGOT_FLOAT ||
+               dtype_bits(from) <= 16;
+    }
+    case P_IOTA:
+    case P_CONCAT:
+    case P_GATHER:
+    case P_REDUCE: return true;
+    default: return is_elementwise(node->primitive) || is_view(node->primitive);
+    }
+}
+
+bool node_is_generated_heavy(const Node *node) {
+    return is_heavy(node->primitive) && (node->outputs->dtype == INGOT_FLOAT || node->on_bytes);
+}
+
+bool node_takes_epilogue(const Node *node) {
+    Primitive p = node->primitive;
+    return node_is_generated_heavy(node) && (p == P_MATMUL || p == P_CONV || p == P_POOL);
+}
+
+/* Windows that do not overlap, as in a patch embedding, make a better matrix product. */
+bool conv_splats_image(const Node *node) {
+    if (node->primitive != P_CONV || node->outputs->dtype != INGOT_FLOAT || node->conv.groups != 1)
+        return false;
+    const Window *window = node->conv.window;
+    Shape weights = node->inputs[1]->shape;
+    int last = window->rank - 1;
+    return shape_is_static(weights) && shape_elements(weights).constant > 0 &&
+           weights.dims[last + 1].constant <= SPLAT_MAX_CHANNELS &&
+           weights.dims[last + 2].constant >= SPLAT_MIN_OUTPUTS &&
+           weights.dims[last + 2].constant <= DEPTHWISE_BLOCK_CHANNELS &&
+           window->taps[last].constant <= DEPTHWISE_MAX_TAPS && window->dilations[last] == 1 &&
+           window->strides[last] <= smaller(2, window->taps[last].constant - 1);
+}
+
+LayoutNeed layout_to_give(const Node *node, int input, bool generated) {
+    return generated && input == 0 && conv_splats_image(node) ? LAYOUT_ANY
+                                                              : layout_needed(node, input);
+}

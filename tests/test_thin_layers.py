@@ -1,0 +1,82 @@
+"""Layers that hand single vectors to their epilogue: shallow products, depthwise and first ones."""
+
+import numpy as np
+
+from kernel_support import check_build, every_build
+from support import make_model, node, reference_session, steps
+
+# Rows that end within a tile, columns that end within a vector, odd depths, weights that do and do
+# not stay in L1, and an image too large for L2.
+POINTWISE = [(7, 7, 33, 130), (5, 13, 16, 16), (9, 11, 1, 24), (70, 61, 41, 120), ("h", "w", 7, 70)]
+# The image's channels, the outputs, the taps and the stride.
+FIRST = [(3, 16, 3, 2), (1, 40, 5, 1), (4, 7, 7, 2), (3, 24, 2, 1)]
+SIZES = [(1, 7, 9), (2, 8, 7), (1, 23, 61), (0, 9, 9)]
+
+
+class Layers:
+    def __init__(self):
+        self.random = np.random.default_rng(5)
+        self.nodes, self.shapes, self.weights, self.outputs = [], {}, {}, []
+
+    def add(self, op, *inputs, **attributes):
+        self.nodes.append(node(op, list(inputs), [f"t{len(self.nodes)}"], **attributes))
+        return self.nodes[-1].output[0]
+
+    def image(self, *shape):
+        self.shapes[name := f"x{len(self.shapes)}"] = shape
+        return name
+
+    def conv(self, x, shape, **attributes):
+        names = [f"w{len(self.weights)}", f"b{len(self.weights)}"]
+        for name, size in zip(names, (shape, shape[:1]), strict=True):
+            self.weights[name] = self.random.standard_normal(size, "f") / 4
+        return self.add("Conv", x, *names, **attributes)
+
+    def give(self, x):
+        """Channels last, so that the epilogue stores whole vectors."""
+        self.outputs.append(self.add("Transpose", x, perm=[0, 2, 3, 1]))
+
+    def check(self, build, sizes):
+        inputs = {name: (np.float32, shape) for name, shape in self.shapes.items()}
+        model = make_model(self.nodes, inputs, self.outputs, self.weights)
+        feeds = [
+            {
+                name: self.random.standard_normal([known.get(d, d) for d in shape], "f")
+                for name, shape in self.shapes.items()
+            }
+            for known in (dict(zip("nhw", size, strict=True)) for size in sizes)
+        ]
+        oracle = reference_session(model)
+        check_build(model, build, [(feed, oracle.run(None, feed)) for feed in feeds], atol=1e-4)
+
+
+@every_build
+def test_pointwise_layers_whose_result_replaces_the_residual(build):
+    net = Layers()
+    for height, width, depth, columns in POINTWISE:
+        x = net.image(1, depth, height, width)
+        residual = net.add("Relu", net.conv(x, (columns, depth, 1, 1)))
+        pooled = net.add("GlobalMaxPool", residual)  # a second reader makes it a tensor in memory
+        joined = net.add("Add", net.conv(x, (columns, depth, 1, 1)), residual)
+        net.give(pooled)
+        net.give(net.add("MaxPool", joined, kernel_shape=[1, 2], pads=[0, 0, 0, 1]))
+    net.check(build, [(1, 1, 1), (1, 2, 3), (1, 3, 3), (1, 31, 17)])
+
+
+@every_build
+def test_first_layers_and_the_depthwise_ones_after_them(build):
+    net = Layers()
+    for channels, outputs, taps, stride in FIRST:
+        x = net.image("n", channels, "h", "w")
+        window = {"strides": [stride] * 2, "pads": [taps // 2, 1, 0, taps // 2]}
+        y = net.add("HardSwish", net.conv(x, (outputs, channels, taps, taps), **window))
+        z = net.conv(y, (outputs, 1, 3, 3), group=outputs, pads=[1] * 4)
+        net.give(net.add("Add", z, y) if stride == 1 else net.add("Relu", z))
+    net.check(build, SIZES)
+
+
+def test_a_first_layer_reads_the_image_where_it_is():
+    net = Layers()
+    net.give(net.conv(net.image(1, 3, 99, 99), (16, 3, 3, 3)))
+    model = make_model(net.nodes, {"x0": (np.float32, (1, 3, 99, 99))}, net.outputs, net.weights)
+    assert [step["label"] for step in steps(model)] == ["conv 3x3 + add"]
