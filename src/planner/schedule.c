@@ -272,8 +272,11 @@ static void schedule_size_reads(Scheduler *s, const Node *node) {
 }
 
 static void schedule_check(Scheduler *s, const Node *node) {
-    const char *message = arena_printf(s->arena, "%s: %s", node->origin->text, node->check.message);
-    Check check = {node->check.condition, message, node->check.values};
+    Text message = {s->arena};
+    for (const char *c = node->origin->text; *c; c++) /* a name's "{}" must not take a value */
+        text_printf(&message, "%c%s", *c, c[0] == '{' && c[1] == '}' ? " " : "");
+    text_printf(&message, ": %s", node->check.message);
+    Check check = {node->check.condition, message.data, node->check.values};
     PUSH(s->arena, s->stage->checks, check);
 }
 
