@@ -42,6 +42,7 @@ typedef struct {
     LIST(FixedDim) dims;
     LIST(FixedValue) values;
     LIST(InputLayout) layouts;
+    bool separate_dims; /* open sizes of the inputs may differ even if they have one name */
     Strings outputs;    /* any tensors of the main graph; empty for the model's own outputs */
     Strings data_roots; /* further folders into which links to external data may lead */
     struct Registry *custom_operators; /* or NULL */
