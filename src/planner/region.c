@@ -6,6 +6,7 @@ enum {
     MAX_REGION_COST = 2500,
     /* Iterations of all nests over one row. More would leave the cache, and starve threads. */
     MAX_ROW_ITERATIONS = 96 << 10,
+    MAX_LONE_ROW_ITERATIONS = 64 << 10, /* more are worth a second thread */
     /* Shorter rows would leave most lanes of a vector idle. */
     MIN_ROW_LENGTH = 8,
     /* Below this many iterations, the cost of a call outweighs that of any loop. */
@@ -85,7 +86,7 @@ static bool rows_suit(Group *group, Dim rows) {
         vectorises &= !loses_vector_axis(nest);
     }
     if (dim_is(rows, 1))
-        return dim_highest(iterations) <= MAX_ROW_ITERATIONS;
+        return dim_highest(iterations) <= MAX_LONE_ROW_ITERATIONS;
     if (dim_highest(dim_mul(rows, iterations)) <= TINY_ITERATIONS)
         return false; /* one row does as well */
     return vectorises && longest >= MIN_ROW_LENGTH &&

@@ -104,6 +104,9 @@ static void emit_depthwise(const Conv *conv) {
     int64_t inputs = conv->group_inputs.constant, outputs = conv->group_outputs.constant;
     Kernel *k = conv_begin(conv, conv->groups == 1 ? "" : inputs == 1 ? " depthwise" : " grouped");
     bool finishes = finishes_in_registers(k, conv);
+    Dim lines = shape_elements((Shape){conv->rank, job->node->outputs[0].shape.dims});
+    Dim items = dim_mul(
+        lines, dim_ceil_div(conv->positions[conv->rank - 1], dim_of(DEPTHWISE_ITEM_PIXELS)));
     kernel_include(k, "depthwise.h");
     kernel_weigh(k, 200);
     conv_write_slide(k, conv);
@@ -118,16 +121,19 @@ static void emit_depthwise(const Conv *conv) {
     kernel_line(k, ".weights = %s,", kernel_read(k, job->inputs[1]));
     if (conv->groups == 1)
         kernel_line(k, ".channel_step = %s,", kernel_size(k, conv->image.strides[conv->rank + 1]));
+    /* Threads divide a small image by its channels, as they do in the layer before. */
+    if (dim_highest(conv->pixels) < conv->groups * outputs / 4) {
+        kernel_line(k, ".block_items = %s,", kernel_size(k, items));
+        items = dim_mul(items, dim_of(ceil_div(conv->groups * outputs, DEPTHWISE_BLOCK_CHANNELS)));
+    }
     kernel_line(k, "};");
     kernel_line(k, "depthwise(d, %s, %s, work);", sweep(conv, finishes),
                 sink_for(job, k, 1, DEPTHWISE_BLOCK_CHANNELS));
 
-    Dim lines = shape_elements((Shape){conv->rank, job->node->outputs[0].shape.dims});
-    Dim parts = dim_ceil_div(conv->positions[conv->rank - 1], dim_of(DEPTHWISE_ITEM_PIXELS));
     Dim products =
         dim_mul(dim_mul(conv->pixels, dim_of(conv->taps)), dim_of(conv->groups * inputs * outputs));
     kernel_end(k,
-               (KernelWork){.items = dim_mul(lines, parts),
+               (KernelWork){.items = items,
                             .scratch_bytes = dim_mul(dim_of(conv->taps), dim_of(sizeof(float *))),
                             .cost = dim_mul(products, dim_of(conv->groups == 1 ? 1 : 4)),
                             .flops = dim_mul(products, dim_of(2))});

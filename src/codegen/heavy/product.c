@@ -182,8 +182,8 @@ Dim bands_in(Dim rows, int64_t least) {
     return dim_max(dim_div(rows, dim_of(least)), dim_min(rows, dim_of(1)));
 }
 
-/* Reading a weight takes about as long as this many multiply-adds. */
-enum { WEIGHT_COST = 6 };
+/* Reading a weight, and finishing a result, take about as long as this many multiply-adds. */
+enum { WEIGHT_COST = 6, RESULT_COST = 8 };
 
 static KernelWork product_work(const ProductPlan *plan, int64_t panel_width) {
     Dim matrices = dim_of(plan->groups);
@@ -192,9 +192,11 @@ static KernelWork product_work(const ProductPlan *plan, int64_t panel_width) {
     Dim weights =
         dim_mul(dim_mul(matrices, plan->columns), dim_mul(plan->segments, plan->segment_depth));
     Dim bands = bands_in(plan->rows, PRODUCT_ITEM_ROWS);
+    Dim results = dim_mul(dim_mul(matrices, plan->columns), plan->rows);
     return (KernelWork){.items = dim_mul(dim_mul(matrices, bands),
                                          dim_ceil_div(plan->columns, dim_of(panel_width))),
-                        .cost = dim_mul(weights, dim_add(plan->rows, dim_of(WEIGHT_COST))),
+                        .cost = dim_add(dim_mul(weights, dim_add(plan->rows, dim_of(WEIGHT_COST))),
+                                        dim_mul(results, dim_of(RESULT_COST))),
                         .flops = dim_mul(dim_mul(weights, plan->rows), dim_of(2))};
 }
 

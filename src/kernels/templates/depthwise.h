@@ -22,6 +22,7 @@ typedef struct {
     int64_t outputs, group_inputs, group_outputs;
     const float *input, *weights;
     int64_t channel_step; /* of a splatted image; any other is dense */
+    int64_t block_items;  /* or 0 */
 } Depthwise;
 
 typedef enum {
@@ -162,8 +163,9 @@ INLINE void sweep_pixels(Depthwise d, Sweep sweep, Sink sink, DepthwiseLine line
     }
 }
 
-/* There is a work item for each line of the output and DEPTHWISE_ITEM_PIXELS pixels on it. The
- * scratch memory holds a pointer for each line of taps. */
+/* There is a work item for each line of the output and DEPTHWISE_ITEM_PIXELS pixels on it, and with
+ * `block_items` that many again for each further block of channels. The scratch memory holds a
+ * pointer for each line of taps. */
 INLINE void depthwise(Depthwise d, Sweep sweep, Sink sink, const ingot_work *work) {
     vf32 room[1 + DEPTHWISE_BLOCK_FLOATS / LANES]; /* an overlapping vector may start early */
     float *sums = (float *)(room + 1);
@@ -172,12 +174,20 @@ INLINE void depthwise(Depthwise d, Sweep sweep, Sink sink, const ingot_work *wor
     const int64_t stride = parts_of(depth, LANES) * LANES;
     const int64_t length =
         sweep.finishes ? width : DEPTHWISE_BLOCK_FLOATS / sweep.pixels / stride * sweep.pixels;
+    Range items = {work->begin, work->end};
     for (int64_t channel = 0; channel < d.outputs; channel += depth) {
+        if (d.block_items) {
+            int64_t first = channel / depth * d.block_items;
+            items = (Range){at_least(work->begin - first, 0),
+                            at_most(work->end - first, d.block_items)};
+            if (items.begin >= items.end)
+                continue;
+        }
         DepthwiseLine line = {
             work->scratch, {channel, at_most(channel + depth, d.outputs)}, stride};
-        for (int64_t y = work->begin / parts; y * parts < work->end; y++) {
-            int64_t begin = at_least(work->begin - y * parts, 0) * DEPTHWISE_ITEM_PIXELS;
-            int64_t end = at_most((work->end - y * parts) * DEPTHWISE_ITEM_PIXELS, width);
+        for (int64_t y = items.begin / parts; y * parts < items.end; y++) {
+            int64_t begin = at_least(items.begin - y * parts, 0) * DEPTHWISE_ITEM_PIXELS;
+            int64_t end = at_most((items.end - y * parts) * DEPTHWISE_ITEM_PIXELS, width);
             slide_lines(d.slide, d.input, y, work->scratch, 1);
             line.row = y * width;
             for (int64_t x = begin; x < end; x += length) {

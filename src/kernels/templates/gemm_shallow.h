@@ -26,16 +26,16 @@ INLINE int shallow_height(int64_t rows, int vectors) {
     return __builtin_constant_p(rows) && wasteful ? fewer : most;
 }
 
-/* What the tiles of a block prefetch: for each two steps in depth, `step` bytes of each stream. */
+/* What the tiles of a block prefetch: for each step in depth, `step` bytes of each stream. */
 typedef struct {
     int count;
     uintptr_t at[1 + SINK_MAX_STREAMS], step[1 + SINK_MAX_STREAMS];
 } Ahead;
 
 INLINE void look_ahead(Ahead *ahead, const float *tensor, int64_t offset, int64_t floats,
-                       int64_t turns) {
+                       int64_t steps) {
     ahead->at[ahead->count] = (uintptr_t)tensor + (uintptr_t)offset * sizeof(float);
-    ahead->step[ahead->count++] = (uintptr_t)parts_of(floats * (int64_t)sizeof(float), turns);
+    ahead->step[ahead->count++] = (uintptr_t)parts_of(floats * (int64_t)sizeof(float), steps);
 }
 
 INLINE void fetch_ahead(Ahead *ahead) {
@@ -59,13 +59,10 @@ INLINE void shallow_tile(Shallow p, Sink sink, int height, int64_t row, int64_t 
     const float *a = p.a + first * p.a_stride, *b = p.packed + column * p.depth;
     TileSums sums;
     tile_clear(&sums, height, vectors);
-    NO_UNROLL for (int64_t k = 1; k < p.depth; k += 2, a += 2, b += 2 * vectors * LANES) {
+    UNROLL_TWICE for (int64_t k = 0; k < p.depth; k++, a++, b += vectors * LANES) {
         fetch_ahead(ahead);
         tile_step_strided(&sums, height, vectors, a, p.a_stride, b);
-        tile_step_strided(&sums, height, vectors, a + 1, p.a_stride, b + vectors * LANES);
     }
-    if (p.depth % 2)
-        tile_step_strided(&sums, height, vectors, a, p.a_stride, b);
     FOR_EACH_SUM (r, v, height, vectors)
         if (__builtin_expect(first + r >= row, 1))
             finish_vector(sink, sums.at[r][v], first + r, column + v * LANES,
@@ -75,19 +72,19 @@ INLINE void shallow_tile(Shallow p, Sink sink, int height, int64_t row, int64_t 
 INLINE void shallow_block(Shallow p, Sink sink, int height, int64_t block_tiles, Range tiles,
                           Range panels) {
     const int64_t width = panel_vectors(p.columns, LANES, TILE_REGISTERS) * LANES;
-    const int64_t whole = p.columns / width, turns = at_least(p.depth / 2, 1);
+    const int64_t whole = p.columns / width;
     Ahead ahead = {0};
     if (p.tall) {
         int64_t row = (tiles.begin + SHALLOW_TALL_TILES) * height;
-        int64_t tile_turns = turns * parts_of(p.columns, width);
-        look_ahead(&ahead, p.a, row * p.a_stride, height * p.a_stride, tile_turns);
+        int64_t steps = p.depth * parts_of(p.columns, width);
+        look_ahead(&ahead, p.a, row * p.a_stride, height * p.a_stride, steps);
         UNROLL for (int i = 0; i < sink.stream_count; i++) {
-            look_ahead(&ahead, sink.streams[i], row * p.columns, height * p.columns, tile_turns);
+            look_ahead(&ahead, sink.streams[i], row * p.columns, height * p.columns, steps);
         }
     } else if (block_tiles > 1) {
         int64_t least = __builtin_constant_p(p.rows) ? parts_of(p.rows, height) : 8;
         look_ahead(&ahead, p.packed, (panels.begin + 1) * width * p.depth, width * p.depth,
-                   turns * at_most(least, block_tiles));
+                   p.depth * at_most(least, block_tiles));
     }
     for (int64_t panel = panels.begin; panel < panels.end; panel++) {
         if (!p.tall)
@@ -104,8 +101,9 @@ INLINE void shallow_items(Shallow p, Sink sink, int vectors, int height, const i
     const int64_t block_tiles = p.depth * p.columns <= SHALLOW_L1_FLOATS ? 1
                                 : p.tall                                 ? SHALLOW_TALL_TILES
                                                                          : SHALLOW_BLOCK_TILES;
+    /* The layers on either side divide their rows, so that is preferred while weights are light. */
     const ItemGrid grid = {count_bands(p.rows, PRODUCT_ITEM_ROWS),
-                           parts_of(p.columns, vectors * LANES), .by_rows = p.rows >= p.columns};
+                           parts_of(p.columns, vectors * LANES), .by_rows = p.rows >= p.depth};
     for (Range items = {work->begin, work->end}; items.begin < items.end;) {
         Rectangle part = take_rectangle(grid, &items);
         Range tiles = rows_of_bands(part.rows, grid.rows, parts_of(p.rows, height));

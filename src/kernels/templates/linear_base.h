@@ -23,6 +23,9 @@
 #define IN_REGISTER(vector) (void)(vector)
 #endif
 
+/* A tile's loop unrolled by hand can make gcc interleave the copies, and spill. */
+#define UNROLL_TWICE _Pragma("GCC unroll 2")
+
 #ifdef __clang__
 #define NO_UNROLL _Pragma("nounroll")
 #else

@@ -8,7 +8,7 @@
 
 enum {
     /* A product's work item is a band of at least this many rows, of one panel. */
-    PRODUCT_ITEM_ROWS = 32,
+    PRODUCT_ITEM_ROWS = 24,
     /* Upper limits of every target's blocking. */
     PRODUCT_BLOCK_ROWS = 240,
     PRODUCT_BLOCK_COLUMNS = 384,
