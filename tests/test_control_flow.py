@@ -1,5 +1,7 @@
 """If, Loop, Scan, functions, sequences and optionals."""
 
+import re
+
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
@@ -189,8 +191,37 @@ def test_a_carried_value_may_start_as_a_dummy_of_another_rank():
     model = make_model([loop], inputs, "y", {"yes": True, "dummy": F32(0)})
     x = floats(3, 2)
     check(model, {"x": x, "count": np.array(3)}, expected=[2 * x])
-    with pytest.raises(ingot.Error, match="no iteration"):
+    with pytest.raises(ingot.Error, match="ends after 0 iterations"):
         session(model, codegen=False).run(None, {"x": x, "count": np.array(0)})
+
+
+def test_a_sum_may_start_from_a_scalar():
+    nodes = [
+        node("Less", "i three", "again"),
+        node("Gather", "x i", "row"),
+        node("Add", "sum row", "more"),
+        node("Identity", "sum", "latest"),
+        node("NonZero", "row", "places"),
+    ]
+    carried = dict.fromkeys(["sum", "late"], (F32, None))
+    body = loop_body(nodes, carried, "again more latest places", {"three": np.array(3)})
+    inputs = {"x": (F32, [6, "n"]), "count": (I64, [])}
+    loop = node("Loop", "count yes zero zero", "y before all", body=body)
+    model = make_model([loop], inputs, "y before all", {"yes": True, "zero": F32(0)})
+    x = floats(6, 5)
+    compiled = session(model)
+    for count, ran in [(2, 2), (3, 3), (6, 4)]:
+        expected = [x[:ran].sum(0), x[: ran - 1].sum(0), np.tile(np.arange(5), (ran, 1, 1))]
+        assert_close(compiled.run(None, {"x": x, "count": np.array(count)}), expected)
+
+
+def test_a_rank_that_never_settles_is_refused():
+    nodes = [node("Identity", "going", "again"), node("Unsqueeze", "v zero", "deeper")]
+    body = loop_body(nodes, {"v": (F32, None)}, "again deeper", {"zero": ints(0)})
+    inputs = {"x": (F32, [2]), "count": (I64, [])}
+    model = make_model([node("Loop", "count yes x", "y", body=body)], inputs, "y", {"yes": True})
+    with pytest.raises(ingot.UnsupportedError, match="still changes its rank"):
+        session(model, codegen=False)
 
 
 def test_appending_to_a_sequence_twice_keeps_both_results():
@@ -294,6 +325,67 @@ def test_a_loop_collects_tensors_of_growing_size(axis):
     model = make_model(nodes, inputs, "y rest taken", {"yes": True})
     cases = [(1, 0), (4, -2), (3, 2)]
     check(model, *({"x": floats(4, 5), "count": np.array(n), "at": np.array(i)} for n, i in cases))
+
+
+def test_a_loop_that_appends_writes_only_what_it_adds(tmp_path):
+    body = loop_body(
+        [
+            node("Identity", "going", "again"),
+            node("Slice", "rows last end one", "latest"),
+            node("Add", "latest x", "row"),
+            node("Concat", "rows row", "once", axis=1),
+            node("Concat", "once latest", "more_rows", axis=1),
+            node("Concat", "doubled doubled", "more_doubled", axis=0),
+            node("Concat", "row front", "more_front", axis=1),
+            node("Concat", "inner row", "more_inner", axis=2),
+            node("SequenceInsert", "list rows", "longer"),
+        ],
+        dict.fromkeys(["rows", "doubled", "front", "inner"], (F32, None)) | {"list": None},
+        "again more_rows more_doubled more_front more_inner longer",
+        {"one": ints(1), "last": ints(-1), "end": ints(2**62)},
+    )
+    body.input[-1].type.CopyFrom(sequence_type())
+    nodes = [
+        node("SequenceConstruct", "x", "first"),
+        node("Loop", "count yes x x x x first", "a b c d e", body=body),
+    ]
+    inputs = {"x": (F32, [1, 1, 3]), "count": (I64, [])}
+    model = make_model(nodes, inputs, "a b c d e", {"yes": True})
+    feeds = [{"x": floats(1, 1, 3), "count": np.array(n)} for n in (2, 0, 9, 1)]
+    check(model, *feeds, dump_ir=tmp_path)
+    appended = re.findall(r"appends=(\d)", max(tmp_path.iterdir()).read_text())
+    assert appended == ["0", "1", "3", "4", "5"]
+
+
+def test_a_body_can_break_a_loop_that_has_no_condition_input():
+    body = loop_body(
+        [node("Less", "i three", "again"), node("Identity", "i", "seen")],
+        {},
+        "again seen",
+        {"three": np.array(3)},
+    )
+    model = make_model([node("Loop", ["count", ""], "y", body=body)], {"count": (I64, [])}, "y")
+    assert check(model, {"count": np.array(10)})[0].tolist() == [0, 1, 2, 3]
+
+
+def test_seeded_numbers_differ_between_iterations_but_not_between_runs():
+    def repeated(inner, output):
+        body = loop_body([node("Identity", "going", "again"), inner], {}, ["again", *inner.output])
+        return node("Loop", "three yes", output, body=body)
+
+    loops = repeated(repeated(node("RandomUniform", [], "r", shape=[4], seed=1.0), "rs"), "y")
+    compiled = session(make_model([loops], {}, "y", {"three": np.array(3), "yes": True}), False)
+    (first,), (second,) = compiled.run(None, {}), compiled.run(None, {})
+    assert len(np.unique(first)) == 3 * 3 * 4
+    np.testing.assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize("rows", [3, "n"])
+def test_unbind_as_pytorch_writes_it(rows):
+    nodes = [node("SplitToSequence", "x one", "y", keepdims=0)]
+    model = make_model(nodes, {"x": (F32, [rows, 2])}, "y", {"one": np.array(1)})
+    x = floats(3, 2)
+    assert_close(session(model, False).run(None, {"x": x}), [list(x)])
 
 
 def test_splitting_a_symbolic_axis_into_a_sequence_and_back():

@@ -16,3 +16,8 @@ def test_includes_follow_the_documented_order():
         if included in order[i + 1 :]
     ]
     assert not upward
+
+
+def test_only_the_ir_reaches_behind_its_builder():
+    sources = (ROOT / "src").rglob("*.[ch]")
+    assert {path.parent.name for path in sources if '"ir/emit.h"' in path.read_text()} == {"ir"}

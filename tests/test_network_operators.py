@@ -1,5 +1,7 @@
 """Network operators, on what the standard's node tests leave out."""
 
+import math
+from fractions import Fraction
 from itertools import product
 
 import numpy as np
@@ -240,12 +242,45 @@ def test_resize(check):
     cases = [
         Case("Resize", x, None, *target, coordinate_transformation_mode=mapping, **method)
         for mapping, method, target in product(mappings, methods, targets)
+        if mapping != "half_pixel_symmetric" or "mode" in method  # the next test has the rest
     ]
     for mode in ("linear", "cubic"):
         cases.append(
             Case("Resize", x, None, None, np.array([3, 4]), axes=[2, 3], mode=mode, antialias=1)
         )
     cases.append(Case("Resize", x, None, np.array([1, 1, 1.5, 0.5], np.float32), mode="linear"))
+    check(cases, 19)
+
+
+@each_way
+def test_symmetric_resizing_breaks_exact_ties_by_its_mode(check):
+    """The standard's formula in fractions, since ONNX Runtime's rounding decides its ties."""
+    half = Fraction(1, 2)
+    modes = {
+        "round_prefer_floor": lambda place: math.ceil(place - half),
+        "round_prefer_ceil": lambda place: math.floor(place + half),
+        "floor": math.floor,
+        "ceil": math.ceil,
+    }
+    cases = []
+    for size, wanted, mode in product((6, 7, 10), ("0.55", "0.6", "1.3", 1, 4, 14), modes):
+        by_scale = isinstance(wanted, str)
+        scale = Fraction(wanted) if by_scale else Fraction(wanted, size)
+        count = math.floor(size * scale)
+        offset = size * half * (1 - count / (size * scale))
+        places = [modes[mode](offset + (i + half) / scale - half) for i in range(count)]
+        x = np.arange(size, dtype=np.float32)
+        cases.append(
+            Case(
+                "Resize",
+                x,
+                None,
+                *([Fixed(np.float32([wanted]))] if by_scale else [None, ints(wanted)]),
+                coordinate_transformation_mode="half_pixel_symmetric",
+                nearest_mode=mode,
+                expect=[x.take(places, mode="clip")],
+            )
+        )
     check(cases, 19)
 
 
@@ -413,3 +448,22 @@ IMAGE, TAPS = normal(1, 4, 5, 5), weights(2, 4, 3, 3)
 def test_bad_nodes_are_explained(case, message):
     with pytest.raises(ingot.Error, match=message):
         run(case, 21)
+
+
+@each_way
+def test_operators_that_the_standard_withdrew(check):
+    x = normal(2, 3, 6, 7)
+    cases = [
+        Case("Affine", x, alpha=2.0, beta=-1.0),
+        Case("Scale", x, scale=0.3),
+        Case("ImageScaler", x, scale=0.5, bias=[1.0, 2.0, 3.0]),
+        Case("ScaledTanh", x, alpha=2.0, beta=0.5),
+        Case("ParametricSoftplus", x, alpha=2.0, beta=0.5),
+        Case("ThresholdedRelu", x, alpha=0.5),
+        Case("Crop", x, border=[1, 2, 3, 0]),
+        Case("Crop", x, border=[1, 2, 0, 0], scale=[3, 5]),
+        Case("DynamicSlice", x, np.array([1, -3]), np.array([9, -1]), ints(1, 3)),
+    ]
+    check(cases, 9)
+    with pytest.raises(ingot.Error, match="does not fit an axis of length 6"):
+        run(Case("Crop", x, border=[0, 2, 0, 0], scale=[5, 5]), 9)

@@ -108,6 +108,60 @@ def test_reshape_from_data():
             compiled.run(None, {"x": floats(4, 6), "shape": ints(*shape)})
 
 
+@pytest.mark.parametrize("allowzero", [0, 1])
+def test_a_computed_size_of_0_copies_the_inputs_unless_allowed(allowzero):
+    nodes = [
+        node("Shape", "z", "m"),
+        node("Concat", "m rest", "foreign", axis=0),
+        node("Reshape", "x foreign", "y", allowzero=allowzero),
+    ]
+    inputs = {"x": (F32, ["n", 6]), "z": (F32, ["m"])}
+    model = make_model(nodes, inputs, "y", {"rest": ints(6 if allowzero else -1)})
+    rows = 0 if allowzero else 4
+    check(model, {"x": floats(4, 6), "z": floats(4)}, {"x": floats(rows, 6), "z": floats(0)})
+
+
+def test_a_difference_of_sizes_may_be_either_code_of_reshape():
+    nodes = [
+        node("Shape", "x", "n", end=1),
+        node("Sub", "n three", "less"),
+        node("Concat", "less six", "shape", axis=0),
+        node("Reshape", "x shape", "y"),
+    ]
+    model = make_model(nodes, {"x": (F32, ["n", 6])}, "y", {"three": ints(3), "six": ints(6)})
+    check(model, {"x": floats(3, 6)}, {"x": floats(2, 6)})
+
+
+def test_regrouping_an_inputs_own_sizes_keeps_them_simple(tmp_path):
+    nodes = [
+        node("Shape", "x", "n", end=1),
+        node("Div", "n two", "half"),
+        node("Concat", "two half six", "shape", axis=0),
+        node("Reshape", "x shape", "y"),
+    ]
+    model = make_model(nodes, {"x": (F32, ["n", 6])}, "y", {"two": ints(2), "six": ints(6)})
+    compiled = session(model, codegen=False, dump_ir=tmp_path)
+    assert "float32[2, (n / 2), 6] = reshape" in max(tmp_path.iterdir()).read_text()
+    assert compiled.run(None, {"x": floats(0, 6)})[0].shape == (2, 0, 6)
+    with pytest.raises(ingot.Error, match="6 elements cannot be reshaped to 0"):
+        compiled.run(None, {"x": floats(1, 6)})
+
+
+@pytest.mark.parametrize(("opset", "length"), [(10, 5), (11, 0)])
+def test_int_max_ends_a_backward_slice_only_in_opset_10(opset, length):
+    x, constants = floats(5), {"last": ints(-1), "end": ints(BIGGEST)}
+    model = make_model(
+        [node("Slice", "x last end last last", "y")], {"x": x}, "y", constants, opset
+    )
+    assert_close(session(model, False).run(None, {"x": x}), [x[::-1][:length]])
+
+
+def test_clip_has_finite_default_bounds_before_opset_11():
+    x = F32([np.inf, -np.inf, 1])
+    nodes = [node("Clip", "x", "y", min=0.0), node("Clip", "x", "z", max=0.0)]
+    check(make_model(nodes, {"x": x}, "y z", opset=9), {"x": x})
+
+
 @pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
 def test_pads_from_data_also_crop(mode):
     inputs = {"x": (F32, ["n", 3]), "pads": (I64, [4])}

@@ -284,6 +284,32 @@ bool dim_mentions(Dim d, Dim symbol) {
     return d.terms && atom && mentions(d, atom, ++d.terms->pool->walk);
 }
 
+/* Marks the atoms of `d`, and tells whether a symbol was among those not marked before. */
+static bool mark_atoms(Dim d, uint64_t walk) {
+    bool new_symbol = false;
+    for (int t = 0; t < term_count(d); t++)
+        for (int i = 0; i < d.terms->items[t].count; i++) {
+            const DimAtom *atom = d.terms->items[t].atoms[i];
+            AtomRecord *record = (AtomRecord *)atom;
+            if (record->walk == walk)
+                continue;
+            record->walk = walk;
+            new_symbol |= atom->op == SIZE_VARIABLE;
+            new_symbol |= mark_atoms(atom->a, walk);
+            new_symbol |= mark_atoms(atom->b, walk);
+            new_symbol |= mark_atoms(atom->c, walk);
+        }
+    return new_symbol;
+}
+
+bool dim_symbols_within(Dim d, Dim other) {
+    if (!d.terms)
+        return true;
+    uint64_t walk = ++d.terms->pool->walk;
+    mark_atoms(other, walk);
+    return !mark_atoms(d, walk);
+}
+
 int64_t dim_estimate(Dim d) {
     int64_t sum = d.constant;
     for (int t = 0; t < term_count(d); t++) {

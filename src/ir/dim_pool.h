@@ -8,7 +8,7 @@ struct DimPool {
     Arena *arena;
     Map atoms, polynomials;
     int atom_count, polynomial_count;
-    uint64_t walk; /* counts the searches of dim_mentions */
+    uint64_t walk; /* counts the searches through atoms */
 };
 
 /* Every DimAtom is the start of one of these. */

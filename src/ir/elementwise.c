@@ -93,14 +93,14 @@ static DType working_type(DType dtype) {
     return is_integer(dtype) ? INGOT_INT32 : dtype_kind(dtype) == KIND_FLOAT ? INGOT_FLOAT : dtype;
 }
 
-Value *widen(Builder *b, Value *x) {
+Value *ir_widen(Builder *b, Value *x) {
     const Node *back = made_by(before_broadcast(x), P_CAST);
     if (back && back->implicit)
         return ir_broadcast(b, back->inputs[0], x->shape);
     return ir_cast(b, x, working_type(x->dtype));
 }
 
-Value *narrow(Builder *b, Value *x, DType dtype) {
+Value *ir_narrow(Builder *b, Value *x, DType dtype) {
     return cast(b, x, dtype, CAST_SATURATE, dtype_is_half(dtype) && x->dtype == INGOT_FLOAT);
 }
 
@@ -114,7 +114,7 @@ static Value *operand_for(Builder *b, ScalarOp op, Value *x) {
     bool compares_strings = op == S_EQUAL && x->dtype == INGOT_STRING;
     if (!compares_strings && !scalar_op_accepts(op, working_type(x->dtype)))
         ir_invalid(b, "%s is not defined on %s", scalar_ops[op].name, dtype_name(x->dtype));
-    return needs_rounded_operands(op) ? ir_cast(b, x, working_type(x->dtype)) : widen(b, x);
+    return needs_rounded_operands(op) ? ir_cast(b, x, working_type(x->dtype)) : ir_widen(b, x);
 }
 
 static Value *scalar(Builder *b, ScalarOp op, Value *x, Value *y, DType dtype) {
@@ -123,7 +123,7 @@ static Value *scalar(Builder *b, ScalarOp op, Value *x, Value *y, DType dtype) {
         Node draft = {P_SCALAR, .input_count = y ? 2 : 1, .inputs = (Value *[]){x, y}, .op = op};
         result = emit_elementwise(b, draft, scalar_ops[op].gives_bool ? INGOT_BOOL : x->dtype);
     }
-    return scalar_ops[op].gives_bool ? result : narrow(b, result, dtype);
+    return scalar_ops[op].gives_bool ? result : ir_narrow(b, result, dtype);
 }
 
 Value *ir_unary(Builder *b, ScalarOp op, Value *x) {

@@ -58,10 +58,6 @@ typedef struct {
 /* Whether an int64 tensor has that form, with nothing in it negative. */
 bool affine_form(const Value *value, Affine *out);
 
-/* `x` in the type that arithmetic on it is done in, and the way back. */
-Value *widen(Builder *b, Value *x);
-Value *narrow(Builder *b, Value *x, DType dtype);
-
 void check_rank(Builder *b, int rank);
 void check_axis(Builder *b, const Value *x, int axis);
 void check_same_type(Builder *b, const Value *x, const Value *y);

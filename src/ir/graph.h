@@ -137,11 +137,13 @@ typedef struct {
  * next carried values, and the values to stack. The node's outputs are the last carried values,
  * shaped as the body's inputs are, and the stacks [iteration, ...].
  * The node defines `iteration`, which after the loop is the number of iterations. It also defines
- * a symbol for each carried size that changes, and for each stacked size defined in the body. */
+ * a symbol for each carried size that changes, and for each stacked size defined in the body.
+ * Where a carried value only grows at its end, the body gives just what is added. */
 typedef struct {
     Graph *body;
     int carried;
     Dim iteration;
+    const bool *appends; /* by carried value: whether it grows so, along its outer axis; or NULL */
 } Loop;
 
 /* The ONNX node that a primitive came from. */
@@ -271,6 +273,10 @@ static inline Value *before_broadcast(Value *value) {
     return made_by(value, P_BROADCAST) ? value->node->inputs[0] : value;
 }
 
+static inline bool loop_appends(const Node *loop, int carried) {
+    return loop->loop.appends && loop->loop.appends[carried];
+}
+
 /* The branches of an If, or the body of a Loop. Returns their number. */
 static inline int bodies_of(const Node *node, const Graph *bodies[2]) {
     if (node->primitive == P_LOOP) {
@@ -290,6 +296,8 @@ static inline int bodies_of(const Node *node, const Graph *bodies[2]) {
 Dim shape_elements(Shape shape);
 bool shape_is_static(Shape shape);
 bool shape_same(Shape a, Shape b);
+/* The first axis whose length is not 1, or the rank. */
+int shape_outer_axis(Shape shape);
 /* Row-major strides, in elements. */
 const Dim *shape_strides(Arena *arena, Shape shape);
 /* Such as "[batch, 3, 224, 224]". */

@@ -29,7 +29,7 @@ static Value *as_matrices(Builder *b, Value *x, Shape batch, Dim rows, Dim colum
 static Value *product_operand(Builder *b, Value *x) {
     if (dtype_kind(x->dtype) != KIND_FLOAT && !is_integer(x->dtype))
         ir_invalid(b, "tensors of %s cannot be multiplied", dtype_name(x->dtype));
-    x = widen(b, x);
+    x = ir_widen(b, x);
     return dtype_bits(x->dtype) < 32 ? ir_cast(b, x, INGOT_INT32) : x;
 }
 
@@ -68,7 +68,7 @@ Value *ir_matmul(Builder *b, Value *x, Value *y) {
         product = ir_squeeze(b, product, product->shape.rank - 2);
     if (y->shape.rank == 1)
         product = ir_squeeze(b, product, product->shape.rank - 1);
-    return narrow(b, product, x->dtype);
+    return ir_narrow(b, product, x->dtype);
 }
 
 static Shape windowed_shape(Builder *b, Dim *dims, const Value *x, const Window *window,
@@ -120,7 +120,7 @@ Value *ir_conv(Builder *b, Value *x, Value *weights, const Window *window, int64
         ir_slice(b, product_operand(b, x), shape.rank - 1, dim_of(0), channels, dim_of(1));
     dims[shape.rank - 1] = features;
     Node draft = {P_CONV, INPUTS(image, kernel), .conv = {window, groups}};
-    return narrow(b, emit_value(b, draft, image->dtype, shape), x->dtype);
+    return ir_narrow(b, emit_value(b, draft, image->dtype, shape), x->dtype);
 }
 
 Value *ir_pool(Builder *b, Value *x, PoolKind kind, const Window *window, const Dim *positions) {
@@ -128,15 +128,15 @@ Value *ir_pool(Builder *b, Value *x, PoolKind kind, const Window *window, const 
         ir_invalid(b, "a tensor of %s cannot be pooled", dtype_name(x->dtype));
     Dim dims[MAX_RANK];
     Shape shape = windowed_shape(b, dims, x, window, positions);
-    Value *wide = widen(b, x);
+    Value *wide = ir_widen(b, x);
     Node draft = {P_POOL, INPUTS(wide), .pool = {window, kind}};
-    return narrow(b, emit_value(b, draft, wide->dtype, shape), x->dtype);
+    return ir_narrow(b, emit_value(b, draft, wide->dtype, shape), x->dtype);
 }
 
 static Value *as_float32(Builder *b, Value *x) {
     if (dtype_kind(x->dtype) != KIND_FLOAT)
         ir_invalid(b, "the operand must be a float, but is %s", dtype_name(x->dtype));
-    return ir_cast(b, widen(b, x), INGOT_FLOAT);
+    return ir_cast(b, ir_widen(b, x), INGOT_FLOAT);
 }
 
 Value *ir_attention(Builder *b, Value *const inputs[ATTENTION_INPUTS], Attention attention) {
@@ -166,8 +166,8 @@ Value *ir_attention(Builder *b, Value *const inputs[ATTENTION_INPUTS], Attention
             in[i] = ir_broadcast(b, in[i], matrices(dims, batch, queries, keys));
     Node draft = {P_ATTENTION, .input_count = ATTENTION_INPUTS, .inputs = in,
                   .attention = attention};
-    return narrow(b, emit_value(b, draft, INGOT_FLOAT, matrices(dims, batch, queries, width)),
-                  inputs[ATTENTION_Q]->dtype);
+    return ir_narrow(b, emit_value(b, draft, INGOT_FLOAT, matrices(dims, batch, queries, width)),
+                     inputs[ATTENTION_Q]->dtype);
 }
 
 Values ir_recurrent(Builder *b, Value *const inputs[RECURRENT_INPUTS], const Recurrent *recurrent) {
@@ -195,7 +195,8 @@ Values ir_recurrent(Builder *b, Value *const inputs[RECURRENT_INPUTS], const Rec
             continue;
         if (i != RECURRENT_LENGTHS)
             check_same_type(b, gates, inputs[i]);
-        in[i] = i == RECURRENT_LENGTHS ? ir_cast(b, inputs[i], INGOT_INT64) : widen(b, inputs[i]);
+        in[i] =
+            i == RECURRENT_LENGTHS ? ir_cast(b, inputs[i], INGOT_INT64) : ir_widen(b, inputs[i]);
         in[i] = ir_conform(b, in[i], shapes[i], "the sizes that a recurrent layer's inputs share");
     }
     DType dtype = in[RECURRENT_GATES]->dtype;
@@ -206,7 +207,7 @@ Values ir_recurrent(Builder *b, Value *const inputs[RECURRENT_INPUTS], const Rec
                                      .output_count = recurrent->cell == CELL_LSTM ? 3 : 2,
                                      .outputs = outputs, .recurrent = recurrent});
     EACH (result, results)
-        *result = narrow(b, *result, gates->dtype);
+        *result = ir_narrow(b, *result, gates->dtype);
     return results;
 }
 

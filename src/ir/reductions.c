@@ -5,7 +5,7 @@
 
 Value *ir_reduce(Builder *b, ScalarOp op, Value *x, uint32_t axes) {
     assert(op == S_ADD || op == S_MUL || op == S_MIN || op == S_MAX);
-    Value *wide = widen(b, x);
+    Value *wide = ir_widen(b, x);
     if (!scalar_op_accepts(op, wide->dtype))
         ir_invalid(b, "%s is not defined on %s", scalar_ops[op].name, dtype_name(x->dtype));
     if (axes >> x->shape.rank)
@@ -21,11 +21,11 @@ Value *ir_reduce(Builder *b, ScalarOp op, Value *x, uint32_t axes) {
     if (!axes)
         return x;
     Node draft = {P_REDUCE, INPUTS(wide), .reduce = {op, axes}};
-    return narrow(b, emit_value(b, draft, wide->dtype, shape), x->dtype);
+    return ir_narrow(b, emit_value(b, draft, wide->dtype, shape), x->dtype);
 }
 
 Value *ir_mean(Builder *b, Value *x, uint32_t axes) {
-    Value *wide = widen(b, x);
+    Value *wide = ir_widen(b, x);
     if (is_integer(wide->dtype) && dtype_bits(wide->dtype) < 64)
         wide = ir_cast(b, wide, INGOT_INT64);
     Value *sum = ir_reduce(b, S_ADD, wide, axes);
@@ -33,12 +33,12 @@ Value *ir_mean(Builder *b, Value *x, uint32_t axes) {
     for (int axis = 0; axis < x->shape.rank; axis++)
         if (axes >> axis & 1)
             count = dim_mul(count, x->shape.dims[axis]);
-    return narrow(b, ir_div(b, sum, ir_cast(b, ir_size(b, count), sum->dtype)), x->dtype);
+    return ir_narrow(b, ir_div(b, sum, ir_cast(b, ir_size(b, count), sum->dtype)), x->dtype);
 }
 
 Value *ir_softmax(Builder *b, Value *x, uint32_t axes) {
-    Value *wide = widen(b, x);
+    Value *wide = ir_widen(b, x);
     Value *powers = ir_unary(b, S_EXP, ir_sub(b, wide, ir_reduce(b, S_MAX, wide, axes)));
     Value *sum = ir_reduce(b, S_ADD, powers, axes);
-    return narrow(b, ir_mul(b, powers, ir_div(b, ir_like(b, sum, 1), sum)), x->dtype);
+    return ir_narrow(b, ir_mul(b, powers, ir_div(b, ir_like(b, sum, 1), sum)), x->dtype);
 }

@@ -46,6 +46,10 @@ static int skip_units(Shape shape, int axis) {
     return axis;
 }
 
+int shape_outer_axis(Shape shape) {
+    return skip_units(shape, 0);
+}
+
 bool shape_same_but_units(Shape a, Shape b) {
     int i = skip_units(a, 0), j = skip_units(b, 0);
     while (i < a.rank && j < b.rank && dim_same(a.dims[i], b.dims[j]))

@@ -63,6 +63,7 @@ typedef struct Scope {
     const OnnxFunction *function;
     const Lowering *caller;
     const Assumption *assumptions;
+    Dims iterations; /* of the loops that it is in, outermost first */
     uint64_t site;
     int depth;
 } Scope;
@@ -122,7 +123,7 @@ typedef struct {
     /* May be called several times, until the carried forms are stable. */
     Iteration (*body)(Scope *s, Dim iteration, Items carried, void *state);
     void *state;
-    const bool *unread; /* for each carried item, whether the body ignores it; may be NULL */
+    int peeled; /* the iterations that have been lowered ahead of it */
 } LoopSpec;
 
 /* Gives the last carried items, and the stacks. */

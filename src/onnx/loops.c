@@ -1,6 +1,10 @@
 /* Builds loops. A body is first lowered for the sizes that it starts with. If it gives back others,
- * those sizes become symbols and it is lowered again, until nothing changes. */
+ * those sizes become symbols and it is lowered again, until nothing changes. If it gives back
+ * another rank, as a sum that starts from a scalar does, one iteration is lowered ahead of it. */
 #include "onnx/importer.h"
+#include "onnx/ops/formulas.h"
+
+enum { MAX_PEELED = 2 };
 
 Items lower_body(Scope *s, const OnnxGraph *graph, Items inputs) {
     Items outputs;
@@ -12,29 +16,6 @@ Items lower_body(Scope *s, const OnnxGraph *graph, Items inputs) {
                                 s->im->fork.origin->text));
     abandon_unless_lowered(s->im, outcome);
     return outputs;
-}
-
-typedef struct {
-    const Item *initial;
-    Form form;
-    bool replaced; /* the initial item was a dummy of another rank, so the loop has to run */
-} Carried;
-
-/* Widens the form to cover what the body gives back, and says whether it already did. */
-static bool is_stable(Builder *b, Carried *carried, Form next, bool unread) {
-    Form before = carried->form;
-    if (form_join(b->arena, &carried->form, next))
-        return form_same(before, carried->form);
-    if (!unread || carried->replaced)
-        ir_unsupported(b,
-                       "a carried value starts as %s but comes back as %s of rank %d; give it a "
-                       "first value of that type and rank",
-                       item_text(b->arena, carried->initial), dtype_name(next.dtype),
-                       next.shape.rank);
-    carried->initial = absent_item(b, next)->optional.content;
-    carried->form = form_of(b, carried->initial);
-    carried->replaced = true;
-    return false;
 }
 
 static bool is_always_true(const Value *condition) {
@@ -50,13 +31,85 @@ static Value *with_known_length(Builder *b, Value *stack, Value *trip_count) {
     return ir_reshape(b, stack, shape_with(b->arena, stack->shape, 0, dim_max(*count, dim_of(0))));
 }
 
+/* If `next` is `current` with more after it in memory, that; else NULL. A loop that adds only this
+ * takes linear time, where one that copied the whole would take quadratic time. */
+static Value *appended_part(Builder *b, const Value *current, Value *next) {
+    int axis = shape_outer_axis(current->shape);
+    Values joins = {0}, parts = {0};
+    for (; made_by(next, P_CONCAT) && next->node->axis == axis; next = next->node->inputs[0])
+        PUSH(b->arena, joins, next);
+    if (next != current || joins.count == 0)
+        return NULL;
+    for (int i = joins.count - 1; i >= 0; i--)
+        for (int j = 1; j < joins.items[i]->node->input_count; j++)
+            PUSH(b->arena, parts, joins.items[i]->node->inputs[j]);
+    return ir_concat(b, parts.items, parts.count, axis);
+}
+
+/* Loop.appends. The next values for which it holds are cut down to what they add. */
+static const bool *find_appends(Builder *body, Value **next) {
+    Values current = body->graph->inputs;
+    bool *appends = NEW(body->arena, bool, current.count);
+    for (int i = 0; i < current.count; i++) {
+        Value *part = appended_part(body, current.items[i], next[i]);
+        appends[i] = part != NULL;
+        next[i] = part ? part : next[i];
+    }
+    return appends;
+}
+
+static Iteration lower_iteration(const Scope *outer, Builder *b, const LoopSpec *spec,
+                                 Dim iteration, Items carried) {
+    iteration = dim_add(iteration, dim_of(spec->peeled));
+    Scope *s = scope_within(outer, b);
+    s->iterations = (Dims){0};
+    EACH (enclosing, outer->iterations)
+        PUSH(b->arena, s->iterations, *enclosing);
+    PUSH(b->arena, s->iterations, iteration);
+    return spec->body(s, iteration, carried, spec->state);
+}
+
+static void require_an_iteration(Builder *b, const LoopSpec *spec) {
+    Dim runs = spec->start ? *ir_elements(b, spec->start) : dim_of(1);
+    if (spec->trip_count)
+        runs = dim_min(runs, dim_less(dim_of(0), *ir_elements(b, spec->trip_count)));
+    ir_require(b, runs,
+               "it ends after {} iterations, before a carried value has its final rank and type; "
+               "give that a first value like the later ones",
+               SHAPE(dim_of(spec->peeled)));
+}
+
+static Iteration peel_iteration(Scope *s, const LoopSpec *spec) {
+    Builder *b = s->b;
+    require_an_iteration(b, spec);
+    Iteration first = lower_iteration(s, b, spec, dim_of(0), spec->carried);
+    LoopSpec rest = *spec;
+    rest.trip_count = spec->trip_count ? plus(b, spec->trip_count, -1) : NULL;
+    rest.start = first.go_on;
+    rest.carried = first.carried;
+    rest.peeled++;
+    Iteration last = lower_loop(s, &rest);
+    for (int i = 0; i < last.stacked.count; i++) {
+        Value *head = ir_unsqueeze(b, first.stacked.items[i], 0), *tail = last.stacked.items[i];
+        Dim length = tail->shape.dims[0];
+        for (int axis = 1; axis < smaller(head->shape.rank, tail->shape.rank); axis++)
+            ir_require(b,
+                       dim_select(length, dim_equal(head->shape.dims[axis], tail->shape.dims[axis]),
+                                  dim_of(1)),
+                       "all iterations must give a stacked output one shape", SCALAR_SHAPE);
+        tail = ir_reshape(b, tail, shape_with(b->arena, head->shape, 0, length));
+        last.stacked.items[i] = ir_concat(b, OPERANDS(head, tail), 0);
+    }
+    return last;
+}
+
 Iteration lower_loop(Scope *s, const LoopSpec *spec) {
     Builder *b = s->b, *body;
     Arena *arena = b->arena;
     int count = spec->carried.count;
-    Carried *carried = NEW(arena, Carried, count);
+    Form *forms = NEW(arena, Form, count);
     for (int i = 0; i < count; i++)
-        carried[i] = (Carried){spec->carried.items[i], form_of(b, spec->carried.items[i])};
+        forms[i] = form_of(b, spec->carried.items[i]);
 
     Dim iteration;
     Dims changing;
@@ -70,24 +123,35 @@ Iteration lower_loop(Scope *s, const LoopSpec *spec) {
         Items given = {0};
         for (int i = 0; i < count; i++)
             PUSH(arena, given,
-                 input_item(body, carried[i].form, arena_printf(arena, "carried%d", i), &changing));
-        next = spec->body(scope_within(s, body), iteration, given, spec->state);
+                 input_item(body, forms[i], arena_printf(arena, "carried%d", i), &changing));
+        next = lower_iteration(s, body, spec, iteration, given);
         stable = true;
         for (int i = 0; i < count; i++) {
-            Form returned = form_outside(arena, form_of(body, next.carried.items[i]), iteration);
-            stable &= is_stable(b, &carried[i], returned, spec->unread && spec->unread[i]);
+            Form before = forms[i], returned = form_of(body, next.carried.items[i]);
+            if (form_join(arena, &forms[i], form_outside(arena, returned, iteration)))
+                stable &= form_same(before, forms[i]);
+            else if (spec->peeled < MAX_PEELED)
+                return peel_iteration(s, spec);
+            else
+                ir_unsupported(b,
+                               "a carried value still changes its rank or type after %d "
+                               "iterations, from %s to %s; keep both the same",
+                               MAX_PEELED, item_text(arena, given.items[i]),
+                               item_text(arena, next.carried.items[i]));
         }
     } while (!stable);
 
     Values initial = {0}, outputs = {0};
     PUSH(arena, outputs, next.go_on ? next.go_on : ir_integer(body, INGOT_BOOL, true));
     for (int i = 0; i < count; i++) {
-        append_parts(b, carried[i].initial, carried[i].form, &initial);
-        append_parts(body, next.carried.items[i], carried[i].form, &outputs);
+        append_parts(b, spec->carried.items[i], forms[i], &initial);
+        append_parts(body, next.carried.items[i], forms[i], &outputs);
     }
     EACH (value, next.stacked)
         PUSH(arena, outputs, *value);
-    Loop loop = {builder_finish(body, outputs.items, outputs.count), initial.count, iteration};
+    const bool *appends = find_appends(body, outputs.items + 1);
+    Loop loop = {builder_finish(body, outputs.items, outputs.count), initial.count, iteration,
+                 appends};
     Value *trip_count = spec->trip_count ? spec->trip_count : ir_integer(b, INGOT_INT64, INT64_MAX);
     Value *start = spec->start ? spec->start : ir_integer(b, INGOT_BOOL, true);
     Value *const *parts =
@@ -95,13 +159,8 @@ Iteration lower_loop(Scope *s, const LoopSpec *spec) {
             .items;
 
     Iteration last = {0};
-    for (int i = 0; i < count; i++) {
-        if (carried[i].replaced)
-            ir_require(b, iteration,
-                       "it ran no iteration, so a carried value has the wrong rank or type",
-                       SCALAR_SHAPE);
-        PUSH(arena, last.carried, item_from_parts(arena, carried[i].form, &parts));
-    }
+    for (int i = 0; i < count; i++)
+        PUSH(arena, last.carried, item_from_parts(arena, forms[i], &parts));
     bool runs_out = is_always_true(spec->start) && is_always_true(next.go_on);
     for (int i = 0; i < next.stacked.count; i++)
         PUSH(arena, last.stacked,

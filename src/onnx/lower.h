@@ -67,6 +67,7 @@ struct OpDef {
 
 #define ML_DOMAIN "ai.onnx.ml"
 #define MICROSOFT_DOMAIN "com.microsoft"
+#define WITHDRAWN_NOTE "withdrawn from the standard in opset 10"
 
 /* The families, each an array that ends with {0}. The list is in onnx/operators.c. */
 extern const OpDef arithmetic_ops[], activation_ops[], cast_ops[], reduction_ops[], shape_ops[],
@@ -74,7 +75,7 @@ extern const OpDef arithmetic_ops[], activation_ops[], cast_ops[], reduction_ops
 extern const OpDef convolution_ops[], pooling_ops[], normalization_ops[], matrix_ops[],
     einsum_ops[], recurrent_ops[], attention_ops[], loss_ops[], random_ops[], quantization_ops[],
     block_format_ops[], selection_ops[], scatter_ops[], resize_ops[], sampling_ops[], signal_ops[],
-    text_ops[], ml_feature_ops[], ml_linear_ops[], ml_tree_ops[];
+    text_ops[], ml_feature_ops[], ml_linear_ops[], ml_tree_ops[], withdrawn_ops[];
 extern const OpDef microsoft_fused_ops[], microsoft_quantized_ops[], microsoft_attention_ops[];
 
 /* Whether the node names this output. A lowering must set those that it does. */

@@ -36,6 +36,7 @@ const OpDef *const operator_families[] = {
     ml_feature_ops,
     ml_linear_ops,
     ml_tree_ops,
+    withdrawn_ops,
     microsoft_fused_ops,
     microsoft_quantized_ops,
     microsoft_attention_ops,

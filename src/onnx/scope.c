@@ -1,7 +1,6 @@
 /* Lowers graphs node by node. A node that fails is recorded and its outputs are marked, so that
  * everything that does not depend on it is still checked. */
 #include "base/hash.h"
-#include "ir/emit.h"
 #include "onnx/operators.h"
 
 #include <string.h>
@@ -116,7 +115,7 @@ static DType widen_inputs(Lowering *l) {
             continue;
         if (original == INGOT_FLOAT)
             original = x->dtype;
-        l->inputs[i] = widen(l->b, x);
+        l->inputs[i] = ir_widen(l->b, x);
     }
     return original;
 }
@@ -136,7 +135,7 @@ static void apply_operator(Lowering *l) {
         Value *y = l->outputs[i];
         if (y && output_wanted(l, i))
             l->output_items[i] =
-                tensor_item(l->arena, y->dtype == INGOT_FLOAT ? narrow(l->b, y, original) : y);
+                tensor_item(l->arena, y->dtype == INGOT_FLOAT ? ir_narrow(l->b, y, original) : y);
     }
 }
 

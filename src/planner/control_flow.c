@@ -151,20 +151,40 @@ static bool is_carried_cell(const LoopState *loop, const Storage *storage) {
     return false;
 }
 
+static bool is_unchanged(const LoopState *loop, int carried) {
+    return loop->body->outputs.items[1 + carried] == loop->body->inputs.items[carried] &&
+           !loop_appends(loop->node, carried);
+}
+
+/* A cell keeps its contents as it grows. */
+static void append_to_cell(Scheduler *s, const LoopState *loop, int carried, View part) {
+    Shape before = loop->body->inputs.items[carried]->shape, added = part.layout.shape;
+    Dim used = shape_elements(before);
+    View end = claim_cell(s, loop->cells[carried], SHAPE(dim_add(used, shape_elements(added))));
+    end.layout = strided_dense(s->arena, added);
+    end.layout.offset = used;
+    copy_view(s, part, end, loop->node->origin);
+    int axis = shape_outer_axis(before);
+    PUSH(s->arena, s->stage->assignments,
+         (Assignment){before.dims[axis], dim_add(before.dims[axis], added.dims[axis])});
+}
+
 static void carry_over(Scheduler *s, const LoopState *loop) {
     Value *const *next = loop->body->outputs.items + 1;
     Value *const *current = loop->body->inputs.items;
     View *sources = NEW(s->arena, View, loop->carried);
     for (int i = 0; i < loop->carried; i++) {
         sources[i] = view_of(s, next[i], LAYOUT_ANY);
-        if (next[i] != current[i] && is_carried_cell(loop, sources[i].storage)) {
+        if (!is_unchanged(loop, i) && is_carried_cell(loop, sources[i].storage)) {
             View aside = view_create(s->schedule, s->stage, next[i]->dtype, next[i]->shape);
             copy_view(s, sources[i], aside, loop->node->origin);
             sources[i] = aside;
         }
     }
     for (int i = 0; i < loop->carried; i++) {
-        if (next[i] == current[i])
+        if (loop_appends(loop->node, i))
+            append_to_cell(s, loop, i, sources[i]);
+        if (loop_appends(loop->node, i) || is_unchanged(loop, i))
             continue;
         copy_view(s, sources[i], claim_cell(s, loop->cells[i], next[i]->shape), loop->node->origin);
         assign_sizes(s, loop->node, current[i]->shape.dims, next[i]->shape);

@@ -62,11 +62,8 @@ static Value *lower_hard_swish(Lowering *l) {
     return ir_mul(l->b, l->inputs[0], hard_sigmoid(l->b, l->inputs[0], 1.0 / 6, 0.5));
 }
 
-/* max(x, 0) + log(1 + exp(-|x|)), which cannot overflow. */
 static Value *lower_softplus(Lowering *l) {
-    Builder *b = l->b;
-    Value *decay = ir_unary(b, S_EXP, ir_unary(b, S_NEG, ir_unary(b, S_ABS, l->inputs[0])));
-    return ir_add(b, lower_relu(l), ir_unary(b, S_LOG1P, decay));
+    return softplus(l->b, l->inputs[0]);
 }
 
 static Value *lower_softsign(Lowering *l) {
@@ -127,7 +124,7 @@ const OpDef activation_ops[] = {
     {"Relu", 1, {1, 1}, NUMBERS, lower_relu},
     {"LeakyRelu", 1, {1, 1}, FLOATS, lower_leaky_relu, .widen = true},
     {"PRelu", 1, {2, 2}, NUMBERS, lower_prelu, .widen = true},
-    {"ThresholdedRelu", 10, {1, 1}, FLOATS, lower_thresholded_relu, .widen = true},
+    {"ThresholdedRelu", 1, {1, 1}, FLOATS, lower_thresholded_relu, .widen = true},
     {"Elu", 1, {1, 1}, FLOATS, lower_elu, .widen = true},
     {"Selu", 1, {1, 1}, FLOATS, lower_selu, .widen = true},
     {"Celu", 12, {1, 1}, FLOATS, lower_celu, .widen = true},

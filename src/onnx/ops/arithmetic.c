@@ -1,6 +1,7 @@
 /* Elementwise arithmetic, comparisons and logic. */
 #include "onnx/ops/formulas.h"
 
+#include <float.h>
 #include <math.h>
 
 /* Before opset 7, the second operand could be aligned with any axis of the first. */
@@ -125,14 +126,18 @@ static Value *lower_is_inf(Lowering *l) {
     return filled(b, INGOT_BOOL, x->shape, 0);
 }
 
-static Value *clip_bound(const Lowering *l, int input, const char *name) {
+static Value *clip_bound(const Lowering *l, int input, const char *name, float fallback) {
     if (l->inputs[input])
         return as_scalar(l, l->inputs[input], name);
-    return has_attr(l, name) ? ir_like(l->b, l->inputs[0], attr_float(l, name, 0)) : NULL;
+    bool has_default = l->opset >= 6 && l->opset < 11;
+    return has_attr(l, name) || has_default
+               ? ir_like(l->b, l->inputs[0], attr_float(l, name, fallback))
+               : NULL;
 }
 
 static Value *lower_clip(Lowering *l) {
-    Value *x = l->inputs[0], *low = clip_bound(l, 1, "min"), *high = clip_bound(l, 2, "max");
+    Value *x = l->inputs[0], *low = clip_bound(l, 1, "min", -FLT_MAX),
+          *high = clip_bound(l, 2, "max", FLT_MAX);
     if (low)
         x = ir_binary(l->b, S_MAX, x, low);
     return high ? ir_binary(l->b, S_MIN, x, high) : x;

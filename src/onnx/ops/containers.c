@@ -69,8 +69,10 @@ static Value *lower_split_to_sequence(Lowering *l) {
     if (split && split->shape.rank > 0)
         return give(l,
                     list_item(l->arena, x->dtype, split_by_sizes(b, x, axis, input_sizes(l, 1))));
-    bool keep_axis = split || attr_int(l, "keepdims", 1);
     Dim size = split ? input_size(l, 1) : dim_of(1), length = x->shape.dims[axis];
+    /* The standard ignores 'keepdims' beside a split. ONNX Runtime does not, and PyTorch writes
+     * `unbind` with a split of 1. */
+    bool keep_axis = !dim_is(size, 1) || attr_int(l, "keepdims", 1);
     ir_require(b, dim_less(dim_of(0), size), "a part cannot have size {}", SHAPE(size));
     size = dim_max(size, dim_of(1));
     Dim count = dim_ceil_div(length, size);
@@ -194,9 +196,15 @@ const OpDef container_ops[] = {
      0,
      lower_insert,
      .containers = true,
-     .note = "copies the sequence if its length is known only while running"},
+     .note = "copies a sequence whose length is known only while running, unless a Loop just "
+             "appends to it"},
     {"SequenceErase", 11, {1, 2}, 0, lower_erase, .containers = true},
-    {"SplitToSequence", 11, {1, 2}, ANY_TYPE, lower_split_to_sequence},
+    {"SplitToSequence",
+     11,
+     {1, 2},
+     ANY_TYPE,
+     lower_split_to_sequence,
+     .note = "as in ONNX Runtime, `keepdims` also counts when the split is the scalar 1"},
     {"ConcatFromSequence", 11, {1, 1}, 0, lower_concat_from_sequence, .containers = true},
     {"SequenceMap",
      17,

@@ -90,6 +90,8 @@ static Iteration loop_step(Scope *s, Dim iteration, Items carried, void *state) 
         PUSH(b->arena, inputs, *item);
     Items outputs = lower_body(s, body, inputs);
     Iteration next = split_outputs(b, outputs, 1, carried.count);
+    /* The standard's table ignores this where the node has no condition input. ONNX Runtime does
+     * not, and ONNX Script writes a `for` loop with a `break` in just that way. */
     next.go_on = typed_scalar(&within, outputs.items[0], INGOT_BOOL, "its body's condition");
     return next;
 }
@@ -100,11 +102,6 @@ static Value *lower_onnx_loop(Lowering *l) {
         spec.trip_count = typed_scalar(l, l->input_items[0], INGOT_INT64, "the trip count");
     if (l->input_items[1])
         spec.start = typed_scalar(l, l->input_items[1], INGOT_BOOL, "the condition");
-    const OnnxGraph *body = attr_graph(l, "body");
-    bool *unread = NEW(l->arena, bool, spec.carried.count);
-    for (int i = 0; i < spec.carried.count && i + 2 < body->inputs.count; i++)
-        unread[i] = !is_read_from(body, body->inputs.items[i + 2].name, 0);
-    spec.unread = unread;
     return set_outputs(l, lower_loop(l->scope, &spec));
 }
 
@@ -234,8 +231,9 @@ const OpDef control_ops[] = {
      lower_onnx_loop,
      .outputs = VARIADIC,
      .containers = true,
-     .note =
-         "a carried tensor that the body reads keeps its rank; the body's condition always counts"},
+     .note = "a carried tensor may change its rank in the first two iterations only; as in ONNX "
+             "Runtime, the body's "
+             "condition counts even without a condition input"},
     {"Scan", 8, {0, VARIADIC}, 0, lower_batched_scan, .outputs = VARIADIC},
     {"Scan", 9, {1, VARIADIC}, ANY_TYPE, lower_scan, .outputs = VARIADIC},
     {0},

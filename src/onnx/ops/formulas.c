@@ -30,6 +30,12 @@ Value *log_softmax(Builder *b, Value *x, uint32_t axes) {
     return ir_sub(b, shifted, log_sum_of_shifted(b, shifted, axes));
 }
 
+/* max(x, 0) + log(1 + exp(-|x|)), which cannot overflow. */
+Value *softplus(Builder *b, Value *x) {
+    Value *decay = ir_unary(b, S_EXP, ir_unary(b, S_NEG, ir_unary(b, S_ABS, x)));
+    return ir_add(b, ir_binary(b, S_MAX, x, ir_like(b, x, 0)), ir_unary(b, S_LOG1P, decay));
+}
+
 Value *with_shape(const Lowering *l, Value *x, Shape shape, const char *what) {
     require_rank(l, x, shape.rank, shape.rank, what);
     for (int i = 0; i < shape.rank; i++)

@@ -93,6 +93,7 @@ Value *arg_extreme(Builder *b, ScalarOp op, Value *x, int axis, bool last);
  * swallow small terms. */
 Value *log_sum_of_shifted(Builder *b, Value *shifted, uint32_t axes);
 Value *log_softmax(Builder *b, Value *x, uint32_t axes);
+Value *softplus(Builder *b, Value *x);
 /* Checks x's rank and sizes, and gives it exactly this shape. */
 Value *with_shape(const Lowering *l, Value *x, Shape shape, const char *what);
 /* Fails the run with this message unless every element is true. */

@@ -1,5 +1,6 @@
 /* Random operators. Each element is a hash of the seed and its position, so generating it is
  * ordinary elementwise work that fuses and gives the same numbers on any number of threads. */
+#include "onnx/importer.h"
 #include "onnx/ops/formulas.h"
 #include "onnx/ops/tables.h"
 
@@ -22,6 +23,16 @@ static Value *scramble(Builder *b, Value *x) {
     return ir_binary(b, S_XOR, x, shift_right(b, x, 31));
 }
 
+static uint64_t given_seed(const Lowering *l) {
+    if (strcmp(l->def->name, "Dropout") == 0)
+        return (uint64_t)attr_int(l, "seed", 0);
+    double seed = attr_float(l, "seed", 0);
+    uint64_t bits;
+    memcpy(&bits, &seed, sizeof bits);
+    return bits;
+}
+
+/* A given seed makes runs repeat, but each iteration of a loop still draws anew. */
 static Value *seed_of(const Lowering *l) {
     Builder *b = l->b;
     if (!has_attr(l, "seed"))
@@ -29,12 +40,10 @@ static Value *seed_of(const Lowering *l) {
                        call_kernel(b, K_FRESH_SEED, NULL, 0,
                                    (TensorType){INGOT_INT64, SCALAR_SHAPE}, SCALAR_SHAPE),
                        INGOT_UINT64);
-    if (strcmp(l->def->name, "Dropout") == 0)
-        return word(b, (uint64_t)attr_int(l, "seed", 0));
-    double seed = attr_float(l, "seed", 0);
-    uint64_t bits;
-    memcpy(&bits, &seed, sizeof bits);
-    return word(b, bits);
+    Value *seed = word(b, given_seed(l));
+    EACH (iteration, l->scope->iterations)
+        seed = ir_add(b, scramble(b, seed), size_as(b, *iteration, INGOT_UINT64));
+    return seed;
 }
 
 /* 64 random bits for each element. */

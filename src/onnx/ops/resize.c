@@ -42,9 +42,10 @@ static Value *source_coordinates(Builder *b, Mapping mapping, const Stretch *s, 
     Value *centre = ir_div(b, plus(b, x, 0.5), scale), *last = plus(b, from, -1);
     switch (mapping) {
     case HALF_PIXEL: return plus(b, centre, -0.5);
-    case HALF_PIXEL_SYMMETRIC: {
-        Value *lost = subtracted_from(b, 1, ir_div(b, to, ir_mul(b, scale, from)));
-        return plus(b, ir_add(b, ir_mul(b, times(b, from, 0.5), lost), centre), -0.5);
+    case HALF_PIXEL_SYMMETRIC: { /* measured from the middle, so that a tie there is exact */
+        Value *off_centre = ir_sub(b, x, times(b, plus(b, to, -1), 0.5));
+        Value *step = ir_div(b, ir_cast(b, off_centre, INGOT_DOUBLE), s->scale);
+        return ir_add(b, times(b, last, 0.5), ir_cast(b, step, dtype));
     }
     case PYTORCH_HALF_PIXEL: return zero_unless(b, several, plus(b, centre, -0.5));
     case ALIGN_CORNERS:

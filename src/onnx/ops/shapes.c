@@ -42,10 +42,18 @@ static Dim quotient(Dim total, Dim part) {
                                                                        : dim_div(total, part);
 }
 
-/* A size computed from shapes is taken as it stands, never as the codes 0 and -1. That keeps it
- * equal to the size that it came from, and if it is wrong the element count says so. */
-static Value *lower_reshape(Lowering *l) {
+/* Whether a size regroups the input's own, as batch * heads and height / 7 do. Such a size is taken
+ * as it stands, never as the codes 0 and -1, which keeps it equal to the sizes that it came from.
+ * Should it be 0, either the input is empty too or the element count is reported as wrong. */
+static bool regroups(Dim size, Dim count) {
     enum { SEARCH_DEPTH = 6 };
+    Dim rest;
+    return !dim_is_static(size) && follows_from_shapes(size, SEARCH_DEPTH) &&
+           dim_symbols_within(size, count) &&
+           (dim_lowest(size) >= 0 || dim_divide_exactly(count, size, &rest));
+}
+
+static Value *lower_reshape(Lowering *l) {
     Value *x = l->inputs[0];
     Dims sizes = input_sizes(l, 1);
     if (sizes.count > MAX_RANK)
@@ -56,7 +64,7 @@ static Value *lower_reshape(Lowering *l) {
     for (int axis = 0; axis < sizes.count; axis++) {
         Dim *size = &sizes.items[axis];
         inferred[axis] = dim_of(0);
-        if (dim_is_static(*size) || !follows_from_shapes(*size, SEARCH_DEPTH)) {
+        if (!regroups(*size, shape_elements(x->shape))) {
             inferred[axis] = dim_equal(*size, dim_of(-1));
             if (zero_copies && axis < x->shape.rank)
                 *size = dim_select(dim_equal(*size, dim_of(0)), x->shape.dims[axis], *size);
@@ -214,7 +222,7 @@ const OpDef shape_ops[] = {
      {2, 2},
      ANY_TYPE,
      lower_reshape,
-     .note = "a size computed from symbolic shapes is literal, even if it comes to 0"},
+     .note = "a product or quotient of the input's own open sizes that comes to 0 stays 0"},
     {"Flatten", 1, {1, 1}, ANY_TYPE, lower_flatten},
     {"Squeeze", 1, {1, 2}, ANY_TYPE, lower_squeeze},
     {"Unsqueeze", 1, {1, 2}, ANY_TYPE, lower_unsqueeze},

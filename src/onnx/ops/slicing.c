@@ -98,9 +98,14 @@ static Value *lower_slice(Lowering *l) {
     Ints axes =
         listed_axes(l, l->inputs[3] ? constant_ints(l, 3) : attr_ints(l, "axes"), starts.count);
     Value *x = l->inputs[0];
-    for (int i = 0; i < axes.count; i++)
-        x = slice_axis(l->b, x, (int)axes.items[i], starts.items[i], ends.items[i],
-                       l->inputs[4] ? steps.items[i] : dim_of(1));
+    for (int i = 0; i < axes.count; i++) {
+        Dim end = ends.items[i], step = l->inputs[4] ? steps.items[i] : dim_of(1);
+        /* In opset 10, INT_MAX stands for the end in either direction. */
+        if (l->opset == 10 && (dim_is(end, INT32_MAX) || dim_is(end, INT64_MAX)) &&
+            dim_highest(step) < 0)
+            end = dim_of(INT64_MIN);
+        x = slice_axis(l->b, x, (int)axes.items[i], starts.items[i], end, step);
+    }
     return x;
 }
 
@@ -231,6 +236,7 @@ static Value *lower_center_crop_pad(Lowering *l) {
 
 const OpDef slicing_ops[] = {
     {"Slice", 1, {1, 5}, ANY_TYPE, lower_slice},
+    {"DynamicSlice", 1, {3, 5}, ANY_TYPE, lower_slice, .note = WITHDRAWN_NOTE},
     {"Concat", 1, {1, VARIADIC}, ANY_TYPE, lower_concat},
     {"Split", 2, {1, 2}, ANY_TYPE, lower_split, .outputs = VARIADIC},
     {"Pad", 2, {1, 4}, ANY_TYPE, lower_pad},
