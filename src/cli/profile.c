@@ -31,6 +31,8 @@ typedef struct {
 /* It runs inside the model, so it must not raise. */
 static void record(void *user, const StepTiming *timing) {
     Profile *profile = user;
+    if (!timing->step)
+        return;
     Row *row = &profile->rows[profile->first_rows[timing->stage] + timing->index];
     row->ns[profile->run] += (double)(timing->end_ns - timing->start_ns);
     row->calls++;

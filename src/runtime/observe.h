@@ -13,7 +13,8 @@ typedef struct {
 
 typedef void StepObserver(void *user, const StepTiming *timing);
 
-/* `observer` is called on the running thread after each step that is not skipped. NULL ends it. */
+/* `observer` is called on the running thread after each step that is not skipped. Since a loop may
+ * have none, it also hears of each jump back, with only `end_ns` set. NULL ends it. */
 void context_observe(ingot_context *context, StepObserver *observer, void *user);
 
 /* The plan that the model runs. */
