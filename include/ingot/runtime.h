@@ -110,6 +110,7 @@ typedef struct ingot_context ingot_context;
 typedef struct {
     size_t size;
     int32_t refuse_code; /* fail on a file that embeds native code */
+    int32_t reserved;    /* 0 */
 } ingot_load_options;
 
 /* `options` may be NULL. The file is mapped: replace it by renaming, never by rewriting. */
@@ -149,7 +150,8 @@ INGOT_API int ingot_model_metadata(const ingot_model *model, size_t index, const
 
 typedef struct {
     size_t size;
-    int32_t threads; /* 0: the cores that this process may use */
+    int32_t threads;  /* 0: the cores that this process may use */
+    int32_t reserved; /* 0 */
 } ingot_context_options;
 
 /* `options` may be NULL. */
@@ -171,6 +173,11 @@ INGOT_API ingot_error *ingot_prepare(ingot_context *context, const ingot_tensor 
  * output gets its dtype, rank and shape. After an error the context remains usable. */
 INGOT_API ingot_error *ingot_run(ingot_context *context, const ingot_tensor *inputs,
                                  size_t input_count, ingot_tensor *outputs, size_t output_count);
+
+/* A model compiled with the option "state" keeps some outputs in the context as the next run's
+ * inputs, and has no ports for them. A run that fails leaves them as they were. This returns them
+ * to zeros, or to empty along an axis that grows, as in a new context. */
+INGOT_API void ingot_context_reset_state(ingot_context *context);
 
 /* Makes the run in progress, if there is one, fail with INGOT_ERROR_CANCELLED once its current step
  * is done. Any thread or signal handler may call this while the context exists. */

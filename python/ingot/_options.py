@@ -1,9 +1,10 @@
 """The choices of a compilation, in Ingot's terms and in ONNX Runtime's."""
 
 import enum
+import numbers
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeAlias, TypedDict
 
 from ._errors import ArgumentError
@@ -16,10 +17,12 @@ class CompileOptions(TypedDict, total=False):
     """The flags of `ingot compile`. Each also takes the text that the flag does."""
 
     shape: Mapping[str, Sequence[int | None]] | str | None
-    dim: Mapping[str, int] | str | None
+    dim: Mapping[str, int | Sequence[int]] | str | None
     const: Mapping[str, Any] | str | None
     input_layout: Mapping[str, str] | str | None
     outputs: Sequence[str] | str | None
+    state: Mapping[str, str] | Sequence[str] | str | None
+    state_capacity: int | None
     target: Sequence[str] | str | None
     weights: str | None
     ops: Sequence[Path] | Path | None
@@ -54,6 +57,8 @@ def as_flags(options: Mapping[str, Any]) -> Flags:
             flags.append((name, None))
         elif isinstance(value, str | os.PathLike):
             flags.append((name, os.fsdecode(value)))
+        elif isinstance(value, numbers.Integral):
+            flags.append((name, str(value)))
         elif isinstance(value, Mapping):
             flags += [(name, f"{key}={_sizes_text(sizes)}") for key, sizes in value.items()]
         elif isinstance(value, Sequence):
@@ -92,6 +97,7 @@ class SessionOptions:
     intra_op_num_threads: int = 0
     compile_options: CompileOptions = field(default_factory=CompileOptions)
 
+    _: KW_ONLY
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     inter_op_num_threads: int = 0
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
@@ -107,7 +113,7 @@ class SessionOptions:
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
-    _entries: dict[str, str] = field(default_factory=dict, repr=False)
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
         fixed = self.compile_options.get("dim") or {}
@@ -124,7 +130,7 @@ class SessionOptions:
         return self._entries[key]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class RunOptions:
     """ONNX Runtime's run options. They have no effect."""
 
@@ -132,7 +138,7 @@ class RunOptions:
     log_verbosity_level: int = 0
     logid: str = ""
     only_execute_path_to_fetches: bool = False
-    _entries: dict[str, str] = field(default_factory=dict, repr=False)
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value

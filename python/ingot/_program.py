@@ -77,7 +77,7 @@ def _by_name(ports: Sequence[Port]) -> dict[str, list[int]]:
 class Program:
     def __init__(self, engine: _native.Engine) -> None:
         self.engine = engine
-        inputs, outputs, self.metadata = engine.describe()
+        inputs, outputs, self.metadata, self.has_state = engine.describe()
         self.inputs = [Port(*port) for port in inputs]
         self.outputs = [Port(*port) for port in outputs]
         self.input_groups = _by_name(self.inputs)

@@ -83,7 +83,7 @@ class InferenceSession(_native.Session):
     """A model that is ready to run, with the interface of ONNX Runtime's class of this name.
 
     The model is an ONNX or `.ingot` file, by path or as bytes. Any number of threads may run one
-    session at once.
+    session at once, unless it has state. A copy, pickled or not, starts with its state reset.
     """
 
     def __init__(
@@ -113,12 +113,13 @@ class InferenceSession(_native.Session):
         try:
             self._program = recipe.load(needs)
         except Error:
-            if not needs:
+            # Each variant would have a state of its own.
+            if not needs or any(name == "state" for name, _ in recipe.flags):
                 raise
         if self._program:
             self._use_engine(self._program.engine)
             self._describe_program(self._program)
-        if not self._program or self._preset:
+        if not self._program or (self._preset and not self._program.has_state):
             self._allow_variants(needs)
 
     def _describe_program(self, program: Program) -> None:
@@ -187,6 +188,11 @@ class InferenceSession(_native.Session):
                     f"input {port.name!r} would have to be copied; bind a contiguous array"
                 )
         return functools.partial(program.engine.run, arrays, program.pack_outputs(out or {}))
+
+    def reset_state(self) -> None:
+        """Return what the option `state` keeps to zeros, or to empty along an axis that grows."""
+        if self._program:
+            self._program.engine.reset_state()
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)

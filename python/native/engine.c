@@ -53,6 +53,13 @@ static bool describe_ports(Engine *engine) {
         if (!stored)
             return false;
     }
+    engine->stateful = plan->states.count > 0;
+    for (int i = plan_given_inputs(plan); i < plan->inputs.count; i++) {
+        SizeIds past = plan->inputs.items[i].shape;
+        SizeIds next = plan->outputs.items[i + plan->outputs.count - plan->inputs.count].shape;
+        for (int axis = 0; axis < past.count; axis++)
+            engine->state_resizes |= past.items[axis] != next.items[axis];
+    }
     for (uint32_t i = 0; i < (uint32_t)plan->stages.count; i++) {
         const PlanStage *stage = &plan->stages.items[i];
         engine->loops |= stage->next <= i || stage->otherwise <= i;
@@ -146,12 +153,14 @@ static PyObject *describe(PyObject *self, PyObject *unused) {
     for (size_t i = 0; metadata && ingot_model_metadata(engine->model, i, &key, &value); i++)
         if (!append_new(metadata, Py_BuildValue("NN", to_str(key), to_str(value))))
             Py_CLEAR(metadata);
-    return Py_BuildValue("NNN", port_list(engine->inputs, engine->input_count),
-                         port_list(engine->outputs, engine->output_count), metadata);
+    return Py_BuildValue("NNNN", port_list(engine->inputs, engine->input_count),
+                         port_list(engine->outputs, engine->output_count), metadata,
+                         PyBool_FromLong(engine->stateful));
 }
 
 static PyMethodDef methods[] = {
     {"run", METHOD(run), METH_FASTCALL, NULL},
+    {"reset_state", engine_reset_state, METH_NOARGS, NULL},
     {"describe", describe, METH_NOARGS, NULL},
     {0},
 };

@@ -45,6 +45,9 @@ typedef struct {
     PyObject *output_numbers; /* by name */
     bool plain;               /* every port is a whole tensor, and no input is text */
     bool loops;               /* a run's time may depend on its data without bound */
+    bool stateful;            /* it has state, and so only one context */
+    bool state_resizes;       /* the outputs' shapes may then change although the inputs' do not */
+    bool running;             /* kept only if it is stateful */
     struct Caller *idle;
 } Engine;
 
@@ -64,6 +67,7 @@ static inline bool is_ready_array(PyObject *object, PyArray_Descr *type) {
 /* Returns the list of outputs. Each input is a ready array, or None for a fixed one. `outputs` is
  * NULL, or has for each a ready and writable array to fill, or None. The caller keeps all alive. */
 PyObject *engine_run(Engine *engine, PyObject *const *inputs, PyObject *const *outputs);
+PyObject *engine_reset_state(PyObject *self, PyObject *unused);
 void free_callers(Engine *engine);
 
 /* Memory that large outputs take turns in, so that a run seldom touches fresh pages. */

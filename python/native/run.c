@@ -136,32 +136,6 @@ static bool overlaps(PyArrayObject *array, const ingot_tensor *tensors, Py_ssize
     return false;
 }
 
-/* An output that cannot be written in place stays in the context's memory, and is copied after. */
-static bool set_outputs(const Engine *engine, Caller *caller, PyObject *const *given,
-                        PyObject *results) {
-    for (Py_ssize_t i = 0; i < engine->output_count; i++) {
-        Expected *expected = &caller->expected[i];
-        PyObject *object = NULL;
-        bool in_place = expected->tensor.shape != NULL;
-        if (given && given[i] != Py_None) {
-            object = Py_NewRef(given[i]);
-            PyArrayObject *array = (PyArrayObject *)object;
-            in_place = in_place && has_shape(array, &expected->tensor) &&
-                       !overlaps(array, caller->inputs, engine->input_count) &&
-                       !overlaps(array, caller->outputs, i);
-        } else if (in_place) {
-            object =
-                recycled_array(&expected->recycler, engine->outputs[i].type, &expected->tensor);
-            if (!object)
-                return false;
-        }
-        PyList_SET_ITEM(results, i, object);
-        caller->outputs[i].data = in_place ? PyArray_DATA((PyArrayObject *)object) : NULL;
-        caller->outputs[i].bytes = in_place ? expected->tensor.bytes : 0;
-    }
-    return true;
-}
-
 static void refuse_shape(const EnginePort *port, PyArrayObject *array, const ingot_tensor *tensor) {
     PyObject *wanted = PyArray_IntTupleFromIntp(tensor->rank, tensor->shape);
     PyObject *given = PyArray_IntTupleFromIntp(PyArray_NDIM(array), PyArray_DIMS(array));
@@ -175,6 +149,35 @@ static void refuse_shape(const EnginePort *port, PyArrayObject *array, const ing
     Py_XDECREF(message);
     Py_XDECREF(given);
     Py_XDECREF(wanted);
+}
+
+/* An output that cannot be written in place stays in the context's memory, and is copied after. */
+static bool set_outputs(const Engine *engine, Caller *caller, PyObject *const *given,
+                        PyObject *results) {
+    for (Py_ssize_t i = 0; i < engine->output_count; i++) {
+        Expected *expected = &caller->expected[i];
+        PyObject *object = NULL;
+        bool in_place = expected->tensor.shape != NULL;
+        if (given && given[i] != Py_None) {
+            PyArrayObject *array = (PyArrayObject *)given[i];
+            if (in_place && !has_shape(array, &expected->tensor)) {
+                refuse_shape(&engine->outputs[i], array, &expected->tensor);
+                return false;
+            }
+            object = Py_NewRef(given[i]);
+            in_place = in_place && !overlaps(array, caller->inputs, engine->input_count) &&
+                       !overlaps(array, caller->outputs, i);
+        } else if (in_place) {
+            object =
+                recycled_array(&expected->recycler, engine->outputs[i].type, &expected->tensor);
+            if (!object)
+                return false;
+        }
+        PyList_SET_ITEM(results, i, object);
+        caller->outputs[i].data = in_place ? PyArray_DATA((PyArrayObject *)object) : NULL;
+        caller->outputs[i].bytes = in_place ? expected->tensor.bytes : 0;
+    }
+    return true;
 }
 
 static bool collect_outputs(const Engine *engine, Caller *caller, PyObject *results) {
@@ -262,10 +265,31 @@ static PyObject *run_with(const Engine *engine, Caller *caller, PyObject *const 
     return results;
 }
 
+static PyObject *refuse_second_caller(void) {
+    return raise_status(fail(INGOT_ERROR_ARGUMENT,
+                             "this session has state, and is running already; give each thread "
+                             "its own, such as copy.copy(session)"));
+}
+
+PyObject *engine_reset_state(PyObject *self, PyObject *unused) {
+    (void)unused;
+    const Engine *engine = (Engine *)self;
+    if (engine->running)
+        return refuse_second_caller();
+    if (engine->stateful && engine->idle) {
+        ingot_context_reset_state(engine->idle->context);
+        engine->idle->prepared = false;
+    }
+    Py_RETURN_NONE;
+}
+
 PyObject *engine_run(Engine *engine, PyObject *const *inputs, PyObject *const *outputs) {
+    if (engine->running)
+        return refuse_second_caller();
     Caller *caller = engine->idle ? engine->idle : new_caller(engine);
     if (!caller)
         return NULL;
+    engine->running = engine->stateful;
     if (caller == engine->idle)
         engine->idle = caller->next;
     for (Py_ssize_t i = 0; i < engine->input_count; i++)
@@ -275,6 +299,8 @@ PyObject *engine_run(Engine *engine, PyObject *const *inputs, PyObject *const *o
         results = run_with(engine, caller, outputs);
     if (!engine->plain)
         free_text_inputs(engine, caller);
+    caller->prepared &= !engine->state_resizes;
+    engine->running = false;
     caller->next = engine->idle;
     engine->idle = caller;
     return results;

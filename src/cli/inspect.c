@@ -64,6 +64,34 @@ static void print_ports(Arena *arena, const Plan *plan, const char *title, const
     }
 }
 
+bool state_grows(const Plan *plan, int index) {
+    const PlanState *state = &plan->states.items[index];
+    SizeIds shape = plan->inputs.items[plan_given_inputs(plan) + index].shape;
+    for (int axis = 0; axis < shape.count; axis++) {
+        const PlanSize *initial = &plan->sizes.items[state->initial.items[axis]];
+        if (shape.items[axis] != state->initial.items[axis] && initial->op == SIZE_CONSTANT &&
+            initial->constant == 0)
+            return true;
+    }
+    return state->capacity;
+}
+
+static void print_states(Arena *arena, const Plan *plan) {
+    for (int i = 0; i < plan->states.count; i++) {
+        const PlanState *state = &plan->states.items[i];
+        const PlanPort *past = &plan->inputs.items[plan_given_inputs(plan) + i];
+        printf("%s  %s = %s  %s", i ? "" : "\nstate\n", plain(arena, past->name),
+               plain(arena, plan->outputs.items[plan_given_outputs(plan) + i].name),
+               plain(arena, shaped_text(arena, plan, past->dtype, past->shape)));
+        if (state->capacity)
+            printf("  grows in place along axis %u, up to %lld", state->axis,
+                   (long long)state->capacity);
+        else if (state_grows(plan, i))
+            printf("  cannot grow in place: each run writes all of it");
+        printf("\n");
+    }
+}
+
 uint32_t sliced_axis(const PlanStep *step) {
     const PlanStep *first = step->members.items;
     return first->outputs.count ? first->outputs.items->cut_axis : 0;
@@ -138,8 +166,9 @@ void print_description(const Inspection *inspection) {
         printf("target  %s%s\n",
                *variant->target ? plain(arena, variant->target) : "any CPU, by built-in kernels",
                variant == model_pick_variant(file) ? " (runs here)" : "");
-    print_ports(arena, plan, "inputs", plan->inputs.items, plan->inputs.count);
-    print_ports(arena, plan, "outputs", plan->outputs.items, plan->outputs.count);
+    print_ports(arena, plan, "inputs", plan->inputs.items, plan_given_inputs(plan));
+    print_ports(arena, plan, "outputs", plan->outputs.items, plan_given_outputs(plan));
+    print_states(arena, plan);
     bool titled = false;
     EACH (entry, plan->metadata) {
         if (!*entry->value)

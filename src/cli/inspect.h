@@ -19,6 +19,8 @@ const char *shaped_text(Arena *arena, const Plan *plan, DType dtype, SizeIds sha
 
 /* The axis that a sliced step's first member cuts. */
 uint32_t sliced_axis(const PlanStep *step);
+/* Whether a state starts empty along some axis, or is appended to. */
+bool state_grows(const Plan *plan, int index);
 
 /* What a stage keeps in the workspace, with every open size taken as 1. */
 typedef struct {

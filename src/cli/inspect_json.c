@@ -34,6 +34,19 @@ static void print_port(Arena *arena, const Plan *plan, const PlanPort *port, boo
     printf("}");
 }
 
+static void print_state(Arena *arena, const Plan *plan, int index) {
+    const PlanState *state = &plan->states.items[index];
+    const PlanPort *past = &plan->inputs.items[plan_given_inputs(plan) + index];
+    printf("\n  {\"input\": %s, \"output\": %s, \"grows\": %s, \"in_place\": %s, ",
+           json_string(arena, past->name),
+           json_string(arena, plan->outputs.items[plan_given_outputs(plan) + index].name),
+           truth(state_grows(plan, index)), truth(state->capacity));
+    if (state->capacity)
+        printf("\"axis\": %u, \"capacity\": %" PRId64 ", ", state->axis, state->capacity);
+    print_type(arena, plan, past->dtype, past->shape);
+    printf("}");
+}
+
 static void print_operands(Arena *arena, const Plan *plan, const char *key,
                            const PlanOperand *operands, int count) {
     printf(", \"%s\": [", key);
@@ -54,6 +67,8 @@ static void print_step(Arena *arena, const Plan *plan, const PlanStep *step) {
            json_string(arena, step->label), truth(step->kind == STEP_GENERATED),
            json_string(arena, step->slow_path), json_string(arena, step->args_format),
            json_strings(arena, step->sources));
+    if (step->kind == STEP_GENERATED)
+        printf(", \"cost\": %s", size_json(arena, plan, step->cost));
     print_operands(arena, plan, "inputs", step->inputs.items, step->inputs.count);
     print_operands(arena, plan, "outputs", step->outputs.items, step->outputs.count);
     if (step->kind == STEP_SLICED)
@@ -109,14 +124,21 @@ void print_description_json(const Inspection *inspection) {
         printf("%s%s: %s", COMMA(entry, plan->metadata), json_string(arena, entry->key),
                json_string(arena, entry->value));
     printf("},\n \"inputs\": [");
-    EACH (port, plan->inputs) {
+    for (int i = 0; i < plan_given_inputs(plan); i++) {
+        const PlanPort *port = &plan->inputs.items[i];
         printf("%s", COMMA(port, plan->inputs));
         print_port(arena, plan, port, true);
     }
     printf("],\n \"outputs\": [");
-    EACH (port, plan->outputs) {
+    for (int i = 0; i < plan_given_outputs(plan); i++) {
+        const PlanPort *port = &plan->outputs.items[i];
         printf("%s", COMMA(port, plan->outputs));
         print_port(arena, plan, port, false);
+    }
+    printf("],\n \"state\": [");
+    for (int i = 0; i < plan->states.count; i++) {
+        printf("%s", i ? ", " : "");
+        print_state(arena, plan, i);
     }
     printf("],\n \"stages\": [");
     const StageMemory *memory = plan_memory(arena, plan);

@@ -1,12 +1,14 @@
 #include "cli/session.h"
 
 #include "base/memory.h"
+#include "cli/inspect.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
 #include "compiler/compilation.h"
 #include "compiler/typed.h"
 #include "model/read.h"
 #include "onnx/tensor.h"
+#include "runtime/observe.h"
 
 #include <string.h>
 
@@ -39,6 +41,8 @@ static Session start_session(Invocation *call, Arena *arena, ingot_model *model)
     *session = (Session){arena, model, NULL, ingot_model_input_count(model),
                          ingot_model_output_count(model)};
     arena_defer(arena, close_session, session);
+    for (int i = 0; i < model_plan(model)->states.count; i++)
+        session->state_grows |= state_grows(model_plan(model), i);
     session->inputs = NEW(arena, ingot_tensor, session->input_count);
     session->outputs = NEW(arena, ingot_tensor, session->output_count);
     ingot_context_options options = {sizeof options,
@@ -239,6 +243,7 @@ void run_session(Session *session) {
 
 void warm_up(Session *session) {
     run_session(session);
+    ingot_context_reset_state(session->context);
     session->lent = NEW(session->arena, void *, session->output_count);
     arena_check(session->arena,
                 ingot_prepare(session->context, session->inputs, session->input_count,
@@ -255,6 +260,8 @@ void warm_up(Session *session) {
 void repeat_run(Session *session, int64_t count) {
     check_interrupt(session->arena);
     for (; count > 0; count--) {
+        if (session->state_grows)
+            ingot_context_reset_state(session->context);
         for (size_t i = 0; i < session->output_count; i++)
             session->outputs[i].data = session->lent[i];
         arena_check(session->arena,

@@ -12,7 +12,8 @@ typedef struct {
     ingot_context *context;
     size_t input_count, output_count;
     ingot_tensor *inputs, *outputs;
-    void **lent; /* the memory of each output, or NULL for the context's */
+    void **lent;      /* the memory of each output, or NULL for the context's */
+    bool state_grows; /* then it is reset before each repeated run, so that all do the same work */
 } Session;
 
 /* Opens the command's model on its --input files. With `invent`, other inputs get seeded values. */

@@ -180,6 +180,16 @@ typedef struct {
 } PlanPort;
 #define NOT_FIXED UINT32_MAX
 
+/* An input and an output that the caller never sees: after each run that succeeds, the output is
+ * the next input. The states' ports are the last ones, in the states' order. */
+typedef struct {
+    SizeIds initial; /* its shape after a reset, when it is zeros: constants, or inputs' sizes */
+    /* If not 0, the two ports are one block, laid out as if `axis` had this size, and steps write
+     * only what they append. Otherwise they are two dense blocks, which swap. */
+    int64_t capacity;
+    uint32_t axis;
+} PlanState;
+
 typedef struct {
     const char *key, *value;
 } Metadata;
@@ -191,7 +201,17 @@ typedef struct {
     LIST(PlanStage) stages; /* the run starts at stage 0 */
     LIST(Bytes) strings;    /* the string constants, by number; string 0 is empty */
     LIST(Metadata) metadata;
+    LIST(PlanState) states;
 } Plan;
+
+/* How many ports are the caller's. */
+static inline int plan_given_inputs(const Plan *plan) {
+    return plan->inputs.count - plan->states.count;
+}
+
+static inline int plan_given_outputs(const Plan *plan) {
+    return plan->outputs.count - plan->states.count;
+}
 
 static inline int step_operand_count(const PlanStep *step) {
     return step->inputs.count + step->outputs.count;

@@ -115,6 +115,11 @@ static const FieldType metadata_type = RECORD(Metadata,
     FIELD(Metadata, key, TEXT),
     FIELD(Metadata, value, TEXT));
 
+static const FieldType state_type = RECORD(PlanState,
+    FIELD(PlanState, initial, LIST_OF(size_id_type)),
+    FIELD(PlanState, capacity, I64),
+    FIELD(PlanState, axis, U32));
+
 const FieldType plan_type = RECORD(Plan,
     FIELD(Plan, sizes, LIST_OF(size_type)),
     FIELD(Plan, buffers, LIST_OF(buffer_type)),
@@ -122,7 +127,8 @@ const FieldType plan_type = RECORD(Plan,
     FIELD(Plan, outputs, LIST_OF(port_type)),
     FIELD(Plan, stages, LIST_OF(stage_type)),
     FIELD(Plan, strings, LIST_OF(bytes_type)),
-    FIELD(Plan, metadata, LIST_OF(metadata_type)));
+    FIELD(Plan, metadata, LIST_OF(metadata_type)),
+    FIELD(Plan, states, LIST_OF(state_type)));
 
 const FieldType variant_type = RECORD(StoredVariant,
     FIELD(StoredVariant, plan, &plan_type),

@@ -48,3 +48,5 @@ extern const FieldType size_id_type, buffer_id_type;
 
 /* Raises unless the plan keeps the rules of plan.h that do not depend on sizes. */
 void plan_check(Arena *arena, const Plan *plan, int blob_count);
+/* A part of that, for a plan whose indices are all in range. */
+bool plan_states_are_proper(const Plan *plan);

@@ -2,6 +2,7 @@
  *
  * Convolutions and pools keep channels last, and the importer wraps each in two transposes. Here
  * whatever lies between them is made to work on the data as it is stored. */
+#include "ir/state.h"
 #include "passes/axis_order.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
@@ -172,8 +173,10 @@ static Value *sink_elementwise(Rewriter *r, const Node *node) {
 
 static Value *sink_concat(Rewriter *r, const Node *node) {
     Value **parts = operands_of(r, node);
+    const Module *module = r->b->module;
     AxisOrder order;
-    if (!choose_order(r, node, parts, &order))
+    if (state_can_grow(module, module->graph, node->inputs[0], node->axis) ||
+        !choose_order(r, node, parts, &order))
         return NULL;
     put_in_order(r->b, parts, node->input_count, order);
     return out_of_order(

@@ -78,16 +78,24 @@ static void share_outputs(Schedule *general, const Schedule *gear) {
     }
 }
 
+static bool same_states(const Schedule *a, const Schedule *b) {
+    for (int i = 0; i < a->module->state_count; i++)
+        if (a->states[i].capacity != b->states[i].capacity ||
+            a->states[i].axis != b->states[i].axis)
+            return false;
+    return true;
+}
+
 void schedule_add_gear(Schedule *general, const Schedule *gear) {
     Arena *arena = general->arena;
     const Graph *graph = general->module->graph;
     if (!same_ports(graph->inputs, gear->module->graph->inputs) ||
         !same_ports(graph->outputs, gear->module->graph->outputs) ||
-        !same_strings(general->module, gear->module))
-        arena_fail(
-            arena, INGOT_ERROR_UNSUPPORTED,
-            "fixing a size changes the model's ports or strings, so it cannot have a variant "
-            "for it; give --dim one size or none");
+        !same_strings(general->module, gear->module) || !same_states(general, gear))
+        arena_fail(arena, INGOT_ERROR_UNSUPPORTED,
+                   "fixing a size changes the model's ports, strings or states, so it cannot have "
+                   "a variant "
+                   "for it; give --dim one size or none");
     share_outputs(general, gear);
     EACH (storage, gear->storages) {
         (*storage)->id = general->storages.count;

@@ -84,6 +84,15 @@ typedef struct Stage {
     struct Stage *next, *otherwise; /* NULL ends the run */
 } Stage;
 
+/* See PlanState. */
+typedef struct {
+    const char *name;
+    const Value *past, *present;
+    Dims initial;
+    int64_t capacity;
+    int axis;
+} State;
+
 struct Schedule {
     Arena *arena;
     const Module *module;
@@ -91,6 +100,7 @@ struct Schedule {
     LIST(Storage *) storages;
     Storage **inputs, **fixed_inputs, **outputs; /* by port */
     Dim **output_sizes;
+    State *states; /* as many as the module has */
     Stage *last;
     bool straight; /* whether the module needed only one stage */
 };

@@ -94,6 +94,8 @@ static void build(void *state) {
     context->sizes = size_values_create(arena, plan);
     context->inputs = NEW(arena, BoundPort, plan->inputs.count);
     context->outputs = NEW(arena, BoundPort, plan->outputs.count);
+    context->given_inputs = plan_given_inputs(plan);
+    context->given_outputs = plan_given_outputs(plan);
     context->buffers = NEW(arena, Buffer *, plan->buffers.count);
     for (int i = 0; i < plan->buffers.count; i++)
         context->buffers[i] = bind_buffer(context, plan->buffers.items[i]);

@@ -45,6 +45,8 @@ struct ingot_context {
     SizeValues sizes;
     Buffer **buffers; /* by the plan's index; NULL for locals */
     BoundPort *inputs, *outputs;
+    int given_inputs, given_outputs;  /* the caller's; those of the states follow */
+    bool has_history;                 /* whether the states hold what a run has left */
     bool inputs_sized, outputs_sized; /* whether the ports' shapes are those of the last call */
     /* The last call was a run that ended well, with all sizes given by the inputs and its outputs
      * in place. With the same shapes, the next needs only new addresses. */

@@ -186,11 +186,11 @@ const Plan *model_plan(const ingot_model *model) {
 }
 
 size_t ingot_model_input_count(const ingot_model *model) {
-    return (size_t)model->plan->inputs.count;
+    return (size_t)plan_given_inputs(model->plan);
 }
 
 size_t ingot_model_output_count(const ingot_model *model) {
-    return (size_t)model->plan->outputs.count;
+    return (size_t)plan_given_outputs(model->plan);
 }
 
 const ingot_port *ingot_model_input(const ingot_model *model, size_t index) {

@@ -1,6 +1,7 @@
 #include "runtime/ports.h"
 
 #include "model/schema.h"
+#include "runtime/state.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -104,8 +105,6 @@ static bool left_out(const BoundPort *port, const ingot_tensor *given) {
     return !given->data && port->plan->fixed != NOT_FIXED;
 }
 
-enum { UNSET = -1 };
-
 static Status size_input(ingot_context *context, int index, const ingot_tensor *given) {
     const ingot_port *port = &context->model->inputs[index];
     const PlanPort *plan = context->inputs[index].plan;
@@ -120,7 +119,7 @@ static Status size_input(ingot_context *context, int index, const ingot_tensor *
         int64_t size = given->shape[axis], *value = &context->sizes.values[plan->shape.items[axis]];
         if (size < 0 || (port->shape[axis] >= 0 && size != port->shape[axis]))
             return wrong_shape(port, given);
-        if (*value != UNSET && *value != size)
+        if (*value != SIZE_UNSET && *value != size)
             return disagreement(context, plan, axis, size);
         *value = size;
     }
@@ -142,9 +141,11 @@ __attribute__((noinline)) static Status resize_inputs(ingot_context *context,
     EACH (port, context->plan->inputs)
         EACH (id, port->shape)
             if (context->plan->sizes.items[*id].op == SIZE_VARIABLE)
-                context->sizes.values[*id] = UNSET;
+                context->sizes.values[*id] = SIZE_UNSET;
     for (int i = 0; i < context->plan->inputs.count; i++) {
-        if (!left_out(&context->inputs[i], &inputs[i]))
+        if (i >= context->given_inputs)
+            TRY(state_size(context, i - context->given_inputs));
+        else if (!left_out(&context->inputs[i], &inputs[i]))
             TRY(size_input(context, i, &inputs[i]));
         TRY(measure(context, &context->inputs[i]));
     }
@@ -154,7 +155,7 @@ __attribute__((noinline)) static Status resize_inputs(ingot_context *context,
 
 Status ports_size_inputs(ingot_context *context, const ingot_tensor *inputs) {
     bool same = context->inputs_sized;
-    for (int i = 0; same && i < context->plan->inputs.count; i++)
+    for (int i = 0; same && i < context->given_inputs; i++)
         same = has_shape_of(&context->inputs[i], &inputs[i]) ||
                left_out(&context->inputs[i], &inputs[i]);
     return same ? OK : resize_inputs(context, inputs);
@@ -204,7 +205,7 @@ static Status attach_output(BoundPort *port, const ingot_tensor *given) {
 static inline bool overlaps_an_output(const ingot_context *context, const void *data,
                                       int64_t bytes) {
     uintptr_t start = (uintptr_t)data, end = start + (uintptr_t)bytes;
-    for (int i = 0; i < context->plan->outputs.count; i++) {
+    for (int i = 0; i < context->given_outputs; i++) {
         const Buffer *output = &context->outputs[i].buffer;
         if ((uintptr_t)output->address < end &&
             start < (uintptr_t)output->address + (uintptr_t)output->room)
@@ -219,7 +220,7 @@ static bool usable_in_place(const BoundPort *port, const ingot_tensor *given) {
 }
 
 bool ports_repeat(ingot_context *context, const ingot_tensor *inputs, ingot_tensor *outputs) {
-    int input_count = context->plan->inputs.count, output_count = context->plan->outputs.count;
+    int input_count = context->given_inputs, output_count = context->given_outputs;
     for (int i = 0; i < output_count; i++) {
         BoundPort *port = &context->outputs[i];
         ingot_tensor *out = &outputs[i];
@@ -312,11 +313,11 @@ static Status attach_input(ingot_context *context, BoundPort *port, const ingot_
 
 Status ports_attach(ingot_context *context, const ingot_tensor *inputs,
                     const ingot_tensor *outputs) {
-    for (int i = 0; i < context->plan->outputs.count; i++)
+    for (int i = 0; i < context->given_outputs; i++)
         TRY(attach_output(&context->outputs[i], &outputs[i]));
-    for (int i = 0; i < context->plan->inputs.count; i++)
+    for (int i = 0; i < context->given_inputs; i++)
         TRY(attach_input(context, &context->inputs[i], &inputs[i]));
-    return OK;
+    return states_start(context);
 }
 
 static void spell_strings(const ingot_context *context, const BoundPort *port, uint8_t *out) {
@@ -349,9 +350,11 @@ static Status hand_over(ingot_context *context, BoundPort *port, ingot_tensor *o
 Status ports_deliver(ingot_context *context, ingot_tensor *outputs) {
     for (int i = 0; i < context->plan->outputs.count; i++) {
         BoundPort *port = &context->outputs[i];
-        ingot_tensor *out = &outputs[i];
         if (!port->foreseen)
             TRY(size_output(context, port));
+        if (i >= context->given_outputs)
+            continue;
+        ingot_tensor *out = &outputs[i];
         out->dtype = port->dtype;
         out->rank = port->rank;
         out->shape = port->shape;
@@ -364,7 +367,8 @@ Status ports_deliver(ingot_context *context, ingot_tensor *outputs) {
 bool ports_stayed_in_place(const ingot_context *context) {
     for (int i = 0; i < context->plan->outputs.count; i++) {
         const BoundPort *port = &context->outputs[i];
-        if (!port->foreseen || !port->callers || port->buffer.address == port->buffer.own.data)
+        bool copied = !port->callers || port->buffer.address == port->buffer.own.data;
+        if (!port->foreseen || (copied && i < context->given_outputs))
             return false;
     }
     return true;

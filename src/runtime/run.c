@@ -4,6 +4,7 @@
 #include "runtime/ports.h"
 #include "runtime/slices.h"
 #include "runtime/stage.h"
+#include "runtime/state.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -98,7 +99,7 @@ static inline Status check_count(const char *side, const ingot_tensor *tensors, 
 /* Everything that follows from the inputs' shapes. */
 static inline Status begin(ingot_context *context, const ingot_tensor *inputs, size_t count) {
     context->steady = false;
-    TRY(check_count("input", inputs, count, context->plan->inputs.count));
+    TRY(check_count("input", inputs, count, context->given_inputs));
     TRY(ports_size_inputs(context, inputs));
     EACH (id, context->sizes.set_by_stages)
         context->sizes.values[*id] = 0;
@@ -117,13 +118,24 @@ static inline Status execute(ingot_context *context) {
     return status;
 }
 
+/* A cancellation during the last step still counts, so that it leaves the states alone. */
+static inline Status commit(ingot_context *context) {
+    if (context->plan->states.count) {
+        TRY(poll_cancelled(context));
+        states_advance(context);
+    }
+    return OK;
+}
+
 ingot_error *ingot_run(ingot_context *context, const ingot_tensor *inputs, size_t input_count,
                        ingot_tensor *outputs, size_t output_count) {
     atomic_store_explicit(&context->cancelled, false, memory_order_relaxed);
-    TRY(check_count("output", outputs, output_count, context->plan->outputs.count));
-    TRY(check_count("input", inputs, input_count, context->plan->inputs.count));
-    if (context->steady && ports_repeat(context, inputs, outputs))
-        return execute(context);
+    TRY(check_count("output", outputs, output_count, context->given_outputs));
+    TRY(check_count("input", inputs, input_count, context->given_inputs));
+    if (context->steady && ports_repeat(context, inputs, outputs)) {
+        TRY(execute(context));
+        return commit(context);
+    }
 
     TRY(begin(context, inputs, input_count));
     if (context->strings.numbers.arena)
@@ -133,12 +145,12 @@ ingot_error *ingot_run(ingot_context *context, const ingot_tensor *inputs, size_
     TRY(ports_deliver(context, outputs));
     context->steady = !context->sizes.set_by_stages.count && !context->strings.numbers.arena &&
                       ports_stayed_in_place(context);
-    return OK;
+    return commit(context);
 }
 
 ingot_error *ingot_prepare(ingot_context *context, const ingot_tensor *inputs, size_t input_count,
                            ingot_tensor *outputs, size_t output_count) {
-    TRY(check_count("output", outputs, output_count, context->plan->outputs.count));
+    TRY(check_count("output", outputs, output_count, context->given_outputs));
     TRY(begin(context, inputs, input_count));
     for (size_t i = 0; i < output_count; i++) {
         const BoundPort *port = &context->outputs[i];

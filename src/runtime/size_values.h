@@ -10,6 +10,9 @@ typedef uint64_t Variables;
 /* Joins the bit of every variable that is set during the run rather than by an input. */
 #define SET_BY_STAGES (UINT64_C(1) << 63)
 
+/* The value of an input's size variable while the inputs are being measured. */
+enum { SIZE_UNSET = -1 };
+
 typedef struct {
     const Plan *plan;
     int64_t *values;

@@ -8,7 +8,7 @@
 
 static const int64_t largest_slab = INT64_C(1) << 46;
 
-static bool allocate(int64_t capacity, Slab *out) {
+static bool allocate(int64_t capacity, int advice, Slab *out) {
     bool huge = capacity >= HUGE_PAGE;
     uint8_t *memory = memory_alloc_aligned((size_t)capacity + SLACK_BYTES + (huge ? HUGE_PAGE : 0));
     if (!memory)
@@ -16,25 +16,31 @@ static bool allocate(int64_t capacity, Slab *out) {
     *out = (Slab){memory, capacity, memory};
     if (huge) {
         out->data += -(uintptr_t)memory % HUGE_PAGE;
-        madvise(out->data, (size_t)(capacity / HUGE_PAGE * HUGE_PAGE), MADV_HUGEPAGE);
+        madvise(out->data, (size_t)(capacity / HUGE_PAGE * HUGE_PAGE), advice);
     }
     return true;
 }
 
-Status slab_reserve(Slab *slab, int64_t bytes, int64_t kept) {
-    if (slab->data && bytes <= slab->capacity)
-        return OK;
+static Status grow(Slab *slab, int64_t bytes, int64_t kept, int advice) {
     /* Growing by half keeps a loop that appends linear, and untouched pages cost nothing. */
     int64_t generous = slab->capacity + slab->capacity / 2;
     Slab grown;
-    if (bytes > largest_slab ||
-        !((generous > bytes && allocate(generous, &grown)) || allocate(bytes, &grown)))
+    if (bytes > largest_slab || !((generous > bytes && allocate(generous, advice, &grown)) ||
+                                  allocate(bytes, advice, &grown)))
         return fail(INGOT_ERROR_MEMORY, "out of memory: cannot allocate %" PRId64 " bytes", bytes);
     if (kept > 0)
         memcpy(grown.data, slab->data, (size_t)kept);
     slab_release(slab);
     *slab = grown;
     return OK;
+}
+
+Status slab_reserve(Slab *slab, int64_t bytes, int64_t kept) {
+    return slab->data && bytes <= slab->capacity ? OK : grow(slab, bytes, kept, MADV_HUGEPAGE);
+}
+
+Status slab_reserve_sparse(Slab *slab, int64_t bytes) {
+    return slab->data && bytes <= slab->capacity ? OK : grow(slab, bytes, 0, MADV_NOHUGEPAGE);
 }
 
 void slab_release(Slab *slab) {

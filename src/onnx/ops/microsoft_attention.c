@@ -1,4 +1,5 @@
 /* ONNX Runtime's attention operators, as the standard Attention and RotaryEmbedding. */
+#include "ir/state.h"
 #include "onnx/ops/spatial.h"
 #include "onnx/ops/standard.h"
 
@@ -112,6 +113,31 @@ static Value *lower_multi_head(Lowering *l) {
     return out[0];
 }
 
+/* Whether the context keeps this cache, which is then exactly as long as the history. */
+static bool is_growing_state(const Lowering *l, const Value *past, int axis) {
+    return past && !l->b->outer && state_can_grow(l->b->module, l->b->graph, past, axis);
+}
+
+static Value *stacked(Builder *b, Value *keys, Value *values) {
+    return ir_concat(b, OPERANDS(ir_unsqueeze(b, keys, 0), ir_unsqueeze(b, values, 0)), 0);
+}
+
+/* Appends the keys and values together, so that their one cache can grow in place. */
+static Value *attend_after_state(Lowering *l, Heads h, Value *past, Value *mask, Value *bias) {
+    Builder *b = l->b;
+    Value *present = l->outputs[1] = ir_concat(b, OPERANDS(past, stacked(b, h.k, h.v)), 3);
+    h.k = pick(b, present, 0, 0);
+    h.v = pick(b, present, 0, 1);
+    h.mask = mask ? accumulate(b, S_ADD, bias, padding_bias(l, mask, h)) : bias;
+    if (attr_int(l, "unidirectional", 0)) {
+        Value *query =
+            ir_add(b, ir_size(b, past->shape.dims[3]), iota_along(b, h.q->shape.dims[2], 2, 4));
+        Value *keep = ir_binary(b, S_LESS_EQUAL, iota_along(b, h.k->shape.dims[2], 3, 4), query);
+        h.mask = h.mask ? ir_select(b, keep, h.mask, ir_like(b, h.mask, -INFINITY)) : keep;
+    }
+    return attend(l, h, false)[0];
+}
+
 /* `qkv` is the three projections side by side, and `past` is [2, B, heads, P, D]. */
 static Value *self_attention(Lowering *l, Value *qkv, Value *mask, Value *past, Value *bias) {
     Builder *b = l->b;
@@ -135,13 +161,14 @@ static Value *self_attention(Lowering *l, Value *qkv, Value *mask, Value *past, 
         require_rank(l, past, 5, 5, "the past state");
         past =
             with_shape(l, past, shape_with(l->arena, past->shape, 0, dim_of(2)), "the past state");
+        if (is_growing_state(l, past, 3))
+            return attend_after_state(l, h, past, mask, bias);
         h.past_k = pick(b, past, 0, 0);
         h.past_v = pick(b, past, 0, 1);
     }
     Value **out = attend_with_padding(l, h, mask, bias);
     if (output_wanted(l, 1))
-        l->outputs[1] =
-            ir_concat(b, OPERANDS(ir_unsqueeze(b, out[1], 0), ir_unsqueeze(b, out[2], 0)), 0);
+        l->outputs[1] = stacked(b, out[1], out[2]);
     return out[0];
 }
 
@@ -306,14 +333,36 @@ static Value *lower_grouped(Lowering *l) {
     h.k = with_shape(l, h.k, shape_with(l->arena, h.q->shape, 1, h.k->shape.dims[1]), "the keys");
     h.v = with_shape(l, h.v, h.k->shape, "the values");
     Dim room = past ? past->shape.dims[2] : dim_of(0), total = input_size(l, GROUPED_TOTAL);
+    bool appends = is_growing_state(l, past, 2) && is_growing_state(l, in[GROUPED_PAST_V], 2);
+    if (appends)
+        ir_require(b, dim_equal(total, dim_add(room, length)),
+                   "total_sequence_length is {}, but the state holds {} tokens and {} are new",
+                   SHAPE(total, room, length));
     Value *cached = cached_tokens(l, h.q->shape, room, total);
+    if (appends) {
+        require_all(b, ir_binary(b, S_EQUAL, cached, ir_size(b, room)),
+                    "seqlens_k leaves out tokens that the state holds; with a state that grows, "
+                    "the sequences of a batch must be equally long");
+        cached = ir_size(b, room);
+    }
     Value *query = ir_add(b, cached, iota_along(b, length, 2, 4));
     if (attr_int(l, "do_rotary", 0)) {
-        Value *positions = in[GROUPED_POSITIONS]
-                               ? token_positions(l, in[GROUPED_POSITIONS], batch, length)
-                               : ir_reshape(b, query, SHAPE(batch, length));
+        Value *positions =
+            in[GROUPED_POSITIONS]
+                ? token_positions(l, in[GROUPED_POSITIONS], batch, length)
+                : ir_broadcast(b, ir_squeeze(b, ir_squeeze(b, query, 3), 1), SHAPE(batch, length));
         h.q = rotate(l, h.q, positions);
         h.k = rotate(l, h.k, positions);
+    }
+    if (appends) {
+        h.past_k = past;
+        h.past_v = in[GROUPED_PAST_V];
+        if (in[GROUPED_BIAS] || attr_int(l, "local_window_size", -1) >= 0)
+            h.mask = grouped_mask(l, query, dim_add(room, length));
+        Value **out = attend(l, h, true);
+        l->outputs[1] = out[1];
+        l->outputs[2] = out[2];
+        return out[0];
     }
     Dim size = dim_max(total, room);
     h.k = l->outputs[1] = extend_cache(l, past, h.k, cached, size);

@@ -1,0 +1,15 @@
+/* Decides how each state starts, and lets those that are only appended to grow in place. */
+#pragma once
+
+#include "planner/scheduler.h"
+
+/* Call it once the inputs have views, and before the graph is scheduled. */
+void plan_states(Scheduler *s);
+
+/* Whether `destination` is a state that holds the P_CONCAT's first part already. If so, adds the
+ * checks that must hold before the others are written. */
+bool begin_appending(Scheduler *s, const Node *concat, View destination);
+
+/* The storage of output `port` if that is a state that has grown in place. Otherwise NULL, after
+ * adding the checks that any other state needs. */
+Storage *finish_state(Scheduler *s, int port);
