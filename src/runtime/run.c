@@ -82,6 +82,8 @@ static Status run_stages(ingot_context *context) {
         TRY(leave_stage(context, stage, &next));
         if (next == STAGE_END)
             return OK;
+        if (context->observer && next <= stage - context->stages)
+            context->observer(context->observer_user, &(StepTiming){.end_ns = now_ns()});
         stage = &context->stages[next];
         TRY(poll_cancelled(context));
         TRY(stage_size(context, stage));
