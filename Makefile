@@ -8,7 +8,7 @@ C_FILES = $(shell find include src python tests examples bench -name '*.[ch]')
 PYTEST = INGOT_BUILD_DIR=$(BUILD) $(BIN)/python -m pytest -n $(JOBS) --dist worksteal
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install demo develop test test-full bench lint format clean
+.PHONY: all install demo develop test test-full sanitize record bench lint format clean
 
 all:
 	cmake -S . -B $(BUILD) -DINGOT_PYTHON=OFF -DINGOT_TESTS=OFF
@@ -41,10 +41,19 @@ test: develop
 
 test-full: develop $(VENV)/full.installed
 	cd $(BUILD) && ctest -j $(JOBS) --output-on-failure
-	$(PYTEST) --full $(ARGS)
+	$(PYTEST) --full --fences $(ARGS)
 
 bench: develop $(VENV)/bench.installed
 	PYTHONPATH=python $(BIN)/python -m bench --ingot $(BUILD)/ingot $(ARGS)
+
+sanitize: $(VENV)/test.installed
+	.ci/get-cmocka
+	PYTHON=$(BIN)/python .ci/sanitize address
+	PYTHON=$(BIN)/python .ci/sanitize thread
+
+# Adds what is new to the files and the public surface that tests hold every later release to.
+record: develop
+	INGOT_BUILD_DIR=$(BUILD) PYTHONPATH=python:tests $(BIN)/python -m released $(ARGS)
 
 lint: develop $(VENV)/lint.installed
 	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
