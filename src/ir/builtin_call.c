@@ -2,6 +2,7 @@
 
 #include "ir/heavy_calls.h"
 #include "kernels/core.h"
+#include "kernels/linear.h"
 
 #include <assert.h>
 
@@ -24,7 +25,7 @@ BuiltinCall builtin_call_for(Arena *arena, const Node *node) {
     case P_GATHER: return call_of(arena, K_GATHER, SHAPE(dim_of(node->axis)));
     case P_REDUCE:
         return call_of(arena, K_REDUCE, SHAPE(dim_of(node->reduce.op), dim_of(node->reduce.axes)));
-    case P_MATMUL: return matmul_call(arena, node);
+    case P_MATMUL: return (BuiltinCall){K_MATMUL};
     case P_CONV: return conv_call(arena, node);
     case P_POOL: return pool_call(arena, node);
     case P_ATTENTION: return attention_call(arena, node);

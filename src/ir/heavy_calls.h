@@ -2,9 +2,14 @@
 #pragma once
 
 #include "ir/builtin_call.h"
+#include "kernels/templates/recurrent_problem.h"
 
-BuiltinCall matmul_call(Arena *arena, const Node *node);
 BuiltinCall conv_call(Arena *arena, const Node *node);
 BuiltinCall pool_call(Arena *arena, const Node *node);
 BuiltinCall attention_call(Arena *arena, const Node *node);
 BuiltinCall recurrent_call(Arena *arena, const Node *node);
+
+/* How the kernels, built-in and generated, name the choices of a Recurrent. */
+Recurrence recurrence_of(const Recurrent *recurrent);
+/* Raises an error for an unknown name. One that the cell does not use may be NULL. */
+GateActivation gate_activation(Arena *arena, Activation activation);

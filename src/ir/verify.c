@@ -12,14 +12,14 @@ typedef struct {
             return #condition;                                                                     \
     } while (0)
 
-/* Each function below returns the rule that is broken, or NULL. */
-
 static bool same_but_axes(Shape a, Shape b, uint32_t axes) {
     for (int i = 0; i < a.rank && a.rank == b.rank; i++)
         if (!(axes >> i & 1) && !dim_same(a.dims[i], b.dims[i]))
             return false;
     return a.rank == b.rank;
 }
+
+/* Each check_ function returns the rule that is broken, or NULL. */
 
 static const char *check_elementwise(const Node *node) {
     const Value *out = node->outputs, *first = node->inputs[0];
@@ -160,12 +160,9 @@ static void verify_graph(const Verifier *v, const Graph *graph) {
         if (broken)
             arena_fail(arena, INGOT_ERROR_INTERNAL, "the %s made for %s breaks the rule %s",
                        primitive_name(node->primitive), node->origin->text, broken);
-        if (node->primitive == P_IF) {
-            verify_graph(v, node->branches.then_body);
-            verify_graph(v, node->branches.else_body);
-        } else if (node->primitive == P_LOOP) {
-            verify_graph(v, node->loop.body);
-        }
+        const Graph *bodies[2];
+        for (int i = 0, count = bodies_of(node, bodies); i < count; i++)
+            verify_graph(v, bodies[i]);
         set_visible(v, node, true);
     }
     EACH (output, graph->outputs)

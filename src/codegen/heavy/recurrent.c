@@ -1,6 +1,6 @@
 #include "codegen/heavy.h"
 #include "ir/builder.h"
-#include "ir/sequence_calls.h"
+#include "ir/heavy_calls.h"
 
 #include <string.h>
 

@@ -1,13 +1,27 @@
-#include "ir/sequence_calls.h"
-
 #include "ir/heavy_calls.h"
+
+#include "kernels/linear.h"
 #include "kernels/sequence.h"
 #include "kernels/templates/pool_window.h"
+
+#include <string.h>
 
 _Static_assert((int)POOL_MAX == POOLING_MAX && (int)POOL_SUM == POOLING_SUM &&
                    (int)POOL_MEAN == POOLING_MEAN && (int)POOL_MEAN_PADDED == POOLING_MEAN_PADDED &&
                    (int)MAX_WINDOW_RANK == POOL_AXES,
                "the kernels number these as the graph does");
+
+BuiltinCall conv_call(Arena *arena, const Node *node) {
+    const Window *window = node->conv.window;
+    BuiltinCall call = {K_CONV};
+    PUSH(arena, call.params, dim_of(node->conv.groups));
+    for (int i = 0; i < window->rank; i++) {
+        PUSH(arena, call.params, dim_of(window->strides[i]));
+        PUSH(arena, call.params, dim_of(window->dilations[i]));
+        PUSH(arena, call.params, window->pads_before[i]);
+    }
+    return call;
+}
 
 BuiltinCall pool_call(Arena *arena, const Node *node) {
     const Window *window = node->pool.window;
