@@ -5,6 +5,9 @@
 #include "codegen/kernel.h"
 #include "planner/region.h"
 
+/* Stands for a kernel's name until it is known whether an equal kernel exists. */
+#define OWN_NAME "$"
+
 /* One distinct kernel of the library. */
 typedef struct {
     uint32_t number; /* its function is k<number> */
@@ -46,6 +49,10 @@ const char *kernel_pointer(Kernel *k, Storage *storage, Dim *offset, bool writes
 /* Completes the launch without adding it to the task. */
 Launch kernel_finish(Kernel *k, KernelWork work);
 const char *float_literal(Arena *arena, double value, bool single);
+void add_once(Arena *arena, Strings *strings, const char *text);
+
+/* labels.c: such as "add + mul + reduce add", or "" for copies. */
+const char *describe_nests(Arena *arena, const Nest *const *nests, int count);
 
 /* region_code.c */
 void emit_region(Generator *g, const Region *region);

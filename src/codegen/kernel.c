@@ -1,14 +1,12 @@
+#include "codegen/kernel.h"
+
 #include "codegen/generator.h"
-#include "codegen/nest_code.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-/* Stands for a kernel's name until it is known whether an equal kernel exists. */
-#define OWN_NAME "$"
-
-enum { HEAVY_KERNEL_WEIGHT = 10, TEXT_PER_WEIGHT = 50, INLINED_WEIGHT_PER_COST = 6 };
+enum { HEAVY_KERNEL_WEIGHT = 10, TEXT_PER_WEIGHT = 50 };
 
 Kernel *kernel_create(Generator *g, const char *label) {
     Kernel *k = NEW(g->arena, Kernel, 1);
@@ -29,7 +27,7 @@ Kernel *kernel_begin(const HeavyJob *job, const char *label) {
     return k;
 }
 
-static void add_once(Arena *arena, Strings *strings, const char *text) {
+void add_once(Arena *arena, Strings *strings, const char *text) {
     EACH (known, *strings)
         if (strcmp(*known, text) == 0)
             return;
@@ -167,65 +165,8 @@ const char *kernel_packed(Kernel *k, Packing packing) {
                         kernel_read(k, view_from(k->arena, *storage, dim_of(0))));
 }
 
-const char *kernel_epilogue(Kernel *k) {
-    if (k->epilogue.length == 0) {
-        const Nest *nest = k->generator->task->heavy->epilogue;
-        int depth = k->depth;
-        k->text = &k->epilogue;
-        k->depth = 1;
-        print_epilogue(k, nest);
-        k->text = &k->body;
-        k->depth = depth;
-        const char *operations = describe_nests(k->arena, &nest, 1);
-        if (*operations)
-            k->launch.label = arena_printf(k->arena, "%s + %s", k->launch.label, operations);
-    }
-    return OWN_NAME "_epilogue";
-}
-
-void kernel_align_blocks(Kernel *k, int64_t columns) {
-    k->aligned_blocks = true;
-    k->block_columns = k->inlined_epilogue ? 0 : columns;
-}
-
-bool kernel_inline_epilogue(Kernel *k, bool repeats) {
-    const Nest *nest = k->generator->task->heavy->epilogue;
-    if (!epilogue_suits_registers(k->arena, nest, k->generator->target))
-        return false;
-    EACH (expr, nest->exprs) /* the result may take the place of such an operand */
-        if (repeats && (*expr)->kind == E_LOAD &&
-            dim_same((*expr)->storage->elements, nest_extent(nest, 0, nest->axis_count)))
-            return false;
-    kernel_weigh(k, INLINED_WEIGHT_PER_COST * nest_cost(nest));
-    k->inlined_epilogue = true;
-    return true;
-}
-
-static void add_stream(Kernel *k, Strings *streams, const Nest *nest, Storage *storage,
-                       Dim offset) {
-    if (storage->dtype == INGOT_FLOAT &&
-        dim_same(storage->elements, nest_extent(nest, 0, nest->axis_count)))
-        add_once(k->arena, streams, kernel_pointer(k, storage, &offset, false));
-}
-
-Strings kernel_epilogue_streams(Kernel *k) {
-    const Nest *nest = k->generator->task->heavy->epilogue;
-    Strings streams = {0};
-    kernel_epilogue(k); /* declares the outputs */
-    EACH (store, nest->stores)
-        add_stream(k, &streams, nest, store->storage, store->at.offset);
-    EACH (expr, nest->exprs)
-        if ((*expr)->kind == E_LOAD)
-            add_stream(k, &streams, nest, (*expr)->storage, (*expr)->at.offset);
-    return streams;
-}
-
 void kernel_weigh(Kernel *k, int64_t milliseconds) {
     k->source.weight += milliseconds;
-}
-
-View job_temporary(const HeavyJob *job, DType dtype, Shape shape) {
-    return view_create(job->generator->schedule, job->generator->stage, dtype, shape);
 }
 
 static void declare_operands(Text *out, const Views *operands, const char *qualifier,

@@ -11,7 +11,7 @@
 
 typedef struct Kernel Kernel;
 
-/* A heavy node to generate code for. Its emitter writes one kernel, or several that run in turn. */
+/* A heavy node to generate code for. */
 typedef struct {
     Arena *arena;
     const Module *module;
@@ -81,6 +81,3 @@ Strings kernel_epilogue_streams(Kernel *k);
 /* Adds to the estimate of the milliseconds that the kernel takes to compile, where its text and
  * what it shares with other kernels do not tell. */
 void kernel_weigh(Kernel *k, int64_t milliseconds);
-
-/* A dense tensor for passing data between the kernels of one job. */
-View job_temporary(const HeavyJob *job, DType dtype, Shape shape);

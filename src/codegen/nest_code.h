@@ -16,18 +16,11 @@ typedef struct {
     const Region *region; /* for its row locals, which are called local0, local1...; or NULL */
     /* If set, the first loop covers only [first, end). */
     const char *first, *end;
-    bool
-        whole_vectors; /* whether `first` is a multiple of the lanes, and `end` one or the extent */
+    /* Whether `first` is a multiple of the lanes, and `end` one or the extent. */
+    bool whole_vectors;
     Streams prefetched; /* whose next row the nest fetches; its only loop is as long as theirs */
 } NestSite;
 
 /* Comes before any loads, so that a tensor that a kernel writes and reads has one name. */
 void declare_outputs(Kernel *k, const Nest *nest, const Region *region);
 void print_nest(Kernel *k, Vectorised nest, NestSite site);
-/* The body of an Epilogue. */
-void print_epilogue(Kernel *k, const Nest *nest);
-/* Whether it is worth printing for each vector of a register tile. */
-bool epilogue_suits_registers(Arena *arena, const Nest *nest, const Target *target);
-
-/* Such as "add + mul + sum", or "" for copies. */
-const char *describe_nests(Arena *arena, const Nest *const *nests, int count);

@@ -11,8 +11,7 @@ typedef struct {
     NestSite site;
     int vector_axis, tile_axis;
     const bool *varying; /* by position: whether it differs between lanes */
-    const int
-        *depths; /* by position: how many loops it depends on, so it stands outside the rest */
+    const int *depths;   /* by position: the loops that it depends on; it stands outside the rest */
 } NestPrinter;
 
 /* expr_code.c */
@@ -26,3 +25,10 @@ void print_scalar_store(const NestPrinter *p, const Store *store, const char *va
 void print_vector_store(const NestPrinter *p, const Store *store, const char *value);
 /* Stores the value of a store that does not reduce. */
 void print_store(const NestPrinter *p, const Store *store);
+
+/* reduction_code.c */
+bool accumulates(const NestPrinter *p, const Store *store);
+/* Before, within and after the reduced loops. */
+void start_reductions(const NestPrinter *p);
+void continue_reductions(const NestPrinter *p);
+void finish_reductions(const NestPrinter *p);

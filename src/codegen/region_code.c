@@ -72,7 +72,6 @@ static bool has_one_loop(const Nest *nest) {
  * Each stream goes to the nest with the most work to hide it behind. */
 static Streams *share_out_prefetches(Arena *arena, const Region *region) {
     Streams streams = {0};
-
     for (int i = 0; i < region->nests.count; i++) {
         const Nest *nest = region->nests.items[i];
         EACH (expr, nest->exprs)
@@ -95,7 +94,6 @@ static Streams *share_out_prefetches(Arena *arena, const Region *region) {
                 host = i;
             }
         }
-
         PUSH(arena, shares[host], *stream);
     }
     return shares;
