@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-AxisOrder inverse_order(AxisOrder order) {
+static AxisOrder inverse_order(AxisOrder order) {
     AxisOrder inverse = {order.rank};
     for (int i = 0; i < order.rank; i++)
         inverse.axes[order.axes[i]] = i;

@@ -11,7 +11,6 @@ typedef struct {
 
 /* False unless `x` is a transpose, or a broadcast of one. */
 bool stored_order(Value *x, AxisOrder *out);
-AxisOrder inverse_order(AxisOrder order);
 /* Where `axis` comes in the order. */
 int place_of(AxisOrder order, int axis);
 

@@ -348,7 +348,7 @@ static void place_kernel_node(Placer *p, const Node *node) {
 }
 
 static bool is_needed(const Placer *p, const Node *node) {
-    if (node->primitive >= P_CHECK)
+    if (has_effect(node->primitive))
         return true;
     for (int i = 0; i < node->output_count; i++) {
         int id = node->outputs[i].id;
