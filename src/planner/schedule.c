@@ -7,6 +7,7 @@
 #include "planner/region.h"
 #include "planner/scheduler.h"
 #include "planner/slicing.h"
+#include "planner/state.h"
 
 Stage *add_stage(Scheduler *s) {
     Stage *stage = NEW(s->arena, Stage, 1);
@@ -187,8 +188,9 @@ void copy_view(Scheduler *s, View from, View to, const Origin *origin) {
 }
 
 static void put_parts(Scheduler *s, const Node *concat, View destination) {
-    Dim start = dim_of(0);
-    for (int i = 0; i < concat->input_count; i++) {
+    bool appends = begin_appending(s, concat, destination);
+    Dim start = appends ? concat->inputs[0]->shape.dims[concat->axis] : dim_of(0);
+    for (int i = appends; i < concat->input_count; i++) {
         const Value *part = concat->inputs[i];
         const Placement *placement = &s->placements[part->id];
         if (placement->concat != concat || !dim_same(placement->concat_start, start))
@@ -336,17 +338,23 @@ static void bind_inputs(Scheduler *s) {
 }
 
 /* An output that fills a temporary is computed in the caller's memory. Any other is copied. */
+static Storage *storage_for_output(Scheduler *s, const Value *output) {
+    View view = view_of(s, output, LAYOUT_DENSE);
+    Storage *storage = view.storage;
+    if (storage->kind != STORAGE_TEMPORARY || storage->cell || !dim_is(view.layout.offset, 0) ||
+        !dim_same(storage->elements, shape_elements(output->shape)))
+        return put_in_memory(s, output).storage;
+    return storage;
+}
+
 static void bind_outputs(Scheduler *s) {
     const Graph *graph = s->schedule->module->graph;
     s->schedule->outputs = NEW(s->arena, Storage *, graph->outputs.count);
     s->schedule->output_sizes = NEW(s->arena, Dim *, graph->outputs.count);
     for (int i = 0; i < graph->outputs.count; i++) {
         const Value *output = graph->outputs.items[i];
-        View view = view_of(s, output, LAYOUT_DENSE);
-        Storage *storage = view.storage;
-        if (storage->kind != STORAGE_TEMPORARY || storage->cell || !dim_is(view.layout.offset, 0) ||
-            !dim_same(storage->elements, shape_elements(output->shape)))
-            storage = put_in_memory(s, output).storage;
+        Storage *storage = finish_state(s, i);
+        storage = storage ? storage : storage_for_output(s, output);
         storage->kind = STORAGE_OUTPUT;
         storage->port = i;
         s->schedule->outputs[i] = storage;
@@ -366,6 +374,7 @@ Schedule *schedule_module(const Module *module, bool fuse) {
                    .homes = NEW(arena, View *, module->value_count)};
     s.stage = add_stage(&s);
     bind_inputs(&s);
+    plan_states(&s);
     schedule_graph(&s, module->graph);
     bind_outputs(&s);
     schedule->last = s.stage;
