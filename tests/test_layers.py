@@ -2,20 +2,44 @@
 
 import re
 
+import pytest
+
 from support import ROOT
+
+ARCHITECTURE = (ROOT / "docs/architecture.md").read_text()
+FOLDERS = re.findall(r"^\| `((?:include|src)/\w+)/`", ARCHITECTURE, re.M)
+
+
+def upward_includes(root):
+    """Finds each header as the C compiler does, however it is spelled."""
+    found = []
+    for i, folder in enumerate(FOLDERS):
+        for path in (root / folder).rglob("*.[ch]"):
+            for name in re.findall(r'^\s*#\s*include\s*["<](.+?)[">]', path.read_text(), re.M):
+                places = [(start / name).resolve() for start in (path.parent, root / "src")]
+                if any(
+                    place.exists() and place.is_relative_to(root / later)
+                    for place in places
+                    for later in FOLDERS[i + 1 :]
+                ):
+                    found.append(f"{path.relative_to(root)} includes {name}")
+    return found
 
 
 def test_includes_follow_the_documented_order():
-    order = re.findall(r"^\| `src/(\w+)/`", (ROOT / "docs/architecture.md").read_text(), re.M)
-    assert set(order) == {folder.name for folder in (ROOT / "src").iterdir()}
-    upward = [
-        f"{path.relative_to(ROOT)} includes {included}/"
-        for i, folder in enumerate(order)
-        for path in (ROOT / "src" / folder).rglob("*.[ch]")
-        for included in re.findall(r'^#include "(\w+)/', path.read_text(), re.M)
-        if included in order[i + 1 :]
-    ]
-    assert not upward
+    folders = [*(ROOT / "include").iterdir(), *(ROOT / "src").iterdir()]
+    assert {ROOT / folder for folder in FOLDERS} == set(folders)
+    assert not upward_includes(ROOT)
+
+
+@pytest.mark.parametrize("folder", ["include/ingot", "src/kernels/templates"])
+@pytest.mark.parametrize("name", ['"ir/x.h"', "<ir/x.h>", '"{up}src/ir/x.h"'])
+def test_an_upward_include_is_found(tmp_path, folder, name):
+    up = "../" * len(folder.split("/"))
+    for path, text in {"src/ir": "", folder: f"#include {name.format(up=up)}\n"}.items():
+        (tmp_path / path).mkdir(parents=True)
+        (tmp_path / path / "x.h").write_text(text)
+    assert len(upward_includes(tmp_path.resolve())) == 1
 
 
 def test_only_the_ir_reaches_behind_its_builder():

@@ -152,6 +152,8 @@ Values ir_if(Builder *b, Value *condition, Graph *then_body, Graph *else_body);
 Values ir_loop(Builder *b, Value *trip_count, Value *start, Value *const *carried, Loop loop,
                Shape changing);
 
-/* Builds `node` again on other inputs of the same types and shapes. It keeps its symbols.
+/* Builds `node` again on other inputs of the same types. It keeps its symbols. The result of an
+ * elementwise node, transpose, concatenation, gather, reduction or matmul follows the inputs'
+ * shapes; any other node needs the shapes that it had.
  * `bodies` replace those of a P_IF or P_LOOP, whose captured inputs are found afresh. */
 Values ir_rebuild(Builder *b, const Node *node, Value *const *inputs, Graph *const *bodies);

@@ -109,13 +109,6 @@ int64_t constant_int(const Lowering *l, int input) {
     return ints.items[0];
 }
 
-double constant_number(const Lowering *l, int input) {
-    Value *x = present_input(l, input);
-    const char *what = input_text(l, input);
-    require_type(l, x, NUMBERS | BOOLS, what);
-    return dtype_read_double(x->dtype, constant_data(l, as_scalar(l, x, what), what));
-}
-
 Value *as_scalar(const Lowering *l, Value *x, const char *what) {
     Dim count = shape_elements(x->shape);
     if (dim_is_static(count) && count.constant != 1)

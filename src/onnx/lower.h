@@ -120,7 +120,6 @@ Dim input_size(const Lowering *l, int input); /* of a tensor with one element */
 
 Ints constant_ints(const Lowering *l, int input);
 int64_t constant_int(const Lowering *l, int input);
-double constant_number(const Lowering *l, int input); /* of any numeric type */
 /* The dense elements of any value. */
 const void *constant_data(const Lowering *l, Value *x, const char *what);
 int64_t static_size(const Lowering *l, Dim size, const char *what);
