@@ -5,6 +5,7 @@
 #include "compiler/toolchain.h"
 #include "runtime/plugins.h"
 
+#include <errno.h>
 #include <string.h>
 
 /* What the library offers, each as NAME_function for the runtime's ingot_function. */
@@ -171,16 +172,22 @@ static const char *header_text(const Package *package) {
     return text_string(&text);
 }
 
+static void replace_text(Arena *arena, const char *path, const char *text) {
+    arena_check(arena, file_write_atomically(path, text, strlen(text)));
+}
+
+/* The archive goes first, since it is the likeliest not to fit. */
 static void deliver(const Package *package, const char *folder) {
     Arena *arena = package->arena;
-    for (const EmbeddedHeader *header = embedded_headers; header->path; header++)
-        if (strcmp(header->path, "ingot/runtime.h") == 0)
-            write_into(arena, folder, header->path, header->text);
-    write_into(arena, folder, arena_printf(arena, "%s.h", package->name), header_text(package));
     Bytes archive = map_in(arena, arena_printf(arena, "%s/model.a", package->jobs.folder));
     arena_check(arena,
                 file_write_atomically(arena_printf(arena, "%s/lib%s.a", folder, package->name),
                                       archive.data, archive.size));
+    replace_text(arena, arena_printf(arena, "%s/%s.h", folder, package->name),
+                 header_text(package));
+    for (const EmbeddedHeader *header = embedded_headers; header->path; header++)
+        if (strcmp(header->path, "ingot/runtime.h") == 0)
+            replace_text(arena, arena_printf(arena, "%s/%s", folder, header->path), header->text);
 }
 
 void compile_standalone(Compilation *compilation, const char *folder, const char *name) {
@@ -200,6 +207,10 @@ void compile_standalone(Compilation *compilation, const char *folder, const char
                    "a standalone library cannot hold custom operators, such as '%s'; compile to a "
                    ".ingot file",
                    custom_types.items[0]);
+
+    if (!make_folders(arena, arena_printf(arena, "%s/ingot", folder), 0777))
+        arena_fail(arena, INGOT_ERROR_IO, "cannot make '%s/ingot': %s", folder,
+                   error_text(arena, errno));
 
     Package package = {compilation, arena, name, targets.items[0], job_options(arena)};
     package.jobs.folder = temporary_folder(arena);
