@@ -10,10 +10,24 @@
 
 /* What the library offers, each as NAME_function for the runtime's ingot_function. */
 static const char *const functions[] = {
-    "error_get_kind",        "error_message", "error_free",   "model_free",     "model_input_count",
-    "model_output_count",    "model_input",   "model_output", "model_metadata", "context_create",
-    "context_free",          "prepare",       "run",          "cancel",         "workspace_size",
-    "context_set_workspace", "load", /* last, since the runtime's header does not declare it */
+    "error_get_kind",
+    "error_message",
+    "error_free",
+    "model_free",
+    "model_input_count",
+    "model_output_count",
+    "model_input",
+    "model_output",
+    "model_metadata",
+    "context_create",
+    "context_free",
+    "prepare",
+    "run",
+    "cancel",
+    "workspace_size",
+    "context_set_workspace",
+    "context_reset_state",
+    "load", /* last, since the runtime's header does not declare it */
 };
 
 /* Replaced by standalone/linked.c, or of no use without files. */

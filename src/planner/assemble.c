@@ -198,6 +198,11 @@ static void add_ports(Assembler *a, const Schedule *schedule) {
         PUSH(a->arena, a->plan->outputs,
              port_for(a, &module->outputs.items[i], module->graph->outputs.items[i],
                       schedule->output_sizes[i], schedule->outputs[i]));
+    for (const State *state = schedule->states; state < schedule->states + module->state_count;
+         state++) {
+        SizeIds initial = size_ids(&a->sizes, state->initial.items, state->initial.count);
+        PUSH(a->arena, a->plan->states, {initial, state->capacity, (uint32_t)state->axis});
+    }
 }
 
 Plan *assemble_plan(Schedule *schedule, Blobs *blobs) {
