@@ -15,13 +15,24 @@ import tempfile
 from pathlib import Path
 
 from bench import report
-from bench.measure import ROOT, Effort, EngineError, measure
+from bench.measure import ROOT, Effort, EngineError, float_answer, measure
 from bench.prepare import compile_model, export_missing
-from bench.results import INGOT, NO_CODEGEN, ONNX_RUNTIME, OPENVINO, PEERS, Results, Row
-from bench.zoo import SUITES
+from bench.results import (
+    INGOT,
+    INGOT_FLOAT,
+    NO_CODEGEN,
+    ONNX_RUNTIME,
+    ONNX_RUNTIME_EXACT,
+    OPENVINO,
+    PEERS,
+    Results,
+    Row,
+)
+from bench.zoo import SUITES, float_original
 
 THOROUGH = Effort(starts=3, rounds=9, round_seconds=0.2)
 QUICK = Effort(starts=1, rounds=3, round_seconds=0.05)
+MAX_ERROR_RATIO = 1.1  # of a quantised case, to the faster peer
 
 
 def parse_options() -> argparse.Namespace:
@@ -30,9 +41,10 @@ def parse_options() -> argparse.Namespace:
     add(
         "names",
         nargs="*",
-        default=["main"],
+        default=["main", "quantised"],
         metavar="NAME",
-        help="a suite (main, general), a model (minilm) or a case (minilm.s16); default: main",
+        help="a suite (main, general, quantised), a model (minilm), its quantised form "
+        "(minilm_dynamic, resnet50_qdq) or a case (minilm.s16); default: main quantised",
     )
     add("--threads", type=thread_counts, default=[1, 2], metavar="N,N", help="default: 1,2")
     add("--quick", action="store_true", help="a few short rounds")
@@ -54,7 +66,8 @@ def parse_options() -> argparse.Namespace:
 
     known = [model for suite in SUITES.values() for model in suite]
     for model in options.models:
-        if model not in known and not (options.zoo / f"{model}.onnx").exists():
+        source = float_original(model) or model
+        if source not in known and not (options.zoo / f"{source}.onnx").exists():
             parser.error(f"no model '{model}'; choose from {', '.join([*SUITES, *known])}")
     if not options.ingot.is_file():
         parser.error(f"{options.ingot} does not exist; run `make` or pass --ingot")
@@ -77,8 +90,11 @@ def run_case(
     inputs: Path, label: str, files: dict[str, Path], options: argparse.Namespace, results: Results
 ) -> None:
     answers = set()
+    original = float_original(inputs.name.split(".")[0])
+    unquantised = float_answer(options.zoo / f"{original}.onnx", inputs) if original else None
+    effort = QUICK if options.quick else THOROUGH
     for threads in options.threads:
-        engines, answer = measure(files, inputs, threads, QUICK if options.quick else THOROUGH)
+        engines, answer = measure(files, inputs, threads, effort, unquantised)
         row = Row(label, threads, engines)
         results.rows.append(row)
         results.failures += [
@@ -86,6 +102,10 @@ def run_case(
             for name, m in engines.items()
             if m.problem and name not in PEERS
         ]
+        if (ratio := row.error_ratio()) is not None and not ratio <= MAX_ERROR_RATIO:
+            results.failures.append(
+                f"{INGOT} on {label}, threads={threads}: {ratio:.2f} times the faster peer's error"
+            )
         if answer is not None:
             answers.add(b"".join(y.tobytes() for y in answer))
         speedup = report.cell(row.speedup(), report.ratio)
@@ -105,6 +125,9 @@ def run_model(model: str, folder: Path, options: argparse.Namespace, results: Re
     results.compilations.append(compile_model(options.ingot, onnx, files[INGOT]))
     if not options.no_openvino:
         files[OPENVINO] = onnx
+    if original := float_original(model):
+        files |= {ONNX_RUNTIME_EXACT: onnx, INGOT_FLOAT: folder / "float.ingot"}
+        compile_model(options.ingot, options.zoo / f"{original}.onnx", files[INGOT_FLOAT])
     if options.no_codegen:
         files[NO_CODEGEN] = folder / "built_in.ingot"
         compile_model(options.ingot, onnx, files[NO_CODEGEN], "--no-codegen")
@@ -126,7 +149,7 @@ def main() -> int:
     print(report.markdown(results), end="")
     if options.json:
         options.json.write_text(json.dumps(dataclasses.asdict(results), indent=1) + "\n")
-    if options.chart and results.rows:
+    if options.chart and any(not row.quantised for row in results.rows):
         report.chart(results, options.chart)
     return 1 if results.failures else 0
 

@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -27,8 +27,12 @@ class Engine(Protocol):
 class Session:
     """ONNX Runtime's interface, which Ingot shares. Both optimise fully by default."""
 
+    settings: ClassVar[dict[str, str]] = {}
+
     def __init__(self, library: Any, model: Path, threads: int) -> None:
         options = library.SessionOptions()
+        for key, value in self.settings.items():
+            options.add_session_config_entry(key, value)
         options.intra_op_num_threads = threads
         self.session = library.InferenceSession(
             str(model), options, providers=["CPUExecutionProvider"]
@@ -47,6 +51,10 @@ class Session:
         for port, y in zip(self.session.get_outputs(), outputs, strict=True):
             binding.bind_output(port.name, "cpu", 0, y.dtype, y.shape, y.ctypes.data)
         return partial(self.session.run_with_iobinding, binding)
+
+
+class ExactSession(Session):
+    settings: ClassVar = {"session.x64quantprecision": "1"}
 
 
 class IngotSession(Session):
@@ -84,12 +92,13 @@ class OpenVino:
 KINDS: dict[str, Callable[[Any, Path, int], Engine]] = {
     "ingot": IngotSession,
     "onnxruntime": Session,
+    "onnxruntime:exact": ExactSession,
     "openvino": OpenVino,
 }
 
 
 def engine_loader(module: str) -> tuple[Callable[[Path, int], Engine], str]:
     """Imports an engine. Returns what loads a model on a number of threads, and the version."""
-    library = importlib.import_module(module)
+    library = importlib.import_module(module.partition(":")[0])
     kind = KINDS[module]
     return partial(kind, library), library.__version__.split("-")[0]

@@ -4,6 +4,7 @@ Idle workers of some engines spin, so each engine has a process that is stopped 
 answers a request. Rounds take the engines in turn, so that they share the machine's noise.
 """
 
+import math
 import os
 import pickle
 import signal
@@ -19,17 +20,32 @@ from typing import Any
 import numpy as np
 
 from bench.engines import Outputs
-from bench.results import INGOT, NO_CODEGEN, ONNX_RUNTIME, OPENVINO, Measurement
+from bench.results import (
+    INGOT,
+    INGOT_FLOAT,
+    NO_CODEGEN,
+    ONNX_RUNTIME,
+    ONNX_RUNTIME_EXACT,
+    OPENVINO,
+    Measurement,
+)
 
 ROOT = Path(__file__).parent.parent
-MODULES = {INGOT: "ingot", NO_CODEGEN: "ingot", ONNX_RUNTIME: "onnxruntime", OPENVINO: "openvino"}
+MODULES = {
+    INGOT: "ingot",
+    INGOT_FLOAT: "ingot",
+    NO_CODEGEN: "ingot",
+    ONNX_RUNTIME: "onnxruntime",
+    ONNX_RUNTIME_EXACT: "onnxruntime:exact",
+    OPENVINO: "openvino",
+}
+TELEMETRY_OFF = {"CI": "true", "ORT_DISABLE_TELEMETRY": "1"}  # the peers'
 WORKER_ENVIRONMENT = {
     "PATH": "/nonexistent",  # running needs no compiler
     "CC": "/nonexistent",
     "OPENBLAS_NUM_THREADS": "1",
     "PYTHONPATH": str(ROOT / "python"),
-    "CI": "true",  # these two turn the peers' telemetry off
-    "ORT_DISABLE_TELEMETRY": "1",
+    **TELEMETRY_OFF,
 }
 SMALL_CASE_SECONDS = 1e-3
 
@@ -103,10 +119,27 @@ def disagreement(outputs: Outputs, reference: Outputs) -> str | None:
     return None
 
 
+def relative_error(outputs: Outputs, reference: Outputs) -> float:
+    """The root mean square of the error, over that of the reference."""
+    if [y.shape for y in outputs] != [y.shape for y in reference]:
+        return math.inf
+    got, expected = (
+        np.concatenate([y.astype(np.float64).ravel() for y in ys]) for ys in (outputs, reference)
+    )
+    return float(np.linalg.norm(got - expected) / np.linalg.norm(expected))
+
+
+def float_answer(model: Path, inputs: Path) -> Outputs:
+    with closing(Worker(ONNX_RUNTIME, model, inputs, 1)) as worker:
+        outputs: Outputs = worker.ask("run")
+        return outputs
+
+
 class Contest:
     """The engines still in the running, and what has been measured of them."""
 
-    def __init__(self, effort: Effort, cleanups: ExitStack) -> None:
+    def __init__(self, effort: Effort, cleanups: ExitStack, unquantised: Outputs | None) -> None:
+        self.unquantised = unquantised
         self.effort = effort
         self.cleanups = cleanups
         self.workers: dict[str, Worker] = {}
@@ -145,7 +178,9 @@ class Contest:
     def check(self, request: str) -> dict[str, Outputs]:
         answers = self.ask_all(request)
         for engine, outputs in answers.items():
-            if ONNX_RUNTIME not in answers:
+            if self.unquantised is not None:  # no two engines round alike
+                self.results[engine].error = relative_error(outputs, self.unquantised)
+            elif ONNX_RUNTIME not in answers:
                 self.disqualify(engine, f"{ONNX_RUNTIME} gave no answer to check against")
             elif problem := disagreement(outputs, answers[ONNX_RUNTIME]):
                 if engine == OPENVINO:  # a peer's wrong answer does not lower the bar
@@ -162,11 +197,18 @@ class Contest:
 
 
 def measure(
-    models: dict[str, Path], inputs: Path, threads: int, effort: Effort
+    models: dict[str, Path],
+    inputs: Path,
+    threads: int,
+    effort: Effort,
+    unquantised: Outputs | None = None,
 ) -> tuple[dict[str, Measurement], Outputs | None]:
-    """Runs each engine on its file. Returns the measurements and Ingot's answer."""
+    """Runs each engine on its file. Returns the measurements and Ingot's answer.
+
+    For a quantised case, `unquantised` is the float model's answer.
+    """
     with ExitStack() as cleanups:
-        contest = Contest(effort, cleanups)
+        contest = Contest(effort, cleanups, unquantised)
         for engine, model in models.items():
             contest.enter(engine, model, inputs, threads)
         answers = contest.check("run")

@@ -1,15 +1,17 @@
-"""Exports the models that are missing, and compiles them."""
+"""Exports or quantises the models that are missing, and compiles them."""
 
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from time import perf_counter
 
-from bench.measure import ROOT, EngineError
+from bench.measure import ROOT, TELEMETRY_OFF, EngineError
 from bench.results import Compilation
+from bench.zoo import float_original
 
 EXPORT_ENVIRONMENT = ROOT / ".work" / "export-env"
 # onnxscript and PyTorch must be of one generation, or the newer exporter fails.
@@ -42,11 +44,22 @@ def export_python() -> Path:
 
 
 def export_missing(zoo: Path, names: list[str]) -> None:
-    if missing := [name for name in names if not (zoo / f"{name}.onnx").exists()]:
+    def absent(models: Iterable[str]) -> list[str]:
+        return [name for name in dict.fromkeys(models) if not (zoo / f"{name}.onnx").exists()]
+
+    if missing := absent(float_original(name) or name for name in names):
         subprocess.run(
             [export_python(), "-m", "bench.zoo", zoo, *missing],
             cwd=ROOT,
             env=os.environ | {"HF_HUB_OFFLINE": "1"},
+            stdout=sys.stderr,
+            check=True,
+        )
+    for name in absent(names):
+        subprocess.run(
+            [sys.executable, "-m", "bench.quantise", zoo, name],
+            cwd=ROOT,
+            env=os.environ | TELEMETRY_OFF,
             stdout=sys.stderr,
             check=True,
         )

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from bench.results import INGOT, PEERS, Results, Row
+from bench.results import INGOT, INGOT_FLOAT, ONNX_RUNTIME, OPENVINO, PEERS, Results, Row
 
 
 def three_digits(value: float) -> str:
@@ -53,11 +53,26 @@ def comparison(title: str, rows: list[Row], figure: str, show: Callable[[float],
     return table(title, ["case", *engines, "better peer / Ingot"], lines)
 
 
-def by_threads(results: Results) -> dict[str, list[Row]]:
+def by_threads(results: Results, quantised: bool = False) -> dict[str, list[Row]]:
+    rows = [row for row in results.rows if row.quantised == quantised]
     return {
-        f"{count} thread{'s' * (count > 1)}": [row for row in results.rows if row.threads == count]
-        for count in sorted({row.threads for row in results.rows})
+        f"{count} thread{'s' * (count > 1)}": [row for row in rows if row.threads == count]
+        for count in sorted({row.threads for row in rows})
     }
+
+
+def errors(rows: list[Row]) -> str:
+    engines = [engine for engine in rows[0].engines if engine != INGOT_FLOAT]
+    lines = (
+        [
+            row.case,
+            *(cell(row.engines[engine].error, "{:.4f}".format) for engine in engines),
+            cell(row.error_ratio(), ratio),
+        ]
+        for row in rows
+    )
+    title = "Quantised, relative RMS error against the float model"
+    return table(title, ["case", *engines, "Ingot / faster peer"], lines)
 
 
 def markdown(results: Results) -> str:
@@ -74,6 +89,10 @@ def markdown(results: Results) -> str:
             comparison(f"Process start to first result, {threads}", rows, "first_result", duration),
             comparison(f"Peak resident memory, {threads}", rows, "peak_bytes", size),
         ]
+    quantised = by_threads(results, quantised=True)
+    for threads, rows in quantised.items():
+        parts.append(comparison(f"Quantised, {threads}", rows, "ordinary", duration))
+    parts += [errors(rows) for rows in list(quantised.values())[:1]]
     if results.compilations:
         lines = (
             [c.model, duration(c.cold), duration(c.warm), size(c.file_bytes)]
@@ -97,7 +116,7 @@ def chart(results: Results, path: Path) -> None:
     threads, rows = next(iter(by_threads(results).items()))
     figure = matplotlib.figure.Figure(figsize=(7.5, 1.1 + 0.42 * len(rows)), layout="constrained")
     axes = figure.subplots()
-    for peer, offset, colour in zip(PEERS, (-0.2, 0.2), ("#c2571a", "#3b6ea5"), strict=True):
+    for peer, offset, colour in [(ONNX_RUNTIME, -0.2, "#c2571a"), (OPENVINO, 0.2, "#3b6ea5")]:
         speedups = {
             place + offset: theirs / ours
             for place, row in enumerate(rows)

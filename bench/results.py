@@ -6,7 +6,9 @@ INGOT = "Ingot"
 NO_CODEGEN = "Ingot --no-codegen"
 ONNX_RUNTIME = "ONNX Runtime"
 OPENVINO = "OpenVINO"
-PEERS = (ONNX_RUNTIME, OPENVINO)
+INGOT_FLOAT = "Ingot, float model"
+ONNX_RUNTIME_EXACT = "ONNX Runtime, exact"  # without the byte multiply that saturates
+PEERS = (ONNX_RUNTIME, OPENVINO, ONNX_RUNTIME_EXACT)
 
 
 @dataclass
@@ -20,6 +22,7 @@ class Measurement:
     load: float | None = None
     first_result: float | None = None
     peak_bytes: int | None = None
+    error: float | None = None  # of a quantised case: relative RMS, against the float model
 
 
 @dataclass
@@ -27,6 +30,17 @@ class Row:
     case: str
     threads: int
     engines: dict[str, Measurement]
+
+    @property
+    def quantised(self) -> bool:
+        return INGOT_FLOAT in self.engines
+
+    def error_ratio(self) -> float | None:
+        """Ingot's error over that of the faster peer."""
+        peers = [m for name, m in self.engines.items() if name in PEERS and m.ordinary]
+        faster = min(peers, key=lambda m: m.ordinary or 0, default=None)
+        ours = self.engines[INGOT].error
+        return ours / faster.error if ours is not None and faster and faster.error else None
 
     def speedup(self, figure: str = "ordinary") -> float | None:
         """The better peer's figure over Ingot's."""

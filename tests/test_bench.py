@@ -58,3 +58,21 @@ def test_a_right_case_is_timed_and_a_wrong_one_fails_the_run(tmp_path):
     )
     assert all(right[figure] > 0 for figure in ("ordinary", "bound", "load", "peak_bytes"))
     assert wrong["ordinary"] is None
+
+
+def test_a_quantised_case_is_made_and_measured_against_its_float_model(tmp_path):
+    rng = np.random.default_rng(0)
+    x, w = rng.standard_normal((8, 64), np.float32), rng.uniform(-1, 1, (64, 64)).astype(np.float32)
+    model = make_model([node("MatMul", "x w", "y")], {"x": x}, {"y": x}, {"w": w})
+    onnx.save(model, tmp_path / "dense.onnx")
+    np.savez(tmp_path / "dense.b8.npz", x=x)
+    flags = ["--quick", "--no-openvino", "--threads", "1", "--zoo", tmp_path, "--ingot", INGOT]
+    command = [sys.executable, "-m", "bench", "dense_dynamic", *flags, "--json", tmp_path / "r"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "error against the float model" in done.stdout
+    (row,) = json.loads((tmp_path / "r").read_text())["rows"]
+    errors = {engine: measured["error"] for engine, measured in row["engines"].items()}
+    assert errors["Ingot, float model"] < 1e-6
+    assert 1e-3 < errors["Ingot"] < 2e-2
+    assert errors["Ingot"] == pytest.approx(errors["ONNX Runtime, exact"], rel=0.01)

@@ -28,4 +28,11 @@ SUITES = {
         "gpt2_mini",
         "wav2vec2_mini",
     ),
+    "quantised": ("minilm_dynamic", "resnet50_qdq", "mobilenetv3_qdq"),
 }
+
+
+def float_original(model: str) -> str | None:
+    """The model that NAME_dynamic or NAME_qdq is quantised from, by `bench.quantise`."""
+    original, _, form = model.rpartition("_")
+    return original if original and form in ("dynamic", "qdq") else None
