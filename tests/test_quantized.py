@@ -1,28 +1,10 @@
-"""Products of 8-bit integers, and of floats with compact weights."""
+"""Products of 8-bit integers, and the graphs around them."""
 
-import itertools
-import platform
-from pathlib import Path
-
-import ml_dtypes
 import numpy as np
 import pytest
 
-from support import assert_close, make_model, node, reference, session, steps
-
-rng = np.random.default_rng(8)
-f32, u8, i8, i32 = np.float32, np.uint8, np.int8, np.int32
-
-
-def integers(dtype, *shape):
-    """Half of them lie at the ends of the range, where a 16-bit sum of two products overflows."""
-    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-    ends = rng.choice([low, high], shape)
-    return np.where(rng.random(shape) < 0.5, ends, rng.integers(low, high + 1, shape)).astype(dtype)
-
-
-def labels(model):
-    return [step["label"] for step in steps(model)]
+from quantized_support import Qdq, compile_for, f32, i8, i32, integers, labels, rng, u8
+from support import assert_close, make_model, node, reference, session
 
 
 @pytest.mark.parametrize("target", ["native", "x86-64-v3", "x86-64"])
@@ -51,10 +33,40 @@ def test_matmul_is_exact_on_every_byte(target):
         assert_close(compiled.run(None, feeds), expected)
 
 
-def compile_for(model, target):
-    if target != "native" and " avx2" not in Path("/proc/cpuinfo").read_text():
-        pytest.skip(f"this CPU may not run {target}")
-    return session(model, threads=2, target=target)
+@pytest.mark.parametrize("target", ["native", "x86-64-v3"])
+def test_sums_in_16_bits_are_exact_up_to_their_limits_and_beyond(target):
+    """Rows are aimed at columns, so that their sums come as near to overflowing as they can."""
+    w = np.clip(rng.normal(0, 45, (176, 48)), -128, 127).astype(i8)
+    w[:, :4] = [127, -128, 90, -90]
+    w[::2, 3] = 90
+    nodes = [node("MatMulInteger", "x w", "plain"), node("MatMulInteger", "s w", "centred")]
+    inputs = {"x": (u8, ["rows", 176]), "s": (i8, ["rows", 176])}
+    compiled = compile_for(make_model(nodes, inputs, "plain centred", {"w": w}), target)
+    aimed = np.concatenate([w.T, -w.T.astype(float)])
+    for gain in [*np.linspace(0.2, 0.3, 21), 0.5, 1, 2]:
+        for share in (0.03, 0.15, 1):  # of the chains, which decides how a tile is multiplied
+            a = aimed * gain * (rng.random((96, 11)) < share).repeat(16, 1)
+            feeds = {"x": a.clip(0, 255).astype(u8), "s": a.clip(-128, 127).astype(i8)}
+            assert_close(compiled.run(None, feeds), [x.astype(i32) @ w for x in feeds.values()])
+
+
+def test_two_integer_products_meet_in_one_expression():
+    """One of them has to be stored as int32, and read by the other's epilogue."""
+    nodes = [
+        node("MatMulInteger", "x v", "a"),
+        node("MatMulInteger", "x w", "b"),
+        node("Sub", "a b", "difference"),
+        node("MatMulInteger", "x u", "c"),
+        node("MatMulInteger", "x t", "d"),
+        node("Cast", "c", "wide_c", to=1),
+        node("Cast", "d", "wide_d", to=1),
+        node("Max", "wide_c wide_d", "larger"),
+    ]
+    w = {name: integers(i8, 40, 37) for name in "tuvw"}
+    x = integers(u8, 27, 40)
+    t, u, v, last = (x.astype(i32) @ each for each in w.values())
+    model = make_model(nodes, {"x": (u8, ["rows", 40])}, "difference larger", w)
+    assert_close(session(model).run(None, {"x": x}), [v - last, np.maximum(u, t).astype(f32)])
 
 
 CONVOLUTIONS = [
@@ -115,33 +127,6 @@ def test_dynamic_quantisation():
     assert any(label.startswith("matmul int8 + cast") for label in labels(model))
 
 
-class Qdq:
-    """Builds a graph in which every tensor is quantised and dequantised."""
-
-    numbers = itertools.count()
-
-    def __init__(self):
-        self.nodes, self.constants = [], {}
-
-    def add(self, op, inputs, **attributes):
-        names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
-        self.nodes.append(node(op, names, f"t{next(self.numbers)}", **attributes))
-        return self.nodes[-1].output[0]
-
-    def constant(self, value):
-        self.constants[name := f"c{next(self.numbers)}"] = value
-        return name
-
-    def rounded(self, x, scale, zero):
-        quantised = self.add("QuantizeLinear", [x, f32(scale), zero])
-        return self.add("DequantizeLinear", [quantised, f32(scale), zero])
-
-    def weights(self, shape, axis):
-        scales = rng.uniform(0.5, 1, shape[axis]).astype(f32) / 2000
-        inputs = [integers(i8, *shape), scales, np.zeros(shape[axis], i8)]
-        return self.add("DequantizeLinear", inputs, axis=axis)
-
-
 def test_qdq_network_runs_on_integers():
     g = Qdq()
     x = g.rounded("x", 0.0313, i8(-3))
@@ -165,70 +150,15 @@ def test_scales_along_the_depth_stay_in_floats():
     assert_close(session(model).run(None, feeds), reference(model, feeds))
 
 
-def compact_cases(depth, columns):
-    """Each is a graph that multiplies `x`, its float weights, and the kind they are kept as."""
-    blocks = -(-depth // 32)
-    for bits, zero_points in [(4, False), (4, True), (8, True)]:
-        codes = rng.integers(0, 2**bits, (columns, blocks, 32)).astype(u8)
-        scales = rng.standard_normal((columns, blocks, 1)).astype(f32) / 2**bits
-        zeros = rng.integers(0, 2**bits, scales.shape).astype(f32)
-        real = (codes - (zeros if zero_points else f32(8))) * scales
-        packed = codes if bits == 8 else codes[..., ::2] | codes[..., 1::2] << 4
-        sizes = {"K": depth, "N": columns, "bits": bits, "block_size": 32}
-        g = Qdq()
-        inputs = ["x", packed, scales, *[zeros] * zero_points]
-        g.add("MatMulNBits", inputs, domain="com.microsoft", **sizes)
-        yield g, real.reshape(columns, -1)[:, :depth].T, f"int{bits}"
-
-    g, codes, scales = Qdq(), integers(i8, depth, columns), rng.random(columns, f32) / 99
-    g.add("MatMul", ["x", g.add("DequantizeLinear", [codes, scales], axis=1)])
-    yield g, codes * scales, "int8"
-
-    g, codes = Qdq(), rng.integers(-8, 8, (depth, columns)).astype(ml_dtypes.int4)
-    scales = rng.random((blocks, columns), f32) / 8
-    g.add("MatMul", ["x", g.add("DequantizeLinear", [codes, scales], axis=0, block_size=32)])
-    yield g, codes.astype(f32) * scales.repeat(32, 0)[:depth], "int4"
-
-    for dtype in (np.float16, ml_dtypes.bfloat16):
-        g, halves = Qdq(), rng.standard_normal((columns, depth)).astype(dtype)
-        g.add("Gemm", ["x", g.add("Cast", [halves], to=1)], transB=1)
-        yield g, halves.astype(f32).T, np.dtype(dtype).name
-
-
-@pytest.mark.parametrize("target", ["native", "x86-64-v3"])
-def test_compact_weights(target):
-    depth, columns = 200, 181
-    cases = list(compact_cases(depth, columns))
-    nodes = [n for g, _, _ in cases for n in g.nodes]
-    constants = {k: v for g, _, _ in cases for k, v in g.constants.items()}
-    outputs = [g.nodes[-1].output[0] for g, _, _ in cases]
-    inputs = {"x": (f32, ["rows", depth])}
-    model = make_model(nodes, inputs, outputs, constants, domains={"com.microsoft": 1})
-    compiled = compile_for(model, target)
-    for rows in (1, 2, 0, 3, 251):
-        x = rng.standard_normal((rows, depth)).astype(f32)
-        expected = [(x.astype(float) @ w).astype(f32) for _, w, _ in cases]
-        assert_close(compiled.run(None, {"x": x}), expected, atol=1e-4)
-    if target == "native":
-        found = labels(model)
-        for _, _, kind in cases:
-            if kind != "float16" or platform.machine() == "x86_64":
-                found.remove(f"matmul {kind} weights")
-
-
-def test_integer_compact_and_float_products_in_one_model():
+@pytest.mark.parametrize("zero", [u8(0), u8(100), i8(-128), i8(5)])
+def test_rounding_between_layers_saturates_as_bytes_do(zero):
+    """Scales are powers of two, so that every engine rounds alike, ties included."""
     g = Qdq()
-    y = g.add("MatMul", [g.rounded("x", 0.03, u8(128)), g.weights((16, 128), 1)])
-    y = g.add("MatMul", [y, g.weights((128, 256), 1)])
-    y = g.add("MatMul", [y, rng.standard_normal((256, 20)).astype(f32)])
-    feeds = {"x": rng.standard_normal((5, 16)).astype(f32)}
-    model = make_model(g.nodes, feeds, [y], g.constants)
-    assert_close(session(model).run(None, feeds), reference(model, feeds))
-
-
-def test_a_bfloat16_model_keeps_its_weights():
-    x, w = (rng.standard_normal(s).astype(ml_dtypes.bfloat16) for s in [(1, 128), (128, 256)])
-    model = make_model([node("MatMul", "x w", "y")], {"x": x}, "y", {"w": w})
-    expected = (x.astype(float) @ w.astype(float)).astype(x.dtype)
-    assert_close(session(model).run(None, {"x": x}), [expected], rtol=2**-7)
-    assert any(label.startswith("matmul bfloat16 weights") for label in labels(model))
+    w = g.add("DequantizeLinear", [rng.integers(-9, 9, (24, 24)).astype(i8), f32(1 / 16)])
+    x = g.rounded("x", 1 / 32, u8(128))
+    y = g.rounded(g.add("MatMul", [x, w]), 1 / 128, zero)
+    y = g.rounded(g.add("Add", [y, x]), 1 / 64, zero)
+    feeds = {"x": rng.standard_normal((50, 24)).astype(f32)}
+    model = g.model(feeds, [y])
+    (actual,), (expected,) = session(model).run(None, feeds), reference(model, feeds)
+    assert actual.tobytes() == expected.tobytes()

@@ -1,6 +1,7 @@
 """One network with every kind of kernel, built for other CPUs and by both compilers."""
 
 import platform
+import re
 import shutil
 import subprocess
 
@@ -8,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
+from quantized_support import Qdq, f32, i8, i32, integers, random_nbits, rounded_in_groups, u8
 from support import INGOT, ROOT, assert_close, cli, make_model, node, reference
 
 pytestmark = [
@@ -78,15 +80,103 @@ def test_x86(cc, target, tmp_path):
     compile_and_compare(tmp_path, [INGOT], "--target", target, env={"CC": cc})
 
 
-def test_aarch64_under_emulation(tmp_path):
+@pytest.fixture(scope="module")
+def emulated():
+    """The command, built for AArch64 and run by QEMU."""
     require("aarch64-linux-gnu-gcc", "qemu-aarch64", "clang")
     build = ROOT / "build-aarch64"
     options = ["SYSTEM_NAME=Linux", "SYSTEM_PROCESSOR=aarch64", "C_COMPILER=aarch64-linux-gnu-gcc"]
     configure = [f"-DCMAKE_{option}" for option in options] + ["-DINGOT_PYTHON=OFF"]
     subprocess.run(["cmake", "-S", ROOT, "-B", build, *configure], check=True)
     subprocess.run(["cmake", "--build", build, "--target", "ingot_cli"], check=True)
-    runner = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", build / "ingot"]
+    return ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", build / "ingot"]
+
+
+def test_aarch64_under_emulation(emulated, tmp_path):
+    runner = emulated
     compile_and_compare(tmp_path, runner, "--no-codegen")
     compile_and_compare(tmp_path, runner, "--target", "x86-64,aarch64")
     clang = {"CC_aarch64": "clang --target=aarch64-linux-gnu"}
     compile_and_compare(tmp_path, runner, "--target", "aarch64", env=clang)
+
+
+def write_quantised_model(folder):
+    """Every kind of product on narrow numbers. Returns the flags that feed it, and the answers."""
+    g = Qdq()
+    mild = RANDOM.normal(0, 30, (20, 150))
+    a = np.concatenate([np.abs(mild), 128 + mild, integers(u8, 19, 150)]).clip(0, 255).astype(u8)
+    x = RANDOM.standard_normal((5, 256), f32)
+    answers = {}
+    for zero, w, w_zero in [
+        (u8(0), integers(i8, 150, 85), i8(0)),
+        (u8(9), integers(u8, 150, 20), integers(u8, 20)),
+        (u8(131), integers(i8, 150, 33), integers(i8, 33)),
+    ]:
+        y = g.add("MatMulInteger", ["a", w, zero, w_zero])
+        answers[y] = (a.astype(i32) - zero) @ (w.astype(i32) - w_zero)
+    y, w = random_nbits(g, "x", 256, 128, zero_points=True, accuracy_level=4, scale_type=np.float16)
+    answers[y] = (rounded_in_groups(x) @ w).astype(f32)
+    halves = weights(256, 128).astype(np.float16)
+    answers[g.add("MatMul", ["x", g.add("Cast", [halves], to=1)])] = x @ halves.astype(f32)
+    onnx.save(g.model({"a": a, "x": x}, list(answers)), folder / "q.onnx")
+    np.save(folder / "a.npy", a)
+    np.save(folder / "x.npy", x)
+    return list(answers.values())
+
+
+RUN_QUANTISED = ["run", "q.ingot", "--input", "a.npy", "--input", "x.npy", "--output-dir", "out"]
+
+
+def compare_quantised(folder, runner, target, env):
+    answers = write_quantised_model(folder)
+    flags = ["--require-codegen", "--target", target]
+    cli("compile", "q.onnx", "-o", "q.ingot", *flags, env=env, cwd=folder)
+    subprocess.run([*runner, *RUN_QUANTISED], cwd=folder, check=True)
+    outputs = [np.load(folder / f"out/output_{i}.npy") for i in range(len(answers))]
+    assert_close(outputs, answers, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("target", "cc"),
+    [
+        ("native", "clang"),
+        ("x86-64-v2", "gcc"),
+        ("x86-64-split16", "gcc"),
+        ("native", "gcc -DDOT_STAND_IN"),
+        ("x86-64-v3,x86-64", "gcc -DDOT_STAND_IN"),
+    ],
+)
+def test_quantised_on_x86(target, cc, tmp_path):
+    require(cc.split()[0])
+    compare_quantised(tmp_path, [INGOT], target, {"CC": cc})
+
+
+@pytest.mark.parametrize("cc", ["gcc", "clang"])
+@pytest.mark.parametrize(("target", "register"), [("x86-64-v3", "ymm"), ("x86-64-v4", "zmm")])
+def test_vnni_is_emitted_and_a_cpu_without_it_is_refused(target, register, cc, tmp_path):
+    require(cc, "objdump")
+    write_quantised_model(tmp_path)
+    flags = ["--require-codegen", "--target", f"{target}-vnni"]
+    cli("compile", "q.onnx", "-o", "q.ingot", *flags, env={"CC": cc}, cwd=tmp_path)
+    file = (tmp_path / "q.ingot").read_bytes()
+    (tmp_path / "code.so").write_bytes(file[file.index(b"\x7fELF") :])
+    code = subprocess.check_output(["objdump", "-d", tmp_path / "code.so"], text=True)
+    encoding = r"\{vex\} " if register == "ymm" else ""  # the other one needs AVX-512
+    found = re.findall(rf"\t{encoding}vpdpbusd %{register}", code)
+    assert len(found) == code.count("vpdpbusd") > 0
+    assert "vpmaddubsw" not in code
+    refusal = cli(*RUN_QUANTISED, status=1, env={"INGOT_MAX_TARGET": target}, cwd=tmp_path)
+    assert f"compiled for {target}-vnni, which this CPU cannot run" in refusal.stderr
+
+
+def test_quantised_on_aarch64(emulated, tmp_path):
+    old_cpu = [emulated[0], "-cpu", "cortex-a53", *emulated[1:]]
+    compare_quantised(tmp_path, old_cpu, "aarch64,aarch64-dotprod", {})
+    compare_quantised(tmp_path, emulated, "aarch64-dotprod", {})
+    clang = {"CC_aarch64": "clang --target=aarch64-linux-gnu"}
+    compare_quantised(tmp_path, emulated, "aarch64-dotprod", clang)
+    refusal = subprocess.run(
+        [*old_cpu, *RUN_QUANTISED], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+    assert refusal.returncode == 1
+    assert "compiled for aarch64-dotprod, which this CPU cannot run" in refusal.stderr

@@ -1,4 +1,5 @@
-/* Compares a model as optimised with the same model run plainly, primitive by primitive. */
+/* Compares a model as optimised with the same model run plainly, primitive by primitive. What is
+ * rounded on purpose is left out of that, and its error is reported instead. */
 
 #include "cli/output.h"
 #include "cli/session.h"
@@ -13,7 +14,8 @@
 
 typedef struct {
     Invocation *call;
-    const Session *optimised; /* holds the inputs */
+    const Session *asked;     /* as the options have it; holds the inputs */
+    const Session *optimised; /* the same, without rounding on purpose */
     double relative, absolute;
     const OnnxGraph *graph;
 } Verifier;
@@ -78,13 +80,18 @@ static Session run_variant(const Verifier *verifier, Arena *arena, Strings outpu
     options.emit_c = options.dump_ir = NULL;
     options.no_passes |= !optimise;
     options.no_codegen |= !optimise;
+    options.weights = WEIGHTS_AS_GIVEN;
+    options.disabled_passes = (Strings){0};
+    EACH (name, verifier->call->compiler->options.disabled_passes)
+        PUSH(arena, options.disabled_passes, *name);
+    PUSH(arena, options.disabled_passes, "activations");
     if (outputs.count)
         options.import.outputs = outputs;
-    sha256_add_text(&options.fingerprint, optimise ? "optimised" : "plain");
+    sha256_add_text(&options.fingerprint, optimise ? "optimised unrounded" : "plain unrounded");
     EACH (name, outputs)
         sha256_add_text(&options.fingerprint, *name);
     Session session = open_variant(verifier->call, arena, &options);
-    session.inputs = verifier->optimised->inputs;
+    session.inputs = verifier->asked->inputs;
     run_session(&session);
     return session;
 }
@@ -151,8 +158,63 @@ static _Noreturn void blame_node(Verifier *verifier, Difference difference) {
                difference.tensor, difference.how);
 }
 
+static const char *describe_error(Arena *arena, const ingot_tensor *got,
+                                  const ingot_tensor *wanted) {
+    if (strcmp(tensor_text(arena, got), tensor_text(arena, wanted)) != 0)
+        return arena_printf(arena, "%s instead of %s", tensor_text(arena, got),
+                            tensor_text(arena, wanted));
+    int64_t count = element_count(got), changed = 0;
+    for (int64_t i = 0; i < count; i++)
+        changed += !is_identical(got, wanted, i);
+    if (!changed)
+        return "unchanged";
+    if (dtype_kind(got->dtype) != KIND_FLOAT)
+        return arena_printf(arena, "%" PRId64 " of %" PRId64 " elements change", changed, count);
+    double error_squares = 0, squares = 0, worst = 0, largest = 0;
+    for (int64_t i = 0; i < count; i++) {
+        double a = number_at(got, i), b = number_at(wanted, i);
+        if (!isfinite(b) && (a == b || (isnan(a) && isnan(b))))
+            continue;
+        if (!isfinite(a - b))
+            return arena_printf(arena, "element %" PRId64 " is %.9g instead of %.9g", i, a, b);
+        error_squares += (a - b) * (a - b), squares += b * b;
+        worst = fmax(worst, fabs(a - b)), largest = fmax(largest, fabs(b));
+    }
+    return arena_printf(arena, "relative RMS error %.3g, largest error %.3g in values up to %.3g",
+                        error_squares ? sqrt(error_squares / squares) : 0, worst, largest);
+}
+
+/* The reader has bounded the nesting of graphs. */
+static bool graph_grants_rounding(const OnnxGraph *graph) {
+    EACH (node, graph->nodes)
+        EACH (attr, node->attrs)
+            if ((strcmp(attr->name, "accuracy_level") == 0 && attr->integer == 4) ||
+                (attr->graph && graph_grants_rounding(attr->graph)))
+                return true;
+    return false;
+}
+
+static bool grants_rounding(Invocation *call) {
+    const OnnxModel *model = onnx_read(call->arena, map_in(call->arena, call->operands.items[0]));
+    EACH (function, model->functions)
+        if (graph_grants_rounding(&function->body))
+            return true;
+    return graph_grants_rounding(model->graph);
+}
+
+static void report_rounding(const Verifier *verifier) {
+    const Session *asked = verifier->asked;
+    bool compressed = verifier->call->compiler->options.weights != WEIGHTS_AS_GIVEN;
+    printf("with %s:\n", compressed ? "the weights rounded"
+                                    : "activations rounded, as the model's accuracy_level allows");
+    for (size_t i = 0; i < asked->output_count; i++)
+        printf("  '%s': %s\n", ingot_model_output(asked->model, i)->name,
+               describe_error(verifier->call->arena, &asked->outputs[i],
+                              &verifier->optimised->outputs[i]));
+}
+
 static void verify(Invocation *call) {
-    Verifier verifier = {call, NULL, flag_number(call, "rtol", 1e-3, 0, 1),
+    Verifier verifier = {call, NULL, NULL, flag_number(call, "rtol", 1e-3, 0, 1),
                          flag_number(call, "atol", 1e-4, 0, 1)};
     const char *path = call->operands.items[0];
     if (is_model_file(map_in(call->arena, path)))
@@ -160,14 +222,19 @@ static void verify(Invocation *call) {
                    "'%s' is compiled already; verify the ONNX model that it came from", path);
     /* A fallback would verify nothing. */
     call->compiler->options.require_codegen = true;
-    Session optimised = open_session(call, true);
-    run_session(&optimised);
+    Session asked = open_session(call, true);
+    run_session(&asked);
+    verifier.asked = &asked;
+    bool rounds = call->compiler->options.weights != WEIGHTS_AS_GIVEN || grants_rounding(call);
+    Session optimised = rounds ? run_variant(&verifier, call->arena, (Strings){0}, true) : asked;
     verifier.optimised = &optimised;
     Difference difference = first_difference(&verifier, (Strings){0});
     if (difference.tensor)
         blame_node(&verifier, difference);
     printf("optimised and unoptimised agree on %zu output%s\n", optimised.output_count,
            optimised.output_count == 1 ? "" : "s");
+    if (rounds)
+        report_rounding(&verifier);
 }
 
 const Command verify_command = {
@@ -177,6 +244,7 @@ const Command verify_command = {
     1,
     .summary = "Check that optimising leaves a model's answers alone, or name the node at fault",
     .examples = "ingot verify model.onnx --input image=image.npy\n"
+                "ingot verify model.onnx --input image=image.npy --weights int4\n"
                 "ingot verify model.onnx --dim batch=2 --rtol 1e-5 --atol 1e-6\n",
     .flags =
         (const Flag[]){INPUT_FLAG,

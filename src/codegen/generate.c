@@ -16,7 +16,10 @@ static void emit_heavy(Generator *g, const HeavyTask *heavy) {
                     .inputs = heavy->inputs,
                     .outputs = heavy->outputs,
                     .generator = g};
-    (heavy->node->on_bytes ? emit_byte_product : emitters[heavy->node->primitive])(&job);
+    if (heavy->node->on_bytes)
+        emit_byte_product(&job);
+    else if (!emit_compact_product(&job))
+        emitters[heavy->node->primitive](&job);
 }
 
 Strings generate_code(Schedule *schedule, const Target *target) {

@@ -148,7 +148,7 @@ static bool key_attributes(Text *key, Node *node) {
 
 static bool write_key(Text *key, Node *node) {
     key->length = 0;
-    const int counts[] = {node->primitive, node->input_count, node->output_count};
+    const int counts[] = {node->primitive, node->input_count, node->output_count, node->rounding};
     key_bytes(key, counts, sizeof counts);
     key_bytes(key, node->inputs, (size_t)node->input_count * sizeof(Value *));
     for (const Value *out = node->outputs; out != node->outputs + node->output_count; out++) {

@@ -37,11 +37,3 @@ const Value *generated_operand(const Node *node, int operand) {
         return left.bytes;
     return left.zero_point ? before_broadcast(left.zero_point) : NULL;
 }
-
-bool has_compact_weights(const Node *product) {
-    enum { MIN_WEIGHTS = 1 << 15 };
-    const Value *w = product->inputs[1];
-    return product->primitive == P_MATMUL && w->dtype == INGOT_FLOAT && w->constant &&
-           w->node->recipe.dequantizes && w->shape.rank == 2 &&
-           shape_elements(w->shape).constant >= MIN_WEIGHTS;
-}

@@ -24,7 +24,3 @@ Value *ir_byte_product(Builder *b, const Node *product, Value *left, Value *weig
 enum { BYTES_INPUT, BYTES_WEIGHTS, BYTES_ZERO_POINT, BYTES_OPERANDS };
 int generated_operand_count(const Node *node);
 const Value *generated_operand(const Node *node, int operand);
-
-/* Whether a float32 matmul's large weights are widened from fewer bits. Passes leave such weights
- * as they are, so that generated code can keep them small. */
-bool has_compact_weights(const Node *product);

@@ -1,4 +1,5 @@
 /* Builds a node again, so that the builder's simplifications see its new inputs. */
+#include "ir/compact.h"
 #include "ir/emit.h"
 
 static Value *rebuild_simplified(Builder *b, const Node *node, Value *const *in) {
@@ -18,7 +19,7 @@ static Value *rebuild_simplified(Builder *b, const Node *node, Value *const *in)
     case P_CONCAT: return ir_concat(b, in, node->input_count, node->axis);
     case P_GATHER: return ir_gather(b, in[0], in[1], node->axis);
     case P_REDUCE: return ir_reduce(b, node->reduce.op, in[0], node->reduce.axes);
-    case P_MATMUL: return ir_matmul(b, in[0], in[1]);
+    case P_MATMUL: return ir_with_rounding(b, ir_matmul(b, in[0], in[1]), node->rounding);
     default: return NULL;
     }
 }

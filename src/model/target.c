@@ -27,9 +27,14 @@ static const Target targets[] = {
     {"x86-64", EM_X86_64, 0, 4, 16, FLAGS("-march=x86-64")},
     {"x86-64-v2", EM_X86_64, LEVEL_2, 4, 16, FLAGS("-march=x86-64-v2")},
     {"x86-64-v3", EM_X86_64, LEVEL_3, 8, 16, FLAGS("-march=x86-64-v3")},
+    {"x86-64-v3-vnni", EM_X86_64, LEVEL_3 | CPU_AVX_VNNI, 8, 16,
+     FLAGS("-march=x86-64-v3", "-mavxvnni")},
     {"x86-64-v4", EM_X86_64, LEVEL_4, 16, 32,
      FLAGS("-march=x86-64-v4", "-mprefer-vector-width=512")},
+    {"x86-64-v4-vnni", EM_X86_64, LEVEL_4 | CPU_AVX512_VNNI, 16, 32,
+     FLAGS("-march=x86-64-v4", "-mprefer-vector-width=512", "-mavx512vnni")},
     {"aarch64", EM_AARCH64, 0, 4, 32, FLAGS("-march=armv8-a")},
+    {"aarch64-dotprod", EM_AARCH64, CPU_NEON_DOT, 4, 32, FLAGS("-march=armv8.2-a+dotprod")},
 };
 
 static const struct {

@@ -1,6 +1,6 @@
 /* Folds constant scales and shifts per channel into the convolution or matrix product before them.
  * A batch norm leaves one bias, added directly to the product. New weights are recipes. */
-#include "ir/bytes.h"
+#include "ir/compact.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 

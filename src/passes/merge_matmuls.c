@@ -2,7 +2,7 @@
  * matrix product that is then sliced. Only those are merged whose results go straight to other
  * products: any other consumer is better off as the epilogue of its own projection. */
 #include "base/map.h"
-#include "ir/bytes.h"
+#include "ir/compact.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 

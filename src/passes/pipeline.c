@@ -6,13 +6,22 @@
 
 static const struct {
     const char *name;
-    void (*run)(Module *module);
+    void (*run)(Module *module); /* NULL for the one that changes the model, on request */
 } pipeline[] = {
-    {"attention", fuse_attention}, {"layout", sink_transposes},
-    {"padding", fold_padding},     {"dequantized", join_dequantized},
-    {"scales", fold_scales},       {"divisors", invert_divisors},
-    {"picks", pick_early},         {"siblings", merge_matmuls},
-    {"bands", run_in_bands},       {"bytes", mark_byte_products},
+    {"attention", fuse_attention},
+    {"layout", sink_transposes},
+    {"padding", fold_padding},
+    {"dequantized", join_dequantized},
+    {"requantized", shorten_requantization},
+    {"scales", fold_scales},
+    {"weights", NULL},
+    {"tables", gather_before_widening},
+    {"divisors", invert_divisors},
+    {"picks", pick_early},
+    {"siblings", merge_matmuls},
+    {"bands", run_in_bands},
+    {"activations", round_activations},
+    {"bytes", mark_byte_products}, /* last, since rebuilding a matmul drops its mark */
 };
 
 static bool is_listed(Strings names, const char *name) {
@@ -45,10 +54,14 @@ static void finish_stage(Module *module, const PassOptions *options, const char 
 void run_passes(Module *module, const PassOptions *options) {
     check_names(module->arena, options->disabled);
     finish_stage(module, options, "import");
-    for (size_t i = 0; i < COUNT(pipeline) && !options->skip_all; i++) {
-        if (is_listed(options->disabled, pipeline[i].name))
+    for (size_t i = 0; i < COUNT(pipeline); i++) {
+        bool wanted = pipeline[i].run ? !options->skip_all : options->weights != WEIGHTS_AS_GIVEN;
+        if (!wanted || is_listed(options->disabled, pipeline[i].name))
             continue;
-        pipeline[i].run(module);
+        if (pipeline[i].run)
+            pipeline[i].run(module);
+        else
+            compress_weights(module, options->weights);
         finish_stage(module, options, pipeline[i].name);
     }
 }

@@ -31,8 +31,6 @@ static void join_matrices(ProductPlan *plan) {
 }
 
 void emit_matmul(const HeavyJob *job) {
-    if (emit_compact_matmul(job))
-        return;
     Strided a = job->inputs[0].layout, b = job->inputs[1].layout;
     int m = a.shape.rank - 2, n = m + 1;
     ProductPlan plan = {.rows = a.shape.dims[m],

@@ -1,53 +1,90 @@
-/* How a matmul with compact weights is described to compact_product.h, and what that template
+/* How a product with compact weights is described to compact_product.h, and what that template
  * agrees on with the code that plans its step. Nothing here depends on the target. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "kernels/templates/product.h"
 
-typedef enum { COMPACT_INT4, COMPACT_INT8, COMPACT_FLOAT16, COMPACT_BFLOAT16 } CompactFormat;
+typedef enum {
+    COMPACT_ABSENT,
+    COMPACT_INT4,
+    COMPACT_INT8,
+    COMPACT_FLOAT16,
+    COMPACT_BFLOAT16,
+    COMPACT_FLOAT32,
+} CompactType;
+
+/* A weight is (code - zero point) * scale. */
+typedef struct {
+    CompactType codes, scales, zero_points;
+    bool rounds_rows; /* to bytes; see compact_rounded.h */
+} CompactFormat;
 
 enum {
-    COMPACT_DEPTH_UNIT = 8, /* depths and blocks are multiples of this */
-    COMPACT_ITEM_ROWS = 24, /* a work item is this many rows of one panel */
-    COMPACT_BLOCK_ROWS = 240,
+    COMPACT_DEPTH_UNIT = 8,  /* depths and blocks are multiples of this... */
+    COMPACT_GROUP = 32,      /* ...or with `rounds_rows`, of this */
+    COMPACT_ITEM_ROWS = 24,  /* a work item is this many rows of one panel */
     COMPACT_SLAB_DEPTH = 96, /* widened at a time, to fit in the first-level cache */
     COMPACT_MAX_PANEL = 64,  /* columns */
 };
 
 /* Panels are all as wide as a register tile, and follow one another. A panel is a series of blocks
- * along the depth. A block of integers starts with a float scale for each column and, with
- * `has_zero_points`, a float zero point for each; a weight is (integer - zero point) * scale.
+ * along the depth. A block starts with a scale for each column and then a zero point for each,
+ * unless they are absent.
  *
- * Then come words [step][column]. A word holds the weights of neighbouring depths, the first in its
- * lowest bits; integers are signed. Only float16 differs: a vector of words holds the halves of its
- * first depth, and then those of its second. */
+ * Then come 32-bit words [step][column]. A word holds the codes of neighbouring depths, the first
+ * in its lowest bits; integers are signed. Two formats differ. With float16, a vector of words
+ * holds the halves of its first depth, and then those of its second. With `rounds_rows`, 8 is added
+ * to each code, and the first four depths are in the low halves of the word's bytes. */
 typedef struct {
     int64_t rows, columns, depth;
-    int64_t block; /* the last may be shorter */
-    bool has_zero_points;
+    int64_t block;      /* the last may be shorter */
+    int64_t block_rows; /* see compact_block_rows */
     const float *a;
-    int64_t a_stride;
+    int64_t a_stride;   /* between rows, unless there is a slide */
+    const Slide *slide; /* of a convolution */
     const void *weights;
 } CompactProduct;
 
-static inline int compact_bits(CompactFormat format) {
-    return format == COMPACT_INT4 ? 4 : format == COMPACT_INT8 ? 8 : 16;
+/* Neighbours in a row of A, each rounded to a multiple of `step`. */
+typedef struct {
+    int8_t multiples[COMPACT_GROUP];
+    float step, sum;
+} RoundedGroup;
+
+static inline int compact_bits(CompactType type) {
+    switch (type) {
+    case COMPACT_ABSENT: return 0;
+    case COMPACT_INT4: return 4;
+    case COMPACT_INT8: return 8;
+    case COMPACT_FLOAT32: return 32;
+    default: return 16;
+    }
 }
 
-/* The floats at the start of a column's block. */
-static inline int compact_parameters(CompactFormat format, bool has_zero_points) {
-    return format > COMPACT_INT8 ? 0 : 1 + has_zero_points;
+/* The bytes at the start of a block, for each column. */
+static inline int64_t compact_header_bytes(CompactFormat format) {
+    return (compact_bits(format.scales) + compact_bits(format.zero_points)) / 8;
 }
 
-static inline int64_t compact_column_words(const CompactProduct *p, CompactFormat format) {
+static inline int64_t compact_column_bytes(const CompactProduct *p, CompactFormat format) {
     int64_t blocks = (p->depth + p->block - 1) / p->block;
-    return blocks * compact_parameters(format, p->has_zero_points) +
-           p->depth * compact_bits(format) / 32;
+    return blocks * compact_header_bytes(format) + p->depth * compact_bits(format.codes) / 8;
 }
 
-/* A slab, a block of sums, and the sum of a row of A over each block. */
-static inline int64_t compact_scratch_floats(int64_t depth) {
-    return (COMPACT_SLAB_DEPTH + COMPACT_BLOCK_ROWS) * COMPACT_MAX_PANEL +
-           depth / COMPACT_DEPTH_UNIT;
+/* The most rows that meet a panel at a time. Rounded rows keep their sums in the first-level cache,
+ * and copied windows should stay in the second. */
+static inline int64_t compact_block_rows(int64_t depth, bool slides, CompactFormat format) {
+    return format.rounds_rows || (slides && depth > 512) ? 72 : 240;
+}
+
+/* Scratch memory holds a slab, then a block's sums, its windows if there is a slide, and what is
+ * derived from its rows: their rounded groups, or one row's sum over each block of weights. */
+static inline int64_t compact_scratch_per_row(int64_t depth, bool slides, CompactFormat format) {
+    int64_t rounded =
+        format.rounds_rows ? depth / COMPACT_GROUP * (int64_t)sizeof(RoundedGroup) : 0;
+    return 4 * (COMPACT_MAX_PANEL + (slides ? depth : 0)) + rounded;
+}
+
+static inline int64_t compact_scratch_bytes(int64_t depth) {
+    return 4 * ((int64_t)COMPACT_SLAB_DEPTH * COMPACT_MAX_PANEL + depth / COMPACT_DEPTH_UNIT);
 }

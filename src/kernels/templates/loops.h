@@ -115,7 +115,8 @@ INLINE vi32 v_select_int(vi32 mask, vi32 a, vi32 b) {
 /* A cast to an integer type whose limits are exact in float32. */
 INLINE vi32 v_truncate(vf32 x, f32 lowest, f32 highest) {
     vf32 clamped = v_lesser_of(v_greater_of(x, v_splat(lowest)), v_splat(highest));
-    return __builtin_convertvector(clamped, vi32) & (x == x);
+    vi32 whole = __builtin_convertvector(clamped, vi32);
+    return lowest == 0 ? whole : whole & (x == x); /* a NaN was clamped to `lowest` */
 }
 
 /* `x` with `fill` in the lanes from `count` on. */

@@ -1,4 +1,5 @@
 /* ONNX Runtime's quantised operators. */
+#include "ir/compact.h"
 #include "onnx/ops/spatial.h"
 #include "onnx/ops/standard.h"
 
@@ -25,7 +26,7 @@ static Value *as_rows(const Lowering *l, Value *x, Dim rows, Dim width, const ch
     Dim count = shape_elements(x->shape);
     ir_require(l->b, dim_equal(count, dim_mul(rows, width)),
                arena_printf(l->arena,
-                            "%s have {} elements, but 'N', 'K', 'bits' and 'block_size' "
+                            "%s have {} elements, but the sizes, 'bits' and 'block_size' "
                             "call for {} rows of {}",
                             what),
                SHAPE(count, rows, width));
@@ -52,33 +53,78 @@ static Value *block_zero_points(const Lowering *l, Value *given, Dim rows, Dim b
     return slice_range(b, unpack_bits(b, given, bits), 1, dim_of(0), blocks);
 }
 
+static int attr_bits(const Lowering *l) {
+    int64_t bits = attr_int(l, "bits", 4);
+    if (bits != 2 && bits != 4 && bits != 8)
+        ir_unsupported(l->b, "'bits' is %" PRId64 ", but must be 2, 4 or 8", bits);
+    return (int)bits;
+}
+
+static int64_t checked_block(const Lowering *l, int64_t block) {
+    if (block < 16 || block > INT32_MAX || (block & (block - 1)))
+        ir_invalid(l->b, "'block_size' is %" PRId64 ", but must be a power of 2 from 16 up", block);
+    return block;
+}
+
+/* Float32 [rows, depth] from the packed rows of a MatMulNBits. */
+static Value *dequantize_rows(const Lowering *l, Value *packed, Value *scales, Value *zero_points,
+                              Shape shape, int64_t block) {
+    Builder *b = l->b;
+    int bits = attr_bits(l);
+    Dim rows = shape.dims[0], blocks = dim_ceil_div(shape.dims[1], dim_of(block));
+    require_type(l, scales, FLOATS, "the scales");
+    Value *w = as_rows(l, packed, rows, dim_mul(blocks, dim_of(block * bits / 8)), "the weights");
+    w = ir_reshape(b, unpack_bits(b, w, bits), SHAPE(rows, blocks, dim_of(block)));
+    w = ir_sub(b, w, ir_unsqueeze(b, block_zero_points(l, zero_points, rows, blocks, bits), 2));
+    w = ir_mul(b, w, ir_unsqueeze(b, as_rows(l, scales, rows, blocks, "the scales"), 2));
+    w = ir_reshape(b, w, SHAPE(rows, dim_mul(blocks, dim_of(block))));
+    return slice_range(b, w, 1, dim_of(0), shape.dims[1]);
+}
+
 static Value *lower_matmul_nbits(Lowering *l) {
     enum { A, B, SCALES, ZERO_POINTS, GROUPS, BIAS };
+    enum { INT8_LEVEL = 4 };
     Builder *b = l->b;
     Value **in = l->inputs;
-    int64_t bits = attr_int(l, "bits", 4), block = attr_size(l, "block_size");
-    if (bits != 2 && bits != 4 && bits != 8)
-        ir_unsupported(b, "'bits' is %" PRId64 ", but must be 2, 4 or 8", bits);
-    if (block < 16 || (block & (block - 1)))
-        ir_invalid(b, "'block_size' is %" PRId64 ", but must be a power of 2 from 16 up", block);
+    int64_t block = checked_block(l, attr_size(l, "block_size"));
+    int64_t level = attr_int(l, "accuracy_level", 0);
+    if (level < 0 || level > INT8_LEVEL)
+        ir_invalid(b, "'accuracy_level' is %" PRId64 ", but must be 0 to 4", level);
     if (in[B]->dtype != INGOT_UINT8)
         ir_invalid(b, "the weights are %s, but must be packed in uint8", dtype_name(in[B]->dtype));
     if (in[GROUPS])
         ir_unsupported(b, "'g_idx' is not supported; quantise the model without reordering");
     refuse_attr(l, "weight_prepacked");
-    require_type(l, in[SCALES], FLOATS, "the scales");
     Dim columns = dim_of(attr_size(l, "N")), depth = dim_of(attr_size(l, "K"));
-    Dim blocks = dim_ceil_div(depth, dim_of(block));
+    Value *w = dequantize_rows(l, in[B], in[SCALES], in[ZERO_POINTS], SHAPE(columns, depth), block);
+    Value *y = ir_matmul(b, in[A], ir_move_axis(b, w, 0, 1));
+    return with_bias(l, level == INT8_LEVEL ? ir_with_rounding(b, y, ROUNDING_GRANTED) : y,
+                     in[BIAS]);
+}
 
-    Value *w = as_rows(l, in[B], columns, dim_mul(blocks, dim_of(block * bits / 8)), "the weights");
-    w = ir_reshape(b, unpack_bits(b, w, (int)bits), SHAPE(columns, blocks, dim_of(block)));
-    w = ir_sub(
-        b, w,
-        ir_unsqueeze(b, block_zero_points(l, in[ZERO_POINTS], columns, blocks, (int)bits), 2));
-    w = ir_mul(b, w, ir_unsqueeze(b, as_rows(l, in[SCALES], columns, blocks, "the scales"), 2));
-    w = ir_reshape(b, w, SHAPE(columns, dim_mul(blocks, dim_of(block))));
-    w = ir_move_axis(b, slice_range(b, w, 1, dim_of(0), depth), 0, 1);
-    return with_bias(l, ir_matmul(b, in[A], w), in[BIAS]);
+static Value *lower_gather_blocks(Lowering *l) {
+    enum { DATA, INDICES, SCALES, ZERO_POINTS };
+    Builder *b = l->b;
+    Value **in = l->inputs, *table;
+    Shape shape = in[DATA]->shape;
+    int64_t block = checked_block(l, attr_int(l, "block_size", 128));
+    int axis = attr_axis(l, "quantize_axis", 1, shape.rank);
+    if (in[DATA]->dtype == INGOT_UINT8) {
+        if (shape.rank != 2 || axis != 1)
+            ir_unsupported(b,
+                           "a table packed in uint8 must be a matrix with blocks along its rows");
+        Dim width = dim_mul(shape.dims[1], dim_of(8 / attr_bits(l)));
+        Dim missing = dim_sub(dim_mul(dim_ceil_div(width, dim_of(block)), dim_of(block)), width);
+        Value *packed = ir_pad(b, in[DATA], 1, dim_of(0),
+                               dim_div(missing, dim_of(8 / attr_bits(l))), ir_like(b, in[DATA], 0));
+        table = dequantize_rows(l, packed, in[SCALES], in[ZERO_POINTS], SHAPE(shape.dims[0], width),
+                                block);
+    } else {
+        table = standard(
+            l, (Standard){"DequantizeLinear", OPERANDS(in[DATA], in[SCALES], in[ZERO_POINTS]),
+                          ATTRS(INT_ATTR("axis", axis), INT_ATTR("block_size", block))});
+    }
+    return ir_gather(b, table, in[INDICES], attr_axis(l, "gather_axis", 0, shape.rank));
 }
 
 static Value *lower_matmul_to_float(Lowering *l) {
@@ -189,7 +235,9 @@ const OpDef microsoft_quantized_ops[] = {
      lower_matmul_nbits,
      .widen = true,
      MICROSOFT,
-     .note = "2, 4 or 8 bits, without `g_idx`. Computes in float32 at every `accuracy_level`."},
+     .note = "2, 4 or 8 bits, without `g_idx`. `accuracy_level` 4 rounds the input of 4-bit "
+             "weights to 8 bits."},
+    {"GatherBlockQuantized", 1, {3, 4}, INTEGERS, lower_gather_blocks, .widen = true, MICROSOFT},
     {"MatMulIntegerToFloat", 1, {4, 7}, INTEGERS, lower_matmul_to_float, .widen = true, MICROSOFT},
     {"DynamicQuantizeMatMul", 1, {3, 5}, FLOATS, lower_dynamic_matmul, .widen = true, MICROSOFT},
     {"QGemm", 1, {6, 9}, INTEGERS, lower_qgemm, MICROSOFT},

@@ -11,6 +11,33 @@ static bool is_single(const Value *x) {
     return dim_is(shape_elements(x->shape), 1);
 }
 
+/* A vector as a tensor of this shape, with one element in all or one for each slice along `axis`.
+ */
+static Value *along_slices(const Lowering *l, Value *x, Shape shape, int axis, const char *what) {
+    require_rank(l, x, 1, 1, what);
+    Dim count = x->shape.dims[0], slices = shape.dims[axis];
+    ir_require(l->b, dim_max(dim_equal(count, dim_of(1)), dim_equal(count, slices)),
+               arena_printf(l->arena, "%s has {} elements, but needs 1 or {}", what),
+               SHAPE(count, slices));
+    return along_axis(l->b, x, axis, shape.rank);
+}
+
+static void require_matching_counts(const Lowering *l, const Value *scale,
+                                    const Value *zero_point) {
+    if (!zero_point)
+        return;
+    Dim scales = shape_elements(scale->shape), zeros = shape_elements(zero_point->shape);
+    ir_require(l->b, dim_equal(scales, zeros),
+               "the scale has {} elements and the zero point {}, but they must have as many",
+               SHAPE(scales, zeros));
+}
+
+static void require_own_type(const Lowering *l, const Value *x, const Value *zero_point) {
+    if (zero_point && zero_point->dtype != x->dtype)
+        ir_invalid(l->b, "the zero point is %s, but must be %s as its tensor is",
+                   dtype_name(zero_point->dtype), dtype_name(x->dtype));
+}
+
 /* Repeats each element along an axis `block` times, up to the shape's size there. */
 static Value *repeat_blocks(const Lowering *l, Value *x, Shape shape, int axis, Dim block,
                             const char *what) {
@@ -36,8 +63,7 @@ static Value *parameter(const Lowering *l, int input, DType dtype, const char *w
     int axis = attr_axis(l, "axis", 1, shape.rank);
     if (block > 0)
         return repeat_blocks(l, x, shape, axis, dim_of(block), what);
-    require_rank(l, x, 1, 1, what);
-    return ir_broadcast(b, along_axis(b, x, axis, shape.rank), shape);
+    return ir_broadcast(b, along_slices(l, x, shape, axis, what), shape);
 }
 
 /* Rounds float32 values to the nearest even integer, shifts them, and saturates. */
@@ -45,7 +71,8 @@ static Value *to_integers(Builder *b, Value *x, Value *zero_point, DType dtype) 
     double count = ldexp(1, dtype_bits(dtype));
     double lowest = dtype_kind(dtype) == KIND_SIGNED ? -count / 2 : 0;
     x = ir_unary(b, S_ROUND, x);
-    if (zero_point)
+    double zero;
+    if (zero_point && !(ir_uniform_number(zero_point, &zero) && zero == 0))
         x = ir_add(b, x, ir_cast(b, zero_point, x->dtype));
     if (dtype_bits(dtype) >= 8) /* the cast saturates */
         return ir_cast(b, x, dtype);
@@ -73,6 +100,9 @@ static Value *lower_quantize(Lowering *l) {
                    dtype_name(zero_point->dtype));
     if (!((1u << dtype_kind(dtype)) & NUMBERS) || dtype_bits(dtype) > 16)
         ir_invalid(b, "%s is not a type to quantise to", dtype_name(dtype));
+    if (l->inputs[1]->dtype != INGOT_INT32)
+        require_type(l, l->inputs[1], FLOATS, "the scale");
+    require_matching_counts(l, l->inputs[1], zero_point);
     DType precision = attr_optional_dtype(l, "precision", precision_of(l->inputs[1]));
     Value *x =
         ir_div(b, ir_cast(b, l->inputs[0], precision), parameter(l, 1, precision, "the scale"));
@@ -88,6 +118,8 @@ static Value *lower_quantize(Lowering *l) {
 static Value *lower_dequantize(Lowering *l) {
     Builder *b = l->b;
     require_type(l, l->inputs[1], FLOATS, "the scale");
+    require_own_type(l, l->inputs[0], l->inputs[2]);
+    require_matching_counts(l, l->inputs[1], l->inputs[2]);
     Value *x = ir_cast(b, l->inputs[0], INGOT_FLOAT);
     if (l->inputs[2])
         x = ir_sub(b, x, parameter(l, 2, INGOT_FLOAT, "the zero point"));
@@ -110,36 +142,53 @@ static Value *lower_dynamic_quantize(Lowering *l) {
     return to_integers(b, ir_div(b, x, scale), l->outputs[2], INGOT_UINT8);
 }
 
-/* Shapes a parameter to broadcast: a vector runs along `axis` of a tensor of this rank. */
-static Value *spread(Builder *b, Value *x, int axis, int rank) {
-    if (is_single(x))
-        return ir_reshape(b, x, SCALAR_SHAPE);
-    return x->shape.rank == 1 && axis >= 0 ? along_axis(b, x, axis, rank) : x;
+/* Shapes a parameter to broadcast over `shape`. A vector runs along `axis`, which is negative where
+ * only one number will do. */
+static Value *spread(const Lowering *l, Value *x, Shape shape, int axis, const char *what) {
+    if (is_single(x) || axis < 0)
+        return as_scalar(l, x, what);
+    return x->shape.rank == 1 ? along_slices(l, x, shape, axis, what) : x;
 }
 
 /* An operand of a product, less its zero point. Integers become int32, and 8-bit floats float32. */
-static Value *centred(const Lowering *l, Value *x, Value *zero_point, int axis) {
+static Value *centred(const Lowering *l, Value *x, Value *zero_point, int axis, const char *what) {
     Builder *b = l->b;
-    if (dtype_size(x->dtype) != 1 || (zero_point && zero_point->dtype != x->dtype))
-        ir_invalid(b, "a quantised tensor and its zero point must have one 8-bit type");
+    if (dtype_size(x->dtype) != 1 || x->dtype == INGOT_BOOL)
+        ir_invalid(b, "a quantised operand is %s, but must have 8 bits", dtype_name(x->dtype));
+    require_own_type(l, x, zero_point);
     Value *wide = ir_cast(b, x, dtype_kind(x->dtype) == KIND_FLOAT ? INGOT_FLOAT : INGOT_INT32);
     if (!zero_point)
         return wide;
-    zero_point = spread(b, ir_cast(b, zero_point, wide->dtype), axis, x->shape.rank);
+    zero_point = spread(l, ir_cast(b, zero_point, wide->dtype), x->shape, axis, what);
     return ir_sub(b, wide, ir_broadcast(b, zero_point, x->shape));
 }
 
+/* A parameter with several axes still has one value along the axis that is summed over. */
+static void require_one_per_sum(const Lowering *l, const Value *x, int from_end, const char *what) {
+    if (x && x->shape.rank >= 2)
+        ir_require(l->b, dim_equal(x->shape.dims[x->shape.rank - from_end], dim_of(1)),
+                   arena_printf(l->arena, "%s has size {} along the inner axis, but needs 1", what),
+                   SHAPE(x->shape.dims[x->shape.rank - from_end]));
+}
+
+static const char input_zero[] = "the input's zero point",
+                  weight_zero[] = "the weights' zero point";
+
 static Value *integer_matmul(const Lowering *l, Value *x, Value *x_zero, Value *w, Value *w_zero) {
-    x = centred(l, x, x_zero, x->shape.rank - 2);
-    w = centred(l, w, w_zero, w->shape.rank - 1);
+    require_one_per_sum(l, x_zero, 1, input_zero);
+    require_one_per_sum(l, w_zero, 2, weight_zero);
+    x = centred(l, x, x_zero, x->shape.rank - 2, input_zero);
+    w = centred(l, w, w_zero, w->shape.rank > 1 ? w->shape.rank - 1 : -1, weight_zero);
     DType dtype = x->dtype == w->dtype ? x->dtype : INGOT_FLOAT;
     return ir_matmul(l->b, ir_cast(l->b, x, dtype), ir_cast(l->b, w, dtype));
 }
 
 static Value *integer_conv(const Lowering *l, Value *x, Value *x_zero, Value *w, Value *w_zero) {
-    x_zero = x_zero ? as_scalar(l, x_zero, "the input's zero point") : NULL;
     require_rank(l, w, 3, MAX_RANK, "the weights");
-    return convolve(l, centred(l, x, x_zero, 0), centred(l, w, w_zero, 0));
+    if (w_zero)
+        require_rank(l, w_zero, 0, 1, weight_zero);
+    x = centred(l, x, x_zero, -1, input_zero);
+    return convolve(l, x, centred(l, w, w_zero, 0, weight_zero));
 }
 
 static Value *lower_matmul_integer(Lowering *l) {
@@ -153,17 +202,26 @@ static Value *lower_conv_integer(Lowering *l) {
 
 enum { Q_X, Q_X_SCALE, Q_X_ZERO, Q_W, Q_W_SCALE, Q_W_ZERO, Q_Y_SCALE, Q_Y_ZERO, Q_BIAS };
 
+static Value *scale_input(const Lowering *l, int input, Shape shape, int axis, const char *what) {
+    require_type(l, l->inputs[input], FLOATS, what);
+    return spread(l, ir_cast(l->b, l->inputs[input], INGOT_FLOAT), shape, axis, what);
+}
+
 /* The input's and the result's parameters may vary by row, and the weights' by column. */
 static Value *requantize(const Lowering *l, Value *sums) {
     Builder *b = l->b;
-    int rank = sums->shape.rank;
-    Value *x_scale = spread(b, ir_cast(b, l->inputs[Q_X_SCALE], INGOT_FLOAT), rank - 2, rank);
-    Value *w_scale = spread(b, ir_cast(b, l->inputs[Q_W_SCALE], INGOT_FLOAT), rank - 1, rank);
-    Value *y_scale = spread(b, ir_cast(b, l->inputs[Q_Y_SCALE], INGOT_FLOAT), rank - 2, rank);
+    Shape shape = sums->shape;
+    int rows = shape.rank - 2;
+    Value *x_scale = scale_input(l, Q_X_SCALE, shape, rows, "the input's scale");
+    Value *w_scale = scale_input(l, Q_W_SCALE, shape, rows + 1, "the weights' scale");
+    Value *y_scale = scale_input(l, Q_Y_SCALE, shape, rows, "the output's scale");
     Value *factor = ir_broadcast(b, ir_div(b, ir_mul(b, x_scale, w_scale), y_scale), sums->shape);
     Value *y = ir_mul(b, ir_cast(b, sums, INGOT_FLOAT), factor);
     DType dtype = l->inputs[Q_Y_ZERO]->dtype;
-    Value *zero_point = spread(b, ir_cast(b, l->inputs[Q_Y_ZERO], INGOT_FLOAT), rank - 2, rank);
+    if (dtype_size(dtype) != 1 || dtype == INGOT_BOOL)
+        ir_invalid(b, "the output's zero point is %s, but must have 8 bits", dtype_name(dtype));
+    Value *zero_point = spread(l, ir_cast(b, l->inputs[Q_Y_ZERO], INGOT_FLOAT), shape, rows,
+                               "the output's zero point");
     zero_point = ir_broadcast(b, zero_point, sums->shape);
     if (dtype_kind(dtype) == KIND_FLOAT)
         return ir_cast(b, ir_add(b, y, zero_point), dtype);
@@ -172,6 +230,8 @@ static Value *requantize(const Lowering *l, Value *sums) {
 
 static Value *lower_qlinear_matmul(Lowering *l) {
     Value **in = l->inputs;
+    require_one_per_sum(l, in[Q_X_SCALE], 1, "the input's scale");
+    require_one_per_sum(l, in[Q_W_SCALE], 2, "the weights' scale");
     return requantize(l, integer_matmul(l, in[Q_X], in[Q_X_ZERO], in[Q_W], in[Q_W_ZERO]));
 }
 
@@ -179,6 +239,9 @@ static Value *lower_qlinear_conv(Lowering *l) {
     Value **in = l->inputs;
     if (!is_single(in[Q_X_SCALE]) || !is_single(in[Q_Y_SCALE]) || !is_single(in[Q_Y_ZERO]))
         ir_invalid(l->b, "the input and the output must each have one scale and one zero point");
+    require_rank(l, in[Q_W_SCALE], 0, 1, "the weights' scale");
+    if (in[Q_BIAS] && in[Q_BIAS]->dtype != INGOT_INT32)
+        ir_invalid(l->b, "the bias is %s, but must be int32", dtype_name(in[Q_BIAS]->dtype));
     Value *sums = integer_conv(l, in[Q_X], in[Q_X_ZERO], in[Q_W], in[Q_W_ZERO]);
     if (in[Q_BIAS])
         sums =

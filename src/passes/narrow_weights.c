@@ -1,0 +1,73 @@
+/* Makes the most of weights that are stored in few bits. */
+#include "ir/compact.h"
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+/* Whether each row of the node's result comes from that row of its inputs, and they take no more
+ * room than it does or are widened from something that takes less. */
+static bool works_by_rows(const Node *node) {
+    const Value *in = node->input_count ? node->inputs[0] : NULL, *out = node->outputs;
+    if (!in || in->shape.rank == 0 || !dim_same(in->shape.dims[0], out->shape.dims[0]))
+        return false;
+    switch (node->primitive) {
+    case P_SCALAR:
+    case P_RESHAPE:
+    case P_BROADCAST: return true;
+    case P_CONCAT: return node->axis != 0;
+    case P_SLICE: return dim_is(node->slice.starts[0], 0) && dim_is(node->slice.steps[0], 1);
+    case P_CAST:
+        return dtype_bits(in->dtype) <= dtype_bits(out->dtype) ||
+               (dtype_is_half(out->dtype) && in->node->recipe.dequantizes);
+    default: return false;
+    }
+}
+
+/* Some rows of a constant, computed from those rows of what it is made from. The builder has
+ * bounded the size of its recipe. */
+static Value *rows_of(Builder *b, Value *table, Value *indices) {
+    const Node *node = table->node;
+    Dim dims[MAX_RANK] = {indices->shape.dims[0]};
+    for (int axis = 1; axis < table->shape.rank; axis++)
+        dims[axis] = table->shape.dims[axis];
+    Shape shape = {table->shape.rank, dims};
+    if (node->primitive == P_BROADCAST && dim_is(node->inputs[0]->shape.dims[0], 1))
+        return ir_broadcast(b, node->inputs[0], shape);
+    if (!works_by_rows(node))
+        return ir_gather(b, table, indices, 0);
+    Value **inputs = NEW(b->arena, Value *, node->input_count);
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = rows_of(b, node->inputs[i], indices);
+    switch (node->primitive) {
+    case P_RESHAPE: return ir_reshape(b, inputs[0], shape);
+    case P_BROADCAST: return ir_broadcast(b, inputs[0], shape);
+    case P_SLICE: return ir_slice_all(b, inputs[0], node->slice.starts, shape, node->slice.steps);
+    default: return ir_rebuild(b, node, inputs, NULL).items[0];
+    }
+}
+
+static Value *gather_first(Rewriter *r, const Node *node) {
+    if (node->primitive != P_GATHER || node->axis != 0 || node->outputs->constant)
+        return NULL;
+    Value *table = rewritten(r, node->inputs[0]), *indices = rewritten(r, node->inputs[1]);
+    /* A table of one row may be all broadcasts, and nothing would then check the indices. */
+    if (!table->constant || !table->node->recipe.dequantizes || made_by(table, P_BROADCAST) ||
+        table->shape.dims[0].constant < 2)
+        return NULL;
+    indices = ir_reshape(r->b, indices, SHAPE(shape_elements(indices->shape)));
+    return ir_reshape(r->b, rows_of(r->b, table, indices), node->outputs->shape);
+}
+
+/* Picks rows from a table before widening them, so that the whole table is never wide. */
+void gather_before_widening(Module *module) {
+    rewrite_module(module, gather_first, NULL);
+}
+
+static Value *take_up_rounding(Rewriter *r, const Node *node) {
+    if (node->rounding != ROUNDING_GRANTED)
+        return NULL;
+    return ir_with_rounding(r->b, rewrite_unchanged(r, node), ROUNDING_CHOSEN);
+}
+
+void round_activations(Module *module) {
+    rewrite_module(module, take_up_rounding, NULL);
+}

@@ -1,0 +1,121 @@
+/* Shortens the arithmetic between the layers of a quantised model, where every result is divided by
+ * a scale, rounded to a byte and widened again. It acts only downstream of an integer product,
+ * whose scaling has moved the last place already, and only where no NaN can arise. */
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+#include <math.h>
+
+/* Where a value comes from. Of several inputs, the later kind here decides. */
+typedef enum { FROM_CONSTANTS, FROM_BYTES, FROM_PRODUCT, FROM_ELSEWHERE } Source;
+
+static bool keeps_numbers(const Node *node) {
+    switch (node->primitive) {
+    case P_SCALAR:
+        if (node->op == S_DIV)
+            return before_broadcast(node->inputs[1])->constant;
+        return node->op == S_ADD || node->op == S_SUB || node->op == S_MUL || node->op == S_MIN ||
+               node->op == S_MAX || node->op == S_ROUND || node->op == S_SIGMOID ||
+               node->op == S_TANH || node->op == S_ERF;
+    case P_CAST:
+    case P_CONCAT:
+    case P_REDUCE:
+    case P_MATMUL:
+    case P_CONV:
+    case P_POOL: return true;
+    default: return is_view(node->primitive);
+    }
+}
+
+static bool is_byte(const Value *x) {
+    return x->dtype == INGOT_INT8 || x->dtype == INGOT_UINT8;
+}
+
+/* The state holds each value's Source, or 0 for one that no rule has seen, such as an input. */
+static Source source_of(const Rewriter *r, Value *x) {
+    Source known = ((const uint8_t *)r->state)[x->id];
+    if (before_broadcast(x)->constant)
+        return FROM_CONSTANTS;
+    if (is_byte(x))
+        return known == FROM_PRODUCT ? FROM_PRODUCT : FROM_BYTES;
+    return known ? known : FROM_ELSEWHERE;
+}
+
+static Source note_source(Rewriter *r, const Node *node) {
+    Source source = keeps_numbers(node) ? FROM_CONSTANTS : FROM_ELSEWHERE;
+    for (int i = 0; i < node->input_count && source != FROM_ELSEWHERE; i++)
+        source = (Source)larger(source, source_of(r, node->inputs[i]));
+    bool is_product = node->primitive == P_MATMUL || node->primitive == P_CONV;
+    if (is_product && source == FROM_BYTES && node->outputs->dtype == INGOT_INT32)
+        source = FROM_PRODUCT;
+    ((uint8_t *)r->state)[node->outputs->id] = (uint8_t)source;
+    return source;
+}
+
+/* Whether `x` is `op` of something and one moderate number. */
+static bool has_number(const Value *x, ScalarOp op, double *out_number) {
+    return x->dtype == INGOT_FLOAT && made_by_op(x, op) &&
+           ir_uniform_number(x->node->inputs[1], out_number) && fabs(*out_number) > 0x1p-32 &&
+           fabs(*out_number) < 0x1p32;
+}
+
+/* The old `x` times a number, which joins the factors that x has already. */
+static Value *times(Rewriter *r, const Value *x, double factor) {
+    Builder *b = r->b;
+    Value *const *in = x->node->inputs;
+    double own;
+    if (has_number(x, S_MUL, &own))
+        return ir_mul(b, rewritten(r, in[0]), ir_like(b, x, own * factor));
+    if (made_by_op(x, S_ADD) && use_count(r, x) == 1 && has_number(in[0], S_MUL, &own) &&
+        has_number(in[1], S_MUL, &own) && use_count(r, in[0]) == 1 && use_count(r, in[1]) == 1)
+        return ir_add(b, times(r, in[0], factor), times(r, in[1], factor));
+    return ir_mul(b, rewritten(r, x), ir_like(b, x, factor));
+}
+
+static Value *multiply_by_reciprocal(Rewriter *r, const Node *divide) {
+    const Node *user = only_user(r, divide->outputs);
+    double scale;
+    if (!user || !made_by_op(user->outputs, S_ROUND) || !has_number(divide->outputs, S_DIV, &scale))
+        return NULL;
+    return times(r, divide->inputs[0], 1 / scale);
+}
+
+/* cast(cast(round(x) + zero)) - zero, where nothing else reads the bytes, needs no bytes. */
+static Value *round_in_floats(Rewriter *r, const Node *node) {
+    const Value *wide = node->outputs;
+    double zero = 0, added = 0;
+    if (has_number(wide, S_SUB, &zero))
+        wide = node->inputs[0];
+    if (!made_by(wide, P_CAST) || wide->dtype != INGOT_FLOAT ||
+        (wide != node->outputs && use_count(r, wide) != 1))
+        return NULL;
+    const Value *bytes = wide->node->inputs[0];
+    if (!is_byte(bytes) || !made_by(bytes, P_CAST) || use_count(r, bytes) != 1)
+        return NULL;
+    const Value *rounded = bytes->node->inputs[0];
+    if (has_number(rounded, S_ADD, &added))
+        rounded = rounded->node->inputs[0];
+    double lowest = (bytes->dtype == INGOT_INT8 ? INT8_MIN : 0) - zero;
+    if (!made_by_op(rounded, S_ROUND) || rounded->dtype != INGOT_FLOAT || added != zero ||
+        zero != trunc(zero) || fabs(zero) > UINT8_MAX)
+        return NULL;
+    Builder *b = r->b;
+    Value *x =
+        ir_binary(b, S_MAX, rewritten(r, rounded->node->inputs[0]), ir_like(b, wide, lowest));
+    x = ir_binary(b, S_MIN, x, ir_like(b, x, lowest + UINT8_MAX));
+    Value *shift = ir_like(b, x, 0x1.8p23); /* rounds, and unlike S_ROUND never gives -0 */
+    return ir_sub(b, ir_add(b, x, shift), shift);
+}
+
+static Value *shorten(Rewriter *r, const Node *node) {
+    if (note_source(r, node) != FROM_PRODUCT)
+        return NULL;
+    return made_by_op(node->outputs, S_DIV) ? multiply_by_reciprocal(r, node)
+                                            : round_in_floats(r, node);
+}
+
+void shorten_requantization(Module *module) {
+    Arena *arena = arena_child(module->arena);
+    rewrite_module(module, shorten, NEW(arena, uint8_t, module->value_count));
+    arena_release(arena);
+}
