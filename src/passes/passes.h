@@ -17,3 +17,4 @@ void invert_divisors(Module *module);
 void pick_early(Module *module);
 void merge_matmuls(Module *module);
 void run_in_bands(Module *module);
+void split_reductions(Module *module);

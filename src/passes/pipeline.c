@@ -20,6 +20,7 @@ static const struct {
     {"picks", pick_early},
     {"siblings", merge_matmuls},
     {"bands", run_in_bands},
+    {"reductions", split_reductions},
     {"activations", round_activations},
     {"bytes", mark_byte_products}, /* last, since rebuilding a matmul drops its mark */
 };
