@@ -10,6 +10,11 @@ static Value *rebuild_simplified(Builder *b, const Node *node, Value *const *in)
         return node->input_count == 1 ? ir_unary(b, node->op, in[0])
                                       : ir_binary(b, node->op, in[0], in[1]);
     case P_SELECT: return ir_select(b, in[0], in[1], in[2]);
+    case P_EXPRESSION: {
+        Node draft = *node;
+        draft.inputs = (Value **)in;
+        return emit_value(b, draft, out->dtype, in[0]->shape);
+    }
     case P_CAST: return ir_cast_with(b, in[0], out->dtype, node->cast_flags);
     case P_WRAP_INDEX: return ir_wrap_index(b, in[0], node->limit);
     case P_RESHAPE: return ir_reshape(b, in[0], out->shape);
