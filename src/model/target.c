@@ -77,6 +77,10 @@ Status target_find(const char *name, const Target **out_target) {
     return fail(INGOT_ERROR_ARGUMENT, "unknown target '%s'; the targets are %s", name, known);
 }
 
+int target_rank(const Target *target) {
+    return (int)(target - targets);
+}
+
 #if defined(__x86_64__)
 
 static bool has_all(uint32_t word, uint32_t bits) {

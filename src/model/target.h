@@ -25,6 +25,9 @@ typedef struct {
 /* "native" is the best target that this CPU runs. An unknown name's error lists the known ones. */
 MUST_CHECK Status target_find(const char *name, const Target **out_target);
 
+/* Of two targets that one CPU runs, the faster has the higher rank. */
+int target_rank(const Target *target);
+
 /* What this CPU and its operating system support. The environment variable INGOT_MAX_TARGET, read
  * once, hides all that the target it names does not have. */
 uint64_t cpu_features(void);

@@ -75,9 +75,27 @@ static Value *times(Rewriter *r, const Value *x, double factor) {
 static Value *multiply_by_reciprocal(Rewriter *r, const Node *divide) {
     const Node *user = only_user(r, divide->outputs);
     double scale;
-    if (!user || !made_by_op(user->outputs, S_ROUND) || !has_number(divide->outputs, S_DIV, &scale))
+    if (!user || user->primitive != P_SCALAR || user->op != S_ROUND ||
+        !has_number(divide->outputs, S_DIV, &scale))
         return NULL;
     return times(r, divide->inputs[0], 1 / scale);
+}
+
+/* The bytes that `x` is dequantised from, if nothing else reads them. */
+static const Value *private_bytes(const Rewriter *r, const Value *x) {
+    x = made_by_op(x, S_MUL) ? x->node->inputs[0] : x;
+    x = made_by_op(x, S_SUB) ? x->node->inputs[0] : x;
+    x = made_by(x, P_CAST) ? x->node->inputs[0] : NULL;
+    return x && is_byte(x) && made_by(x, P_CAST) && use_count(r, x) == 1 ? x : NULL;
+}
+
+/* Of two layers that are added, one has to be stored, and bytes take the least room. */
+static bool is_second_of_two_layers(const Rewriter *r, const Value *x) {
+    const Node *scaling = only_user(r, x);
+    const Node *sum =
+        scaling && scaling->primitive == P_SCALAR ? only_user(r, scaling->outputs) : NULL;
+    return sum && sum->output_count == 1 && made_by_op(sum->outputs, S_ADD) &&
+           sum->inputs[1] == scaling->outputs && private_bytes(r, sum->inputs[0]);
 }
 
 /* cast(cast(round(x) + zero)) - zero, where nothing else reads the bytes, needs no bytes. */
@@ -89,8 +107,8 @@ static Value *round_in_floats(Rewriter *r, const Node *node) {
     if (!made_by(wide, P_CAST) || wide->dtype != INGOT_FLOAT ||
         (wide != node->outputs && use_count(r, wide) != 1))
         return NULL;
-    const Value *bytes = wide->node->inputs[0];
-    if (!is_byte(bytes) || !made_by(bytes, P_CAST) || use_count(r, bytes) != 1)
+    const Value *bytes = private_bytes(r, wide);
+    if (!bytes || is_second_of_two_layers(r, node->outputs))
         return NULL;
     const Value *rounded = bytes->node->inputs[0];
     if (has_number(rounded, S_ADD, &added))
