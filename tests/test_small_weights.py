@@ -146,8 +146,8 @@ def test_rows_of_narrow_tables_are_picked_before_they_are_widened(tmp_path):
     with pytest.raises(ingot.RunError, match="index 4000"):
         compiled.run(None, {"ids": np.array([[rows]])})
     assert_close(compiled.run(None, feeds), reference(model, feeds))
-    assert not any(str(rows) in str(step["outputs"]) for step in steps(model))
-    assert compiled_size(model, tmp_path / "m.ingot") < rows * 64 * 5.5
+    assert all("tokens" in str(y["shape"]) for step in steps(model) for y in step["outputs"])
+    assert compiled_size(model, tmp_path / "m.ingot") < rows * 64 * 5
 
 
 def tied_model(table):
