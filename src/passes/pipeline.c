@@ -6,23 +6,12 @@
 
 static const struct {
     const char *name;
-    void (*run)(Module *module); /* NULL for the one that changes the model, on request */
+    void (*run)(Module *module);
+    void (*run_lossy)(Module *module, WeightFormat format);
 } pipeline[] = {
-    {"attention", fuse_attention},
-    {"layout", sink_transposes},
-    {"padding", fold_padding},
-    {"dequantized", join_dequantized},
-    {"requantized", shorten_requantization},
-    {"scales", fold_scales},
-    {"weights", NULL},
-    {"tables", gather_before_widening},
-    {"divisors", invert_divisors},
-    {"picks", pick_early},
-    {"siblings", merge_matmuls},
-    {"bands", run_in_bands},
-    {"reductions", split_reductions},
-    {"activations", round_activations},
-    {"bytes", mark_byte_products}, /* last, since rebuilding a matmul drops its mark */
+#define PASS(name, function) {name, .run = (function)},
+#define LOSSY_PASS(name, function) {name, .run_lossy = (function)},
+#include "passes/list.h"
 };
 
 static bool is_listed(Strings names, const char *name) {
@@ -35,11 +24,10 @@ static bool is_listed(Strings names, const char *name) {
 static void check_names(Arena *arena, Strings names) {
     Strings known = {0};
     Text list = {arena};
-    for (size_t i = 0; i < COUNT(pipeline); i++)
-        if (!is_listed(known, pipeline[i].name)) {
-            text_printf(&list, "%s%s", i ? ", " : "", pipeline[i].name);
-            PUSH(arena, known, pipeline[i].name);
-        }
+    for (size_t i = 0; i < COUNT(pipeline); i++) {
+        text_printf(&list, "%s%s", i ? ", " : "", pipeline[i].name);
+        PUSH(arena, known, pipeline[i].name);
+    }
     EACH (name, names)
         if (!is_listed(known, *name))
             arena_fail(arena, INGOT_ERROR_ARGUMENT, "there is no pass '%s'; the passes are %s",
@@ -62,7 +50,7 @@ void run_passes(Module *module, const PassOptions *options) {
         if (pipeline[i].run)
             pipeline[i].run(module);
         else
-            compress_weights(module, options->weights);
+            pipeline[i].run_lossy(module, options->weights);
         finish_stage(module, options, pipeline[i].name);
     }
 }
