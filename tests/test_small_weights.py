@@ -224,3 +224,12 @@ def test_any_templates_can_share_a_translation_unit():
     source = "".join(f'#include "{header}"\n' for header in headers)
     flags = ["-fsyntax-only", "-w", f"-I{ROOT}/src", f"-I{ROOT}/include", "-xc", "-"]
     subprocess.run(["cc", *flags], input=source, text=True, check=True)
+
+
+def test_a_first_layer_with_narrow_weights_reads_its_image_as_it_lies():
+    g = Qdq()
+    filters = (rng.standard_normal((128, 4, 4, 4, 4)) / 16).astype(np.float16)
+    y = g.add("Conv", ["x", g.add("Cast", [filters], to=1)], strides=[2, 2, 2])
+    feeds = {"x": rng.standard_normal((1, 4, 6, 6, 8)).astype(f32)}
+    model = g.model(feeds, [y])
+    assert_close(session(model).run(None, feeds), reference(model, feeds), atol=1e-4)

@@ -3,6 +3,7 @@
 #include "codegen/heavy.h"
 #include "codegen/heavy/compact_weights.h"
 #include "codegen/heavy/product_rows.h"
+#include "planner/abilities.h"
 
 #include <inttypes.h>
 
@@ -38,6 +39,8 @@ static KernelWork work_of(const CompactWeights *w, Dim rows, int64_t block_rows,
 }
 
 bool emit_compact_product(const HeavyJob *job) {
+    if (conv_splats_image(job->node)) /* its channels may lie apart, and windows are copied whole */
+        return false;
     const CompactWeights *w = read_compact_weights(job);
     if (!w)
         return false;
