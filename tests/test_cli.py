@@ -142,6 +142,7 @@ def test_a_bad_input_leaves_the_output_alone(model, inputs, array, words, tmp_pa
         ("compile m.onnx -o f --no-codegen=1", "takes no value"),
         ("compile m.onnx -o f --shape pixels=2xx3", "1x3x224x224"),
         ("compile m.onnx -o f --dim batch=-4", "batch=1"),
+        ("compile m.onnx -o f --dim batch=1,024", "batch=1"),
         ("compile m.onnx -o f --target pentium", "x86-64-v3"),
         ("run m.ingot --thread 2", "did you mean '--threads'"),
         ("run m.ingot -i x.npy --threads two", "whole number"),
@@ -154,6 +155,15 @@ def test_wrong_usage_has_status_2(line, advice):
     result = cli(*line.split(), status=2)
     assert advice in result.stderr
     assert result.stdout == ""
+
+
+@pytest.mark.parametrize("tail", ["\r", " ", " \r\n\t"])
+def test_white_space_after_a_word_is_ignored(tail):
+    words = ["run", "m.ingot", "-i", "pixels=x.npy", "--threads", "1", "-o", "out"]
+    cli(*(word + tail for word in words), "\r")
+    assert_right()
+    os.rename("x.npy", f"x.npy{tail}")
+    cli("run", "m.ingot", "-i", f"x.npy{tail}")
 
 
 def test_every_command_has_help_with_examples():
@@ -285,6 +295,14 @@ def test_inspect_shows_fusion_and_finds_damaged_weights(tmp_path):
     path = tmp_path / "w.ingot"
     path.write_bytes(path.read_bytes().replace(weights[500:502].tobytes(), bytes(8)))
     assert "damaged" in cli("inspect", path, status=1).stderr
+
+
+def test_inspect_shows_the_memory_plan_and_draws_regions():
+    assert re.search(r"workspace: \d+ tensors", cli("inspect", "m.onnx", "--no-codegen").stdout)
+    drawing = cli("inspect", "m.ingot", "--dot").stdout
+    (region,) = [line for line in drawing.splitlines() if "'squash'" in line]
+    assert "'scale it'" in region
+    assert drawing.count(" -> ") == 2
 
 
 def test_hostile_names_stay_text():

@@ -4,8 +4,10 @@
 #include "cli/output.h"
 #include "compiler/typed.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static const Command *const commands[] = {
     &compile_command, &run_command,    &bench_command, &inspect_command, &profile_command,
@@ -59,7 +61,21 @@ static void dispatch(void *state) {
         arena_fail(call->arena, INGOT_ERROR_IO, "cannot write to standard output");
 }
 
+/* A script with Windows line ends leaves a carriage return on each line's last word, or as a word
+ * of its own. White space stays only where it is escaped, or part of an existing file's name. */
+static int trim_words(int count, char **words) {
+    count -= count > 1 && strcmp(words[count - 1], "\r") == 0;
+    for (char **word = words; word < words + count; word++) {
+        char *end = *word + strlen(*word);
+        while (end > *word && isspace((unsigned char)end[-1]) &&
+               (end == *word + 1 || end[-2] != '\\') && access(*word, F_OK) != 0)
+            *--end = '\0';
+    }
+    return count;
+}
+
 int main(int count, char **words) {
+    count = trim_words(count, words);
     if (count < 2) {
         print_overview(stderr);
         return 2;

@@ -22,7 +22,8 @@ static bool take_size(const char **cursor, int64_t *out_size) {
     if (take(cursor, "?") || take(cursor, "-1") || take(cursor, "None"))
         return true;
     const char *next = skip_spaces(*cursor);
-    if (!isdigit((unsigned char)*next))
+    /* 1,024 is more likely one number than two. */
+    if (!isdigit((unsigned char)*next) || (*next == '0' && isdigit((unsigned char)next[1])))
         return false;
     char *end;
     *out_size = strtoll(next, &end, 10);
