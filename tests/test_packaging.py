@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 
+import ingot
 from support import BUILD, ROOT, cli
 
 DIGITS = ROOT / "examples/digits"
@@ -57,17 +58,27 @@ def test_the_demo_classifies_its_samples(project):
 
 @pytest.mark.parametrize("name", ["libingot", "libingot_runtime"])
 def test_libraries_show_only_the_public_names(libraries, name):
-    headers = "".join(path.read_text() for path in (ROOT / "include/ingot").iterdir())
+    paths = (ROOT / "include/ingot").iterdir()
+    headers = "".join(p.read_text() for p in paths if name == "libingot" or p.stem != "compiler")
     declared = set(re.findall(r"^INGOT_API [^(]*?(\w+)\(", headers, re.MULTILINE))
     for flag, suffix in [("-D", "so"), ("-g", "a")]:
         listing = run("nm", flag, "--defined-only", libraries / f"{name}.{suffix}")
         names = set(re.findall(r"^\w+ \w (\S+)", listing, re.MULTILINE))
         assert "ingot_run" in names
-        assert names <= declared
-        assert ("ingot_compile" in names) == (name == "libingot")
+        assert names == declared
     dynamic = run("readelf", "-d", libraries / f"{name}.so")
     assert f"soname: [{name}.so.0]" in dynamic
     assert set(re.findall(r"library: \[lib(\w+)", dynamic)) <= {"c", "m", "pthread", "dl"}
+
+
+def test_there_is_one_version():
+    files = {
+        "pyproject.toml": r'^version = "(.+)"',
+        "CMakeLists.txt": r"project\(ingot VERSION (\S+)",
+        "include/ingot/runtime.h": r'INGOT_VERSION "(.+)"',
+    }
+    found = {re.search(form, (ROOT / name).read_text(), re.M)[1] for name, form in files.items()}
+    assert found == {cli("--version").stdout.split()[1]} == {ingot.__version__}
 
 
 def test_the_stripped_runtime_is_under_a_megabyte(libraries, tmp_path):

@@ -1,6 +1,7 @@
 """Static libraries that hold a model and the runtime. Each takes a while to build."""
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -9,8 +10,6 @@ import onnx
 import pytest
 
 from support import ROOT, cli, make_model, node, reference
-
-pytestmark = pytest.mark.full
 
 DIGITS = ROOT / "examples/digits/digits.onnx"
 PIXELS = np.arange(64, dtype=np.float32).reshape(1, 64) % 17
@@ -47,6 +46,39 @@ def assert_prints(command, *models):
     np.testing.assert_allclose(printed, np.concatenate(expected), rtol=1e-4, atol=1e-6)
 
 
+def policy():
+    """The benchmark's network, but for the size of its input."""
+    random = np.random.default_rng(0)
+    nodes = [node("LayerNormalization", "pixels gain", "x0")]
+    weights = {"gain": random.random(64, np.float32)}
+    layers = [(64, 128, "Elu"), (128, 64, "Elu"), (64, 12, "Tanh")]
+    for i, (depth, width, activation) in enumerate(layers):
+        weights[f"w{i}"] = random.standard_normal((width, depth), np.float32) / 8
+        weights[f"b{i}"] = random.standard_normal(width, np.float32)
+        nodes += [
+            node("Gemm", f"x{i} w{i} b{i}", f"y{i}", transB=1),
+            node(activation, f"y{i}", f"x{i + 1}"),
+        ]
+    model = make_model(nodes, {"pixels": PIXELS}, "x3", weights)
+    return model, sum(array.nbytes for array in weights.values())
+
+
+def test_a_policy_takes_under_150_kb_beyond_its_weights(tmp_path):
+    model, weight_bytes = policy()
+    onnx.save(model, tmp_path / "policy.onnx")
+    cli("compile", "policy.onnx", "--standalone", "out", cwd=tmp_path)
+    program = link(tmp_path / "out", ["policy"])
+    assert_prints([program], model)
+    assert program.stat().st_size < weight_bytes + 150_000
+
+    header = (ROOT / "include/ingot/runtime.h").read_text()
+    functions = set(re.findall(r"^INGOT_API [^(]*?ingot_(\w+)\(", header, re.MULTILINE))
+    listing = subprocess.check_output(["nm", "-g", "--defined-only", tmp_path / "out/libpolicy.a"])
+    offered = set(re.findall(r" T policy_(\w+)", listing.decode()))
+    assert offered ^ functions == {"load", "model_load", "model_load_memory", "version"}
+
+
+@pytest.mark.full
 def test_two_models_link_into_one_small_program(tmp_path):
     cli("compile", DIGITS, "--standalone", tmp_path)
     assert link(tmp_path, ["digits"]).stat().st_size < DIGITS.stat().st_size + 150_000
@@ -62,6 +94,7 @@ def test_two_models_link_into_one_small_program(tmp_path):
     assert {"run_top_k", "run_unique"} & set(symbols) == {"run_top_k"}
 
 
+@pytest.mark.full
 @pytest.mark.skipif(
     os.uname().machine != "x86_64"
     or not all(map(shutil.which, ["aarch64-linux-gnu-gcc", "qemu-aarch64"])),

@@ -14,6 +14,16 @@ from onnx.backend import base
 from . import _session
 from ._errors import ArgumentError, InputError
 
+__all__ = [
+    "Backend",
+    "BackendRep",
+    "is_compatible",
+    "prepare",
+    "run_model",
+    "run_node",
+    "supports_device",
+]
+
 _ML_DOMAIN = "ai.onnx.ml"
 
 
