@@ -102,8 +102,8 @@ static void set_outputs(Arena *arena, CompileOptions *options, const char *value
 /* Keeps the more demanding targets first, since the loader takes the first that the CPU meets. */
 static Targets with_target(Arena *arena, Targets targets, const Target *added) {
     Targets sorted = {0};
-    int demands = __builtin_popcountll(added->features), i = 0;
-    for (; i < targets.count && __builtin_popcountll(targets.items[i]->features) >= demands; i++) {
+    int i = 0;
+    for (; i < targets.count && target_rank(targets.items[i]) >= target_rank(added); i++) {
         if (targets.items[i] == added)
             return targets;
         PUSH(arena, sorted, targets.items[i]);
@@ -181,7 +181,7 @@ const CompileOption compile_options[] = {
     {"const", "NAME=FILE", "fix an input's value, from a .npy or .pb file", set_const},
     {"input-layout", "NAME=NHWC", "take an NCHW input in this order instead", set_input_layout},
     {"outputs", "NAME,...", "return these tensors, which may be inner ones", set_outputs},
-    {"target", "CPU,...", "native (the default), x86-64, x86-64-v3, x86-64-v4 or aarch64",
+    {"target", "CPU,...", "native (the default), x86-64, x86-64-v3, x86-64-v4, aarch64 and more",
      set_target},
     {"weights", "FORMAT", "round float weights to fp16, int8 or int4: smaller, but less exact",
      set_weights},
