@@ -143,7 +143,12 @@ static Expr *expression(NestBuilder *b, const Value *value, Index index) {
         if (visit->value == value && index_same(b->nest, value, visit->index, index))
             return visit->expr;
     const View *view = find_view(b->scheduler, value);
+    const Node *producer = b->nest->producer;
     Expr *expr = view ? load(b, view, index) : compute(b, value, index);
+    /* Where a second heavy node is met on the way to bytes, those take less room than its sums. */
+    if (!expr && producer && b->split.axis < 0 && b->obstacle->dtype == INGOT_INT32 &&
+        b->obstacle->node->on_bytes && dtype_size(value->dtype) == 1 && made_by(value, P_CAST))
+        b->obstacle = value;
     PUSH(b->arena, b->visits, (Visit){value, index, expr});
     return expr;
 }
