@@ -97,8 +97,13 @@ def kernel_cases(depth, width, masks, fill, guard):
                 shape = [{"b": 2, "l": queries, "s": keys}.get(d, d) for d in dims]
                 seen = visible(shape, pattern)
                 feeds[name] = seen if name == "keep" else np.where(seen, normal(*shape), F32(fill))
-            if keys > 200 and not guard:  # a mask does not hide these, even in a skipped block
+            if keys > 200 or (
+                guard and keys > 16
+            ):  # a mask does not hide these, even in a skipped block
                 feeds["k"][0, -1, 0, 0] = feeds["v"][1, -1, 1, 0] = np.nan
+                feeds["v"][0, 0, 0, 1] = (
+                    np.nan if guard else 0
+                )  # nor do weights that the guard zeroes
             yield feeds, [expected(feeds, fill, guard)]
 
 
@@ -117,6 +122,25 @@ def test_kernel(build, name):
     model = kernel_model(*KERNELS[name])
     assert attention_steps(model) == 1
     check_build(model, build, kernel_cases(*KERNELS[name]))
+
+
+@every_build
+def test_grouped_heads_with_dense_keys(build):
+    """Such keys and values are read in place, and once for a group of heads."""
+    text = "kh = Transpose k perm=0,1,3,2; p = MatMul q kh; s = Mul p scale; m = Add s bias;"
+    shapes = {"q": [2, 6, "l", 32], "k": [2, 1, "s", 32], "v": [2, 1, "s", 48], "bias": ["l", "s"]}
+    nodes = program(text + "w = Softmax m; y = MatMul w v")
+    model = make_model(nodes, {x: (F32, s) for x, s in shapes.items()}, "y", {"scale": F32(0.3)})
+    assert attention_steps(model) == 1
+
+    def case(queries, keys):
+        sizes = {"l": queries, "s": keys}
+        feeds = {x: normal(*(sizes.get(d, d) for d in shape)) for x, shape in shapes.items()}
+        feeds["bias"][~visible((queries, keys), "causal")] = LOWEST if queries > 4 else -1
+        by_token = {x: a.swapaxes(1, 2) if a.ndim == 4 else a for x, a in feeds.items()}
+        return feeds, [expected(by_token, 0, False).swapaxes(1, 2)]
+
+    check_build(model, build, (case(*sizes) for sizes in [*SIZES, (1, 3000), (2, 2000)]))
 
 
 def test_peak_that_rises_from_block_to_block():

@@ -71,8 +71,8 @@ const char *tile_attention(ingot_tiling *step) {
     int64_t columns = round_up(p->depth, KEY_PADDING) + round_up(p->width, KEY_PADDING);
     REQUIRE(saturating_mul(keys, columns) < limit, "is too large");
     bool few = attention_takes_rows(p->queries, p->keys, lanes);
-    int64_t floats =
-        few ? keys : keys + keys * columns + (columns + BAND_EXTRA_ROWS) * BAND_VECTORS * lanes;
+    int64_t floats = ROWS_TOGETHER * keys;
+    floats += few ? 0 : keys * columns + (columns + BAND_EXTRA_ROWS) * BAND_VECTORS * lanes;
     step->block_dim = saturating_mul(heads, attention_items_per_head(p->queries, p->keys, lanes));
     step->scratch_bytes = floats * (int64_t)sizeof(float);
     step->cost = saturating_mul(saturating_mul(heads, p->queries), keys * columns);

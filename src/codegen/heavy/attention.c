@@ -20,22 +20,39 @@ static Dim padded(Dim size) {
     return dim_mul(dim_ceil_div(size, dim_of(KEY_PADDING)), dim_of(KEY_PADDING));
 }
 
+/* See AttentionProblem. It divides the number of heads, and is small enough to leave work to share.
+ */
+static int count_sharing_heads(const HeavyJob *job) {
+    enum { MOST = 4 };
+    Strided k = job->inputs[ATTENTION_K].layout, v = job->inputs[ATTENTION_V].layout;
+    int axis = k.shape.rank - 3;
+    if (axis < 0 || !dim_is_static(k.shape.dims[axis]) || !dim_is(k.strides[axis], 0) ||
+        !dim_is(v.strides[axis], 0))
+        return 1;
+    int count = MOST;
+    while (k.shape.dims[axis].constant % count)
+        count--;
+    return count;
+}
+
 static KernelWork attention_work(const HeavyJob *job, Dim heads, const Dim sizes[4]) {
     Dim queries = sizes[0], keys = sizes[1], depth = sizes[2], width = sizes[3];
     int lanes = job->target->lanes;
     Dim band = dim_of(BAND_VECTORS * lanes), columns = dim_add(padded(depth), padded(width));
-    Dim band_floats = dim_add(dim_mul(padded(keys), dim_add(columns, dim_of(1))),
+    Dim band_floats = dim_add(dim_mul(padded(keys), columns),
                               dim_mul(dim_add(columns, dim_of(BAND_EXTRA_ROWS)), band));
     /* As attention_takes_rows and attention_items_per_head. */
     Dim bands =
         dim_div(dim_add(queries, dim_of(band.constant - 1 - lanes / LEFT_OVER_DIVISOR)), band);
     Dim rows = dim_max(dim_less(queries, dim_of(lanes / FEW_QUERIES_DIVISOR + 1)),
                        dim_equal(keys, dim_of(0)));
+    Dim floats = dim_add(dim_mul(padded(keys), dim_of(ROWS_TOGETHER)),
+                         dim_select(rows, dim_of(0), band_floats));
+    Dim groups = dim_div(heads, dim_of(count_sharing_heads(job)));
     Dim scores = dim_mul(heads, dim_mul(queries, keys));
     return (KernelWork){
-        .items = dim_mul(heads, dim_select(rows, queries, bands)),
-        .scratch_bytes =
-            dim_mul(dim_select(rows, padded(keys), band_floats), dim_of(sizeof(float))),
+        .items = dim_select(rows, dim_mul(groups, queries), dim_mul(heads, bands)),
+        .scratch_bytes = dim_mul(floats, dim_of(sizeof(float))),
         .cost = dim_mul(dim_mul(scores, dim_add(columns, dim_of(16))),
                         dim_select(rows, dim_of(4), dim_of(1))),
         .flops = dim_mul(scores, dim_mul(dim_add(depth, width), dim_of(2))),
@@ -64,6 +81,7 @@ void emit_attention(const HeavyJob *job) {
     kernel_line(k, ".scale = %s, .fill = %s, .bias_on_fill = %d,",
                 kernel_float(k, node->attention.scale), kernel_float(k, node->attention.fill),
                 node->attention.bias_on_fill);
+    kernel_line(k, ".sharing_heads = %d,", count_sharing_heads(job));
     kernel_line(k, "};");
     kernel_line(k, "const AttentionData data = {");
     for (int i = 0; i < ATTENTION_INPUTS; i++)

@@ -1,4 +1,5 @@
-/* Attention. A work item is a band of one head's queries, or one query if there are few. */
+/* Attention. A work item is a band of one head's queries, or if there are few,
+ * `sharing_heads` single queries. */
 #pragma once
 
 #include "kernels/templates/attention_band.h"
@@ -17,24 +18,44 @@ INLINE int64_t attention_numbered_band(const AttentionProblem *p, const Attentio
     return number == bands - 1 && p->queries > vectors * LANES ? p->queries - vectors * LANES : 0;
 }
 
-/* `scratch` holds a padded row of weights, then a Band if there is any. */
+/* Adds the items from `item` on that have the same keys and values. */
+INLINE void gather_rows(const AttentionProblem *p, AttentionData data, int64_t item, int64_t end,
+                        Rows *rows) {
+    for (; item < end && rows->count < ROWS_TOGETHER; item++) {
+        AttentionData head = attention_head(p, data, item / p->queries);
+        if (rows->count && (head.k != rows->heads->k || head.v != rows->heads->v))
+            return;
+        rows->heads[rows->count] = head;
+        rows->queries[rows->count++] = item % p->queries;
+    }
+}
+
+/* `scratch` holds what attention_rows needs, then a Band if there is any. */
 INLINE void attention(const AttentionProblem *p, AttentionData data, int64_t begin, int64_t end,
                       float *scratch) {
     int64_t items = attention_items_per_head(p->queries, p->keys, LANES);
     bool by_rows = attention_takes_rows(p->queries, p->keys, LANES);
-    Band band = by_rows ? (Band){0} : band_in(p, scratch + band_padded(p->keys));
+    Band band = by_rows ? (Band){0} : band_in(p, scratch + ROWS_TOGETHER * padded_size(p->keys));
+    if (by_rows && p->sharing_heads > 1) {
+        begin *= p->sharing_heads;
+        end *= p->sharing_heads;
+    }
     AttentionData previous = data;
-    for (int64_t item = begin; items > 0 && item < end; item++) {
-        AttentionData head = attention_head(p, data, item / items);
-        int64_t first_row = item % items, rows = 1;
-        if (!by_rows) {
+    Rows rows;
+    for (int64_t item = begin; items > 0 && item < end; item += by_rows ? rows.count : 1) {
+        rows.count = 0;
+        if (by_rows) {
+            gather_rows(p, data, item, end, &rows);
+        } else {
+            AttentionData head = attention_head(p, data, item / items);
             if (item == begin || head.k != previous.k || head.v != previous.v)
-                band_copy_head(p, &head, &band);
+                band_enter_head(p, &head, &band);
             previous = head;
-            rows = attention_numbered_band(p, &head, &band, item % items, items);
-            first_row = p->queries - rows;
+            int64_t left = attention_numbered_band(p, &head, &band, item % items, items);
+            int64_t past_head = (item / items + 1) * p->queries;
+            gather_rows(p, data, past_head - left, past_head, &rows);
         }
-        for (int64_t i = 0; i < rows; i++)
-            attention_row(p, &head, first_row + i, scratch);
+        if (rows.count)
+            attention_rows(p, &rows, scratch);
     }
 }

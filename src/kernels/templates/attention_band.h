@@ -6,7 +6,6 @@
 #pragma once
 
 #include "kernels/templates/attention_problem.h"
-#include "kernels/templates/attention_sizes.h"
 #include "kernels/templates/gemm_tile.h"
 
 enum { BAND_TILE_ROWS = TILE_REGISTERS / 4, BAND = BAND_VECTORS * LANES };
@@ -14,8 +13,11 @@ enum { BAND_TILE_ROWS = TILE_REGISTERS / 4, BAND = BAND_VECTORS * LANES };
 typedef struct {
     int64_t first, count; /* queries */
     int vectors;
-    /* Dense copies, which stay in cache and in the TLB where rows of a wider matrix would not. */
-    float *k, *v;    /* K is scaled */
+    /* Both are dense: as they lie, or else as copies, which stay in cache and in the TLB where rows
+     * of a wider matrix would not. The keys beyond whole groups of KEY_PADDING are always copied.
+     */
+    const float *k, *last_keys, *v;
+    float *copies;
     float magnitude; /* see band_magnitude; negative until needed */
     /* Each of these has rows of BAND floats. */
     float *q;      /* [depth] */
@@ -25,28 +27,23 @@ typedef struct {
     float *peak, *total, *decay;
 } Band;
 
-INLINE int64_t band_padded(int64_t size) {
-    return (size + KEY_PADDING - 1) & -(int64_t)KEY_PADDING;
-}
-
 INLINE Band band_in(const AttentionProblem *p, float *scratch) {
     Band band = {.q = scratch};
-    band.sums = band.q + band_padded(p->depth) * BAND;
-    band.scores = band.sums + band_padded(p->width) * BAND;
+    band.sums = band.q + padded_size(p->depth) * BAND;
+    band.scores = band.sums + padded_size(p->width) * BAND;
     band.keep = band.scores + BLOCK_KEYS * BAND;
     band.peak = band.keep + BLOCK_KEYS * BAND;
     band.total = band.peak + BAND;
     band.decay = band.total + BAND;
-    band.k = band.decay + BAND;
-    band.v = band.k + band_padded(p->keys) * band_padded(p->depth);
+    band.copies = band.decay + BAND;
     return band;
 }
 
 /* Pads with zeros across, and down with copies of the last row, which change no peak. */
 INLINE void band_copy(float *to, const float *from, int64_t stride, int64_t rows, int64_t columns,
                       float scale) {
-    int64_t padded = band_padded(columns);
-    for (int64_t row = 0; row < band_padded(rows); row++, to += padded) {
+    int64_t padded = padded_size(columns);
+    for (int64_t row = 0; row < padded_size(rows); row++, to += padded) {
         const float *source = from + lesser(row, rows - 1) * stride;
         prefetch_row(from + lesser(row + ROWS_AHEAD, rows - 1) * stride, columns);
         int64_t column = 0;
@@ -60,11 +57,36 @@ INLINE void band_copy(float *to, const float *from, int64_t stride, int64_t rows
 }
 
 /* Without masks, scores are in powers of two from the start. A mask could overflow that way. */
-INLINE void band_copy_head(const AttentionProblem *p, const AttentionData *head, Band *band) {
-    float scale = attention_is_masked(p) ? p->scale : p->scale * LOG2_E;
-    band_copy(band->k, head->k, p->k.row, p->keys, p->depth, scale);
-    band_copy(band->v, head->v, p->v.row, p->keys, p->width, 1);
+INLINE float band_scale(const AttentionProblem *p) {
+    return attention_is_masked(p) ? p->scale : p->scale * LOG2_E;
+}
+
+/* As a key-value cache is. The scale then goes on the queries, and otherwise on the copy of K. */
+INLINE bool band_reads_in_place(const AttentionProblem *p) {
+    return p->k.row == padded_size(p->depth) && p->depth == p->k.row &&
+           p->v.row == padded_size(p->width) && p->width == p->v.row;
+}
+
+INLINE int64_t band_whole_keys(const AttentionProblem *p) {
+    return p->keys & -(int64_t)KEY_PADDING;
+}
+
+INLINE void band_enter_head(const AttentionProblem *p, const AttentionData *head, Band *band) {
+    int64_t whole = band_whole_keys(p);
     band->magnitude = -1;
+    if (band_reads_in_place(p)) {
+        band_copy(band->copies, head->k + whole * p->k.row, p->k.row, p->keys - whole, p->depth, 1);
+        band->k = head->k;
+        band->last_keys = band->copies;
+        band->v = head->v;
+        return;
+    }
+    float *values = band->copies + padded_size(p->keys) * padded_size(p->depth);
+    band_copy(band->copies, head->k, p->k.row, p->keys, p->depth, band_scale(p));
+    band_copy(values, head->v, p->v.row, p->keys, p->width, 1);
+    band->k = band->copies;
+    band->last_keys = band->k + whole * padded_size(p->depth);
+    band->v = values;
 }
 
 /* Transposes up to a square of a matrix into a band, whose spare lanes repeat the last row. */
@@ -79,13 +101,12 @@ band_take(float *to, const float *from, int64_t stride, int64_t rows, int64_t co
     UNROLL for (int i = 0; i < LANES; i++) v_store(to + i * BAND, square[i]);
 }
 
-/* The reverse, with each lane times its factor, or 0 unless `live`. */
+/* The reverse, with each lane times its factor. */
 static __attribute__((noinline, unused)) void band_give(float *to, int64_t stride, int64_t rows,
                                                         int64_t columns, const float *from,
-                                                        vf32 factors, vi32 live) {
+                                                        vf32 factors) {
     vf32 square[LANES];
-    UNROLL for (int i = 0; i < LANES; i++) square[i] =
-        (vf32)((vi32)(v_load(from + i * BAND) * factors) & live);
+    UNROLL for (int i = 0; i < LANES; i++) square[i] = v_load(from + i * BAND) * factors;
     v_transpose(square);
     UNROLL for (int i = 0; i < LANES; i++) if (i < rows)
         v_store_part(to + i * stride, square[i], columns);
@@ -96,6 +117,8 @@ INLINE void band_load_queries(const AttentionProblem *p, const AttentionData *he
         for (int64_t d = 0; d < p->depth; d += LANES)
             band_take(band->q + d * BAND + lane, head->q + (band->first + lane) * p->q.row + d,
                       p->q.row, band->count - lane, lanes_from(d, p->depth));
+        for (int64_t d = 0; band_reads_in_place(p) && d < p->depth; d++)
+            v_store(band->q + d * BAND + lane, v_load(band->q + d * BAND + lane) * band_scale(p));
         v_store(band->peak + lane, v_splat(LOWEST_FLOAT));
         v_store(band->total + lane, (vf32){0});
     }
@@ -104,11 +127,15 @@ INLINE void band_load_queries(const AttentionProblem *p, const AttentionData *he
 INLINE void band_store_results(const AttentionProblem *p, const AttentionData *head, Band *band) {
     for (int lane = 0; lane < band->count; lane += LANES) {
         vf32 reciprocal = attention_reciprocal(p, v_load(band->total + lane));
-        vi32 live = p->zero_nan_rows ? reciprocal == reciprocal : v_splat_int(-1);
         for (int64_t e = 0; e < p->width; e += LANES)
             band_give(head->out + (band->first + lane) * p->out.row + e, p->out.row,
                       band->count - lane, lanes_from(e, p->width), band->sums + e * BAND + lane,
-                      reciprocal, live);
+                      reciprocal);
+        if (p->zero_nan_rows && v_any(reciprocal != reciprocal))
+            for (int i = lane; i < lesser(lane + LANES, band->count); i++)
+                if (band->total[i] != band->total[i])
+                    attention_weigh_by_zero(head->out + (band->first + i) * p->out.row, head->v,
+                                            p->v.row, p->keys, p->width);
     }
 }
 
@@ -185,10 +212,9 @@ INLINE bool band_can_skip(const AttentionProblem *p, const AttentionData *head, 
     for (int lane = 0; lane < band->vectors * LANES; lane += LANES)
         if (v_any(~(bound - v_load(band->peak + lane) < -negligible)))
             return false;
-    if (band->magnitude < 0) {
-        int64_t copied = band_padded(p->keys) * (band_padded(p->depth) + band_padded(p->width));
-        band->magnitude = band_magnitude(band->k, copied, LANES);
-    }
+    if (band->magnitude < 0)
+        band->magnitude = band_magnitude(band->k, p->keys * padded_size(p->depth), LANES) +
+                          band_magnitude(band->v, p->keys * padded_size(p->width), LANES);
     float queries = 0;
     for (int lane = 0; lane < band->vectors * LANES; lane += LANES)
         queries += band_magnitude(band->q + lane, p->depth * BAND, BAND);
@@ -230,11 +256,13 @@ INLINE void band_multiply(BandTile *tile, int vectors, const float *factors, int
 INLINE void band_score(const AttentionProblem *p, Band *band, int vectors, int64_t first_key,
                        int64_t keys) {
     enum { ROWS = BAND_TILE_ROWS };
-    int64_t stride = band_padded(p->depth);
+    int64_t stride = padded_size(p->depth);
     for (int64_t key = 0; key < keys; key += ROWS) {
         BandTile tile;
-        band_multiply(&tile, vectors, band->k + (first_key + key) * stride, stride, 1, band->q,
-                      p->depth);
+        int64_t beyond = first_key + key - band_whole_keys(p);
+        const float *k =
+            beyond < 0 ? band->k + (first_key + key) * stride : band->last_keys + beyond * stride;
+        band_multiply(&tile, vectors, k, stride, 1, band->q, p->depth);
         UNROLL for (int v = 0; v < vectors; v++) {
             vf32 peak = v_load(band->decay + v * LANES);
             UNROLL for (int r = 0; r < ROWS; r++) {
@@ -274,7 +302,7 @@ INLINE void band_weigh(const AttentionProblem *p, Band *band, int vectors, int64
 INLINE void band_add_values(const AttentionProblem *p, Band *band, int vectors, int64_t first_key,
                             int64_t keys) {
     enum { ROWS = BAND_TILE_ROWS };
-    int64_t stride = band_padded(p->width);
+    int64_t stride = padded_size(p->width);
     for (int64_t e = 0; e < p->width; e += ROWS) {
         BandTile tile;
         band_multiply(&tile, vectors, band->v + first_key * stride + e, 1, stride, band->scores,

@@ -1,6 +1,7 @@
 /* What an attention kernel computes, and how it reads its masks. See Attention in ir/graph.h. */
 #pragma once
 
+#include "kernels/templates/attention_sizes.h"
 #include "kernels/templates/vector_math.h"
 
 #include <stdbool.h>
@@ -20,6 +21,7 @@ typedef struct {
     MatrixStrides q, k, v, bias, keep, out;
     bool has_bias, has_keep, zero_nan_rows, bias_on_fill;
     float scale, fill;
+    int sharing_heads; /* if not 0: neighbours with the same K and V, which stay on one thread */
 } AttentionProblem;
 
 typedef struct {
@@ -30,6 +32,10 @@ typedef struct {
 
 #define LOG2_E 1.44269504f
 #define LOWEST_FLOAT (-0x1.fffffep127f)
+
+INLINE int64_t padded_size(int64_t size) {
+    return (size + KEY_PADDING - 1) & -(int64_t)KEY_PADDING;
+}
 
 /* The matrices of one position on the batch axes. */
 INLINE AttentionData attention_head(const AttentionProblem *p, AttentionData data, int64_t head) {
@@ -111,7 +117,14 @@ INLINE vf32 attention_reciprocal(const AttentionProblem *p, vf32 total) {
     return p->zero_nan_rows ? v_zero_where(total == 0.0f, 1.0f / total) : 1.0f / total;
 }
 
-INLINE vf32 attention_mean(const AttentionProblem *p, vf32 sum, vf32 reciprocal) {
-    vf32 mean = sum * reciprocal;
-    return p->zero_nan_rows ? v_zero_where(reciprocal != reciprocal, mean) : mean;
+/* The result of a query whose weights the guard has turned to 0: NaN where V is not finite. */
+static __attribute__((noinline, unused)) void
+attention_weigh_by_zero(float *out, const float *v, int64_t stride, int64_t keys, int64_t width) {
+    for (int64_t column = 0; column < width; column += LANES) {
+        int64_t count = lanes_from(column, width);
+        vf32 sum = {0};
+        for (int64_t key = 0; key < keys; key++)
+            sum += v_load_part(v + key * stride + column, count) * 0.0f;
+        v_store_part(out + column, sum, count);
+    }
 }

@@ -14,6 +14,7 @@ enum {
     FEW_QUERIES_DIVISOR = 4,
     /* So are those left over after whole vectors, such as a class token, up to this part of one. */
     LEFT_OVER_DIVISOR = 8,
+    ROWS_TOGETHER = 8, /* of such queries, if they are neighbours and share their keys */
 };
 
 static inline bool attention_takes_rows(int64_t queries, int64_t keys, int lanes) {
