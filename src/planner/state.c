@@ -23,6 +23,11 @@ static Dim initial_size(Scheduler *s, const Map *given, const State *state, int 
     Dim size = state->past->shape.dims[axis], next = state->present->shape.dims[axis];
     if (is_given(given, size) || is_given(given, next))
         return is_given(given, size) ? size : next;
+    const DimAtom *choice =
+        dim_as_atom(next); /* as broadcasting the two against each other gives */
+    if (choice && choice->op == SIZE_SELECT &&
+        (is_given(given, choice->b) || is_given(given, choice->c)))
+        return is_given(given, choice->b) ? choice->b : choice->c;
     if (dim_same(size, next))
         arena_fail(s->arena, INGOT_ERROR_ARGUMENT,
                    "--state: nothing says how long axis %d of '%s' %s is, since it does not grow "
