@@ -29,7 +29,7 @@ static int64_t floats_per_matrix(const Weights *w) {
     return w->groups * w->depth * round_up(w->columns, w->narrow ? 1 : w->target->lanes);
 }
 
-static void pack_weights(const void *state, void *bytes, Arena *temporary) {
+static void pack_matrices(const void *state, void *bytes, Arena *temporary) {
     const Weights *w = state;
     const float *matrix = ir_evaluate(w->module, w->value, temporary);
     int64_t stride = w->groups * w->columns;
@@ -65,12 +65,12 @@ static const Weights *weights_to_pack(const HeavyJob *job, const ProductPlan *pl
     return COPY(job->arena, Weights, &w, 1);
 }
 
-static const char *packed_weights(const HeavyJob *job, Kernel *k, const Weights *w) {
+static const char *packed_matrices(const HeavyJob *job, Kernel *k, const Weights *w) {
     const char *key =
         arena_printf(job->arena, "%s %" PRId64 " of %" PRId64 " by %d",
                      w->narrow ? "columns" : "panels", w->groups, w->depth, job->target->lanes);
     size_t bytes = (size_t)(w->matrices * floats_per_matrix(w)) * sizeof(float);
-    return kernel_packed(k, (Packing){w->value, key, bytes, pack_weights, w});
+    return kernel_packed(k, (Packing){w->value, key, bytes, pack_matrices, w});
 }
 
 const char *sink_for(const HeavyJob *job, Kernel *k, int64_t groups, int64_t block_columns) {
@@ -213,7 +213,7 @@ void emit_product(const HeavyJob *job, Kernel *k, const ProductPlan *plan) {
                 target->lanes, target->registers);
     kernel_line(k, "const float *a = %s;", kernel_read(k, job->inputs[0]));
     kernel_line(k, "const float *b = %s;",
-                w ? packed_weights(job, k, w) : kernel_read(k, job->inputs[1]));
+                w ? packed_matrices(job, k, w) : kernel_read(k, job->inputs[1]));
     kernel_line(k, "const Sink sink = %s;",
                 sink_for(job, k, plan->groups, vectors * target->lanes));
     bool may_be_one_row = w && !plan->slides && plan->batch_rank == 0 &&

@@ -50,7 +50,7 @@ typedef struct {
     int64_t channels, columns;
 } Weights;
 
-static void pack_weights(const void *state, void *out, Arena *temporary) {
+static void pack_points(const void *state, void *out, Arena *temporary) {
     const Weights *w = state;
     const Transform *y = w->form->y, *x = w->form->x;
     const float *taps = ir_evaluate(w->module, w->value, temporary);
@@ -73,7 +73,7 @@ static void pack_weights(const void *state, void *out, Arena *temporary) {
     pack_panels(w->target, points, w->columns, points_in(w->form) * w->channels, w->columns, out);
 }
 
-static void pack_lean_weights(const void *state, void *bytes, Arena *temporary) {
+static void pack_lean_taps(const void *state, void *bytes, Arena *temporary) {
     static const double scales[] = {1, ROOT_TWO / 2, 0.5, ROOT_TWO / 4, 0.25};
     const Weights *w = state;
     const float *taps = ir_evaluate(w->module, w->value, temporary);
@@ -163,7 +163,7 @@ static int64_t tiles_per_block(const Weights *w, int64_t strip) {
     return tiles > 0 ? smaller(tiles, 48) : 56;
 }
 
-static const char *packed_weights(Kernel *k, const Conv *conv, Weights w) {
+static const char *transformed_weights(Kernel *k, const Conv *conv, Weights w) {
     Arena *arena = conv->job->arena;
     bool lean = w.form->lean;
     int64_t floats =
@@ -171,7 +171,7 @@ static const char *packed_weights(Kernel *k, const Conv *conv, Weights w) {
     const char *key =
         arena_printf(arena, "%s by %d", lean ? "lean taps" : w.form->name, w.target->lanes);
     return kernel_packed(k, (Packing){w.value, key, (size_t)floats * sizeof(float),
-                                      lean ? pack_lean_weights : pack_weights,
+                                      lean ? pack_lean_taps : pack_points,
                                       COPY(arena, Weights, &w, 1)});
 }
 
@@ -207,7 +207,7 @@ static void write_kernel(const Conv *conv, Weights w) {
     kernel_line(k, ".channels = %" PRId64 ", .columns = %" PRId64 ", .block_tiles = %" PRId64 ",",
                 w.channels, w.columns, block);
     kernel_line(k, ".input = %s,", kernel_read(k, job->inputs[0]));
-    kernel_line(k, ".weights = %s,", packed_weights(k, conv, w));
+    kernel_line(k, ".weights = %s,", transformed_weights(k, conv, w));
     kernel_line(k, "};");
     write_form(k, job->arena, w);
     kernel_line(k, "winograd(&w, form, %s, work);", sink_for(job, k, 1, strip));

@@ -11,8 +11,7 @@
 
 enum {
     DEPTHWISE_MAX_PIXELS = 8,
-
-    DEPTHWISE_BLOCK_FLOATS = 2048,
+    DEPTHWISE_BLOCK_FLOATS = 2048, /* of sums that wait for an epilogue which is not inlined */
 };
 
 typedef struct {
@@ -22,7 +21,7 @@ typedef struct {
     int64_t outputs, group_inputs, group_outputs;
     const float *input, *weights;
     int64_t channel_step; /* of a splatted image; any other is dense */
-    int64_t block_items;  /* or 0 */
+    int64_t block_items;  /* for each block of channels, if threads divide those; else 0 */
 } Depthwise;
 
 typedef enum {

@@ -36,8 +36,10 @@ INLINE void tile_compute(const Tile *tile, int rows, int vectors) {
     const int lines = (vectors * LANES + 15) / 16;
     const int prefetches = rows <= 3 ? lines : (lines + 1) / 2;
     uintptr_t ahead = tile->ahead, ahead_step = tile->ahead_step / (unsigned)prefetches;
-    /* Full tiles are nearly bound by the number of instructions, and wholly on a shared core. */
-    const bool unrolled = rows >= tile_rows_for(vectors) - 1 && tile->b_stride == vectors * LANES && (vectors <= 2 || tile->ahead_step <= 32);
+    /* Full tiles are nearly bound by the number of instructions, and wholly on a shared core. So
+     * they take two steps to a prefetch, unless that would pass over lines of a wide panel. */
+    const bool unrolled = rows >= tile_rows_for(vectors) - 1 && tile->b_stride == vectors * LANES &&
+                          (vectors <= 2 || tile->ahead_step <= 32);
     TileSums sums;
     if (tile->resume)
         tile_load(&sums, rows, vectors, tile->c, tile->c_stride);
@@ -51,7 +53,8 @@ INLINE void tile_compute(const Tile *tile, int rows, int vectors) {
         UNROLL for (int r = 0; r < rows; r++) {
             a[r] = starts[r] + end;
         }
-        for (; unrolled && k < -1; k += 2, b += 2 * vectors * LANES, ahead += 2 * prefetches * ahead_step) {
+        for (; unrolled && k < -1;
+             k += 2, b += 2 * vectors * LANES, ahead += 2 * prefetches * ahead_step) {
             prefetch_far(ahead);
             tile_step(&sums, rows, vectors, a, k, b);
             tile_step(&sums, rows, vectors, a, k + 1, b + vectors * LANES);

@@ -6,8 +6,7 @@
 #include "kernels/templates/gemm_dot.h"
 
 enum {
-    ROW_SUMS = 8, /* independent ones, to hide the latency of an addition */
-
+    ROW_SUMS = 8,    /* independent ones, to hide the latency of an addition */
     ROW_STREAMS = 4, /* memory serves several streams faster than one */
     ROW_PREFETCH_BYTES = 2048,
 };
