@@ -22,18 +22,23 @@ typedef uint32_t KernelId;
 #define NO_KERNEL UINT32_MAX
 #define FIRST_KERNEL_OF(family) ((family) << 8)
 
+/* In a family's table: `KERNEL_AT(K_TOP_K) = {...}`. */
+#define KERNEL_AT(id) [(id) % FIRST_KERNEL_OF(1)]
+
 /* The argument block of BUILTIN_ARGS_FORMAT. */
 typedef struct {
     const ingot_tiling *tiling;
     void *data[]; /* the inputs, then the outputs */
 } BuiltinArgs;
 
+/* Runs whenever shapes change. It checks all that the kernel relies on, since a damaged file may
+ * say anything, and fills in the rest of `tiling`. The caller has checked that every operand lies
+ * within its buffer. Returns NULL, or what is wrong. */
+typedef const char *TilingFunction(ingot_tiling *tiling);
+
 typedef struct {
     const char *name;
-    /* Runs whenever shapes change. It checks all that `run` relies on, since a damaged file may say
-     * anything, and fills in the rest of `tiling`. The caller has checked that every operand lies
-     * within its buffer. Returns NULL, or what is wrong. */
-    const char *(*tile)(ingot_tiling *tiling);
+    TilingFunction *tile;
     ingot_kernel *run;
     size_t tiling_bytes; /* the room that `tile` needs at tiling_data */
     bool impure;         /* gives other results on each run, so is never folded or shared */

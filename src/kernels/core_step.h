@@ -25,5 +25,5 @@ typedef struct {
     uint64_t identity; /* its bytes */
 } Reduce;
 
-const char *tile_reduce(ingot_tiling *step);
+TilingFunction tile_reduce;
 ingot_kernel run_reduce;

@@ -175,9 +175,8 @@ static int32_t run_linear(const void *args, ingot_work *work) {
 }
 
 static const Builtin kernels[] = {
-    [K_MATMUL - FIRST_KERNEL_OF(FAMILY_LINEAR)] = {"matmul", tile_matmul, run_linear,
-                                                   sizeof(LinearStep)},
-    [K_CONV - FIRST_KERNEL_OF(FAMILY_LINEAR)] = {"conv", tile_conv, run_linear, sizeof(LinearStep)},
+    KERNEL_AT(K_MATMUL) = {"matmul", tile_matmul, run_linear, sizeof(LinearStep)},
+    KERNEL_AT(K_CONV) = {"conv", tile_conv, run_linear, sizeof(LinearStep)},
 };
 
 const BuiltinFamily linear_kernels = {kernels, COUNT(kernels)};

@@ -17,13 +17,17 @@ bool operand_dense(const Operand *operand) {
     return true;
 }
 
-bool operands_same_shape(const Operand *a, const Operand *b) {
-    if (a->rank != b->rank)
+bool has_shape(const Operand *operand, DType dtype, int rank, const int64_t *shape) {
+    if (!operand_is(operand, dtype, rank))
         return false;
-    for (int axis = 0; axis < a->rank; axis++)
-        if (a->shape[axis] != b->shape[axis])
+    for (int axis = 0; axis < rank; axis++)
+        if (operand->shape[axis] != shape[axis])
             return false;
     return true;
+}
+
+bool operands_same_shape(const Operand *a, const Operand *b) {
+    return has_shape(a, a->dtype, b->rank, b->shape);
 }
 
 static bool all_dense(const Operand *operands, int count) {

@@ -34,6 +34,9 @@ static inline int64_t operand_elements(const Operand *operand) {
 
 /* Row-major without gaps. The stride of an axis of length 1 does not matter, nor any if empty. */
 bool operand_dense(const Operand *operand);
+bool has_shape(const Operand *operand, DType dtype, int rank, const int64_t *shape);
+#define HAS_SHAPE(operand, dtype, ...)                                                             \
+    has_shape(operand, dtype, COUNT(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__})
 bool operands_same_shape(const Operand *a, const Operand *b);
 /* Whether every operand of the step that is present is dense. */
 bool step_dense(const ingot_tiling *step);

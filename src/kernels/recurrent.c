@@ -6,11 +6,6 @@
 
 enum { GATES, WEIGHTS, HIDDEN, CELL, BIAS, PEEPHOLES, LENGTHS, ALL_HIDDEN, LAST_HIDDEN, LAST_CELL };
 
-static bool has_shape(const Operand *operand, DType dtype, int rank, const int64_t *shape) {
-    return operand_is(operand, dtype, rank) &&
-           memcmp(operand->shape, shape, (size_t)rank * sizeof *shape) == 0;
-}
-
 static const char *check_operands(const ingot_tiling *step, const RecurrentProblem *p) {
     const Operand *in = step->inputs, *out = step->outputs;
     DType dtype = in[GATES].dtype;
@@ -20,17 +15,15 @@ static const char *check_operands(const ingot_tiling *step, const RecurrentProbl
     REQUIRE(dtype == INGOT_FLOAT || dtype == INGOT_DOUBLE, "needs float32 or float64");
     REQUIRE(h < INT64_C(1) << 32, "is too large");
     REQUIRE(step->output_count == 2 + lstm && step_dense(step), "needs dense operands");
-    REQUIRE(has_shape(&in[GATES], dtype, 3, (int64_t[]){t, b, all}) &&
-                has_shape(&in[WEIGHTS], dtype, 2, (int64_t[]){h, all}) &&
-                has_shape(&in[HIDDEN], dtype, 2, (int64_t[]){b, h}) &&
-                (!lstm || has_shape(&in[CELL], dtype, 2, (int64_t[]){b, h})) &&
-                (!p->has_bias || has_shape(&in[BIAS], dtype, 1, &h)) &&
-                (!p->has_peepholes || has_shape(&in[PEEPHOLES], dtype, 1, (int64_t[]){3 * h})) &&
-                (!p->has_lengths || has_shape(&in[LENGTHS], INGOT_INT64, 1, &b)),
+    REQUIRE(HAS_SHAPE(&in[GATES], dtype, t, b, all) && HAS_SHAPE(&in[WEIGHTS], dtype, h, all) &&
+                HAS_SHAPE(&in[HIDDEN], dtype, b, h) &&
+                (!lstm || HAS_SHAPE(&in[CELL], dtype, b, h)) &&
+                (!p->has_bias || HAS_SHAPE(&in[BIAS], dtype, h)) &&
+                (!p->has_peepholes || HAS_SHAPE(&in[PEEPHOLES], dtype, 3 * h)) &&
+                (!p->has_lengths || HAS_SHAPE(&in[LENGTHS], INGOT_INT64, b)),
             "the inputs do not match");
-    REQUIRE(has_shape(&out[0], dtype, 3, (int64_t[]){t, b, h}) &&
-                has_shape(&out[1], dtype, 2, (int64_t[]){b, h}) &&
-                (!lstm || has_shape(&out[2], dtype, 2, (int64_t[]){b, h})),
+    REQUIRE(HAS_SHAPE(&out[0], dtype, t, b, h) && HAS_SHAPE(&out[1], dtype, b, h) &&
+                (!lstm || HAS_SHAPE(&out[2], dtype, b, h)),
             "the outputs do not match the inputs");
     return NULL;
 }

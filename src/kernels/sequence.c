@@ -4,9 +4,9 @@
 #include "kernels/templates/recurrent_problem.h"
 
 static const Builtin kernels[] = {
-    {"pool", tile_pool, run_pool, sizeof(PoolProblem)},
-    {"attention", tile_attention, run_attention, sizeof(AttentionProblem)},
-    {"recurrent", tile_recurrent, run_recurrent, sizeof(RecurrentProblem)},
+    KERNEL_AT(K_POOL) = {"pool", tile_pool, run_pool, sizeof(PoolProblem)},
+    KERNEL_AT(K_ATTENTION) = {"attention", tile_attention, run_attention, sizeof(AttentionProblem)},
+    KERNEL_AT(K_RECURRENT) = {"recurrent", tile_recurrent, run_recurrent, sizeof(RecurrentProblem)},
 };
 
 const BuiltinFamily sequence_kernels = {kernels, COUNT(kernels)};

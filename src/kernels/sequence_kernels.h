@@ -4,9 +4,7 @@
 #include "kernels/per_cpu.h"
 #include "kernels/sequence.h"
 
-const char *tile_pool(ingot_tiling *step);
-const char *tile_attention(ingot_tiling *step);
-const char *tile_recurrent(ingot_tiling *step);
+TilingFunction tile_pool, tile_attention, tile_recurrent;
 ingot_kernel run_pool, run_attention, run_recurrent;
 
 /* For float32. */

@@ -4,9 +4,7 @@
 #include "kernels/irregular.h"
 #include "kernels/operands.h"
 
-typedef const char *TileFunction(ingot_tiling *step);
-
-TileFunction tile_top_k, tile_unique, tile_true_positions, tile_suppress, tile_cumulate,
+TilingFunction tile_top_k, tile_unique, tile_true_positions, tile_suppress, tile_cumulate,
     tile_scatter, tile_determinant, tile_fourier_table, tile_fourier, tile_region_pool,
     tile_linear_attention;
 ingot_kernel run_top_k, run_unique, run_true_positions, run_suppress, run_cumulate, run_scatter,
@@ -14,18 +12,6 @@ ingot_kernel run_top_k, run_unique, run_true_positions, run_suppress, run_cumula
 
 /* What one step of a scalar loop costs, in the unit of ingot_tiling.cost. */
 enum { SCALAR_STEP_COST = 16 };
-
-static inline bool has_shape(const Operand *operand, DType dtype, int rank, const int64_t *shape) {
-    if (!operand_is(operand, dtype, rank))
-        return false;
-    for (int i = 0; i < rank; i++)
-        if (operand->shape[i] != shape[i])
-            return false;
-    return true;
-}
-
-#define HAS_SHAPE(operand, dtype, ...)                                                             \
-    has_shape(operand, dtype, COUNT(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__})
 
 static inline bool is_real(DType dtype) {
     return dtype == INGOT_FLOAT || dtype == INGOT_DOUBLE;

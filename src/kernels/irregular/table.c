@@ -15,21 +15,20 @@ static int32_t run_fresh_seed(const void *block, ingot_work *work) {
     return INGOT_KERNEL_OK;
 }
 
-#define AT(id) [(id)-FIRST_KERNEL_OF(FAMILY_IRREGULAR)]
-
 static const Builtin kernels[] = {
-    AT(K_TOP_K) = {"top_k", tile_top_k, run_top_k},
-    AT(K_UNIQUE) = {"unique", tile_unique, run_unique},
-    AT(K_TRUE_POSITIONS) = {"true_positions", tile_true_positions, run_true_positions},
-    AT(K_SUPPRESS) = {"suppress", tile_suppress, run_suppress},
-    AT(K_CUMULATE) = {"cumulate", tile_cumulate, run_cumulate},
-    AT(K_SCATTER) = {"scatter", tile_scatter, run_scatter},
-    AT(K_DETERMINANT) = {"determinant", tile_determinant, run_determinant},
-    AT(K_FRESH_SEED) = {"fresh_seed", tile_fresh_seed, run_fresh_seed, .impure = true},
-    AT(K_FOURIER_TABLE) = {"fourier_table", tile_fourier_table, run_fourier_table},
-    AT(K_FOURIER) = {"fourier", tile_fourier, run_fourier},
-    AT(K_REGION_POOL) = {"region_pool", tile_region_pool, run_region_pool},
-    AT(K_LINEAR_ATTENTION) = {"linear_attention", tile_linear_attention, run_linear_attention},
+    KERNEL_AT(K_TOP_K) = {"top_k", tile_top_k, run_top_k},
+    KERNEL_AT(K_UNIQUE) = {"unique", tile_unique, run_unique},
+    KERNEL_AT(K_TRUE_POSITIONS) = {"true_positions", tile_true_positions, run_true_positions},
+    KERNEL_AT(K_SUPPRESS) = {"suppress", tile_suppress, run_suppress},
+    KERNEL_AT(K_CUMULATE) = {"cumulate", tile_cumulate, run_cumulate},
+    KERNEL_AT(K_SCATTER) = {"scatter", tile_scatter, run_scatter},
+    KERNEL_AT(K_DETERMINANT) = {"determinant", tile_determinant, run_determinant},
+    KERNEL_AT(K_FRESH_SEED) = {"fresh_seed", tile_fresh_seed, run_fresh_seed, .impure = true},
+    KERNEL_AT(K_FOURIER_TABLE) = {"fourier_table", tile_fourier_table, run_fourier_table},
+    KERNEL_AT(K_FOURIER) = {"fourier", tile_fourier, run_fourier},
+    KERNEL_AT(K_REGION_POOL) = {"region_pool", tile_region_pool, run_region_pool},
+    KERNEL_AT(K_LINEAR_ATTENTION) = {"linear_attention", tile_linear_attention,
+                                     run_linear_attention},
 };
 
 const BuiltinFamily irregular_kernels = {kernels, COUNT(kernels)};

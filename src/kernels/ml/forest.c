@@ -1,9 +1,7 @@
 /* Tree ensembles. Eight walks advance together, so that their loads overlap and no branch depends
  * on a feature: eight rows down one tree, or for the rows left over, one row down eight trees.
  * Either way a row meets the trees in order, so its result does not depend on its neighbours. */
-#include "kernels/ml/forest.h"
-
-#include "kernels/operands.h"
+#include "kernels/ml/functions.h"
 
 #include <math.h>
 

@@ -6,27 +6,10 @@
 
 #include <assert.h>
 
-/* Alternates the lanes of `a` and `b`, starting at lane `first` of each. */
-INLINE vf32 interleave(vf32 a, vf32 b, int first) {
-#ifdef __clang__
-    vf32 mixed;
-    UNROLL for (int i = 0; i < LANES; i++) mixed[i] = (i % 2 ? b : a)[first + i / 2];
-    return mixed;
-#else
-    vi32 lane = v_lane_numbers();
-    return __builtin_shuffle(a, b, (lane & 1) * LANES + (lane >> 1) + first);
-#endif
-}
-
 static void transpose_square(char *to, int64_t to_step, const char *from, int64_t from_step) {
-    vf32 rows[LANES], mixed[LANES];
+    vf32 rows[LANES];
     UNROLL for (int i = 0; i < LANES; i++) rows[i] = v_load((const float *)(from + i * from_step));
-    UNROLL for (int round = 0; round < __builtin_ctz(LANES); round++) {
-        UNROLL for (int i = 0; i < LANES; i++) {
-            mixed[i] = interleave(rows[i / 2], rows[i / 2 + LANES / 2], i % 2 * LANES / 2);
-        }
-        UNROLL for (int i = 0; i < LANES; i++) rows[i] = mixed[i];
-    }
+    v_transpose(rows);
     UNROLL for (int i = 0; i < LANES; i++) v_store((float *)(to + i * to_step), rows[i]);
 }
 

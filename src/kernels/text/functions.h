@@ -4,9 +4,7 @@
 #include "kernels/operands.h"
 #include "kernels/text.h"
 
-typedef const char *TextTileFunction(ingot_tiling *step);
-
-TextTileFunction tile_string_concat, tile_string_split, tile_string_case, tile_string_rank,
+TilingFunction tile_string_concat, tile_string_split, tile_string_case, tile_string_rank,
     tile_string_parse, tile_string_format, tile_regex_match, tile_count_ngrams;
 ingot_kernel run_string_concat, run_string_split, run_string_case, run_string_rank,
     run_string_parse, run_string_format, run_regex_match, run_count_ngrams;

@@ -29,17 +29,15 @@ int32_t utf8_next(ingot_string text, int64_t *position) {
     return code;
 }
 
-#define AT(id) [(id)-FIRST_KERNEL_OF(FAMILY_TEXT)]
-
 static const Builtin kernels[] = {
-    AT(K_STRING_CONCAT) = {"string_concat", tile_string_concat, run_string_concat},
-    AT(K_STRING_SPLIT) = {"string_split", tile_string_split, run_string_split},
-    AT(K_STRING_CASE) = {"string_case", tile_string_case, run_string_case},
-    AT(K_STRING_RANK) = {"string_rank", tile_string_rank, run_string_rank},
-    AT(K_STRING_PARSE) = {"string_parse", tile_string_parse, run_string_parse},
-    AT(K_STRING_FORMAT) = {"string_format", tile_string_format, run_string_format},
-    AT(K_REGEX_MATCH) = {"regex_match", tile_regex_match, run_regex_match},
-    AT(K_COUNT_NGRAMS) = {"count_ngrams", tile_count_ngrams, run_count_ngrams},
+    KERNEL_AT(K_STRING_CONCAT) = {"string_concat", tile_string_concat, run_string_concat},
+    KERNEL_AT(K_STRING_SPLIT) = {"string_split", tile_string_split, run_string_split},
+    KERNEL_AT(K_STRING_CASE) = {"string_case", tile_string_case, run_string_case},
+    KERNEL_AT(K_STRING_RANK) = {"string_rank", tile_string_rank, run_string_rank},
+    KERNEL_AT(K_STRING_PARSE) = {"string_parse", tile_string_parse, run_string_parse},
+    KERNEL_AT(K_STRING_FORMAT) = {"string_format", tile_string_format, run_string_format},
+    KERNEL_AT(K_REGEX_MATCH) = {"regex_match", tile_regex_match, run_regex_match},
+    KERNEL_AT(K_COUNT_NGRAMS) = {"count_ngrams", tile_count_ngrams, run_count_ngrams},
 };
 
 const BuiltinFamily text_kernels = {kernels, COUNT(kernels)};
