@@ -22,7 +22,7 @@ typedef uint32_t KernelId;
 #define NO_KERNEL UINT32_MAX
 #define FIRST_KERNEL_OF(family) ((family) << 8)
 
-/* In a family's table: `KERNEL_AT(K_TOP_K) = {...}`. */
+/* In a family's table: `KERNEL_AT(K_CONV) = {...}`. */
 #define KERNEL_AT(id) [(id) % FIRST_KERNEL_OF(1)]
 
 /* The argument block of BUILTIN_ARGS_FORMAT. */

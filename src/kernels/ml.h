@@ -4,17 +4,10 @@
 #include "kernels/builtin.h"
 
 enum {
-    /* Features [rows, width] of float32 or float64, int32 nodes [n, 4] (see ForestNode), int32
-     * trees [t, 2] (see ForestTree), leaf weights [leaves, span] of the features' type, the int32
-     * first target of each leaf [leaves] -> [rows, targets]. Parameter: the ForestAggregate. */
-    K_FOREST = FIRST_KERNEL_OF(FAMILY_ML),
-    /* x, ascending keys [n], both int64, float64 or strings by number -> the int64 position of each
-     * element among the keys, or n if it is absent. A NaN may be the last key, and then matches
-     * NaN. */
-    K_LOOKUP,
-    /* Float32 [rows, classes * (classes - 1) / 2]: for each i < j, the probability of class i given
-     * that it is i or j -> the probabilities of the classes, [rows, classes]. */
-    K_COUPLE_PAIRS,
+    BEFORE_ML_KERNELS = FIRST_KERNEL_OF(FAMILY_ML) - 1,
+#define KERNEL(id, ...) id,
+#include "kernels/ml/list.h"
+#undef KERNEL
 };
 
 /* A walk goes on to `children` if the feature is at most the threshold, and otherwise to the node

@@ -4,11 +4,11 @@
 #include "kernels/irregular.h"
 #include "kernels/operands.h"
 
-TilingFunction tile_top_k, tile_unique, tile_true_positions, tile_suppress, tile_cumulate,
-    tile_scatter, tile_determinant, tile_fourier_table, tile_fourier, tile_region_pool,
-    tile_linear_attention;
-ingot_kernel run_top_k, run_unique, run_true_positions, run_suppress, run_cumulate, run_scatter,
-    run_determinant, run_fourier_table, run_fourier, run_region_pool, run_linear_attention;
+#define KERNEL(id, name, ...)                                                                      \
+    TilingFunction tile_##name;                                                                    \
+    ingot_kernel run_##name;
+#include "kernels/irregular/list.h"
+#undef KERNEL
 
 /* What one step of a scalar loop costs, in the unit of ingot_tiling.cost. */
 enum { SCALAR_STEP_COST = 16 };

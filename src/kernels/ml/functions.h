@@ -4,5 +4,8 @@
 #include "kernels/ml.h"
 #include "kernels/operands.h"
 
-TilingFunction tile_forest, tile_lookup, tile_couple_pairs;
-ingot_kernel run_forest, run_lookup, run_couple_pairs;
+#define KERNEL(id, name, ...)                                                                      \
+    TilingFunction tile_##name;                                                                    \
+    ingot_kernel run_##name;
+#include "kernels/ml/list.h"
+#undef KERNEL

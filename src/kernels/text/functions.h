@@ -4,10 +4,11 @@
 #include "kernels/operands.h"
 #include "kernels/text.h"
 
-TilingFunction tile_string_concat, tile_string_split, tile_string_case, tile_string_rank,
-    tile_string_parse, tile_string_format, tile_regex_match, tile_count_ngrams;
-ingot_kernel run_string_concat, run_string_split, run_string_case, run_string_rank,
-    run_string_parse, run_string_format, run_regex_match, run_count_ngrams;
+#define KERNEL(id, name, ...)                                                                      \
+    TilingFunction tile_##name;                                                                    \
+    ingot_kernel run_##name;
+#include "kernels/text/list.h"
+#undef KERNEL
 
 /* In the unit of ingot_tiling.cost. */
 enum { STRING_COST = 1000 };

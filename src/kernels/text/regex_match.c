@@ -1,5 +1,6 @@
 /* Runs a regular expression by following all its possible states at once (Thompson's method), so
  * the time is at most the text's length times the program's, whatever the pattern. */
+#include "base/utf8.h"
 #include "kernels/text/functions.h"
 
 enum { NO_CHARACTER = -1 };

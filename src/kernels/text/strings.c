@@ -1,5 +1,6 @@
 /* Joining, splitting, recasing and ordering strings. */
 #include "base/memory.h"
+#include "base/utf8.h"
 #include "kernels/text/functions.h"
 
 #include <locale.h>
@@ -120,15 +121,6 @@ const char *tile_string_case(ingot_tiling *step) {
     return NULL;
 }
 
-static char *put_utf8(char *to, uint32_t code) {
-    static const uint8_t lead_marks[] = {0, 0xc0, 0xe0, 0xf0};
-    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    *to++ = (char)(lead_marks[more] | code >> 6 * more);
-    while (more-- > 0)
-        *to++ = (char)(0x80 | (code >> 6 * more & 0x3f));
-    return to;
-}
-
 /* Returns the end of the new text. Letters beyond ASCII need the C library's Unicode tables, which
  * are opened into *unicode when first met; NULL if it has none. */
 static char *recase(ingot_string text, bool upper, locale_t *unicode, char *to) {
@@ -142,7 +134,7 @@ static char *recase(ingot_string text, bool upper, locale_t *unicode, char *to) 
         } else {
             if (!*unicode && !(*unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0)))
                 return NULL;
-            to = put_utf8(to, upper ? towupper_l((wint_t)code, *unicode)
+            to = utf8_put(to, upper ? towupper_l((wint_t)code, *unicode)
                                     : towlower_l((wint_t)code, *unicode));
         }
     }

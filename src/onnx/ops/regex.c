@@ -2,6 +2,7 @@
  * repetition is made by copying its operand's steps. */
 #include "onnx/ops/regex.h"
 
+#include "base/utf8.h"
 #include "kernels/text.h"
 
 #include <stdlib.h>
