@@ -218,15 +218,38 @@ def test_an_initializer_that_is_also_an_input_can_be_fed():
     assert_close(opened.run(None, {"x": X}), [X * X])
 
 
-def test_named_sizes_are_shared_and_output_names_are_hints():
+def test_an_initializer_that_is_also_an_input_is_stored_once(tmp_path):
+    w = np.random.default_rng(0).standard_normal((512, 256), F32)
+    x = np.ones((1, 256), F32)
+    model = make_model([node("Gemm", "x w", "y", transB=1)], {"x": x, "w": w}, "y", {"w": w})
+    compiled = ingot.compile(model, tmp_path / "m.ingot")
+    assert (tmp_path / "m.ingot").stat().st_size < 1.3 * w.nbytes
+    assert_close(compiled.run(None, {"x": x, "w": w}), [x @ w.T])
+    w[-1, -1] += 1
+    with pytest.raises(ingot.InputError, match="fixed to another value"):
+        compiled.run(None, {"x": x, "w": w})
+
+
+def test_named_sizes_are_shared_if_they_can_be_and_output_names_are_hints(tmp_path):
     inputs = {"a": (F32, ["n"]), "b": (F32, ["n"]), "c": (F32, ["?"]), "d": (F32, ["?"])}
     model = make_model([node("Concat", "a b c d", "y", axis=0)], inputs, {"y": (F32, ["n"])})
     feeds = {name: np.ones(n, F32) for name, n in zip("abcd", (2, 2, 1, 3), strict=True)}
     assert run(model, feeds)[0].shape == (8,)
-    with pytest.raises(ingot.InputError):
-        run(model, {**feeds, "b": np.ones(3, F32)})
+    unequal, path = {**feeds, "b": np.ones(3, F32)}, tmp_path / "m.ingot"
+    assert run(model, unequal)[0].shape == (9,)
+    with pytest.raises(ingot.InputError, match=r"calls both 'n'.*--separate-dims"):
+        ingot.compile(model, path, no_codegen=True).run(None, unequal)
+    separate = ingot.compile(model, path, no_codegen=True, separate_dims=True)
+    assert separate.run(None, unequal)[0].shape == (9,)
     with pytest.raises(ingot.ArgumentError, match="no dimension 'm'; they have 'n'"):
         run(model, feeds, dim={"m": 1})
+
+
+def test_a_scalar_input_takes_a_list_of_one():
+    model = make_model([node("Mul", "x k", "y")], {"x": X, "k": (F32, [])}, "y")
+    assert_close(run(model, {"x": X, "k": F32([2])}), [2 * X])
+    with pytest.raises(ingot.InputError, match="rank"):
+        run(model, {"x": X, "k": F32([2, 2])})
 
 
 def test_any_tensor_can_be_an_output_and_what_it_does_not_need_is_ignored():

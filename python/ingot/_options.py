@@ -18,6 +18,7 @@ class CompileOptions(TypedDict, total=False):
 
     shape: Mapping[str, Sequence[int | None]] | str | None
     dim: Mapping[str, int | Sequence[int]] | str | None
+    separate_dims: bool
     const: Mapping[str, Any] | str | None
     input_layout: Mapping[str, str] | str | None
     outputs: Sequence[str] | str | None

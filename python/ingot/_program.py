@@ -105,7 +105,9 @@ class Program:
                 parts = _values.to_parts(name, ports, value)
                 arrays += [as_array(name, a, p.dtype) for a, p in zip(parts, ports, strict=True)]
             else:
-                arrays.append(as_array(name, value, first.dtype))
+                array = as_array(name, value, first.dtype)
+                # As in ONNX Runtime, a scalar may come in a list of one.
+                arrays.append(array.reshape(()) if array.size == 1 and not first.shape else array)
         if missing:
             raise InputError(f"the model needs inputs that were not given: {missing}")
         return tuple(arrays)

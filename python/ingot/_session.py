@@ -4,7 +4,7 @@ import copy
 import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, overload
 
 import numpy as np
@@ -164,7 +164,35 @@ class InferenceSession(_native.Session):
         if isinstance(output_names, str):
             raise InputError(f"output names come in a list: [{output_names!r}]")
         names = [] if output_names is None else list(output_names)
-        return self._program_for(input_feed).run(names, input_feed, out or {})
+        try:
+            return self._program_for(input_feed).run(names, input_feed, out or {})
+        except InputError:
+            if not (self._named_sizes_differ(input_feed) and self._with_separate_dims):
+                raise
+        return self._with_separate_dims._run(names, input_feed, out=out)
+
+    def _named_sizes_differ(self, feeds: object) -> bool:
+        named = {
+            (name, size)
+            for port in self._inputs
+            if isinstance(feeds, Mapping) and port.type.startswith("tensor")
+            for name, size in zip(
+                port.shape, getattr(feeds.get(port.name), "shape", ()), strict=False
+            )
+            if isinstance(name, str)
+        }
+        return len(named) > len(dict(named))
+
+    @functools.cached_property
+    def _with_separate_dims(self) -> "InferenceSession | None":
+        """ONNX Runtime ignores the names of sizes, so a model may use one for several."""
+        flags = self._recipe.flags
+        if {"separate-dims", "state"} & dict(flags).keys():
+            return None
+        if _native.read_signature(self._recipe.source) is None:
+            return None
+        recipe = replace(self._recipe, flags=[*flags, ("separate-dims", None)])
+        return InferenceSession._from_recipe(recipe, self._options)
 
     def bind(
         self, inputs: Mapping[str, NDArray[Any]], out: Mapping[str, NDArray[Any]] | None = None

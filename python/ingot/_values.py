@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _native
 from ._dtypes import as_array
 from ._errors import InputError
 
@@ -76,7 +77,7 @@ def _unpack_maps(keys: NDArray[Any], values: NDArray[Any]) -> object:
     names = keys.tolist()
     if values.ndim == 1:
         return dict(zip(names, values.tolist(), strict=True))
-    return [dict(zip(names, row, strict=True)) for row in values.tolist()]
+    return _native.maps_of_rows(names, values)
 
 
 def from_parts(ports: Sequence["Port"], arrays: Sequence[NDArray[Any]]) -> object:

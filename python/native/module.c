@@ -26,9 +26,38 @@ PyObject *raise_status(Status failure) {
     return NULL;
 }
 
+static PyObject *map_of_row(PyObject *keys, const float *row) {
+    PyObject *map = PyDict_New();
+    for (Py_ssize_t i = 0; map && i < PyList_GET_SIZE(keys); i++) {
+        PyObject *value = PyFloat_FromDouble(row[i]);
+        if (!value || PyDict_SetItem(map, PyList_GET_ITEM(keys, i), value) != 0)
+            Py_CLEAR(map);
+        Py_XDECREF(value);
+    }
+    return map;
+}
+
+/* ZipMap's result. In Python, building it takes longer than a small classifier does. */
+static PyObject *maps_of_rows(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *keys;
+    PyArrayObject *rows;
+    if (!PyArg_ParseTuple(arguments, "O!O!", &PyList_Type, &keys, &PyArray_Type, &rows))
+        return NULL;
+    if (PyArray_TYPE(rows) != NPY_FLOAT32 || !PyArray_ISCARRAY_RO(rows) ||
+        PyArray_NDIM(rows) != 2 || PyArray_DIM(rows, 1) != PyList_GET_SIZE(keys))
+        return PyErr_Format(PyExc_ValueError, "expected dense float32 rows with a value per key");
+    PyObject *maps = PyList_New(0);
+    for (npy_intp i = 0; maps && i < PyArray_DIM(rows, 0); i++)
+        if (!append_new(maps, map_of_row(keys, PyArray_GETPTR2(rows, i, 0))))
+            Py_CLEAR(maps);
+    return maps;
+}
+
 static PyMethodDef functions[] = {
     {"compile_model", compile_model, METH_VARARGS, NULL},
     {"convert_array", convert_array, METH_VARARGS, NULL},
+    {"maps_of_rows", maps_of_rows, METH_VARARGS, NULL},
     {"read_signature", read_signature, METH_O, NULL},
     {0},
 };

@@ -90,8 +90,12 @@ static PyObject *run(PyObject *self, PyObject *const *arguments, Py_ssize_t coun
     Py_ssize_t wanted[MOST_PORTS];
     if (engine && sort_arguments(arguments, count, keywords, sorted)) {
         Py_ssize_t wanted_count = find_outputs(engine, sorted[0], wanted);
-        if (wanted_count >= 0 && find_inputs(engine, sorted[1], inputs))
-            return run_usual(engine, inputs, wanted, wanted_count);
+        if (wanted_count >= 0 && find_inputs(engine, sorted[1], inputs)) {
+            PyObject *results = run_usual(engine, inputs, wanted, wanted_count);
+            if (results || !PyErr_ExceptionMatches(PyExc_ValueError))
+                return results;
+            PyErr_Clear(); /* the inputs were refused, and the general way may have a remedy */
+        }
     }
     PyObject *general = PyErr_Occurred() ? NULL : PyObject_GetAttrString(self, "_run");
     PyObject *results =

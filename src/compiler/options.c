@@ -150,6 +150,11 @@ static void set_data_root(Arena *arena, CompileOptions *options, const char *val
     PUSH(arena, options->import.data_roots, arena_printf(arena, "%s", value));
 }
 
+static void set_separate_dims(Arena *arena, CompileOptions *options, const char *value) {
+    (void)arena, (void)value;
+    options->import.separate_dims = true;
+}
+
 static void set_no_codegen(Arena *arena, CompileOptions *options, const char *value) {
     (void)arena, (void)value;
     options->no_codegen = true;
@@ -178,6 +183,7 @@ static void set_dump_ir(Arena *arena, CompileOptions *options, const char *value
 const CompileOption compile_options[] = {
     {"shape", "NAME=1x3x224x224", "fix an input's shape; ? leaves a size open", set_shape},
     {"dim", "NAME=SIZE", "fix a named size (batch=1), or add variants (batch=1,4,8)", set_dim},
+    {"separate-dims", NULL, "let open sizes differ even if they have one name", set_separate_dims},
     {"const", "NAME=FILE", "fix an input's value, from a .npy or .pb file", set_const},
     {"input-layout", "NAME=NHWC", "take an NCHW input in this order instead", set_input_layout},
     {"outputs", "NAME,...", "return these tensors, which may be inner ones", set_outputs},

@@ -220,7 +220,7 @@ struct Graph {
 typedef struct {
     const char *name, *onnx_type, *part;
     const char *const *dim_names; /* as the model declares them, or NULL */
-    Value *fixed;                 /* for an input: the P_CONSTANT compiled in for it, or NULL */
+    Value *fixed;                 /* for an input that is compiled in: see PlanPort.fixed */
 } Port;
 
 typedef struct {

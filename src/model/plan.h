@@ -174,8 +174,9 @@ typedef struct {
     SizeIds shape;
     Strings dim_names;
     uint32_t buffer;
-    /* For an input whose value was compiled in: the constant buffer that it must equal if it is
-     * fed at all (its `data` may be NULL). Otherwise NOT_FIXED. */
+    /* For an input whose value was compiled in: a constant buffer to check it by if it is fed at
+     * all (its `data` may be NULL). That holds a value of up to 8 bytes, and the hash_bytes of a
+     * larger one. Otherwise NOT_FIXED. */
     uint32_t fixed;
 } PlanPort;
 #define NOT_FIXED UINT32_MAX

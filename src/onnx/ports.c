@@ -1,4 +1,5 @@
 /* The model's inputs and outputs, and the options that fix them. */
+#include "base/hash.h"
 #include "onnx/importer.h"
 #include "onnx/input_layout.h"
 
@@ -62,6 +63,7 @@ typedef struct {
     Scope *scope;
     const OnnxValueInfo *input; /* the current one */
     Map initializers, shapes, values, sizes, layouts;
+    bool separate_dims;
 } Inputs;
 
 static _Noreturn void refuse_shape(Builder *b, Shape given, Shape declared) {
@@ -107,6 +109,8 @@ static Shape with_named_sizes(Inputs *in, Shape shape) {
         if (!dim_is(dims[axis], ANY_SIZE) || !is_real_name(name))
             continue;
         Dim **size = (Dim **)name_slot(&in->sizes, name);
+        if (!*size && in->separate_dims)
+            continue;
         if (!*size) {
             *size = NEW(b->arena, Dim, 1);
             **size = dim_symbol(b->module->dims, name, 0, DIM_LIMIT);
@@ -141,6 +145,14 @@ static Value *fixed_value(const Inputs *in) {
     if (given)
         return given_constant(b, form_of_type(b, in->input->type), &given->value);
     return initializer ? tensor_constant(b, in->scope->im->files, initializer) : NULL;
+}
+
+/* See PlanPort.fixed. */
+static Value *fingerprint(Builder *b, Value *constant) {
+    int64_t size = shape_elements(constant->shape).constant * dtype_size(constant->dtype);
+    if (size <= (int64_t)sizeof(uint64_t))
+        return constant;
+    return ir_integer(b, INGOT_UINT64, (int64_t)hash_bytes(constant->node->data, (size_t)size, 0));
 }
 
 static const Item *map_input(Builder *b, const OnnxValueInfo *input) {
@@ -184,7 +196,7 @@ static void bind_input(void *state) {
         ir_input(b, fixed->dtype, fixed->shape);
     const Item *item = fixed ? tensor_item(b->arena, fixed) : open_input(in);
     Ports ports = ports_of(b, in->input, item);
-    ports.items[0].fixed = fixed;
+    ports.items[0].fixed = fixed ? fingerprint(b, fixed) : NULL;
     EACH (port, ports)
         PUSH(b->arena, b->module->inputs, *port);
     const InputLayout *layout = name_get(&in->layouts, in->input->name);
@@ -258,7 +270,7 @@ static void index_options(Inputs *in, const ImportOptions *options) {
 
 void bind_model_inputs(Scope *s, const ImportOptions *options) {
     Map empty = {.arena = s->b->arena};
-    Inputs in = {s, NULL, empty, empty, empty, empty, empty};
+    Inputs in = {s, NULL, empty, empty, empty, empty, empty, options->separate_dims};
     index_options(&in, options);
     EACH (tensor, s->graph->initializers)
         *name_slot(&in.initializers, (*tensor)->name) = *tensor;

@@ -1,5 +1,6 @@
 #include "runtime/ports.h"
 
+#include "base/hash.h"
 #include "model/schema.h"
 #include "runtime/state.h"
 
@@ -96,7 +97,7 @@ static Status disagreement(const ingot_context *context, const PlanPort *port, i
                 return fail(INGOT_ERROR_INPUT,
                             "input '%s' has size %" PRId64 " along axis %d, and input '%s' has "
                             "%" PRId64 " along axis %d, but the model calls both '%s', so they "
-                            "must be equal",
+                            "must be equal, unless it is compiled with --separate-dims",
                             port->name, size, axis, first->name, context->sizes.values[id],
                             first_axis, context->plan->sizes.items[id].name);
 }
@@ -283,7 +284,10 @@ static Status copy_input(ingot_context *context, BoundPort *port, const uint8_t 
 static Status check_fixed(const ingot_context *context, const BoundPort *port) {
     const Buffer *fixed = context->buffers[port->plan->fixed];
     int64_t bytes = port->elements * dtype_size(port->dtype);
-    if (bytes <= fixed->room && memcmp(port->buffer.address, fixed->address, (size_t)bytes) == 0)
+    uint64_t hash = hash_bytes(port->buffer.address, (size_t)bytes, 0);
+    int64_t kept = smaller(bytes, sizeof hash);
+    const void *given = kept == bytes ? (const void *)port->buffer.address : &hash;
+    if (kept <= fixed->room && memcmp(given, fixed->address, (size_t)kept) == 0)
         return OK;
     return fail(INGOT_ERROR_INPUT,
                 "input '%s' was fixed to another value when the model was compiled; leave it out, "

@@ -165,7 +165,7 @@ static Value *lower_zip_map(Lowering *l) {
     if (x->shape.rank == 1)
         x = ir_unsqueeze(l->b, x, 0);
     x = with_shape(l, x, SHAPE(x->shape.dims[0], keys->shape.dims[0]), "the input");
-    set_output_map(l, 0, (MapParts){keys, x});
+    set_output_map(l, 0, (MapParts){keys, ir_cast(l->b, x, INGOT_FLOAT)});
     return NULL;
 }
 
