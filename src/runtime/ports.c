@@ -315,12 +315,15 @@ static Status attach_input(ingot_context *context, BoundPort *port, const ingot_
     return port->plan->fixed == NOT_FIXED ? OK : check_fixed(context, port);
 }
 
-Status ports_attach(ingot_context *context, const ingot_tensor *inputs,
-                    const ingot_tensor *outputs) {
+Status ports_attach(ingot_context *context, const ingot_tensor *inputs, ingot_tensor *outputs) {
     for (int i = 0; i < context->given_outputs; i++)
         TRY(attach_output(&context->outputs[i], &outputs[i]));
     for (int i = 0; i < context->given_inputs; i++)
         TRY(attach_input(context, &context->inputs[i], &inputs[i]));
+    /* What was lent may move, and after a failure its old address would pass for the caller's. */
+    for (int i = 0; i < context->given_outputs; i++)
+        if (!context->outputs[i].callers)
+            outputs[i].data = NULL;
     return states_start(context);
 }
 

@@ -15,7 +15,7 @@ MUST_CHECK Status ports_size_inputs(ingot_context *context, const ingot_tensor *
 MUST_CHECK Status ports_size_outputs(ingot_context *context);
 /* Points the buffers at the caller's memory, or at copies where that cannot be used in place. */
 MUST_CHECK Status ports_attach(ingot_context *context, const ingot_tensor *inputs,
-                               const ingot_tensor *outputs);
+                               ingot_tensor *outputs);
 /* Describes the results, and copies those that are not where the caller wants them. */
 MUST_CHECK Status ports_deliver(ingot_context *context, ingot_tensor *outputs);
 /* Whether the outputs' sizes were known beforehand, and the steps wrote to the caller's memory. */

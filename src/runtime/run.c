@@ -73,21 +73,29 @@ static Status leave_stage(ingot_context *context, const Stage *stage, uint32_t *
     return OK;
 }
 
+/* Leaves a stage and sizes the next, which is NULL at the end of the run. */
+static inline Status advance(ingot_context *context, Stage **stage) {
+    uint32_t next = STAGE_END;
+    TRY(leave_stage(context, *stage, &next));
+    if (next == STAGE_END) {
+        *stage = NULL;
+        return OK;
+    }
+    if (context->observer && next <= *stage - context->stages)
+        context->observer(context->observer_user, &(StepTiming){.end_ns = now_ns()});
+    *stage = &context->stages[next];
+    TRY(poll_cancelled(context));
+    return stage_size(context, *stage);
+}
+
 /* The first stage has been sized. */
 static Status run_stages(ingot_context *context) {
-    for (Stage *stage = context->stages;;) {
-        uint32_t next = STAGE_END;
+    for (Stage *stage = context->stages; stage;) {
         TRY(stage_attach(context, stage));
         TRY(run_steps(context, stage));
-        TRY(leave_stage(context, stage, &next));
-        if (next == STAGE_END)
-            return OK;
-        if (context->observer && next <= stage - context->stages)
-            context->observer(context->observer_user, &(StepTiming){.end_ns = now_ns()});
-        stage = &context->stages[next];
-        TRY(poll_cancelled(context));
-        TRY(stage_size(context, stage));
+        TRY(advance(context, &stage));
     }
+    return OK;
 }
 
 static inline Status check_count(const char *side, const ingot_tensor *tensors, size_t count,
@@ -164,19 +172,14 @@ ingot_error *ingot_prepare(ingot_context *context, const ingot_tensor *inputs, s
 
 /* Without reads, the way through the stages can be followed without running them. */
 static Status follow_stages(ingot_context *context, int64_t *out_bytes) {
-    for (Stage *stage = context->stages;;) {
-        uint32_t next = STAGE_END;
+    for (Stage *stage = context->stages; stage;) {
         *out_bytes = larger(*out_bytes, stage->workspace_bytes);
         if (stage->plan->reads.count)
             return fail(INGOT_ERROR_UNSUPPORTED,
                         "the size of this model's workspace depends on its inputs' data");
-        TRY(leave_stage(context, stage, &next));
-        if (next == STAGE_END)
-            return OK;
-        stage = &context->stages[next];
-        TRY(poll_cancelled(context));
-        TRY(stage_size(context, stage));
+        TRY(advance(context, &stage));
     }
+    return OK;
 }
 
 ingot_error *ingot_workspace_size(ingot_context *context, const ingot_tensor *inputs,

@@ -6,7 +6,6 @@
 
 /* A set of variables. Several may share a bit, which at worst costs a needless rebinding. */
 typedef uint64_t Variables;
-#define ALL_VARIABLES UINT64_MAX
 /* Joins the bit of every variable that is set during the run rather than by an input. */
 #define SET_BY_STAGES (UINT64_C(1) << 63)
 

@@ -264,12 +264,16 @@ static void cancels_an_endless_loop(void **state) {
     (void)state;
     Draft *d = loop();
     interrupted = draft_open(d, 1);
+    /* The result outgrows what the first run lends, so the failure must not leave that address. */
+    ingot_tensor stack = {0};
+    expect_ok(run_loop(interrupted, 2, &stack));
     signal(SIGALRM, on_alarm);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 5000}, {0, 5000}}, NULL);
-    expect_error(run_loop(interrupted, -1, &(ingot_tensor){0}), INGOT_ERROR_CANCELLED, "cancelled");
+    expect_error(run_loop(interrupted, -1, &stack), INGOT_ERROR_CANCELLED, "cancelled");
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
     ingot_cancel(interrupted);
-    expect_ok(run_loop(interrupted, 2, &(ingot_tensor){0}));
+    expect_ok(run_loop(interrupted, 100, &stack));
+    assert_int_equal(((int64_t *)stack.data)[99], 199);
     ingot_context_free(interrupted);
     draft_free(d);
 }
