@@ -110,7 +110,7 @@ ingot_error *ingot_context_create(ingot_model *model, const ingot_context_option
                     "ingot_context_create needs a model and a place for the context");
     *out_context = NULL;
     ingot_context_options chosen = {0};
-    TRY(options_read(options, &chosen, sizeof chosen));
+    TRY(options_read(options, &chosen, offsetof(ingot_context_options, reserved)));
     if (chosen.threads < 0 || chosen.threads > MAX_THREADS)
         return fail(INGOT_ERROR_ARGUMENT,
                     "cannot run on %d threads; choose from 1 to %d, or 0 for "

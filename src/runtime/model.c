@@ -144,7 +144,7 @@ static Status load_model(Bytes bytes, bool mapped, const ingot_load_options *opt
     model->references = 1;
     model->mapping = mapped ? bytes : (Bytes){0};
     Loading loading = {model, bytes};
-    Status status = options_read(options, &loading.options, sizeof loading.options);
+    Status status = options_read(options, &loading.options, offsetof(ingot_load_options, reserved));
     if (status || (status = arena_try(&model->arena, load, &loading)))
         ingot_model_free(model);
     else
