@@ -466,6 +466,73 @@ def pool(g, x):
     return g.node("AveragePool", [x], x, attributes, shape=shape, exact=False)
 
 
+def transposed_conv(g, x):
+    require(x.dtype == F32 and x.rank in (3, 4) and is_fixed(x.shape[1]))
+    require(min(product(x.shape)) > 0)
+    channels = x.shape[1][0]
+    groups, features = g.pick(1, 1, channels), g.pick(1, 3, 16)
+    taps, strides = ([g.pick(1, 2, 2, 3, 4) for _ in x.shape[2:]] for _ in range(2))
+    pads = [g.random.randint(0, (t - 1) // 2) for t in taps * 2]
+    sizes = [
+        tuple((n - 1) * strides[a] + taps[a] - pads[a] - pads[a + len(taps)] for n in size)
+        for a, size in enumerate(x.shape[2:])
+    ]
+    weights = g.source(F32, [x.shape[1], fixed(features), *map(fixed, taps)])
+    return g.node(
+        "ConvTranspose",
+        [x, weights, g.source(F32, [fixed(features * groups)])],
+        x,
+        {"strides": strides, "pads": pads, "group": groups},
+        shape=(x.shape[0], fixed(features * groups), *sizes),
+        bound=sum_bound(x, weights, product([x.shape[1], *weights.shape[2:]])),
+        exact=False,
+    )
+
+
+def along_an_axis(g, x):
+    """Operators whose kernels take a tensor as lanes."""
+    axis = g.axis(x)
+    require(x.exact and x.dtype in (F32, F64, I32, I64) and min(product(x.shape)) > 0)
+    op, length = g.pick("CumSum", "ArgMax", "ArgMin", "TopK"), x.shape[axis]
+    if op == "CumSum":
+        flags = {"exclusive": g.pick(0, 1), "reverse": g.pick(0, 1)}
+        return g.node(op, [x, g.constant(axis)], x, flags, bound=x.bound * max(length))
+    if op == "TopK":
+        k = g.random.randint(1, min(length))
+        attributes = {"axis": axis, "largest": g.pick(0, 1)}
+        y = g.node(op, [x, g.constant([k])], x, attributes, shape=edited(x.shape, axis, fixed(k)))
+        g.nodes[-1].output.append(g.name())
+        return y
+    attributes = {"axis": axis, "select_last_index": g.pick(0, 1)}
+    shape = edited(x.shape, axis, ONE)
+    return g.node(op, [x], x, attributes, dtype=I64, shape=shape, bound=max(length))
+
+
+def by_element(g, x):
+    axis = g.axis(x)
+    require(x.dtype in (F32, I32, I64) and min(product(x.shape)) > 0)
+    length, shape = min(x.shape[axis]), edited(x.shape, axis, fixed(g.pick(1, 2, 5)))
+    indices = g.source(I64, shape, low=-length, high=length - 1)
+    if g.chance(0.5):
+        return g.node("GatherElements", [x, indices], x, {"axis": axis}, shape=shape)
+    attributes = {"axis": axis, "reduction": g.pick("none", "add", "max")}
+    inputs = [x, indices, g.source(x.dtype, shape)]
+    return g.node("ScatterElements", inputs, x, attributes, bound=x.bound + 15)
+
+
+def compress(g, x):
+    """Gives a size that is known only while running."""
+    axis = g.axis(x)
+    flags = g.input(BOOL, [x.shape[axis]])
+    kept = tuple(int(feed[flags.name].sum()) for feed in g.feeds)
+    return g.node("Compress", [x, flags], x, {"axis": axis}, shape=edited(x.shape, axis, kept))
+
+
+def triangle(g, x):
+    require(x.rank > 1 and x.dtype in (F32, F64, I64))
+    return g.node("Trilu", [x, g.source(I64, [])], x, {"upper": g.pick(0, 1)})
+
+
 def upsample(g, x):
     require(x.dtype == F32 and x.rank == 4 and min(product(x.shape)) > 0)
     mode = g.pick("nearest", "linear")
@@ -526,6 +593,7 @@ def branch(g, x):
 
 def loop(g, x):
     require(x.exact and x.bound <= 20 and x.dtype in (F32, I64))
+    grows = x.rank > 0 and g.chance(0.4)
     carried, count, going = replace(x, name=g.name()), g.name(), g.name()
     inputs = [
         helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape)
@@ -535,16 +603,26 @@ def loop(g, x):
             (carried.name, x.dtype, None),
         ]
     ]
-    body, y = body_from(g, carried, inputs, [helper.make_node("Identity", [going], [g.name()])])
-    sources = [g.input(I64, [], low=0, high=2), g.constant(True, BOOL), x]
-    return g.node("Loop", sources, y, {"body": body}, bound=max(x.bound, y.bound) ** 2)
+    leading = [helper.make_node("Identity", [going], [g.name()])]
+    body, y = body_from(g, x if grows else carried, inputs, leading)
+    trips, shape = g.input(I64, [], low=0, high=2), x.shape
+    if grows:
+        axis, body.output[-1].name = g.pick(0, g.axis(x)), g.name()
+        joined = [carried.name, y.name]
+        body.node.append(helper.make_node("Concat", joined, [body.output[-1].name], axis=axis))
+        copies = tuple(1 + int(feed[trips.name]) for feed in g.feeds)
+        shape = edited(shape, axis, product([shape[axis], copies]))
+    sources = [trips, g.constant(True, BOOL), x]
+    bound = max(x.bound, y.bound) ** 2
+    return g.node("Loop", sources, y, {"body": body}, shape=shape, bound=bound)
 
 
 OPERATORS = {
     unary: 8, binary: 16, divide: 2, compare: 2, where: 3, cast: 2,
     transpose: 8, reshape: 8, expand: 2, tile: 1, take_slice: 6, concat: 5, gather: 4, pad: 4,
     reduce: 7, normalise: 4, batch_norm: 3, matmul: 8, conv: 14, pool: 6, upsample: 2,
-    attend: 3, positions_along: 1, branch: 1, loop: 1,
+    attend: 3, positions_along: 1, branch: 1, loop: 2,
+    transposed_conv: 4, along_an_axis: 4, by_element: 3, compress: 2, triangle: 1,
 }  # fmt: skip
 
 
