@@ -10,8 +10,18 @@
 
 enum { BLOCK_BYTES = 32 << 10, ALIGNMENT = 16 };
 
+/* AddressSanitizer sees an overrun only if each allocation is a block of its own. */
+#if defined(__has_feature) && !defined(__SANITIZE_ADDRESS__)
+#define SHARE_BLOCKS !__has_feature(address_sanitizer)
+#elif defined(__SANITIZE_ADDRESS__)
+#define SHARE_BLOCKS false
+#else
+#define SHARE_BLOCKS true
+#endif
+
 struct ArenaBlock {
     _Alignas(ALIGNMENT) struct ArenaBlock *previous;
+    size_t bytes;
 };
 
 struct ArenaCleanup {
@@ -31,9 +41,11 @@ void arena_release(Arena *arena) {
     while (arena->blocks) {
         struct ArenaBlock *block = arena->blocks;
         arena->blocks = block->previous;
+        for (Arena *holder = arena->parent; holder; holder = holder->parent)
+            holder->held -= block->bytes;
         memory_free(block);
     }
-    *arena = (Arena){.trap = arena->trap, .parent = arena->parent};
+    *arena = (Arena){.trap = arena->trap, .parent = arena->parent, .limit = arena->limit};
 }
 
 Status arena_try(Arena *arena, void (*body)(void *state), void *state) {
@@ -67,18 +79,32 @@ static uint8_t *add_block(Arena *arena, size_t bytes) {
     struct ArenaBlock *block = memory_alloc(sizeof *block + bytes);
     if (!block)
         return NULL;
-    block->previous = arena->blocks;
+    *block = (struct ArenaBlock){arena->blocks, bytes};
     arena->blocks = block;
+    for (Arena *holder = arena; holder; holder = holder->parent)
+        holder->held += bytes;
     return (uint8_t *)(block + 1);
 }
 
-static void *try_alloc(Arena *arena, size_t count, size_t size) {
-    size_t bytes;
-    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2)
-        return NULL;
-    bytes = bytes ? (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT;
-    if (bytes > BLOCK_BYTES / 4)
+static void check_limits(Arena *arena, size_t bytes) {
+    for (const Arena *holder = arena; holder; holder = holder->parent)
+        if (holder->limit && holder->held + bytes > holder->limit)
+            arena_fail(arena, INGOT_ERROR_MEMORY,
+                       "it takes over %zu MB of memory, which is the limit for a file of its size",
+                       holder->limit / 1000000);
+}
+
+void arena_extend_limit(Arena *arena, size_t bytes) {
+    while (arena && !arena->limit)
+        arena = arena->parent;
+    if (arena)
+        arena->limit += bytes;
+}
+
+static void *try_alloc(Arena *arena, size_t bytes) {
+    if (!SHARE_BLOCKS || bytes > BLOCK_BYTES / 4)
         return add_block(arena, bytes);
+    bytes = bytes ? (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT;
     if (!arena->next || bytes > (size_t)(arena->end - arena->next)) {
         uint8_t *block = add_block(arena, BLOCK_BYTES);
         if (!block)
@@ -91,7 +117,12 @@ static void *try_alloc(Arena *arena, size_t count, size_t size) {
 }
 
 void *arena_alloc(Arena *arena, size_t count, size_t size) {
-    void *memory = try_alloc(arena, count, size);
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2)
+        arena_raise(arena, out_of_memory());
+    if (bytes >= (size_t)(arena->end - arena->next))
+        check_limits(arena, bytes);
+    void *memory = try_alloc(arena, bytes);
     if (!memory)
         arena_raise(arena, out_of_memory());
     return memory;
@@ -136,7 +167,7 @@ char *arena_printf(Arena *arena, const char *format, ...) {
 }
 
 void arena_defer(Arena *arena, void (*cleanup)(void *state), void *state) {
-    struct ArenaCleanup *record = try_alloc(arena, 1, sizeof *record);
+    struct ArenaCleanup *record = try_alloc(arena, sizeof *record);
     if (!record) {
         cleanup(state);
         arena_raise(arena, out_of_memory());

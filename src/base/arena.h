@@ -14,6 +14,7 @@ typedef struct Arena {
     struct ArenaTrap *trap;
     struct Arena *parent;
     uint8_t *next, *end;
+    size_t held, limit; /* in bytes, with its children's; a limit of 0 is none */
 } Arena;
 
 /* Runs the clean-ups, newest first, and frees all memory. The arena can then be used again. */
@@ -51,6 +52,9 @@ void arena_defer(Arena *arena, void (*cleanup)(void *state), void *state);
  * it if the caller has not. */
 Arena *arena_child(Arena *parent);
 
+/* Lets the nearest arena that has a limit, this one or an ancestor, hold `bytes` more. */
+void arena_extend_limit(Arena *arena, size_t bytes);
+
 /* A growing array in an arena. It starts zeroed, and growth moves its items. */
 #define LIST(Type)                                                                                 \
     struct {                                                                                       \
@@ -65,6 +69,11 @@ Arena *arena_child(Arena *parent);
             (list).items = arena_grow(arena, (list).items, &(list).capacity, sizeof pushed_);      \
         (list).items[(list).count++] = pushed_;                                                    \
     } while (0)
+
+/* Moves a list's items to another arena, with no room to spare. */
+#define MOVE_LIST(arena, list)                                                                     \
+    ((list).capacity = (list).count,                                                               \
+     (list).items = arena_copy(arena, (list).items, (size_t)(list).count, sizeof *(list).items))
 
 /* Points `item` at each entry of anything with `items` and `count`. */
 #define EACH(item, list)                                                                           \
