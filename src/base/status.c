@@ -1,6 +1,7 @@
 #include "base/status.h"
 
 #include "base/memory.h"
+#include "base/printable.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -14,6 +15,20 @@ static ingot_error no_memory = {INGOT_ERROR_MEMORY, "out of memory"};
 
 Status out_of_memory(void) {
     return &no_memory;
+}
+
+/* Messages quote names from untrusted files, and end up in terminals and logs. */
+static Status made_printable(Status error) {
+    size_t length = write_printable(NULL, error->message, true);
+    if (length == strlen(error->message))
+        return error;
+    ingot_error *clean = memory_alloc(sizeof *clean + length + 1);
+    if (clean) {
+        write_printable((char *)(clean + 1), error->message, true);
+        *clean = (ingot_error){error->kind, (const char *)(clean + 1)};
+    }
+    memory_free(error);
+    return clean ? clean : &no_memory;
 }
 
 /* The formatted text, followed by ": " and `cause` if there is one. */
@@ -34,7 +49,7 @@ static Status make_error(ingot_error_kind kind, const char *cause, const char *f
     if (cause)
         snprintf(message + length, room - (size_t)length, ": %s", cause);
     *error = (ingot_error){kind, message};
-    return error;
+    return made_printable(error);
 }
 
 Status fail_with(ingot_error_kind kind, const char *format, va_list arguments) {

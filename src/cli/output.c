@@ -1,48 +1,16 @@
 #include "cli/output.h"
 
+#include "base/printable.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-/* The length of the valid UTF-8 sequence at `text`, or 0. */
-static int decode(const char *text, uint32_t *out_point) {
-    static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
-    uint32_t point = (uint8_t)*text;
-    int extra = (point >= 0xc0) + (point >= 0xe0) + (point >= 0xf0);
-    *out_point = point;
-    if (point < 0x80 || !extra || point >= 0xf8)
-        return point < 0x80;
-    point &= 0x3fU >> extra;
-    for (int i = 1; i <= extra; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        point = point << 6 | (text[i] & 0x3f);
-    }
-    if (point < least[extra] || point > 0x10ffff || (point >= 0xd800 && point <= 0xdfff))
-        return 0;
-    *out_point = point;
-    return extra + 1;
-}
-
-/* Controls, and the marks that reorder text. */
-static bool is_hidden(uint32_t point) {
-    return point < 0x20 || (point >= 0x7f && point < 0xa0) ||
-           (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
-}
-
 const char *plain(Arena *arena, const char *text) {
-    Text out = {.arena = arena};
-    while (*text) {
-        uint32_t point;
-        int length = decode(text, &point);
-        if (!length || is_hidden(point))
-            text_printf(&out, point < 0x100 ? "\\x%02x" : "\\u%04x", point);
-        else
-            text_append(&out, text, (size_t)length);
-        text += larger(length, 1);
-    }
-    return text_string(&out);
+    char *out = NEW(arena, char, write_printable(NULL, text, false) + 1);
+    write_printable(out, text, false);
+    return out;
 }
 
 const char *json_string(Arena *arena, const char *text) {
@@ -50,7 +18,7 @@ const char *json_string(Arena *arena, const char *text) {
     text_printf(&out, "\"");
     while (*text) {
         uint32_t point;
-        int length = decode(text, &point);
+        int length = utf8_decode(text, &point);
         if (!length || is_hidden(point))
             text_printf(&out, "\\u%04x", length ? point : 0xfffd);
         else
@@ -86,7 +54,7 @@ void tell(const char *kind, const char *message) {
     fprintf(stderr, "ingot: %s: ", kind);
     while (*message) {
         uint32_t point;
-        int length = decode(message, &point);
+        int length = utf8_decode(message, &point);
         if (point == '\n')
             fputs("\n  ", stderr);
         else if (!length || is_hidden(point))
