@@ -140,13 +140,16 @@ Nest *merge_nests(Arena *arena, const Nest *first, const Nest *second) {
         first->stores.count + second->stores.count > MAX_MERGED_STORES ||
         !same_iterations(first, second) || nests_conflict(first, second))
         return NULL;
-    Nest *merged = nest_copy(arena, first);
-    Nest *appended = nest_copy(arena, second);
-    Expr **known = NEW(arena, Expr *, second->exprs.count);
-    if (!align(arena, merged, appended) || !match_loads(merged, appended, known))
-        return NULL;
-    append(arena, merged, appended, known);
-    drop_unread_stores(merged);
-    nest_simplify(arena, merged);
-    return merged;
+    Arena *trial = arena_child(arena);
+    Nest *merged = nest_copy(trial, first);
+    Nest *appended = nest_copy(trial, second);
+    Expr **known = NEW(trial, Expr *, second->exprs.count);
+    if (align(trial, merged, appended) && match_loads(merged, appended, known)) {
+        append(trial, merged, appended, known);
+        drop_unread_stores(merged);
+        nest_simplify(trial, merged);
+    } else {
+        merged = NULL;
+    }
+    return nest_keep(arena, merged, trial);
 }

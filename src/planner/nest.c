@@ -175,3 +175,21 @@ Nest *nest_copy(Arena *arena, const Nest *nest) {
     copy->sources.capacity = copy->sources.count;
     return copy;
 }
+
+static void keep_strides(Arena *arena, const Nest *nest, Affine *at) {
+    if (at->strides)
+        at->strides = COPY(arena, Dim, at->strides, nest->axis_count);
+}
+
+Nest *nest_keep(Arena *arena, const Nest *nest, Arena *trial) {
+    Nest *kept = nest ? nest_copy(arena, nest) : NULL;
+    if (kept) {
+        EACH (expr, kept->exprs)
+            keep_strides(arena, kept, &(*expr)->at);
+        EACH (store, kept->stores)
+            keep_strides(arena, kept, &store->at);
+        MOVE_LIST(arena, kept->sources);
+    }
+    arena_release(trial);
+    return kept;
+}

@@ -86,3 +86,5 @@ bool nest_cut_rows(Arena *arena, Nest *nest, Dim rows);
 
 /* A copy that can be transformed without touching the original. */
 Nest *nest_copy(Arena *arena, const Nest *nest);
+/* Moves a nest, or NULL, out of the arena in which it was worked out, and releases that. */
+Nest *nest_keep(Arena *arena, const Nest *nest, Arena *trial);
