@@ -3,6 +3,7 @@ project(ingot VERSION 0.1.0 LANGUAGES C)
 
 option(INGOT_TESTS "Build the C tests, which need cmocka" OFF)
 option(INGOT_WERROR "Treat warnings as errors" OFF)
+option(INGOT_FUZZ "Build the fuzzers, and all else under sanitizers; needs clang" OFF)
 set(INGOT_PYTHON AUTO CACHE STRING "Build the Python extension: ON, OFF, or AUTO if NumPy is found")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -21,6 +22,12 @@ add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototy
                     -ffunction-sections -fdata-sections $<$<BOOL:${INGOT_WERROR}>:-Werror>)
 add_link_options(LINKER:--gc-sections,-z,relro,-z,now,-z,noexecstack)
 include_directories(include src)
+if(INGOT_FUZZ)
+  # An empty list has NULL items, to which loops add 0. ASan catches any use of such a pointer.
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize=pointer-overflow,null
+                      -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 function(sources_of result)
   list(TRANSFORM ARGN REPLACE "(.+)" "src/\\1/*.c" OUTPUT_VARIABLE patterns)
@@ -94,6 +101,10 @@ endif()
 
 if(INGOT_PYTHON)
   include(cmake/python.cmake)
+endif()
+
+if(INGOT_FUZZ)
+  include(cmake/fuzz.cmake)
 endif()
 
 if(INGOT_TESTS)

@@ -2,13 +2,14 @@
 BUILD ?= build
 VENV ?= .venv
 PYTHON ?= python3
+FUZZ_SECONDS ?= 600
 JOBS ?= $(shell nproc)
 BIN = $(abspath $(VENV))/bin
 C_FILES = $(shell find include src python tests examples bench -name '*.[ch]')
 PYTEST = INGOT_BUILD_DIR=$(BUILD) $(BIN)/python -m pytest -n $(JOBS) --dist worksteal
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install demo develop test test-full sanitize record bench lint format clean
+.PHONY: all install demo develop test test-full fuzz sanitize record bench lint format clean
 
 all:
 	cmake -S . -B $(BUILD) -DINGOT_PYTHON=OFF -DINGOT_TESTS=OFF
@@ -43,6 +44,13 @@ test-full: develop $(VENV)/full.installed
 	cd $(BUILD) && ctest -j $(JOBS) --output-on-failure
 	$(PYTEST) --full --fences $(ARGS)
 
+# Each fuzzer in turn, or those that ARGS names.
+fuzz: develop
+	cmake -S . -B $(BUILD)-fuzz -DCMAKE_C_COMPILER=clang -DINGOT_FUZZ=ON -DINGOT_PYTHON=OFF
+	cmake --build $(BUILD)-fuzz -j $(JOBS) --target fuzzers
+	PYTHONPATH=python:tests:tests/fuzz INGOT_BUILD_DIR=$(BUILD) $(BIN)/python tests/fuzz/run.py \
+	    $(BUILD)-fuzz $(ARGS) -max_total_time=$(FUZZ_SECONDS)
+
 bench: develop $(VENV)/bench.installed
 	PYTHONPATH=python $(BIN)/python -m bench --ingot $(BUILD)/ingot $(ARGS)
 
@@ -68,4 +76,4 @@ format: $(VENV)/lint.installed
 	$(BIN)/ruff format
 
 clean:
-	rm -rf $(BUILD) python/ingot/*.so
+	rm -rf $(BUILD) $(BUILD)-fuzz python/ingot/*.so
