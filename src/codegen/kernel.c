@@ -1,5 +1,6 @@
 #include "codegen/kernel.h"
 
+#include "base/memory.h"
 #include "codegen/generator.h"
 
 #include <inttypes.h>
@@ -147,7 +148,8 @@ const char *kernel_pointer(Kernel *k, Storage *storage, Dim *offset, bool writes
 
 static const void *run_packing(const void *state, Arena *temporary) {
     const Packing *packing = state;
-    void *bytes = arena_alloc(temporary, packing->bytes, 1);
+    uint8_t *bytes = arena_alloc(temporary, packing->bytes + MEMORY_ALIGNMENT, 1);
+    bytes += -(uintptr_t)bytes % MEMORY_ALIGNMENT;
     packing->pack(packing->state, bytes, temporary);
     return bytes;
 }
