@@ -196,6 +196,7 @@ void plan_check(Arena *arena, const Plan *plan, int blob_count) {
     check_sizes(&c);
     check_buffers(&c, blob_count);
     check_ports(&c);
+    require(&c, plan_states_are_proper(plan), "a state does not match its ports");
     EACH (stage, plan->stages)
         check_stage(&c, stage);
 }

@@ -1,6 +1,7 @@
 #include "onnx/custom.h"
 #include "onnx/input_layout.h"
 #include "onnx/operators.h"
+#include "onnx/state.h"
 
 #include <string.h>
 
@@ -16,6 +17,7 @@ typedef struct {
     Module *module;
     Signature signature;
     Strings external_files;
+    int state_count;
 } Job;
 
 static void check_opsets(Arena *arena, const OnnxOpsets *opsets) {
@@ -52,15 +54,19 @@ static void choose_outputs(Arena *arena, OnnxGraph *graph, Strings names) {
     }
 }
 
-static const OnnxModel *read_and_order(const Job *job) {
+static const OnnxModel *read_and_order(Job *job) {
     OnnxModel *model = onnx_read(job->arena, job->file);
     check_opsets(job->arena, &model->opsets);
     EACH (layout, job->options->layouts)
         declare_input_layout(job->arena, model->graph, layout);
+    OnnxValueInfos states = take_state_outputs(job->arena, model->graph, job->options);
+    job->state_count = states.count;
     if (job->options->outputs.count)
         choose_outputs(job->arena, model->graph, job->options->outputs);
     if (model->graph->outputs.count == 0)
         arena_fail(job->arena, INGOT_ERROR_INVALID_MODEL, "the model has no outputs");
+    EACH (state, states)
+        PUSH(job->arena, model->graph->outputs, *state);
     order_graph(job->arena, model->graph);
     EACH (function, model->functions) {
         check_opsets(job->arena, &function->opsets);
@@ -131,6 +137,8 @@ static void import_model(void *state) {
         .unranked_sequences = {.arena = arena},
         .budget = SPARE_NODES + LOWERINGS_PER_NODE * model->node_count,
     };
+    im.module->state_count = job->state_count;
+    im.module->state_capacity = job->options->state_capacity;
     index_operators(&im);
     index_custom_operators(&im, job->options->custom_operators);
     static const Origin boundary = {"Model", "", "the model's inputs and outputs"};
@@ -148,6 +156,8 @@ static void import_model(void *state) {
     if (im.problems.count)
         report_problems(&im, job->options->out_needs);
 
+    b->origin = &boundary;
+    check_states(b, outputs);
     im.module->graph = builder_finish(b, outputs.items, outputs.count);
     EACH (entry, model->metadata)
         PUSH(arena, im.module->metadata, *entry);

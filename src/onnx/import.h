@@ -24,6 +24,11 @@ typedef struct {
     const char *given, *model; /* orders of axes, such as "NHWC" */
 } InputLayout;
 
+/* An input, and the output that is its next value. Either both names hold one `*` or neither. */
+typedef struct {
+    const char *input, *output;
+} StatePair;
+
 /* What has to be fixed about an input, because it decides the model's structure. */
 typedef enum {
     NEED_RANK,  /* a FixedShape, whose sizes may all be -1; for a sequence, that of its elements */
@@ -42,9 +47,11 @@ typedef struct {
     LIST(FixedDim) dims;
     LIST(FixedValue) values;
     LIST(InputLayout) layouts;
-    bool separate_dims; /* open sizes of the inputs may differ even if they have one name */
-    Strings outputs;    /* any tensors of the main graph; empty for the model's own outputs */
-    Strings data_roots; /* further folders into which links to external data may lead */
+    LIST(StatePair) states;
+    int64_t state_capacity; /* 0 for the default */
+    bool separate_dims;     /* open sizes of the inputs may differ even if they have one name */
+    Strings outputs;        /* any tensors of the main graph; empty for the model's own outputs */
+    Strings data_roots;     /* further folders into which links to external data may lead */
     struct Registry *custom_operators; /* or NULL */
     /* If set, and the import fails only for want of fixed inputs, it lists them here, in the arena.
      * With those fixed, another import may ask for more. */
