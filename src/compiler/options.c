@@ -99,6 +99,33 @@ static void set_outputs(Arena *arena, CompileOptions *options, const char *value
     add_names(arena, &options->import.outputs, value);
 }
 
+static int stars_in(const char *name) {
+    const char *first = strchr(name, '*');
+    return !first ? 0 : strchr(first + 1, '*') ? 2 : 1;
+}
+
+static void set_state(Arena *arena, CompileOptions *options, const char *value) {
+    Strings entries = parse_list(arena, value);
+    EACH (entry, entries) {
+        const char *equals = strchr(*entry, '=');
+        if (!equals || equals == *entry || !equals[1])
+            arena_fail(arena, INGOT_ERROR_ARGUMENT, "'%s' is no pair; write INPUT=OUTPUT", *entry);
+        StatePair pair = {arena_printf(arena, "%.*s", (int)(equals - *entry), *entry), equals + 1};
+        if (stars_in(pair.input) > 1 || stars_in(pair.input) != stars_in(pair.output))
+            arena_fail(arena, INGOT_ERROR_ARGUMENT,
+                       "'%s' needs one * on each side, as in past.*=present.*, or none", *entry);
+        PUSH(arena, options->import.states, pair);
+    }
+}
+
+static void set_state_capacity(Arena *arena, CompileOptions *options, const char *value) {
+    FixedShape number;
+    if (!parse_shape(arena, value, &number) || number.rank != 1 || number.sizes[0] < 1)
+        arena_fail(arena, INGOT_ERROR_ARGUMENT, "'%s' is no capacity; write a positive number",
+                   value);
+    options->import.state_capacity = number.sizes[0];
+}
+
 /* Keeps the more demanding targets first, since the loader takes the first that the CPU meets. */
 static Targets with_target(Arena *arena, Targets targets, const Target *added) {
     Targets sorted = {0};
@@ -187,6 +214,8 @@ const CompileOption compile_options[] = {
     {"const", "NAME=FILE", "fix an input's value, from a .npy or .pb file", set_const},
     {"input-layout", "NAME=NHWC", "take an NCHW input in this order instead", set_input_layout},
     {"outputs", "NAME,...", "return these tensors, which may be inner ones", set_outputs},
+    {"state", "INPUT=OUTPUT", "keep an output as the next run's input; * pairs many", set_state},
+    {"state-capacity", "N", "how long a state may grow; by default 8192", set_state_capacity},
     {"target", "CPU,...", "native (the default), x86-64, x86-64-v3, x86-64-v4, aarch64 and more",
      set_target},
     {"weights", "FORMAT", "round float weights to fp16, int8 or int4: smaller, but less exact",
