@@ -242,3 +242,27 @@ def test_lengths_beyond_the_cache_fail_one_run():
     with pytest.raises(ingot.Error, match="seqlens_k does not fit the cache"):
         compiled.run(None, feeds | {"x5": np.array([8], i32), "x6": np.array(9, i32)})
     assert_close(compiled.run(None, feeds), reference(model, feeds), atol=1e-4)
+
+
+@pytest.mark.parametrize("mark", [0, 1])
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"tokenexp": "[a-zA-Z0-9_]+"},
+        {"tokenexp": r"\b\w\w+\b"},
+        {"tokenexp": "a|ab|é+", "mincharnum": 2},
+        {"tokenexp": "."},
+        {"separators": [""]},
+        {"separators": [" ", r"\.", ","], "mincharnum": 2},
+        {"separators": ["bc", "ab", "^c"]},
+    ],
+    ids=str,
+)
+def test_tokenizer(rule, mark):
+    attributes = {"mark": mark, "mincharnum": 1, "pad_value": "#"} | rule
+    nodes = [node("Tokenizer", "x", "y", domain="com.microsoft", **attributes)]
+    model = make_model(nodes, {"x": (object, ["n", 2])}, "y", domains={"com.microsoft": 1})
+    compiled = session(model, codegen=False)
+    for texts in (["The cat, a dog.", "", "abc éé x\nab", " cabcc. "], ["", ""]):
+        feeds = {"x": np.array(texts, object).reshape(-1, 2)}
+        assert_close(compiled.run(None, feeds), reference(model, feeds))

@@ -17,11 +17,12 @@ from sklearn import (
     svm,
 )
 from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
 import ingot
 from node_cases import Case, assert_near, each_way, integers, normal, run, strings
-from support import make_model, node, reference, session
+from support import assert_close, make_model, node, reference, session
 
 ML = "ai.onnx.ml"
 MODES = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"]
@@ -247,3 +248,15 @@ def test_scikit_learn_models(name, target, generated):
             assert actual == [pytest.approx(row, abs=1e-4) for row in expected]
         else:
             assert_near(actual, expected, 1e-4)
+
+
+@pytest.mark.parametrize("analyzer", ["word", "char"])
+def test_a_text_classifier(analyzer):
+    words = np.array(["The", "cat", "sat,", "on", "a", "mat.", "dog", ""])
+    texts = np.array([" ".join(row) for row in words[integers(0, 8, 120, 5)]], object)
+    counter = TfidfVectorizer(analyzer=analyzer, ngram_range=(1, 2))
+    pipeline = make_pipeline(counter, linear_model.LogisticRegression()).fit(texts, TARGETS["two"])
+    options = {id(counter): {"locale": "C"}, id(pipeline[-1]): {"zipmap": False}}
+    feeds = {"X": texts[:9, None]}
+    model = skl2onnx.to_onnx(pipeline, feeds["X"][:1].astype(str), options=options)
+    assert_close(session(model, codegen=False).run(None, feeds), reference(model, feeds))

@@ -10,6 +10,8 @@ enum {
 #undef KERNEL
 };
 
+enum { MAX_SPLIT_PROGRAMS = 256 };
+
 typedef enum {
     REGEX_ACCEPT,
     REGEX_SET,   /* consumes a character within one of the `a` REGEX_RANGE steps that follow */

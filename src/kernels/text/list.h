@@ -29,3 +29,8 @@ KERNEL(K_REGEX_MATCH, regex_match)
  * counts [rows, columns]. Parameters: the least and greatest length; the most tokens skipped
  * between neighbours. */
 KERNEL(K_COUNT_NGRAMS, count_ngrams)
+
+/* x [n], and programs as for K_REGEX_MATCH -> outputs as of K_STRING_SPLIT. Each program cuts up
+ * what the one before left, at its leftmost longest matches. Parameters: whether the matches are
+ * kept, or else what lies between them; the fewest characters of a piece. */
+KERNEL(K_REGEX_SPLIT, regex_split)

@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 static Value *map_strings(Builder *b, KernelId kernel, Value *x, DType to, Shape params) {
     return call_kernel(b, kernel, &x, 1, (TensorType){to, x->shape}, params);
@@ -40,30 +41,76 @@ static Value *lower_string_concat(Lowering *l) {
         (TensorType){INGOT_STRING, shape}, SCALAR_SHAPE);
 }
 
-static Values split_strings(const Lowering *l, Dim width) {
-    Value *x = flattened(l->b, l->inputs[0]);
-    Value *delimiter = text_constant(l->b, attr_string(l, "delimiter", ""));
-    TensorType outputs[] = {{INGOT_STRING, SHAPE(x->shape.dims[0], width)},
-                            {INGOT_INT64, x->shape}};
-    Dim most = dim_of(smaller(larger(attr_int(l, "maxsplit", -1), -1), DIM_LIMIT));
-    return ir_call(l->b, &(Call){K_STRING_SPLIT, OPERANDS(x, delimiter), outputs, 2, SHAPE(most)});
-}
-
-/* Splits twice: first only to learn how many pieces there are. */
-static Value *lower_string_split(Lowering *l) {
-    Builder *b = l->b;
-    Shape shape = l->inputs[0]->shape;
-    require_rank(l, l->inputs[0], 0, MAX_RANK - 1, "the input");
-    Value *counts = split_strings(l, dim_of(0)).items[1];
-    l->outputs[1] = ir_reshape(b, counts, shape);
+/* Runs a kernel that splits its first operand's strings. Gives the pieces [n, width] and their
+ * counts [n]. It splits twice: first only to learn how many pieces there are. */
+static Values split_strings(Builder *b, KernelId kernel, Value *const *operands, int count,
+                            Shape params) {
+    Dim n = operands[0]->shape.dims[0], sizes[] = {n, dim_of(0)};
+    TensorType outputs[] = {{INGOT_STRING, {2, sizes}}, {INGOT_INT64, SHAPE(n)}};
+    Call call = {kernel, operands, count, outputs, 2, params};
+    Value *counts = ir_call(b, &call).items[1];
     Value *most = ir_binary(b, S_MAX, ir_squeeze(b, ir_reduce(b, S_MAX, counts, 1), 0),
                             ir_like(b, counts, 0));
+    sizes[1] = ir_read_count(b, most);
+    return ir_call(b, &call);
+}
+
+/* Pieces [n, width], in the shape of the input with one more axis. */
+static Value *pieces_of_input(const Lowering *l, Value *pieces) {
+    Shape shape = l->inputs[0]->shape;
+    require_rank(l, l->inputs[0], 0, MAX_RANK - 1, "the input");
     Dim dims[MAX_RANK];
     for (int i = 0; i < shape.rank; i++)
         dims[i] = shape.dims[i];
-    dims[shape.rank] = ir_read_count(b, most);
-    return ir_reshape(b, split_strings(l, dims[shape.rank]).items[0],
-                      (Shape){shape.rank + 1, dims});
+    dims[shape.rank] = pieces->shape.dims[1];
+    return ir_reshape(l->b, pieces, (Shape){shape.rank + 1, dims});
+}
+
+static Value *lower_string_split(Lowering *l) {
+    Builder *b = l->b;
+    Value *delimiter = text_constant(b, attr_string(l, "delimiter", ""));
+    Dim most = dim_of(smaller(larger(attr_int(l, "maxsplit", -1), -1), DIM_LIMIT));
+    Values split = split_strings(b, K_STRING_SPLIT, OPERANDS(flattened(b, l->inputs[0]), delimiter),
+                                 SHAPE(most));
+    l->outputs[1] = ir_reshape(b, split.items[1], l->inputs[0]->shape);
+    return pieces_of_input(l, split.items[0]);
+}
+
+static Values find_tokens(const Lowering *l) {
+    Builder *b = l->b;
+    Texts separators = attr_texts(l, "separators");
+    const char *token = attr_string(l, "tokenexp", "");
+    /* Both of these ask for single characters, newlines included. */
+    if (separators.count ? separators.count == 1 && separators.items[0].size == 0
+                         : strcmp(token, ".") == 0)
+        token = "(?s).";
+    else if (separators.count)
+        token = NULL;
+    if ((token && !*token) || separators.count > MAX_SPLIT_PROGRAMS)
+        ir_invalid(b, "it needs 'tokenexp', or 1 to %d 'separators'", MAX_SPLIT_PROGRAMS);
+    Values operands = {0};
+    PUSH(l->arena, operands, flattened(b, l->inputs[0]));
+    for (int i = 0; i < (token ? 1 : separators.count); i++)
+        PUSH(l->arena, operands,
+             compile_regex(b, token ? token : (const char *)separators.items[i].data));
+    return split_strings(b, K_REGEX_SPLIT, operands.items, operands.count,
+                         SHAPE(dim_of(token != NULL), dim_of(attr_int(l, "mincharnum", 1))));
+}
+
+/* Each row is its tokens, between two marks if it is asked for them, and then padding. Where no row
+ * has a token, there are no marks either. */
+static Value *lower_tokenizer(Lowering *l) {
+    Builder *b = l->b;
+    Values found = find_tokens(l);
+    Value *tokens = found.items[0], *counts = ir_unsqueeze(b, found.items[1], 1);
+    bool marked = attr_int(l, "mark", 0);
+    Dim marks = marked ? dim_min(tokens->shape.dims[1], dim_of(1)) : dim_of(0);
+    tokens = ir_pad(b, tokens, 1, marks, marks, text_constant(b, "\x02"));
+    Value *places = iota_along(b, tokens->shape.dims[1], 1, 2), *end = plus(b, counts, marked);
+    Value *rest = text_constant(b, attr_string(l, "pad_value", ""));
+    if (marked)
+        rest = ir_select(b, ir_binary(b, S_EQUAL, places, end), text_constant(b, "\x03"), rest);
+    return pieces_of_input(l, ir_select(b, ir_binary(b, S_LESS, places, end), tokens, rest));
 }
 
 static Value *recase(Builder *b, Value *x, bool upper) {
@@ -201,6 +248,13 @@ const OpDef text_ops[] = {
      STRINGS,
      lower_regex_full_match,
      .note = "RE2's syntax, without Unicode classes, and ignoring the case of ASCII only."},
+    {"Tokenizer",
+     1,
+     {1, 1},
+     STRINGS,
+     lower_tokenizer,
+     .domain = MICROSOFT_DOMAIN,
+     .note = "Patterns are as for RegexFullMatch."},
     {"TfIdfVectorizer", 9, {1, 1}, STRINGS | INTEGERS, lower_tf_idf},
     {0},
 };
