@@ -19,6 +19,8 @@ def reduction(op, shape, axes):
         ("ReduceSum", np.sum, (300, 301), (0, 1), 2),
         ("ReduceSum", np.sum, (1, 70, 31, 33), (2, 3), 1),  # it has rows enough
         ("ReduceSum", np.sum, (1, 1000, 70), (1,), 1),  # it has no second axis to start with
+        ("ReduceMax", np.max, (2, 870, 610), (1,), 2),  # in blocks of 30 rows
+        ("ReduceSum", np.sum, (2, 877, 610), (1,), 1),  # no block divides it
     ],
 )
 def test_the_leading_axis_goes_last(op, oracle, shape, axes, stages):
