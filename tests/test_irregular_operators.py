@@ -27,6 +27,11 @@ def test_top_k_and_arg_extremes(check):
         for op in ("ArgMax", "ArgMin")
         for last in (0, 1)
     ]
+    ends = np.array([-(2**63), 0, 2**63 - 1])[integers(0, 3, 4, 8, 2)]
+    cases += [
+        Case("TopK", x, ints(8), outputs=2, axis=1, largest=largest)
+        for x, largest in product([ends, tied[:, :64], tied[:, :65]], [0, 1])
+    ]
     odd = np.array([1, np.nan, np.inf, np.nan, -np.inf], np.float32)
     cases += [
         Case("ArgMax", odd, expect=[np.array([1])]),
