@@ -117,6 +117,39 @@ def test_an_expression_is_fused_into_its_neighbours(examples):
     assert "SoftClip" in only["label"]
 
 
+def test_an_expression_follows_when_a_pass_changes_its_shape(examples):
+    """In turn: channels move last, an image is cut into bands, a pick moves up, a reshape sinks."""
+
+    def graph(activation):
+        return [
+            node("Conv", "image widen", "wide"),
+            activation("wide", "a"),
+            node("Conv", "a narrow", "filtered"),
+            node("MatMul", "rows weights", "product"),
+            activation("product", "b"),
+            node("Gather", "b first", "picked"),
+            node("Unsqueeze", "rows first", "raised"),
+            activation("raised", "c"),
+        ]
+
+    def as_custom(x, y):
+        return custom("SoftClip", [x, "one"], y, "example")
+
+    feeds = {"image": normal(1, 4, 64, 48), "rows": normal(40, 5)}
+    constants = {
+        "widen": normal(64, 4, 1, 1),
+        "narrow": normal(4, 64, 1, 1),
+        "weights": normal(5, 6),
+        "first": np.array([0]),
+        "one": F(1),
+    }
+    model, standard = (
+        model_of(graph(activation), feeds, "filtered picked c", constants)
+        for activation in (as_custom, lambda x, y: node("Softsign", x, y))
+    )
+    check(model, feeds, expected=reference(standard, feeds), ops=examples, atol=1e-4)
+
+
 def test_ports_and_symbolic_shapes(ops):
     names = [f"p{i}" for i in range(12)]
     model = model_of(
