@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -49,9 +50,10 @@ class Figures:
 def read_bandwidth(threads: int) -> float:
     """Bytes per second, by the faster of one stream of reads for each thread and several."""
     parts = np.ones((threads, (1 << 27) // 4096 // threads, 4096), np.float32)
+    reads: list[Callable[[np.ndarray], object]] = [np.max, lambda part: part @ parts[0, 0]]
     best = 0.0
     with ThreadPoolExecutor(threads) as pool:
-        for read in [np.max, lambda part: part @ parts[0, 0]] * 5:
+        for read in reads * 5:
             start = perf_counter()
             list(pool.map(read, parts))
             best = max(best, parts.nbytes / (perf_counter() - start))

@@ -29,11 +29,11 @@ def exported(zoo: Path, precision: str) -> Path:
     weights = snapshot_download(REPOSITORY, allow_patterns=["*.json", "*.txt", "*.safetensors"])
     packages = EXPORT_ENVIRONMENT.with_name("builder-packages")
     if not packages.exists():
-        install = [export_python(), "-m", "pip", "install", "--quiet", "--no-deps", "--target"]
+        install = [str(export_python()), "-m", "pip", "install", "--quiet", "--no-deps", "--target"]
         subprocess.run([*install, packages, *BUILDER_PACKAGES], check=True)
     zoo.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=zoo) as scratch:
-        builder = [export_python(), packages / "onnxruntime_genai/models/builder.py"]
+        builder = [str(export_python()), str(packages / "onnxruntime_genai/models/builder.py")]
         choices = ["prune_lm_head=true", "shared_embeddings=false", "hf_token=false"]
         flags = ["-i", weights, "-o", "done", "-p", precision, "-e", "cpu", "--extra_options"]
         subprocess.run(
