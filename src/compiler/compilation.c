@@ -227,13 +227,16 @@ static bool is_same_file(const char *a, const char *b) {
 /* Finds a bad output path before the long work, not after it. */
 static void check_output(Compilation *compilation, const char *output) {
     Arena *arena = compilation->arena;
-    Strings sources = onnx_external_files(arena, compilation->source, compilation->path);
+    Arena *parsing = arena_child(arena);
+    Strings sources = onnx_external_files(parsing, compilation->source, compilation->path,
+                                          compilation->compiler->options.import.data_roots);
     if (compilation->path)
-        PUSH(arena, sources, compilation->path);
+        PUSH(parsing, sources, compilation->path);
     EACH (source, sources)
         if (is_same_file(*source, output))
             arena_fail(arena, INGOT_ERROR_ARGUMENT,
                        "writing '%s' would replace the model itself; name another file", output);
+    arena_release(parsing);
     AtomicFile trial;
     arena_check(arena, atomic_file_open(output, &trial));
     atomic_file_abandon(&trial);

@@ -21,7 +21,8 @@ static Digest model_key(const Compilation *compilation) {
         toolchain_identify(compilation->arena, *target, &hash);
 
     Arena *parsing = arena_child(compilation->arena);
-    Strings external = onnx_external_files(parsing, compilation->source, compilation->path);
+    Strings external = onnx_external_files(parsing, compilation->source, compilation->path,
+                                           compilation->compiler->options.import.data_roots);
     EACH (path, external)
         add_file(compilation, *path, &hash);
     arena_release(parsing);

@@ -13,9 +13,27 @@ enum {
     MAX_EXCESS_WORK = 1 << 26,
     MAX_EAGER_WORK = 1 << 22,
     MAX_FOLDED_BYTES = 1 << 28,
+    MAX_FOLDED_WORK = 1 << 29,
+    TRIVIAL_WORK = 1 << 12,
     MULTIPLY_ADDS_PER_ELEMENT = 16,
     MIN_QUANTIZED_WEIGHTS = 256,
 };
+
+/* Recipes share their sources, so the limits above do not bound their sum. This does, and a model
+ * that exceeds it is refused. */
+enum { SPARE_EVALUATION = 1 << 30, EVALUATION_PER_SOURCE_BYTE = 2048 };
+
+void ir_earn(const Module *module, size_t source_bytes) {
+    module->tables->evaluation_debt -= EVALUATION_PER_SOURCE_BYTE * (int64_t)source_bytes;
+}
+
+void ir_spend(const Module *module, int64_t elements, Arena *arena) {
+    if (elements > SPARE_EVALUATION - module->tables->evaluation_debt)
+        arena_fail(arena, INGOT_ERROR_UNSUPPORTED,
+                   "computing its constants takes more work than the limit for a file of its "
+                   "size; store them in the file, or compute them from an input");
+    module->tables->evaluation_debt += elements;
+}
 
 static int64_t byte_count(DType dtype, Shape shape) {
     return shape_elements(shape).constant * dtype_size(dtype);
@@ -255,6 +273,12 @@ bool fold_constant(Builder *b, const Node *draft, Values *out, bool *out_failed)
     if ((tables->folded_bytes > MAX_FOLDED_BYTES || draft->recipe.dequantizes) &&
         !can_fail(draft->primitive))
         return false;
+    if (draft->recipe.work > TRIVIAL_WORK && tables->folded_work > MAX_FOLDED_WORK) {
+        if (!can_fail(draft->primitive))
+            return false;
+        ir_spend(b->module, draft->recipe.work, b->arena);
+    }
+    tables->folded_work += draft->recipe.work;
     Folding folding = {draft, tables->scratch};
     Status failure = arena_try(tables->scratch, run_fold, &folding);
     for (int i = 0; !failure && i < draft->output_count; i++)

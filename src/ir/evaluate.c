@@ -158,7 +158,9 @@ void **evaluate_node(const Node *node, Arena *arena) {
 }
 
 const void *ir_evaluate(const Module *module, const Value *value, Arena *temporary) {
-    (void)module;
     assert(value->constant);
+    Dim work = dim_add(dim_of(value->node->recipe.work), shape_elements(value->shape));
+    if (!made_by(value, P_CONSTANT))
+        ir_spend(module, work.constant, temporary);
     return dense_data(temporary, evaluate(value, temporary));
 }

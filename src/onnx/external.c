@@ -12,12 +12,13 @@ struct ExternalFiles {
     Arena *arena;
     const char *model_path;
     Strings extra_roots;
-    Strings roots; /* real paths, found on first use */
-    Map mapped;    /* from locations to Bytes */
+    Strings roots;            /* real paths, found on first use */
+    Map by_location, by_path; /* to the Bytes mapped */
 };
 
 ExternalFiles *external_files_create(Arena *arena, const char *model_path, Strings extra_roots) {
-    ExternalFiles files = {arena, model_path, extra_roots, .mapped = {.arena = arena}};
+    ExternalFiles files = {arena, model_path, extra_roots, .by_location = {arena},
+                           .by_path = {arena}};
     return COPY(arena, ExternalFiles, &files, 1);
 }
 
@@ -45,10 +46,13 @@ static void add_root(ExternalFiles *files, const char *folder) {
  * "blobs" among the model's files opens nothing up. */
 static void add_cache_blobs(ExternalFiles *files, const char *real_folder) {
     Arena *arena = files->arena;
-    const char *marker = strstr(real_folder, "/models--");
-    const char *end = marker ? strchr(marker + 1, '/') : NULL;
-    if (!end || strncmp(end, "/snapshots/", strlen("/snapshots/")) != 0)
-        return;
+    const char *marker, *end = real_folder;
+    do {
+        marker = strstr(end, "/models--");
+        end = marker ? strchr(marker + 1, '/') : NULL;
+        if (!end)
+            return;
+    } while (strncmp(end, "/snapshots/", strlen("/snapshots/")) != 0);
     PUSH(arena, files->roots,
          arena_printf(arena, "%.*s/blobs", (int)(end - real_folder), real_folder));
     PUSH(arena, files->roots,
@@ -69,43 +73,45 @@ static void find_roots(ExternalFiles *files) {
 static bool is_within_roots(const ExternalFiles *files, const char *real) {
     EACH (root, files->roots) {
         size_t length = strlen(*root);
-        if (strncmp(real, *root, length) == 0 && (real[length] == '/' || length == 1))
+        if (strncmp(real, *root, length) == 0 &&
+            (real[length] == '/' || !real[length] || length == 1))
             return true;
     }
     return false;
 }
 
-const char *external_path(Arena *arena, const char *model_path, const char *location) {
-    if (location[0] == '/' || strstr(arena_printf(arena, "/%s/", location), "/../"))
-        return NULL;
-    return arena_printf(arena, "%s/%s", folder_of(arena, model_path), location);
-}
-
-static const char *resolve(ExternalFiles *files, const char *location) {
+static Status resolve(ExternalFiles *files, const char *location, const char **out_real) {
     Arena *arena = files->arena;
     if (!files->model_path)
-        arena_fail(arena, INGOT_ERROR_ARGUMENT,
-                   "its data is in the file '%s', which a model given as bytes cannot reach; "
-                   "open the model by its path",
-                   location);
-    const char *path = external_path(arena, files->model_path, location);
-    if (!path)
-        arena_fail(arena, INGOT_ERROR_INVALID_MODEL,
-                   "its data is said to be in '%s', but external data must lie within the "
-                   "model's folder, with no absolute path and no '..'",
-                   location);
+        return fail(INGOT_ERROR_ARGUMENT,
+                    "its data is in the file '%s', which a model given as bytes cannot reach; "
+                    "open the model by its path",
+                    location);
+    if (location[0] == '/' || strstr(arena_printf(arena, "/%s/", location), "/../"))
+        return fail(INGOT_ERROR_INVALID_MODEL,
+                    "its data is said to be in '%s', but external data must lie within the "
+                    "model's folder, with no absolute path and no '..'",
+                    location);
     if (files->roots.count == 0)
         find_roots(files);
+    const char *path = arena_printf(arena, "%s/%s", folder_of(arena, files->model_path), location);
     const char *real = real_path(arena, path);
     if (!real)
-        arena_fail(arena, INGOT_ERROR_IO,
-                   "cannot open its external data '%s': %s; keep that file beside the model", path,
-                   strerror(errno));
+        return fail(INGOT_ERROR_IO,
+                    "cannot open its external data '%s': %s; keep that file beside the model", path,
+                    strerror(errno));
     if (!is_within_roots(files, real))
-        arena_fail(arena, INGOT_ERROR_INVALID_MODEL,
-                   "its external data '%s' is a link to '%s', outside the model's folder; if you "
-                   "trust it, allow that folder with --data-root",
-                   path, real);
+        return fail(INGOT_ERROR_INVALID_MODEL,
+                    "its external data '%s' is a link to '%s', outside the model's folder; if you "
+                    "trust it, allow that folder with --data-root",
+                    path, real);
+    *out_real = real;
+    return OK;
+}
+
+const char *external_path(ExternalFiles *files, const char *location) {
+    const char *real = NULL;
+    ingot_error_free(resolve(files, location, &real));
     return real;
 }
 
@@ -113,13 +119,26 @@ static void unmap(void *bytes) {
     file_unmap(*(Bytes *)bytes);
 }
 
-Bytes external_file(ExternalFiles *files, const char *location) {
-    Bytes *bytes = name_get(&files->mapped, location);
-    if (!bytes) {
-        bytes = NEW(files->arena, Bytes, 1);
-        arena_check(files->arena, file_map(resolve(files, location), bytes));
-        arena_defer(files->arena, unmap, bytes);
-        *name_slot(&files->mapped, location) = bytes;
+/* Many locations can name one file, which still counts once. */
+static Bytes *map_once(ExternalFiles *files, const Module *module, const char *real) {
+    Bytes **bytes = (Bytes **)name_slot(&files->by_path, real);
+    if (!*bytes) {
+        Bytes *mapped = NEW(files->arena, Bytes, 1);
+        arena_check(files->arena, file_map(real, mapped));
+        arena_defer(files->arena, unmap, mapped);
+        arena_extend_limit(files->arena, MEMORY_PER_SOURCE_BYTE * mapped->size);
+        ir_earn(module, mapped->size);
+        *bytes = mapped;
     }
     return *bytes;
+}
+
+Bytes external_file(ExternalFiles *files, const Module *module, const char *location) {
+    Bytes **bytes = (Bytes **)name_slot(&files->by_location, location);
+    if (!*bytes) {
+        const char *real = NULL;
+        arena_check(files->arena, resolve(files, location, &real));
+        *bytes = map_once(files, module, real);
+    }
+    return **bytes;
 }

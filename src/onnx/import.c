@@ -8,6 +8,7 @@
 /* Functions, and bodies that are lowered several times, may add this much to a model. */
 enum { SPARE_NODES = 200000, LOWERINGS_PER_NODE = 32 };
 enum { MAX_PROBLEMS_SHOWN = 40 };
+#define SPARE_MEMORY ((size_t)2 << 30)
 
 typedef struct {
     Arena *arena;
@@ -135,10 +136,11 @@ static void import_model(void *state) {
         .model = model,
         .files = external_files_create(arena, job->path, job->options->data_roots),
         .unranked_sequences = {.arena = arena},
-        .budget = SPARE_NODES + LOWERINGS_PER_NODE * model->node_count,
+        .budget = SPARE_NODES + smaller(LOWERINGS_PER_NODE * model->node_count, MAX_NODES),
     };
     im.module->state_count = job->state_count;
     im.module->state_capacity = job->options->state_capacity;
+    ir_earn(im.module, job->file.size);
     index_operators(&im);
     index_custom_operators(&im, job->options->custom_operators);
     static const Origin boundary = {"Model", "", "the model's inputs and outputs"};
@@ -164,7 +166,10 @@ static void import_model(void *state) {
     job->module = im.module;
 }
 
+/* The module keeps the arena made here, so its limit covers the later stages too. */
 static void run_naming_file(Job *job, void (*body)(void *state)) {
+    job->arena = arena_child(job->arena);
+    job->arena->limit = SPARE_MEMORY + MEMORY_PER_SOURCE_BYTE * job->file.size;
     Status status = arena_try(job->arena, body, job);
     arena_check(job->arena, job->path ? status_in(status, "%s", job->path) : status);
 }
@@ -189,20 +194,21 @@ Signature onnx_signature(Arena *arena, Bytes onnx, const char *path) {
 static void list_external_files(void *state) {
     Job *job = state;
     const OnnxModel *model = onnx_read(job->arena, job->file);
+    ExternalFiles *files = external_files_create(job->arena, job->path, job->options->data_roots);
     Map seen = {.arena = job->arena};
     EACH (tensor, model->tensors) {
         const char *location = tensor_placement(*tensor, "location");
         if (!(*tensor)->external || !*location || !job->path || name_get(&seen, location))
             continue;
         *name_slot(&seen, location) = *tensor;
-        const char *path = external_path(job->arena, job->path, location);
+        const char *path = external_path(files, location);
         if (path)
             PUSH(job->arena, job->external_files, path);
     }
 }
 
-Strings onnx_external_files(Arena *arena, Bytes onnx, const char *path) {
-    Job job = {arena, onnx, path};
+Strings onnx_external_files(Arena *arena, Bytes onnx, const char *path, Strings data_roots) {
+    Job job = {arena, onnx, path, &(ImportOptions){.data_roots = data_roots}};
     run_naming_file(&job, list_external_files);
     return job.external_files;
 }

@@ -80,8 +80,8 @@ typedef struct {
 /* Lowers nothing, so it also describes a model that has needs. */
 Signature onnx_signature(Arena *arena, Bytes onnx, const char *path);
 
-/* The path of each file of external data that the model uses, in order of first use. */
-Strings onnx_external_files(Arena *arena, Bytes onnx, const char *path);
+/* The path of each file of external data that the model names and may read, by first use. */
+Strings onnx_external_files(Arena *arena, Bytes onnx, const char *path, Strings data_roots);
 
 /* A serialised TensorProto, as a port takes it. */
 ingot_tensor onnx_read_tensor(Arena *arena, Bytes message);

@@ -210,7 +210,9 @@ static OnnxNode read_node(Reader *r, Bytes message) {
     }
     if (!*node.op_type)
         arena_fail(r->arena, INGOT_ERROR_INVALID_MODEL, "node '%s' names no operator", node.name);
-    r->model->node_count++;
+    if (++r->model->node_count > MAX_NODES)
+        arena_fail(r->arena, INGOT_ERROR_UNSUPPORTED,
+                   "it has more than %d nodes, which is the limit", MAX_NODES);
     return node;
 }
 

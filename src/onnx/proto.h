@@ -6,6 +6,10 @@
 
 /* The deepest that graphs, types and function calls may nest. */
 enum { MAX_NESTING = 64 };
+/* In all graphs and functions, and again after functions are expanded. */
+enum { MAX_NODES = 2000000 };
+/* The memory that compiling may take for each byte of a model's files, beyond a fixed amount. */
+enum { MEMORY_PER_SOURCE_BYTE = 256 };
 
 typedef LIST(int64_t) Ints;
 typedef LIST(float) Floats;
