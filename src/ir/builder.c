@@ -169,24 +169,25 @@ static Node *find_equal(Builder *b, Node *draft) {
 }
 
 static Node *append(Builder *b, const Node *draft, bool constant) {
-    Node *node = COPY(b->arena, Node, draft, 1);
+    Arena *arena = b->module->tables->nodes;
+    Node *node = COPY(arena, Node, draft, 1);
     node->graph = b->graph;
     node->origin = b->origin;
-    node->inputs = COPY(b->arena, Value *, draft->inputs, draft->input_count);
-    node->outputs = NEW(b->arena, Value, draft->output_count);
+    node->inputs = COPY(arena, Value *, draft->inputs, draft->input_count);
+    node->outputs = NEW(arena, Value, draft->output_count);
     const Value *first = node->input_count ? node->inputs[0] : NULL;
     for (int i = 0; i < draft->output_count; i++) {
         Shape shape = draft->outputs[i].shape;
         shape.dims = first && shape_same(first->shape, shape)
                          ? first->shape.dims
-                         : COPY(b->arena, Dim, shape.dims, shape.rank);
+                         : COPY(arena, Dim, shape.dims, shape.rank);
         node->outputs[i] =
             (Value){node, b->module->value_count++, draft->outputs[i].dtype, shape, constant};
     }
     Attachment attached[2];
     for (int i = 0, count = attachments_of(node, attached); i < count; i++)
-        *attached[i].place = arena_copy(b->arena, *attached[i].place, attached[i].size, 1);
-    PUSH(b->arena, b->graph->nodes, node);
+        *attached[i].place = arena_copy(arena, *attached[i].place, attached[i].size, 1);
+    PUSH(arena, b->graph->nodes, node);
     if (write_key(&b->scope->key, node))
         *map_slot(&b->scope->nodes, b->scope->key.data, b->scope->key.length) = node;
     return node;

@@ -1,5 +1,7 @@
 #include "passes/rewrite.h"
 
+#include "ir/emit.h"
+
 struct ValueRecord {
     Value *replacement;
     Users users;
@@ -90,6 +92,11 @@ void rewrite_module(Module *module, Rule *rule, void *state) {
     Rewriter r = {NULL, scratch, state, rule,
                   NEW(scratch, struct ValueRecord, module->value_count)};
     find_users(&r, module->graph);
+    Arena *old_nodes = module->tables->nodes;
+    module->tables->nodes = arena_child(module->arena);
+    module->value_count = 0;
     module->graph = rewrite_graph(&r, builder_create(module), module->graph);
     arena_release(scratch);
+    if (old_nodes != module->arena) /* the first graph stays, with the ports' fixed values */
+        arena_release(old_nodes);
 }

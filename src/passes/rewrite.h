@@ -21,6 +21,7 @@ struct Rewriter {
     struct ValueRecord *records;
 };
 
+/* Frees the old graph, so nothing that points into it may outlast the call. */
 void rewrite_module(Module *module, Rule *rule, void *state);
 
 /* The new value for an old one that the walk has passed. */
