@@ -25,6 +25,7 @@ static void emit_heavy(Generator *g, const HeavyTask *heavy) {
 Strings generate_code(Schedule *schedule, const Target *target) {
     Arena *arena = schedule->arena;
     Generator g = {.arena = arena,
+                   .scratch = arena_child(arena),
                    .schedule = schedule,
                    .target = target,
                    .sources_by_text = {arena},
@@ -38,6 +39,7 @@ Strings generate_code(Schedule *schedule, const Target *target) {
                 emit_region(&g, task->region);
             else if (task->heavy)
                 emit_heavy(&g, task->heavy);
+            arena_release(g.scratch);
         }
         join_small_launches(&g);
     }

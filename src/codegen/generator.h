@@ -19,6 +19,7 @@ typedef struct {
 
 typedef struct Generator {
     Arena *arena;
+    Arena *scratch; /* a Kernel's arena, which is released after each task */
     Schedule *schedule;
     const Target *target;
     Stage *stage;

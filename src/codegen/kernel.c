@@ -10,12 +10,12 @@
 enum { HEAVY_KERNEL_WEIGHT = 10, TEXT_PER_WEIGHT = 50 };
 
 Kernel *kernel_create(Generator *g, const char *label) {
-    Kernel *k = NEW(g->arena, Kernel, 1);
+    Kernel *k = NEW(g->scratch, Kernel, 1);
     *k = (Kernel){.generator = g,
-                  .arena = g->arena,
+                  .arena = g->scratch,
                   .launch = {.kind = STEP_GENERATED, .label = label},
-                  .body = {g->arena},
-                  .epilogue = {g->arena},
+                  .body = {g->scratch},
+                  .epilogue = {g->scratch},
                   .text = &k->body,
                   .depth = 1};
     return k;
@@ -63,7 +63,7 @@ const char *kernel_define(Kernel *k, const char *text) {
     Map *known = &k->generator->definitions_by_text;
     void **name = map_slot(known, text, strlen(text));
     if (!*name)
-        *name = arena_printf(k->arena, "shared%zu", known->count);
+        *name = arena_printf(known->arena, "shared%zu", known->count);
     add_once(k->arena, &k->source.definitions, replace(k->arena, text, "@", *name));
     return *name;
 }
@@ -140,7 +140,7 @@ const char *kernel_pointer(Kernel *k, Storage *storage, Dim *offset, bool writes
     /* An empty slice that runs backwards starts before its tensor. */
     Dim start = dim_max(*offset, dim_of(0));
     if (index == k->pointers.count)
-        PUSH(k->arena, k->pointers, view_from(k->arena, storage, start));
+        PUSH(k->arena, k->pointers, view_from(k->generator->arena, storage, start));
     View view = k->pointers.items[index];
     *offset = dim_sub(*offset, view.layout.offset);
     return writes ? kernel_write(k, view) : kernel_read(k, view);
@@ -161,10 +161,10 @@ const char *kernel_packed(Kernel *k, Packing packing) {
     Dim bytes = dim_of((int64_t)packing.bytes);
     if (!*storage) {
         *storage = storage_create(g->schedule, STORAGE_CONSTANT, INGOT_UINT8, bytes);
-        (*storage)->blob = (Blob){packing.bytes, run_packing, COPY(k->arena, Packing, &packing, 1)};
+        (*storage)->blob = (Blob){packing.bytes, run_packing, COPY(g->arena, Packing, &packing, 1)};
     }
     return arena_printf(k->arena, "((const void *)%s)",
-                        kernel_read(k, view_from(k->arena, *storage, dim_of(0))));
+                        kernel_read(k, view_from(k->generator->arena, *storage, dim_of(0))));
 }
 
 void kernel_weigh(Kernel *k, int64_t milliseconds) {
@@ -198,6 +198,13 @@ static const char *copy_arguments(const Kernel *k) {
     return text_string(&out);
 }
 
+static Strings kept_strings(Arena *arena, Strings strings) {
+    Strings kept = {0};
+    EACH (text, strings)
+        PUSH(arena, kept, arena_printf(arena, "%s", *text));
+    return kept;
+}
+
 static uint32_t intern_source(Kernel *k) {
     Generator *g = k->generator;
     const char *arguments = unpack_arguments(k);
@@ -214,10 +221,12 @@ static uint32_t intern_source(Kernel *k) {
     if (!*source) {
         k->source.number = (uint32_t)g->sources.count;
         k->source.weight += (int64_t)text.length / TEXT_PER_WEIGHT;
-        k->source.text = replace(k->arena, text.data, OWN_NAME,
+        k->source.text = replace(g->arena, text.data, OWN_NAME,
                                  arena_printf(k->arena, "k%" PRIu32, k->source.number));
-        *source = &k->source;
-        PUSH(k->arena, g->sources, *source);
+        k->source.headers = kept_strings(g->arena, k->source.headers);
+        k->source.definitions = kept_strings(g->arena, k->source.definitions);
+        *source = COPY(g->arena, KernelSource, &k->source, 1);
+        PUSH(g->arena, g->sources, *source);
     }
     return (*source)->number;
 }
@@ -230,9 +239,15 @@ Launch kernel_finish(Kernel *k, KernelWork work) {
     k->launch.flops = work.flops;
     if (work.slow_path)
         k->launch.slow_path = work.slow_path;
+    Arena *lasting = k->generator->arena;
+    k->launch.label = arena_printf(lasting, "%s", k->launch.label);
+    MOVE_LIST(lasting, k->launch.inputs);
+    MOVE_LIST(lasting, k->launch.outputs);
+    MOVE_LIST(lasting, k->launch.params);
+    MOVE_LIST(lasting, k->launch.sources);
     return k->launch;
 }
 
 void kernel_end(Kernel *k, KernelWork work) {
-    PUSH(k->arena, k->generator->task->launches, kernel_finish(k, work));
+    PUSH(k->generator->arena, k->generator->task->launches, kernel_finish(k, work));
 }

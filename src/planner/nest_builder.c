@@ -236,29 +236,34 @@ Nest *build_copy(Arena *arena, View from, View to, const Origin *origin) {
     return nest;
 }
 
-Nest *build_nest(Scheduler *s, const Value *value, View destination, const Value **out_obstacle) {
+static Nest *try_nest(Scheduler *s, Arena *trial, const Value *value, View destination,
+                      const Value **out_obstacle) {
     const Node *node = value->node;
     bool reduces = node->primitive == P_REDUCE;
     const Value *operand = reduces ? node->inputs[0] : value;
-    Nest *frame = frame_for(s->arena, operand->shape, reduces ? node->reduce.axes : 0);
+    Nest *frame = frame_for(trial, operand->shape, reduces ? node->reduce.axes : 0);
     NestBuilder b;
     Index index;
     Expr *result;
     do {
-        b = (NestBuilder){s, s->arena, start_nest(s->arena, frame, &index), .split.axis = -1};
+        b = (NestBuilder){s, trial, start_nest(trial, frame, &index), .split.axis = -1};
         result = expression(&b, operand, index);
-    } while (!result && b.split.axis >= 0 &&
-             nest_split(s->arena, frame, b.split.axis, b.split.inner));
+    } while (!result && b.split.axis >= 0 && nest_split(trial, frame, b.split.axis, b.split.inner));
     *out_obstacle = b.obstacle;
     if (!result)
         return NULL;
 
-    Store *store = finish_nest(s->arena, b.nest, result, destination, index);
+    Store *store = finish_nest(trial, b.nest, result, destination, index);
     store->reduces = reduces;
     store->op = reduces ? node->reduce.op : S_ADD;
-    origins_add(s->arena, &b.nest->sources, node->origin);
+    origins_add(trial, &b.nest->sources, node->origin);
     if (!b.nest->producer || shape_as_epilogue(&b))
         return b.nest;
     *out_obstacle = b.nest->producer->outputs;
     return NULL;
+}
+
+Nest *build_nest(Scheduler *s, const Value *value, View destination, const Value **out_obstacle) {
+    Arena *trial = arena_child(s->arena);
+    return nest_keep(s->arena, try_nest(s, trial, value, destination, out_obstacle), trial);
 }
