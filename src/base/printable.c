@@ -1,25 +1,16 @@
 #include "base/printable.h"
 
+#include "base/utf8.h"
+
 #include <stdio.h>
 #include <string.h>
 
 int utf8_decode(const char *text, uint32_t *out_point) {
-    static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
-    uint32_t point = (uint8_t)*text;
-    int extra = (point >= 0xc0) + (point >= 0xe0) + (point >= 0xf0);
-    *out_point = point;
-    if (point < 0x80 || !extra || point >= 0xf8)
-        return point < 0x80;
-    point &= 0x3fU >> extra;
-    for (int i = 1; i <= extra; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        point = point << 6 | (text[i] & 0x3f);
-    }
-    if (point < least[extra] || point > 0x10ffff || (point >= 0xd800 && point <= 0xdfff))
-        return 0;
-    *out_point = point;
-    return extra + 1;
+    int64_t length = 0;
+    int32_t code = utf8_next((ingot_string){text, (int64_t)strnlen(text, 4)}, &length);
+    bool valid = code <= LAST_CODE_POINT && (code < 0xd800 || code > 0xdfff);
+    *out_point = valid ? (uint32_t)code : (uint8_t)*text;
+    return valid ? (int)length : 0;
 }
 
 bool is_hidden(uint32_t point) {

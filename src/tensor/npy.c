@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/utf8.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -137,30 +138,6 @@ static void swap_bytes(const Header *header, uint8_t *data, int64_t bytes) {
     }
 }
 
-static int encode_utf8(uint32_t point, char *out) {
-    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-    int extra = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    for (int i = extra; i > 0; i--, point >>= 6)
-        out[i] = (char)(0x80 | (point & 0x3f));
-    out[0] = (char)(leads[extra] | point);
-    return extra + 1;
-}
-
-/* A damaged sequence gives replacement characters. */
-static uint32_t decode_utf8(const uint8_t **cursor, const uint8_t *end) {
-    uint32_t point = *(*cursor)++;
-    if (point < 0x80)
-        return point;
-    int extra = (point >= 0xc0) + (point >= 0xe0) + (point >= 0xf0);
-    point &= 0x3fU >> extra;
-    for (int i = 0; i < extra; i++) {
-        if (*cursor == end || (**cursor & 0xc0) != 0x80)
-            return 0xfffd;
-        point = point << 6 | (*(*cursor)++ & 0x3f);
-    }
-    return extra && point <= 0x10ffff ? point : 0xfffd;
-}
-
 static ingot_string *decode_strings(const Header *header, const uint8_t *data) {
     ingot_string *strings = NEW(header->arena, ingot_string, header->count);
     for (int64_t i = 0; i < header->count; i++, data += header->width) {
@@ -169,7 +146,7 @@ static ingot_string *decode_strings(const Header *header, const uint8_t *data) {
         for (int64_t at = 0; header->kind == 'U' && at < header->width; at += 4) {
             uint32_t point;
             memcpy(&point, data + at, sizeof point);
-            length += encode_utf8(point, text + length);
+            length = utf8_put(text + length, point) - text;
         }
         while (length && !text[length - 1])
             length--;
@@ -207,28 +184,20 @@ ingot_tensor npy_parse(Arena *arena, Bytes file, const char *path) {
     return tensor;
 }
 
-static void unmap(void *bytes) {
-    file_unmap(*(Bytes *)bytes);
-}
-
-ingot_tensor npy_read(Arena *arena, const char *path) {
-    Bytes *file = NEW(arena, Bytes, 1);
-    arena_check(arena, file_map(path, file));
-    arena_defer(arena, unmap, file);
-    return npy_parse(arena, *file, path);
-}
-
 /* NumPy's text has one width, in code points. */
 static Bytes encode_strings(Arena *arena, const ingot_string *strings, int64_t count,
                             int64_t *out_width) {
+    enum { REPLACEMENT_CHARACTER = 0xfffd };
     int64_t width = 1;
     for (int64_t i = 0; i < count; i++)
         width = larger(width, strings[i].length);
     uint32_t *points = arena_alloc(arena, (size_t)count, (size_t)width * sizeof *points);
     for (int64_t i = 0; i < count; i++) {
-        const uint8_t *next = (const uint8_t *)strings[i].text, *end = next + strings[i].length;
-        for (uint32_t *point = points + i * width; next < end; point++)
-            *point = decode_utf8(&next, end);
+        uint32_t *point = points + i * width;
+        for (int64_t position = 0; position < strings[i].length;) {
+            int32_t code = utf8_next(strings[i], &position);
+            *point++ = code > LAST_CODE_POINT ? REPLACEMENT_CHARACTER : (uint32_t)code;
+        }
     }
     *out_width = width;
     return (Bytes){(const uint8_t *)points, (size_t)(count * width) * sizeof *points};

@@ -10,7 +10,6 @@ bool is_npy(Bytes file);
  * Raw elements, which is how NumPy saves types that it does not know, become unsigned integers of
  * their width. The result may point into `file`, and `path` is for messages. */
 ingot_tensor npy_parse(Arena *arena, Bytes file, const char *path);
-ingot_tensor npy_read(Arena *arena, const char *path);
 /* Whether its elements are raw, so that the file does not say what they mean. */
 bool npy_is_raw(Arena *arena, Bytes file, const char *path);
 
