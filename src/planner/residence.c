@@ -34,7 +34,8 @@ typedef struct {
     LayoutNeed layout;
     const Node *concat; /* one that could hold it */
     Dim concat_start;
-    int nesting; /* of the concatenations round it */
+    int nesting;   /* of the concatenations round it */
+    int handed_on; /* how many concatenations in a row would pass their destination down to it */
 
     /* From the forward walk. */
     int users;
@@ -216,7 +217,8 @@ static bool recomputing_pays(const Placer *p, const Node *node) {
 /* Whether a value that loops can compute has to be computed by a nest of its own. */
 static bool needs_own_nest(const Placer *p, const Node *node) {
     const Demand *demand = &p->demands[node->outputs->id];
-    if (demand->needs_memory || *demand->first.nest_size >= MAX_NEST_NODES)
+    if (demand->needs_memory || *demand->first.nest_size >= MAX_NEST_NODES ||
+        demand->handed_on >= MAX_CONCAT_NESTING)
         return true;
     if (node->primitive == P_REDUCE || node->primitive == P_CONCAT)
         return demand->loop_uses > 1 || !demand->first.whole;
@@ -236,6 +238,8 @@ static void use_operands(Placer *p, const Node *node, Use use, bool shared) {
         const Value *input = node->inputs[i];
         if (node->primitive == P_CONCAT) {
             use_whole(p, input);
+            if (p->placements[node->outputs->id].residence != RESIDES_IN_MEMORY)
+                p->demands[input->id].handed_on = p->demands[node->outputs->id].handed_on + 1;
         } else if (node->primitive == P_GATHER && i == 0) {
             need_memory(p, input, LAYOUT_ANY);
             use.view = node;
