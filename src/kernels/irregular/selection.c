@@ -2,7 +2,7 @@
 #include "kernels/irregular/functions.h"
 #include "kernels/irregular/sort.h"
 
-enum { KEY_BATCH = 256, FEWEST_SPARE_CANDIDATES = 8 };
+enum { KEY_BATCH = 256, FEWEST_SPARE_CANDIDATES = 8, SHORT_LANE = 64, FEW_BEST = 8 };
 
 /* Candidates collect until there are this many. They are then sorted and cut back to k, and the
  * last of those is the bar for later ones, which few of them clear. */
@@ -25,6 +25,22 @@ const char *tile_top_k(ingot_tiling *step) {
     return NULL;
 }
 
+/* One pass for each of a few, with no branch on a key. That suits choices among experts. */
+static void pick_least(uint64_t *keys, int64_t n, int64_t k, int64_t *indices, int64_t stride) {
+    uint64_t taken = 0;
+    for (int64_t rank = 0; rank < k; rank++) {
+        int64_t best = __builtin_ctzll(~taken);
+        uint64_t least = keys[best];
+        for (int64_t i = best + 1; i < n; i++) {
+            best = keys[i] < least ? i : best;
+            least = keys[i] < least ? keys[i] : least;
+        }
+        indices[rank * stride] = best;
+        taken |= UINT64_C(1) << best;
+        keys[best] = UINT64_MAX;
+    }
+}
+
 int32_t run_top_k(const void *block, ingot_work *work) {
     const BuiltinArgs *args = block;
     const Operand *x = args->tiling->inputs;
@@ -35,6 +51,13 @@ int32_t run_top_k(const void *block, ingot_work *work) {
     for (int64_t item = work->begin; item < work->end; item++) {
         int64_t outer = item / inner, lane = item % inner, count = 0;
         uint64_t keys[KEY_BATCH], bar = UINT64_MAX;
+        if (n <= SHORT_LANE && k <= FEW_BEST) {
+            read_sort_keys(x->dtype, args->data[0], outer * n * inner + lane, inner, n, keys);
+            for (int64_t i = 0; i < n; i++)
+                keys[i] ^= flip;
+            pick_least(keys, n, k, indices + outer * k * inner + lane, inner);
+            continue;
+        }
         for (int64_t first = 0; first < n; first += KEY_BATCH) {
             int64_t batch = smaller(KEY_BATCH, n - first);
             read_sort_keys(x->dtype, args->data[0], (outer * n + first) * inner + lane, inner,
