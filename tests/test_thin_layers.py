@@ -75,6 +75,18 @@ def test_first_layers_and_the_depthwise_ones_after_them(build):
     net.check(build, SIZES)
 
 
+@every_build
+def test_a_small_image_whose_channels_are_shared_among_threads(build):
+    """The last block of 1025 channels has one, so its vector reaches into the block before."""
+    net = Layers()
+    for channels in (130, 1025):
+        x = net.add("Transpose", net.image(1, 7, 7, channels), perm=[0, 3, 1, 2])
+        window = {"group": channels, "pads": [3] * 4}
+        net.give(net.add("Relu", net.conv(x, (channels, 1, 7, 7), **window)))
+        net.give(net.add("Add", net.conv(x, (channels, 1, 7, 7), **window), x))
+    net.check(build, [(1, 7, 7)])
+
+
 def test_a_first_layer_reads_the_image_where_it_is():
     net = Layers()
     net.give(net.conv(net.image(1, 3, 99, 99), (16, 3, 3, 3)))
