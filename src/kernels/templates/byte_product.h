@@ -220,8 +220,11 @@ INLINE ByteRows lay_out_rows(const ByteProduct *p, ByteScratch *scratch, bool un
 INLINE void byte_product(const ByteProduct *p, Epilogue *epilogue, const void *args,
                          const ingot_work *work, bool unsigned_weights) {
     ByteRows block = lay_out_rows(p, work->scratch, unsigned_weights);
+    /* Threads that divide the columns each prepare every row, which only many columns repay. */
+    bool by_rows = p->rows >= p->columns || (p->rows >= 4 * (int64_t)BYTE_ITEM_ROWS &&
+                                             p->columns <= 8 * (int64_t)BYTE_ITEM_COLUMNS);
     ItemGrid grid = {parts_of(p->rows, BYTE_ITEM_ROWS), parts_of(p->columns, BYTE_ITEM_COLUMNS),
-                     p->rows >= p->columns};
+                     by_rows};
     for (Range items = {work->begin, work->end}; items.begin < items.end;) {
         Rectangle part = take_rectangle(grid, &items);
         Range all = scaled(part.rows, BYTE_ITEM_ROWS, p->rows);

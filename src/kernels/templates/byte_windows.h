@@ -15,40 +15,53 @@ typedef struct {
     int64_t count;
 } Windows;
 
-/* The last piece overlaps the one before. */
-INLINE void copy_pieces(uint8_t *to, const uint8_t *from, int64_t size, int64_t piece) {
-    for (int64_t i = 0; i < size - piece; i += piece) {
-        __builtin_memcpy(to + i, from + i, (size_t)piece);
-        OPAQUE(i);
+/* Runs of `size` bytes, each this far from the last. */
+typedef struct {
+    int64_t count, size, to_step, from_step;
+} Runs;
+
+/* The last piece of a run overlaps the one before. */
+INLINE void copy_pieces(uint8_t *to, const uint8_t *from, Runs runs, size_t piece) {
+    const int64_t last = runs.size - (int64_t)piece;
+    for (int64_t run = 0; run < runs.count; run++, to += runs.to_step, from += runs.from_step) {
+        __builtin_memcpy(to, from, piece);
+        for (int64_t i = (int64_t)piece; i < last; i += (int64_t)piece) {
+            __builtin_memcpy(to + i, from + i, piece);
+            OPAQUE(i);
+        }
+        __builtin_memcpy(to + last, from + last, piece);
     }
-    __builtin_memcpy(to + size - piece, from + size - piece, (size_t)piece);
 }
 
-/* Most runs are too short to pay for a call. */
-INLINE void copy_run(uint8_t *to, const uint8_t *from, int64_t size) {
-    if (size >= (int64_t)sizeof(vf32))
-        copy_pieces(to, from, size, sizeof(vf32));
-    else if (size >= 16)
-        copy_pieces(to, from, size, 16);
-    else if (size >= 8)
-        copy_pieces(to, from, size, 8);
+/* Most runs are too short to pay for a call each. */
+SHARED void copy_runs(uint8_t *to, const uint8_t *from, Runs runs) {
+    if (runs.size >= (int64_t)sizeof(vf32))
+        copy_pieces(to, from, runs, sizeof(vf32));
+    else if (runs.size >= 16)
+        copy_pieces(to, from, runs, 16);
+    else if (runs.size >= 8)
+        copy_pieces(to, from, runs, 8);
     else
-        __builtin_memcpy(to, from, (size_t)size);
+        copy_pieces(to, from, runs, 1);
 }
 
 INLINE void copy_line_of_taps(const Windows *w, const uint8_t *line, int64_t first, uint8_t *out) {
     const SlideAxis x = w->slide->axes[w->slide->rank - 1];
     const int64_t size = w->channels * w->element, step = x.step * w->element;
-    const int64_t count = w->count, pitch = w->pitch;
     const bool adjacent = line && x.dilation == 1 && step == size;
-    for (int64_t i = 0; i < count; i++, first += x.stride, out += pitch) {
+    for (int64_t left = w->count, done; left > 0;
+         left -= done, first += done * x.stride, out += done * w->pitch) {
+        done = 1;
         if (adjacent && first >= 0 && first + x.taps <= x.size) {
-            copy_run(out, line + first * step, x.taps * size);
+            for (done = left; first + (done - 1) * x.stride + x.taps > x.size;)
+                done--;
+            copy_runs(out, line + first * step,
+                      (Runs){done, x.taps * size, w->pitch, x.stride * step});
             continue;
         }
         for (int64_t tap = 0, at = first; tap < x.taps; tap++, at += x.dilation) {
             if (line && at >= 0 && at < x.size)
-                copy_run(out + tap * size, line + at * step, size);
+                copy_runs(out + tap * size, line + at * step, (Runs){1, size});
             else
                 __builtin_memset(out + tap * size, w->padding, (size_t)size);
         }

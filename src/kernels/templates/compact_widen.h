@@ -10,7 +10,7 @@ enum {
     COMPACT_VECTORS = TILE_MAX_VECTORS,
     COMPACT_WIDTH = COMPACT_VECTORS * LANES,
     COMPACT_STEP_BYTES = 4 * COMPACT_WIDTH, /* a word for each column */
-    COMPACT_PREFETCH_BYTES = 2048,
+    COMPACT_PREFETCH_BYTES = 4096,
 };
 
 typedef uint16_t LaneHalves __attribute__((vector_size(2 * LANES), aligned(1), may_alias));
