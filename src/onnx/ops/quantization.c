@@ -128,12 +128,18 @@ static Value *lower_dequantize(Lowering *l) {
 }
 
 static Value *lower_dynamic_quantize(Lowering *l) {
+    enum { MIN_ROW = 64 };
+    static const ScalarOp ops[] = {S_MIN, S_MAX};
     Builder *b = l->b;
     Value *x = ir_cast(b, l->inputs[0], INGOT_FLOAT), *zero = ir_like(b, x, 0), *ends[2];
+    /* Long rows come first and side by side, so that one pass on all threads finds both ends. */
+    int last = x->shape.rank - 1;
+    bool by_rows = last > 0 && dim_lowest(x->shape.dims[last]) >= MIN_ROW;
+    for (int i = 0; i < 2; i++)
+        ends[i] = by_rows ? ir_reduce(b, ops[i], x, 1U << last) : x;
     for (int i = 0; i < 2; i++) {
-        ScalarOp op = i == 0 ? S_MIN : S_MAX;
-        Value *extreme = ir_reduce(b, op, x, axes_from(0, x->shape.rank));
-        ends[i] = ir_binary(b, op, ir_reshape(b, extreme, SCALAR_SHAPE), zero);
+        Value *extreme = ir_reduce(b, ops[i], ends[i], axes_from(0, x->shape.rank));
+        ends[i] = ir_binary(b, ops[i], ir_reshape(b, extreme, SCALAR_SHAPE), zero);
     }
     Value *scale = ir_div(b, ir_sub(b, ends[1], ends[0]), ir_like(b, x, 255));
     scale = ir_select(b, ir_binary(b, S_EQUAL, ends[0], ends[1]), ir_like(b, x, 1), scale);
