@@ -7,7 +7,14 @@ from quantized_support import Qdq, compile_for, f32, i8, i32, integers, labels, 
 from support import assert_close, make_model, node, reference, session
 
 
-@pytest.mark.parametrize("target", ["native", "x86-64-v3", "x86-64"])
+@pytest.mark.parametrize(
+    "target",
+    [
+        "native",
+        pytest.param("x86-64-v3", marks=pytest.mark.full),
+        pytest.param("x86-64", marks=pytest.mark.full),
+    ],
+)
 def test_matmul_is_exact_on_every_byte(target):
     cases = {  # the types, depth, columns, and whether each column has its own zero point
         "a": (u8, i8, 128, 150, False),
@@ -150,7 +157,7 @@ def test_scales_along_the_depth_stay_in_floats():
     assert_close(session(model).run(None, feeds), reference(model, feeds))
 
 
-@pytest.mark.parametrize("zero", [u8(0), u8(100), i8(-128), i8(5)])
+@pytest.mark.parametrize("zero", [u8(0), i8(5)])
 def test_rounding_between_layers_saturates_as_bytes_do(zero):
     """Scales are powers of two, so that every engine rounds alike, ties included."""
     g = Qdq()

@@ -59,6 +59,7 @@ def test_compact_weights(target):
         assert sorted(labels(model)) == sorted(f"matmul {kind} weights" for kind in kinds)
 
 
+@pytest.mark.full
 def test_every_float16_is_widened_exactly_without_an_instruction_for_it():
     w = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     w = np.pad(w[None], [(0, 7), (0, 0)])
@@ -69,7 +70,7 @@ def test_every_float16_is_widened_exactly_without_an_instruction_for_it():
     np.testing.assert_array_equal(actual, w[:1].astype(f32))
 
 
-@pytest.mark.parametrize("target", ["native", "x86-64-v3"])
+@pytest.mark.parametrize("target", ["native", pytest.param("x86-64-v3", marks=pytest.mark.full)])
 def test_accuracy_level_4_rounds_the_activations_in_groups(target):
     g, depth = Qdq(), 224
     outputs, weights = zip(
@@ -108,6 +109,7 @@ def compiled_size(model, path, **options):
     return path.stat().st_size
 
 
+@pytest.mark.full
 def test_scales_take_no_more_room_than_they_need(tmp_path):
     sizes = []
     for scale_type in (f32, np.float16):
