@@ -1,6 +1,7 @@
 #include "runtime/stage.h"
 
 #include "runtime/custom_step.h"
+#include "runtime/machine.h"
 #include "runtime/slices.h"
 
 #include <inttypes.h>
@@ -131,7 +132,10 @@ Status stage_size(ingot_context *context, Stage *stage) {
     }
     if (stage->bound && !changed)
         return OK;
+    uint64_t mode = float_mode(); /* tiling functions may compute with floats too */
+    enter_float_mode(without_traps(mode));
     Status status = rebind(context, stage, changed & ~SET_BY_STAGES);
+    enter_float_mode(mode);
     stage->bound = !status;
     return status;
 }
