@@ -16,6 +16,6 @@ if(SKBUILD)
   install(TARGETS ingot_python DESTINATION ingot)
   install(TARGETS ingot_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
 else()
-  set_target_properties(ingot_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY
-                                                ${PROJECT_SOURCE_DIR}/python/ingot)
+  set(INGOT_PYTHON_PACKAGE ${PROJECT_SOURCE_DIR}/python/ingot CACHE PATH "Where the extension goes")
+  set_target_properties(ingot_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${INGOT_PYTHON_PACKAGE})
 endif()

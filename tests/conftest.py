@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 
@@ -6,9 +7,16 @@ os.environ["CI"] = "true"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("INGOT_CC_SECONDS", "900")  # a busy machine is no failure
 
+# The tests of kernels, as opposed to those of the interfaces round them.
+FENCED = re.compile(
+    r"test_(attention|casts|conformance|control_flow|differential|fusion|gears|kernel_families"
+    r"|linear|passes|pool|quantized|recurrent|(irregular|microsoft|ml|network|tensor)_operators)$"
+)
+
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the tests marked `full`")
+    parser.addoption("--fences", action="store_true", help="repeat runs as tests/fences.py says")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -22,3 +30,13 @@ def pytest_collection_modifyitems(config, items):
 def private_cache(tmp_path_factory):
     """Keeps the tests out of the user's cache, unless INGOT_CACHE_DIR names one for them."""
     os.environ.setdefault("INGOT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def with_fences(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("--fences") and FENCED.match(request.path.stem):
+            import fences
+
+            fences.install(patch)
+        yield

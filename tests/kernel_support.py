@@ -1,32 +1,15 @@
-"""Shared by the tests of vector kernels: every way to build a model, and fenced inputs."""
+"""Shared by the tests of vector kernels: every way to build a model."""
 
-import ctypes
-import mmap
 import os
 import platform
 import shutil
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
 import pytest
 
+from fences import fenced
 from support import assert_close, session
-
-libc = ctypes.CDLL(None)
-
-
-def fenced(array, at_end):
-    """A copy that starts or ends at a page that cannot be read."""
-    page = mmap.PAGESIZE
-    size = -(-array.nbytes // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
-    for offset in (0, page + size):
-        assert libc.mprotect(ctypes.c_void_p(memory.ctypes.data + offset), page, 0) == 0
-    start = page + (size - array.nbytes if at_end else 0)
-    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
 
 
 def runnable_targets():

@@ -46,9 +46,8 @@ def on_a_small_disk(script, options="size=100k"):
     "command", ["compile m.onnx -o disk/output_0.npy", "run m.onnx -i x.npy -o disk"]
 )
 def test_a_full_disk_leaves_the_output_whole(command):
-    result = on_a_small_disk(
-        f'echo precious > disk/output_0.npy; "$0" {command} --no-codegen; echo $? disk/*; cat disk/*'
-    )
+    script = f'echo precious > disk/output_0.npy; "$0" {command} --no-codegen; echo $? disk/*'
+    result = on_a_small_disk(script + "; cat disk/*")
     assert result.stdout.split() == ["1", "disk/output_0.npy", "precious"]
     assert "output_0.npy': No space left" in result.stderr
 

@@ -15,7 +15,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import ingot
-from kernel_support import fenced
+from fences import fenced
 from support import steps
 
 

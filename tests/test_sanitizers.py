@@ -1,20 +1,25 @@
-"""The registry, the loader and the thread pool under ThreadSanitizer."""
+"""More than CI runs under the sanitizers: ThreadSanitizer, and all the tests of kernels."""
 
+import os
 import subprocess
+import sys
 
 import pytest
 
+from conftest import FENCED
 from support import ROOT
 
-SUITES = ["test_registry", "test_model_file", "test_custom_steps", "test_threads"]
+pytestmark = pytest.mark.full
 
 
-@pytest.mark.full
+def sanitize(*arguments):
+    environment = os.environ | {"PYTHON": sys.executable}
+    subprocess.run([ROOT / ".ci/sanitize", *arguments], env=environment, check=True)
+
+
 def test_the_runtime_has_no_data_race():
-    build = ROOT / "build-tsan"
-    options = ["INGOT_TESTS=ON", "INGOT_PYTHON=OFF", "CMAKE_C_FLAGS=-fsanitize=thread -g1 -O1"]
-    configure = [f"-D{option}" for option in [*options, "CMAKE_BUILD_TYPE=None"]]
-    subprocess.run(["cmake", "-S", ROOT, "-B", build, *configure], check=True)
-    subprocess.run(["cmake", "--build", build, "--target", *SUITES], check=True)
-    for suite in SUITES:
-        subprocess.run([build / suite], cwd=ROOT, check=True)
+    sanitize("thread")
+
+
+def test_kernels_stay_within_their_memory():
+    sanitize("address", *(path for path in (ROOT / "tests").iterdir() if FENCED.match(path.stem)))

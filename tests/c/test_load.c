@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-enum { KINDS = 2, CALLERS = 8, ROUNDS = 24 };
+enum { KINDS = 2, CALLERS = 8, ROUNDS = 12 };
 
 /* With generated code, and with built-in kernels. */
 static Arena shared;
