@@ -1,0 +1,70 @@
+"""Nothing that was released may break. `make record` adds what is new to tests/released/."""
+
+import platform
+import re
+import shutil
+
+import pytest
+
+import ingot
+from released import FOLDER, models, surface
+from support import ROOT, assert_close, cli
+
+needs_clang = pytest.mark.skipif(not shutil.which("clang"), reason="clang reads the headers")
+
+
+@pytest.mark.parametrize("name", models.KEPT)
+def test_a_kept_file_still_runs(name):
+    kept, path = models.KEPT[name], FOLDER / name
+    cli("inspect", path)
+    assert path.read_bytes()[8:12] == int(name[0]).to_bytes(4, "little")
+    assert not re.findall(rb"/[a-z]{3,}/", path.read_bytes())
+    if kept.has_code and platform.machine() != "x86_64":
+        pytest.skip("its code is for x86-64")
+    session = ingot.load(path, refuse_code=not kept.has_code)
+    for feeds, expected in kept.runs():
+        assert_close(session.run(None, feeds), expected)
+
+
+@needs_clang
+def test_the_public_surface_only_grows():
+    assert not surface.breaks(surface.recorded(), surface.current())
+
+
+@needs_clang
+def test_changes_to_a_header_are_told_from_additions(tmp_path):
+    edits = {
+        "void ingot_cancel(": "void ingot_stop(",
+        "INGOT_ERROR_IO = 2": "INGOT_ERROR_IO = 20",
+        "int32_t source;": "int32_t source, more;",
+        "int32_t pure;": "int64_t pure;",
+        "int32_t input_count, output_count;": "int32_t output_count, input_count;",
+        "} ingot_operator;": "int64_t later;\n} ingot_operator;\nvoid ingot_later(void);",
+    }
+    for header in shutil.copytree(ROOT / "include/ingot", tmp_path / "include/ingot").iterdir():
+        header.write_text(
+            re.sub("|".join(map(re.escape, edits)), lambda old: edits[old[0]], header.read_text())
+        )
+    report = "\n".join(surface.breaks(surface.c_facts(), surface.c_facts(tmp_path)))
+    for part in [
+        "cancel is gone",
+        "IO was '2'",
+        "more lies in padding",
+        "pure was",
+        "tiling.input_",
+    ]:
+        assert part in report
+    assert "later" not in report
+
+
+def test_changes_to_a_python_function_are_told_from_additions(monkeypatch):
+    before = surface.python_facts()
+
+    def breaks(function):
+        monkeypatch.setattr(ingot, "set_default_logger_severity", function)
+        return surface.breaks(before, surface.python_facts())
+
+    assert not breaks(lambda severity, later=None: None)
+    assert breaks(lambda level: None)
+    assert breaks(lambda severity, later: None)
+    assert breaks(lambda later=None, severity=0: None)
