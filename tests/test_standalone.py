@@ -69,7 +69,8 @@ def test_a_policy_takes_under_150_kb_beyond_its_weights(tmp_path):
     cli("compile", "policy.onnx", "--standalone", "out", cwd=tmp_path)
     program = link(tmp_path / "out", ["policy"])
     assert_prints([program], model)
-    assert program.stat().st_size < weight_bytes + 150_000
+    for path in (program, tmp_path / "out/libpolicy.a"):
+        assert path.stat().st_size < weight_bytes + 150_000
 
     header = (ROOT / "include/ingot/runtime.h").read_text()
     functions = set(re.findall(r"^INGOT_API [^(]*?ingot_(\w+)\(", header, re.MULTILINE))

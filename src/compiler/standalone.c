@@ -141,6 +141,13 @@ static void run_command(Package *package, Strings command, const char *const *la
     run_jobs(package->arena, package->commands.items, 1, &package->jobs);
 }
 
+/* Once the unused ones are gone, a section for each function only takes room. */
+static const char merge_sections[] = "SECTIONS {\n"
+                                     "  .text 0 : { *(.text .text.*) }\n"
+                                     "  .data.rel.ro 0 : { *(.data.rel.ro*) }\n"
+                                     "  .rodata 0 : { *(.rodata .rodata.*) }\n"
+                                     "}\n";
+
 /* Joins the objects, keeps what the public functions reach, and hides every other name. That lets
  * several such libraries, and Ingot's own, share a program. */
 static void make_archive(Package *package) {
@@ -160,9 +167,10 @@ static void make_archive(Package *package) {
     }
     EACH (object, package->objects)
         PUSH(arena, join, *object);
+    write_into(arena, package->jobs.folder, "merge.ld", merge_sections);
     run_command(package, join,
-                (const char *[]){"-r", "-nostdlib", "-Wl,--gc-sections,--build-id=none", "-o",
-                                 "model.o", NULL});
+                (const char *[]){"-r", "-nostdlib", "-Wl,--gc-sections,--build-id=none,-T,merge.ld",
+                                 "-o", "model.o", NULL});
     run_command(package, hide, (const char *[]){"--strip-unneeded", "model.o", NULL});
     run_command(package, rename, (const char *[]){"model.o", NULL});
     run_command(package, archive, (const char *[]){"rcsD", "model.a", "model.o", NULL});
