@@ -112,6 +112,8 @@ if(INGOT_TESTS)
   set(unpacked ${PROJECT_SOURCE_DIR}/.work/cmocka/usr) # by .ci/get-cmocka
   find_path(CMOCKA_HEADERS cmocka.h PATHS ${unpacked}/include REQUIRED)
   find_library(CMOCKA cmocka PATHS ${unpacked}/lib REQUIRED)
+  file(GLOB fuzzer_sources CONFIGURE_DEPENDS tests/fuzz/*.c)
+  add_library(fuzzer_objects OBJECT ${fuzzer_sources}) # only so that they keep compiling
   file(GLOB test_sources CONFIGURE_DEPENDS tests/c/test_*.c)
   foreach(source IN LISTS test_sources)
     get_filename_component(name ${source} NAME_WE)

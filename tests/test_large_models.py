@@ -9,6 +9,7 @@ import pytest
 from onnx import TensorProto
 
 import ingot
+from graph_families import blocks
 from support import INGOT, check, make_model, node
 
 # A child's peak starts from its parent's size, so a fresh interpreter does the measuring.
@@ -54,23 +55,6 @@ def test_a_model_of_over_2_gb_compiles_in_little_more_memory(tmp_path):
     np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-3)
 
 
-def repeated_blocks(count):
-    """Five nodes a block."""
-    random = np.random.default_rng(1)
-    nodes, weights = [], {}
-    for i in range(count):
-        weights[f"w{i}"] = random.standard_normal((16, 16), np.float32)
-        weights[f"b{i}"] = random.standard_normal(16, np.float32)
-        nodes += [
-            node("MatMul", f"v{i} w{i}", f"m{i}"),
-            node("Add", f"m{i} b{i}", f"a{i}"),
-            node("Tanh", f"a{i}", f"t{i}"),
-            node("Add", f"t{i} v{i}", f"r{i}"),
-            node("Softmax", f"r{i}", f"v{i + 1}"),
-        ]
-    return make_model(nodes, {"v0": (np.float32, ["rows", 16])}, f"v{count}", weights)
-
-
 @pytest.mark.full
 def test_a_graph_of_50000_nodes():
-    check(repeated_blocks(10_000), {"v0": np.ones((3, 16), np.float32)})
+    check(blocks(50_000), {"v0": np.ones((3, 16), np.float32)})

@@ -32,7 +32,7 @@ static ingot_tensor invent_input(Arena *arena, const ingot_port *port, uint64_t 
         if (!checked_mul(count, shape[axis], &count) || count > MAX_INPUT_ELEMENTS)
             arena_fail(arena, INGOT_ERROR_INPUT, "too slow to run");
     }
-    size_t width = port->dtype == INGOT_STRING ? sizeof(ingot_string) : dtype_size(port->dtype);
+    size_t width = (size_t)dtype_packed_bytes(port->dtype, 1);
     uint8_t *data = arena_alloc(arena, (size_t)count, width);
     int64_t kinds = 1 + (int64_t)(seed / 7 % 9), lowest = seed / 63 % 4 ? 0 : -kinds / 2;
     for (int64_t i = 0; i < count; i++) {

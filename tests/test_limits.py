@@ -1,0 +1,184 @@
+"""The limits of docs/limits.md: refusals past them, and even growth below them."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+from graph_families import FAMILIES, blocks
+from support import INGOT, assert_close, make_graph, make_model, node, reference, session
+
+F32 = np.float32
+X = np.ones(3, F32)
+
+
+def capped(*arguments, seconds=10, megabytes=1000, stack=512):
+    """Runs the command with so much CPU time and address space, and `stack` kB of stack."""
+    caps = [f"--cpu={seconds}", f"--as={megabytes << 20}", f"--stack={stack << 10}"]
+    command = ["prlimit", *caps, INGOT, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def field(number, payload):
+    """A protobuf field, by hand, since the library refuses to nest deeply."""
+    length = TensorProto(dims=[len(payload)]).SerializeToString()[1:]
+    return bytes([number << 3 | 2]) + length + payload
+
+
+def with_graph(graph):
+    return b"\x08\x0a" + field(7, graph) + field(8, b"\x10\x15")
+
+
+def high_rank():
+    return make_model([node("Neg", "x", "y")], {"x": (F32, [1] * 17)}, "y")
+
+
+def rank_that_grows():
+    nodes = [node("Unsqueeze", f"v{i} axes", f"v{i + 1}") for i in range(16)]
+    return make_model(nodes, {"v0": X}, "v16", {"axes": [0]})
+
+
+def nested_graphs():
+    graph = b""
+    for _ in range(5000):
+        graph = field(1, field(4, b"If") + field(5, field(6, graph)))
+    return with_graph(graph)
+
+
+def nested_types():
+    kind = b""
+    for _ in range(5000):
+        kind = field(4, field(1, kind))
+    return with_graph(field(11, field(2, kind)))
+
+
+def many_nodes():
+    return with_graph(field(1, field(4, b"Neg")) * 2_000_001)
+
+
+def many_elements():
+    return make_model([node("Expand", "x n", "y")], {"x": X}, "y", {"n": [2**24, 2**24, 3]})
+
+
+def sparse_tensors(size, dtype):
+    nodes = [node("Gather", f"w{i} at", f"y{i}") for i in range(100)]
+    model = make_model(nodes, {"at": np.array(0)}, [f"y{i}" for i in range(100)])
+    for i in range(100):
+        parts = (
+            numpy_helper.from_array(np.ones(1, dtype), f"w{i}"),
+            helper.make_tensor("", 7, [1], [i]),
+        )
+        model.graph.sparse_initializer.append(helper.make_sparse_tensor(*parts, [size]))
+    return model
+
+
+def much_memory():
+    return sparse_tensors(2**27, np.float64)
+
+
+def much_folding():
+    return sparse_tensors(2**28, np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("make", "message", "megabytes"),
+    [
+        (high_rank, "17 axes, and at most 16", 100),
+        (rank_that_grows, "17 axes, and at most 16", 100),
+        (nested_graphs, "nested more than 64 deep", 100),
+        (nested_types, "nested more than 64 deep", 100),
+        (many_nodes, "more than 2000000 nodes", 1000),
+        (many_elements, "more than 2^48 elements", 100),
+        (much_memory, "MB of memory, which is the limit", 2500),
+        (much_memory, "out of memory", 100),
+        (much_folding, "more work than the limit", 2500),
+    ],
+)
+def test_a_model_past_a_limit_is_refused(make, message, megabytes, tmp_path):
+    model, path = make(), tmp_path / "m.onnx"
+    path.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
+    result = capped("compile", path, "-o", tmp_path / "out", "--no-codegen", megabytes=megabytes)
+    assert result.returncode == 1 and message in result.stderr, result.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_huge_constant_is_left_to_the_run_which_fails_cleanly(tmp_path):
+    nodes = [node("Range", "zero end one", "steps"), node("CumSum", "steps zero", "y")]
+    model = make_model(nodes, {}, "y", {"zero": 0, "end": 2**36, "one": 1})
+    onnx.save(model, tmp_path / "m.onnx")
+    output = tmp_path / "m.ingot"
+    assert capped("compile", tmp_path / "m.onnx", "-o", output, "--no-codegen").returncode == 0
+    assert output.stat().st_size < 10_000
+    result = capped("run", output)
+    assert result.returncode == 1 and "out of memory" in result.stderr
+
+
+@pytest.mark.parametrize("count", [3000, pytest.param(50_000, marks=pytest.mark.full)])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_large_graphs_compile_in_proportionate_memory_and_a_small_stack(
+    family, count, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("CC", "false")  # so it is planned both ways, and no C compiler is measured
+    onnx.save(family(count), tmp_path / "m.onnx")
+    arguments = ["compile", tmp_path / "m.onnx", "-o", tmp_path / "m.ingot"]
+    result = capped(*arguments, seconds=10 + count // 500, megabytes=30 + count // 50)
+    assert result.returncode == 0, result.stderr
+
+
+def resident_bytes():
+    with open("/proc/self/statm") as file:
+        return int(file.read().split()[1]) * resource.getpagesize()
+
+
+def test_memory_does_not_grow_with_the_number_of_shapes_seen():
+    nodes = [node("Transpose", "x", "t"), node("Not", "t", "n"), node("NonZero", "n", "y")]
+    compiled = session(make_model(nodes, {"x": (bool, ["a", "b"])}, "y"), codegen=False)
+    zeros = np.zeros(100 * 100, bool)
+    for rows in range(100, 0, -1):
+        for columns in range(100, 0, -1):
+            (y,) = compiled.run(None, {"x": zeros[: rows * columns].reshape(rows, columns)})
+            assert y.shape == (2, rows * columns)
+        if rows == 100:
+            first = resident_bytes()
+    assert resident_bytes() - first < 1 << 20
+
+
+def test_a_much_larger_batch_runs_on_the_same_session():
+    model = blocks(20)
+    compiled = session(model, codegen=False)
+    for rows in 64, 640, 6400:
+        feeds = {"v0": np.random.default_rng(rows).standard_normal((rows, 16), F32)}
+        assert_close(compiled.run(None, feeds), reference(model, feeds))
+
+
+RUN_UNTIL_INTERRUPTED = """
+import os, signal, sys, threading, numpy, ingot
+signal.signal(signal.SIGINT, signal.default_int_handler)
+session = ingot.compile(sys.argv[1], no_codegen=True)
+threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+session.run(None, {"x": numpy.ones(3, "f")})
+"""
+
+
+@pytest.mark.parametrize("op", ["Neg", "Identity"])
+def test_ctrl_c_ends_an_endless_loop_even_if_it_has_no_steps(op, tmp_path):
+    count, flag = np.array(0), np.array(True)
+    body = make_graph(
+        [node("Identity", "yes", "again"), node(op, "before", "after")],
+        {"i": count, "go": flag, "before": X},
+        {"again": flag, "after": X},
+    )
+    nodes = [node("Loop", ["", "", "x"], "y", body=body)]
+    onnx.save(make_model(nodes, {"x": X}, "y", {"yes": flag}), tmp_path / "m.onnx")
+    command = ["prlimit", "--cpu=10", sys.executable, "-c", RUN_UNTIL_INTERRUPTED, "m.onnx"]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    result = subprocess.run(
+        command, cwd=tmp_path, env=environment, capture_output=True, check=False
+    )
+    assert result.returncode == -signal.SIGINT, result.stderr
