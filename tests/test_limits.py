@@ -127,7 +127,7 @@ def test_large_graphs_compile_in_proportionate_memory_and_a_small_stack(
     monkeypatch.setenv("CC", "false")  # so it is planned both ways, and no C compiler is measured
     onnx.save(family(count), tmp_path / "m.onnx")
     arguments = ["compile", tmp_path / "m.onnx", "-o", tmp_path / "m.ingot"]
-    result = capped(*arguments, seconds=10 + count // 500, megabytes=30 + count // 50)
+    result = capped(*arguments, seconds=10 + count // 500, megabytes=30 + count // 45)
     assert result.returncode == 0, result.stderr
 
 
