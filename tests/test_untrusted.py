@@ -211,3 +211,10 @@ def test_a_bad_index_is_an_error_that_names_the_node(codegen):
             with pytest.raises(ingot.RunError, match=f"^{op} node 'it'"):
                 compiled.run(None, good | {op: indices})
     assert_close(compiled.run(None, good), expected)
+
+
+def test_a_nest_whose_results_all_go_unread():
+    inputs = {"x": (F32, [2, 0, "h", "w"]), "grid": (F32, [2, "rows", "columns", 2])}
+    model = make_model([node("GridSample", "x grid", "y", mode="nearest")], inputs, "y")
+    feeds = {"x": np.ones((2, 0, 3, 3), F32), "grid": np.zeros((2, 4, 5, 2), F32)}
+    assert session(model).run(None, feeds)[0].shape == (2, 0, 4, 5)

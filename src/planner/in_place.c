@@ -44,10 +44,12 @@ static bool is_plain_temporary(const Storage *storage) {
 }
 
 static void reuse_an_operand(const Progress *progress, const Stage *stage, const Nest *nest) {
+    if (nest->stores.count != 1) /* merging can leave none */
+        return;
     const Store *store = nest->stores.items;
     Storage *result = store->storage;
-    if (nest->stores.count != 1 || store->reduces || !is_plain_temporary(result) ||
-        result->writers != 1 || !dim_same(result->elements, nest_extent(nest, 0, nest->axis_count)))
+    if (store->reduces || !is_plain_temporary(result) || result->writers != 1 ||
+        !dim_same(result->elements, nest_extent(nest, 0, nest->axis_count)))
         return;
     EACH (each, nest->exprs) {
         const Expr *load = *each;
