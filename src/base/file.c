@@ -52,6 +52,10 @@ void file_unmap(Bytes bytes) {
         munmap((void *)bytes.data, bytes.size);
 }
 
+void file_unmap_deferred(void *bytes) {
+    file_unmap(*(Bytes *)bytes);
+}
+
 bool write_all(int descriptor, const void *data, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t written = write(descriptor, (const uint8_t *)data + done, size - done);

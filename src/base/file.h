@@ -6,6 +6,8 @@
 /* Maps a whole regular file read-only. An empty file gives empty bytes. */
 MUST_CHECK Status file_map(const char *path, Bytes *out_bytes);
 void file_unmap(Bytes bytes);
+/* The same for arena_defer, on a pointer to the Bytes. */
+void file_unmap_deferred(void *bytes);
 
 /* Writes all of `data` to a descriptor, through short and interrupted writes. Sets errno. */
 bool write_all(int descriptor, const void *data, size_t size);

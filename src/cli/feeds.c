@@ -53,10 +53,6 @@ void name_feeds(Arena *arena, Feeds feeds, Strings names, const bool *optional) 
     }
 }
 
-static bool is_integer(DType dtype) {
-    return dtype_kind(dtype) == KIND_SIGNED || dtype_kind(dtype) == KIND_UNSIGNED;
-}
-
 /* NumPy saves the types that it lacks as raw bytes, which read as unsigned integers. */
 static bool is_raw_form(DType given, DType wanted) {
     return dtype_kind(given) == KIND_UNSIGNED && dtype_size(given) == dtype_size(wanted) &&
@@ -65,7 +61,7 @@ static bool is_raw_form(DType given, DType wanted) {
 
 static bool survives(DType from, const void *before, DType to, const void *after) {
     double a = dtype_read_double(from, before), b = dtype_read_double(to, after);
-    return is_integer(to) ? a == b : isfinite(b) || !isfinite(a);
+    return dtype_is_integer(to) ? a == b : isfinite(b) || !isfinite(a);
 }
 
 void convert_feed(Arena *arena, Feed *feed, DType wanted) {
@@ -78,7 +74,7 @@ void convert_feed(Arena *arena, Feed *feed, DType wanted) {
     const char *mismatch = arena_printf(arena, "input '%s' takes %s, but '%s' holds %s", feed->name,
                                         dtype_name(wanted), feed->path, dtype_name(given));
     bool floats = dtype_kind(given) == KIND_FLOAT && dtype_kind(wanted) == KIND_FLOAT;
-    if (!floats && !(is_integer(given) && is_integer(wanted)))
+    if (!floats && !(dtype_is_integer(given) && dtype_is_integer(wanted)))
         arena_fail(arena, INGOT_ERROR_INPUT, "%s; save it as %s", mismatch, dtype_name(wanted));
 
     int64_t count = element_count(tensor), from_size = dtype_size(given),

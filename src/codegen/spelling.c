@@ -58,10 +58,6 @@ static const struct {
     {INGOT_INT32, "v_truncate($0, -0x1p31f, 0x1.fffffep30f) | (($0 >= 0x1p31f) & INT32_MAX)", "$0"},
 };
 
-static bool is_integer(DType dtype) {
-    return dtype_kind(dtype) == KIND_SIGNED || dtype_kind(dtype) == KIND_UNSIGNED;
-}
-
 const char *vector_type(DType dtype) {
     if (dtype == INGOT_FLOAT)
         return "vf32";
@@ -123,7 +119,7 @@ static const char *scalar_cast(Arena *arena, DType from, DType to) {
         return arena_printf(arena, "%s != 0", value);
     if (dtype_is_half(to))
         return arena_printf(arena, "%s_from_f32((f32)%s)", dtype_suffix(to), value);
-    if (is_integer(to) && dtype_kind(from) == KIND_FLOAT)
+    if (dtype_is_integer(to) && dtype_kind(from) == KIND_FLOAT)
         return arena_printf(arena, "%s_from_%s(%s)", dtype_suffix(to), dtype_suffix(from), value);
     return arena_printf(arena, "(%s)%s", dtype_suffix(to), value);
 }

@@ -102,16 +102,12 @@ static uint64_t checksum(Digest key, const void *data, size_t size) {
     return hash_bytes(data, size, hash_bytes(&key, sizeof key, 0));
 }
 
-static void unmap_entry(void *bytes) {
-    file_unmap(*(Bytes *)bytes);
-}
-
 Bytes cache_get(const Cache *cache, Digest key) {
     if (!cache->folder)
         return (Bytes){0};
     Bytes *entry = NEW(cache->arena, Bytes, 1);
     *entry = map_entry(entry_path(cache, key, ""));
-    arena_defer(cache->arena, unmap_entry, entry);
+    arena_defer(cache->arena, file_unmap_deferred, entry);
     uint64_t stored;
     if (entry->size < sizeof stored)
         return (Bytes){0};

@@ -65,13 +65,9 @@ void write_into(Arena *arena, const char *folder, const char *name, const char *
         arena_fail(arena, INGOT_ERROR_IO, "cannot write '%s': %s", path, error_text(arena, errno));
 }
 
-static void unmap(void *bytes) {
-    file_unmap(*(Bytes *)bytes);
-}
-
 Bytes map_in(Arena *arena, const char *path) {
     Bytes *bytes = NEW(arena, Bytes, 1);
     arena_check(arena, file_map(path, bytes));
-    arena_defer(arena, unmap, bytes);
+    arena_defer(arena, file_unmap_deferred, bytes);
     return *bytes;
 }

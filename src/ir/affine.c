@@ -4,18 +4,18 @@
 
 enum { MAX_DEPTH = 8 };
 
-static bool is_uniform(const Affine *form, int rank) {
+static bool is_uniform(const AffineForm *form, int rank) {
     for (int axis = 0; axis < rank; axis++)
         if (!dim_is(form->slopes[axis], 0))
             return false;
     return true;
 }
 
-static bool find_form(const Value *value, Affine *out, int depth);
+static bool find_form(const Value *value, AffineForm *out, int depth);
 
-static bool form_of_view(const Node *view, Affine *out, int depth) {
+static bool form_of_view(const Node *view, AffineForm *out, int depth) {
     Shape from = view->inputs[0]->shape, to = view->outputs->shape;
-    Affine source;
+    AffineForm source;
     if (!find_form(view->inputs[0], &source, depth))
         return false;
     out->first = source.first;
@@ -37,9 +37,9 @@ static bool form_of_view(const Node *view, Affine *out, int depth) {
     return true;
 }
 
-static bool form_of_scalar(const Node *node, Affine *out, int depth) {
+static bool form_of_scalar(const Node *node, AffineForm *out, int depth) {
     int rank = node->outputs->shape.rank;
-    Affine x, y;
+    AffineForm x, y;
     if ((node->op != S_ADD && node->op != S_MUL) || !find_form(node->inputs[0], &x, depth) ||
         !find_form(node->inputs[1], &y, depth))
         return false;
@@ -57,8 +57,8 @@ static bool form_of_scalar(const Node *node, Affine *out, int depth) {
     return magnitude < INT32_MAX;
 }
 
-static bool find_form(const Value *value, Affine *out, int depth) {
-    *out = (Affine){0};
+static bool find_form(const Value *value, AffineForm *out, int depth) {
+    *out = (AffineForm){0};
     if (value->dtype != INGOT_INT64 || depth++ == MAX_DEPTH)
         return false;
     const Node *node = value->node;
@@ -77,7 +77,7 @@ static bool find_form(const Value *value, Affine *out, int depth) {
     }
 }
 
-bool affine_form(const Value *value, Affine *out) {
+bool affine_form(const Value *value, AffineForm *out) {
     if (!find_form(value, out, 0))
         return false;
     Dim last = out->first;

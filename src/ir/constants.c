@@ -64,7 +64,7 @@ Value *ir_constant(Builder *b, DType dtype, Shape shape, const void *data) {
 
 static void check_numeric(Builder *b, DType dtype) {
     DTypeKind kind = dtype_kind(dtype);
-    if (kind != KIND_BOOL && kind != KIND_FLOAT && !is_integer(dtype))
+    if (kind != KIND_BOOL && kind != KIND_FLOAT && !dtype_is_integer(dtype))
         ir_unsupported(b, "this operation needs numbers, but is given %s", dtype_name(dtype));
 }
 
@@ -97,7 +97,7 @@ bool ir_uniform_number(const Value *value, double *out_number) {
         value = value->node->inputs[0];
     DTypeKind kind = dtype_kind(value->dtype);
     if (!made_by(value, P_CONSTANT) ||
-        (kind != KIND_BOOL && kind != KIND_FLOAT && !is_integer(value->dtype)))
+        (kind != KIND_BOOL && kind != KIND_FLOAT && !dtype_is_integer(value->dtype)))
         return false;
     const uint8_t *data = value->node->data;
     size_t width = (size_t)dtype_size(value->dtype);

@@ -44,7 +44,7 @@ bool cast_is_exact(DType from, DType to) {
         return true;
     if (significant_bits(from))
         return significant_bits(to) && dtype_bits(to) > dtype_bits(from);
-    if (!is_integer(from) || to == INGOT_BOOL)
+    if (!dtype_is_integer(from) || to == INGOT_BOOL)
         return false;
     if (significant_bits(to))
         return dtype_bits(from) <= significant_bits(to);
@@ -55,7 +55,7 @@ bool cast_is_exact(DType from, DType to) {
 /* Whether from -> through -> to gives what from -> to does. */
 static bool can_skip(DType from, DType through, DType to) {
     /* An integer wraps where the same number as a float saturates. */
-    bool saturates = is_integer(from) && !is_integer(through) && is_integer(to);
+    bool saturates = dtype_is_integer(from) && !dtype_is_integer(through) && dtype_is_integer(to);
     return cast_is_exact(from, through) && (!saturates || cast_is_exact(from, to));
 }
 
@@ -64,7 +64,7 @@ static Value *cast(Builder *b, Value *x, DType dtype, unsigned flags, bool impli
         return x;
     for (int side = 0; side < 2; side++) {
         DType type = side ? dtype : x->dtype;
-        if (type != INGOT_BOOL && dtype_kind(type) != KIND_FLOAT && !is_integer(type))
+        if (type != INGOT_BOOL && dtype_kind(type) != KIND_FLOAT && !dtype_is_integer(type))
             ir_unsupported(b, "%s cannot be cast to %s", dtype_name(x->dtype), dtype_name(dtype));
     }
     Value *core = before_broadcast(x);
@@ -90,7 +90,9 @@ Value *ir_cast(Builder *b, Value *x, DType dtype) {
 static DType working_type(DType dtype) {
     if (dtype_is_arithmetic(dtype))
         return dtype;
-    return is_integer(dtype) ? INGOT_INT32 : dtype_kind(dtype) == KIND_FLOAT ? INGOT_FLOAT : dtype;
+    return dtype_is_integer(dtype)           ? INGOT_INT32
+           : dtype_kind(dtype) == KIND_FLOAT ? INGOT_FLOAT
+                                             : dtype;
 }
 
 Value *ir_widen(Builder *b, Value *x) {
@@ -161,10 +163,10 @@ Value *ir_select(Builder *b, Value *condition, Value *x, Value *y) {
 }
 
 Value *ir_wrap_index(Builder *b, Value *index, Dim limit) {
-    if (!is_integer(index->dtype))
+    if (!dtype_is_integer(index->dtype))
         ir_invalid(b, "indices must be integers, but are %s", dtype_name(index->dtype));
     index = ir_cast(b, index, INGOT_INT64);
-    Affine form;
+    AffineForm form;
     if (affine_form(index, &form) && dim_is(dim_less(form.last, limit), 1))
         return index;
     return emit_elementwise(b, (Node){P_WRAP_INDEX, INPUTS(index), .limit = limit}, INGOT_INT64);

@@ -54,9 +54,9 @@ void integer_range(DType dtype, int64_t *out_low, int64_t *out_high);
 /* The elements first + slopes[0] * i + slopes[1] * j + ..., of which `last` is the largest. */
 typedef struct {
     Dim first, last, slopes[MAX_RANK];
-} Affine;
+} AffineForm;
 /* Whether an int64 tensor has that form, with nothing in it negative. */
-bool affine_form(const Value *value, Affine *out);
+bool affine_form(const Value *value, AffineForm *out);
 
 void check_rank(Builder *b, int rank);
 void check_axis(Builder *b, const Value *x, int axis);
@@ -66,10 +66,6 @@ void check_shape(Builder *b, Shape shape);
 
 /* A P_IF or P_LOOP with its own inputs only; adds the values that its bodies capture. */
 Values emit_control(Builder *b, Node draft);
-
-static inline bool is_integer(DType dtype) {
-    return dtype_kind(dtype) == KIND_SIGNED || dtype_kind(dtype) == KIND_UNSIGNED;
-}
 
 /* Copies the sizes into `room`, for editing. */
 static inline Shape shape_into(Dim room[MAX_RANK], Shape shape) {

@@ -27,7 +27,7 @@ static Value *as_matrices(Builder *b, Value *x, Shape batch, Dim rows, Dim colum
 }
 
 static Value *product_operand(Builder *b, Value *x) {
-    if (dtype_kind(x->dtype) != KIND_FLOAT && !is_integer(x->dtype))
+    if (dtype_kind(x->dtype) != KIND_FLOAT && !dtype_is_integer(x->dtype))
         ir_invalid(b, "tensors of %s cannot be multiplied", dtype_name(x->dtype));
     x = ir_widen(b, x);
     return dtype_bits(x->dtype) < 32 ? ir_cast(b, x, INGOT_INT32) : x;
@@ -124,7 +124,7 @@ Value *ir_conv(Builder *b, Value *x, Value *weights, const Window *window, int64
 }
 
 Value *ir_pool(Builder *b, Value *x, PoolKind kind, const Window *window, const Dim *positions) {
-    if (dtype_kind(x->dtype) != KIND_FLOAT && !is_integer(x->dtype))
+    if (dtype_kind(x->dtype) != KIND_FLOAT && !dtype_is_integer(x->dtype))
         ir_invalid(b, "a tensor of %s cannot be pooled", dtype_name(x->dtype));
     Dim dims[MAX_RANK];
     Shape shape = windowed_shape(b, dims, x, window, positions);

@@ -58,7 +58,7 @@ static bool commutes(ScalarOp op) {
 
 /* Exporters test positions for being negative while they build masks and indices. */
 static Value *compare_positions(Builder *b, ScalarOp op, Value *x, Value *y) {
-    Affine form;
+    AffineForm form;
     double number;
     if (op == S_LESS && affine_form(x, &form) && ir_uniform_number(y, &number) && number <= 0)
         return filled(b, x, INGOT_BOOL, false);

@@ -102,7 +102,7 @@ static int long_axis(Shape shape) {
 }
 
 static bool counted_progression(Builder *b, const Value *indices, Dim length, Progression *out) {
-    Affine form;
+    AffineForm form;
     if (indices->constant || !affine_form(indices, &form))
         return false;
     Dim count = dim_of(1);
@@ -155,7 +155,7 @@ static Shape ones(int rank, Dim *dims) {
 
 Value *ir_gather(Builder *b, Value *data, Value *indices, int axis) {
     check_axis(b, data, axis);
-    if (!is_integer(indices->dtype))
+    if (!dtype_is_integer(indices->dtype))
         ir_invalid(b, "indices must be integers, but are %s", dtype_name(indices->dtype));
     check_rank(b, data->shape.rank + indices->shape.rank - 1);
     indices = ir_cast(b, indices, INGOT_INT64);

@@ -26,7 +26,7 @@ Value *ir_reduce(Builder *b, ScalarOp op, Value *x, uint32_t axes) {
 
 Value *ir_mean(Builder *b, Value *x, uint32_t axes) {
     Value *wide = ir_widen(b, x);
-    if (is_integer(wide->dtype) && dtype_bits(wide->dtype) < 64)
+    if (dtype_is_integer(wide->dtype) && dtype_bits(wide->dtype) < 64)
         wide = ir_cast(b, wide, INGOT_INT64);
     Value *sum = ir_reduce(b, S_ADD, wide, axes);
     Dim count = dim_of(1);

@@ -27,7 +27,7 @@ Value *ir_size(Builder *b, Dim size) {
 }
 
 static bool holds_sizes(const Value *value, int64_t most) {
-    return (is_integer(value->dtype) || value->dtype == INGOT_BOOL) &&
+    return (dtype_is_integer(value->dtype) || value->dtype == INGOT_BOOL) &&
            shape_is_static(value->shape) && shape_elements(value->shape).constant <= most;
 }
 
@@ -101,7 +101,7 @@ static const Dim *elements_of(Builder *b, Value *value, int depth) {
 }
 
 const Dim *ir_elements(Builder *b, Value *value) {
-    if (!is_integer(value->dtype) && value->dtype != INGOT_BOOL)
+    if (!dtype_is_integer(value->dtype) && value->dtype != INGOT_BOOL)
         ir_invalid(b, "sizes must be integers, but are %s", dtype_name(value->dtype));
     if (!holds_sizes(value, value->constant ? MAX_KNOWN_ELEMENTS : MAX_READ_ELEMENTS))
         ir_unsupported(b, "a list of sizes must be short and of fixed length, but has shape %s",

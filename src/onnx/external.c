@@ -115,17 +115,13 @@ const char *external_path(ExternalFiles *files, const char *location) {
     return real;
 }
 
-static void unmap(void *bytes) {
-    file_unmap(*(Bytes *)bytes);
-}
-
 /* Many locations can name one file, which still counts once. */
 static Bytes *map_once(ExternalFiles *files, const Module *module, const char *real) {
     Bytes **bytes = (Bytes **)name_slot(&files->by_path, real);
     if (!*bytes) {
         Bytes *mapped = NEW(files->arena, Bytes, 1);
         arena_check(files->arena, file_map(real, mapped));
-        arena_defer(files->arena, unmap, mapped);
+        arena_defer(files->arena, file_unmap_deferred, mapped);
         arena_extend_limit(files->arena, MEMORY_PER_SOURCE_BYTE * mapped->size);
         ir_earn(module, mapped->size);
         *bytes = mapped;

@@ -122,7 +122,7 @@ static void require_steady_shape(Scheduler *s, const Node *node, const Dim *befo
             .message = arena_printf(s->arena,
                                     "%s: a stacked output has size {} in one iteration and {} in "
                                     "the next; all iterations must give it one shape",
-                                    node->origin->text)};
+                                    without_holes(s->arena, node->origin->text))};
         PUSH(s->arena, check.values, before[axis]);
         PUSH(s->arena, check.values, now.dims[axis]);
         PUSH(s->arena, s->stage->checks, check);

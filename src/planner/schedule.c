@@ -274,11 +274,9 @@ static void schedule_size_reads(Scheduler *s, const Node *node) {
 }
 
 static void schedule_check(Scheduler *s, const Node *node) {
-    Text message = {s->arena};
-    for (const char *c = node->origin->text; *c; c++) /* a name's "{}" must not take a value */
-        text_printf(&message, "%c%s", *c, c[0] == '{' && c[1] == '}' ? " " : "");
-    text_printf(&message, ": %s", node->check.message);
-    Check check = {node->check.condition, message.data, node->check.values};
+    const char *message = arena_printf(
+        s->arena, "%s: %s", without_holes(s->arena, node->origin->text), node->check.message);
+    Check check = {node->check.condition, message, node->check.values};
     PUSH(s->arena, s->stage->checks, check);
 }
 

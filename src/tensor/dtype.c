@@ -83,6 +83,10 @@ int dtype_size(DType dtype) {
     return type->kind == KIND_OTHER ? 0 : type->kind == KIND_STRING ? 8 : (type->bits + 7) / 8;
 }
 
+bool dtype_is_integer(DType dtype) {
+    return dtype_kind(dtype) == KIND_SIGNED || dtype_kind(dtype) == KIND_UNSIGNED;
+}
+
 bool dtype_is_half(DType dtype) {
     return dtype == INGOT_FLOAT16 || dtype == INGOT_BFLOAT16;
 }

@@ -35,6 +35,8 @@ int dtype_size(DType dtype);
 /* Whether arithmetic is defined on it: bool, the 8- to 64-bit integers, float32 and float64.
  * Other types are only moved and cast. */
 bool dtype_is_arithmetic(DType dtype);
+/* Signed or unsigned, of any width; bool is not one. */
+bool dtype_is_integer(DType dtype);
 /* Whether it is float16 or bfloat16. */
 bool dtype_is_half(DType dtype);
 /* Whether it can be cast: bool, and every integer, float and complex type. */

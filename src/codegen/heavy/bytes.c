@@ -34,7 +34,7 @@ static void note_energies(const Weights *w, const int8_t *chain, int64_t width, 
     for (int64_t pair = 0; pair < 2 * width; pair++) {
         int32_t all = 0, positive = 0;
         for (int64_t i = 0; i < 2 * (int64_t)CHAIN_QUADS; i++) {
-            int32_t x = chain[i / 2 * 4 * width + 2 * pair + i % 2];
+            int32_t x = (int32_t)chain[i / 2 * 4 * width + 2 * pair + i % 2];
             all += x * x;
             positive += x > 0 ? x * x : 0;
         }
