@@ -24,13 +24,16 @@ EXCEPTIONS = {
     r"test_(adagrad|adam|momentum|nesterov_momentum|gradient_of)": "training is out of scope",
     r"test_image_decoder": "ImageDecoder is out of scope",
     r"test_flexattention(?!.*_expanded)": "the preview domain is out of scope",
-    r"test_bernoulli": "it fixes NumPy's random stream",
     r"test_training_dropout(_default)?(_mask)?$": "it fixes NumPy's random stream",
     r"test_dft_inverse(_opset19)?$": "it expects NumPy's rounding error where the answer is 0",
     r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "it counts taps beyond the padding, which ONNX Runtime and PyTorch do not"
     ),
 }
+
+
+# These are unseeded, so they pass now and then by chance.
+LEFT_TO_CHANCE = {r"test_bernoulli": "it fixes NumPy's random stream"}
 
 
 def load_cases():
@@ -43,8 +46,8 @@ def load_cases():
 def parameters(cases):
     for case in cases:
         marks = [
-            pytest.mark.xfail(reason=reason, strict=True)
-            for pattern, reason in EXCEPTIONS.items()
+            pytest.mark.xfail(reason=reason, strict=pattern in EXCEPTIONS)
+            for pattern, reason in (EXCEPTIONS | LEFT_TO_CHANCE).items()
             if re.match(pattern, case.name)
         ]
         yield pytest.param(case, id=case.name, marks=marks)

@@ -169,7 +169,7 @@ static Node *find_equal(Builder *b, Node *draft) {
 }
 
 static Node *append(Builder *b, const Node *draft, bool constant) {
-    Arena *arena = b->module->tables->nodes;
+    Arena *arena = b->module->graph_arena;
     Node *node = COPY(arena, Node, draft, 1);
     node->graph = b->graph;
     node->origin = b->origin;

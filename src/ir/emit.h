@@ -11,7 +11,6 @@ struct ModuleTables {
     Map contents;   /* size and hash -> the bytes of a small constant */
     Map broadcasts; /* Dim -> the Dims that were broadcast together to give it */
     Arena *scratch; /* released after each use */
-    Arena *nodes;   /* holds the newest graph, so that a pass can free the one before */
     int64_t folded_bytes, folded_work;
     int64_t evaluation_debt; /* what ir_spend has counted, less what ir_earn allows */
 };

@@ -3,9 +3,9 @@
 
 Module *module_create(Arena *arena) {
     Module *module = NEW(arena, Module, 1);
-    module->arena = arena;
+    module->arena = module->graph_arena = arena;
     module->dims = dim_pool_create(arena);
-    struct ModuleTables tables = {{arena}, {arena}, {arena}, arena_child(arena), arena};
+    struct ModuleTables tables = {{arena}, {arena}, {arena}, arena_child(arena)};
     module->tables = COPY(arena, struct ModuleTables, &tables, 1);
     ir_intern_string(module, (Bytes){(const uint8_t *)"", 0});
     return module;

@@ -225,6 +225,7 @@ typedef struct {
 
 typedef struct {
     Arena *arena;
+    Arena *graph_arena; /* holds the newest graph, so that a pass can free the one before */
     DimPool *dims;
     Graph *graph;
     LIST(Port)

@@ -1,7 +1,5 @@
 #include "passes/rewrite.h"
 
-#include "ir/emit.h"
-
 struct ValueRecord {
     Value *replacement;
     Users users;
@@ -92,8 +90,8 @@ void rewrite_module(Module *module, Rule *rule, void *state) {
     Rewriter r = {NULL, scratch, state, rule,
                   NEW(scratch, struct ValueRecord, module->value_count)};
     find_users(&r, module->graph);
-    Arena *old_nodes = module->tables->nodes;
-    module->tables->nodes = arena_child(module->arena);
+    Arena *old_nodes = module->graph_arena;
+    module->graph_arena = arena_child(module->arena);
     module->value_count = 0;
     module->graph = rewrite_graph(&r, builder_create(module), module->graph);
     arena_release(scratch);
