@@ -63,8 +63,8 @@ static void share_memory(Scheduler *s, State *state, int input, int output) {
     Shape full = {shape.rank, dims};
     if (dim_magnitude(shape_elements(full)) > DIM_LIMIT)
         arena_fail(s->arena, INGOT_ERROR_ARGUMENT,
-                   "state '%s' would be too large as %s; lower --state-capacity",
-                   without_holes(s->arena, state->name), shape_text(s->arena, full));
+                   "state '%s' would be too large as %s; lower --state-capacity", state->name,
+                   shape_text(s->arena, full));
     View view = {schedule->inputs[input], state->past->dtype, strided_dense(s->arena, full)};
     view.storage->elements = shape_elements(full);
     view.layout.shape = shape;
@@ -116,7 +116,7 @@ static void check_capacity(Scheduler *s, const State *state, int axis) {
               arena_printf(s->arena,
                            "state '%s' is full: it would grow to {} along axis %d, and its "
                            "capacity is {}; reset it, or compile with a larger --state-capacity",
-                           state->name, axis),
+                           without_holes(s->arena, state->name), axis),
               size, capacity);
 }
 
