@@ -13,8 +13,8 @@ enum { MAX_INPUT_ELEMENTS = 1 << 14, RUN_MICROSECONDS = 20000 };
 static ingot_context *volatile running;
 
 /* Replaces the C library's, since waiting for the disk would take most of the time. */
-int fdatasync(int descriptor) {
-    (void)descriptor;
+int fdatasync(int fildes) {
+    (void)fildes;
     return 0;
 }
 
