@@ -10,11 +10,12 @@
 
 enum { BLOCK_BYTES = 32 << 10, ALIGNMENT = 16 };
 
-/* AddressSanitizer sees an overrun only if each allocation is a block of its own. */
+/* AddressSanitizer sees an overrun only if each allocation is a block of its own. A test that
+ * fails each allocation in turn would then be far too slow, so it gets the usual blocks. */
 #if defined(__has_feature) && !defined(__SANITIZE_ADDRESS__)
-#define SHARE_BLOCKS !__has_feature(address_sanitizer)
+#define SHARE_BLOCKS (!__has_feature(address_sanitizer) || memory_will_fail())
 #elif defined(__SANITIZE_ADDRESS__)
-#define SHARE_BLOCKS false
+#define SHARE_BLOCKS memory_will_fail()
 #else
 #define SHARE_BLOCKS true
 #endif
