@@ -1,5 +1,6 @@
 """Trained models with state: a language model, through the example, and a detector of speech."""
 
+import os
 import subprocess
 import sys
 from itertools import islice
@@ -43,7 +44,8 @@ def test_greedy_tokens_equal_onnx_runtimes():
     assert list(islice(generate.greedy_tokens(model, prompt), 64)) == wanted
 
     command = [sys.executable, generate.__file__, path.parent, QUESTION, "--tokens", "8"]
-    shown = subprocess.run(command, capture_output=True, text=True, check=True)
+    env = os.environ | {"PYTHONPATH": str(ROOT / "python")}
+    shown = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
     assert shown.stdout == tokenizer.decode(wanted[:8]) + "\n"
     assert "tokens/s" in shown.stderr
 
