@@ -1,6 +1,7 @@
-"""Layers that hand single vectors to their epilogue: shallow products, depthwise and first ones."""
+"""Layers that hand single vectors to their epilogue: fixed products, depthwise and first ones."""
 
 import numpy as np
+import pytest
 
 from kernel_support import check_build, every_build
 from support import make_model, node, reference_session, steps
@@ -8,6 +9,15 @@ from support import make_model, node, reference_session, steps
 # Rows that end within a tile, columns that end within a vector, odd depths, weights that do and do
 # not stay in L1, and an image too large for L2.
 POINTWISE = [(7, 7, 33, 130), (5, 13, 16, 16), (9, 11, 1, 24), (70, 61, 41, 120), ("h", "w", 7, 70)]
+# Rows with and without a part of a tile, in one block and several, or open; depths in one chunk and
+# several, with and without a rest; panels of each width, and more than one block holds.
+DEEP = [
+    (9, 12, 208, 96),
+    (7, 14, 1024, 48),
+    (17, 29, 193, 70),
+    (10, 10, 531, 421),
+    ("h", "w", 530, 144),
+]
 # The image's channels, the outputs, the taps and the stride.
 FIRST = [(3, 16, 3, 2), (1, 40, 5, 1), (4, 7, 7, 2), (3, 24, 2, 1)]
 SIZES = [(1, 7, 9), (2, 8, 7), (1, 23, 61), (0, 9, 9)]
@@ -51,16 +61,17 @@ class Layers:
 
 
 @every_build
-def test_pointwise_layers_whose_result_replaces_the_residual(build):
+@pytest.mark.parametrize("layers", [POINTWISE, DEEP], ids=["shallow", "deep"])
+def test_pointwise_layers_whose_result_replaces_the_residual(build, layers):
     net = Layers()
-    for height, width, depth, columns in POINTWISE:
+    for height, width, depth, columns in layers:
         x = net.image(1, depth, height, width)
         residual = net.add("Relu", net.conv(x, (columns, depth, 1, 1)))
         pooled = net.add("GlobalMaxPool", residual)  # a second reader makes it a tensor in memory
         joined = net.add("Add", net.conv(x, (columns, depth, 1, 1)), residual)
         net.give(pooled)
         net.give(net.add("MaxPool", joined, kernel_shape=[1, 2], pads=[0, 0, 0, 1]))
-    net.check(build, [(1, 1, 1), (1, 2, 3), (1, 3, 3), (1, 31, 17)])
+    net.check(build, [(1, 1, 1), (1, 2, 3), (1, 3, 3), (1, 5, 19), (1, 8, 12), (1, 31, 17)])
 
 
 @every_build

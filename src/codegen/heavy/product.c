@@ -105,6 +105,7 @@ static void write_size(Kernel *k, const char *field, Dim size) {
 }
 
 static void write_blocked(Kernel *k, const ProductPlan *plan, const Weights *w, int vectors) {
+    kernel_include(k, "gemm.h");
     if (plan->batch_rank > 0)
         write_batch(k, plan, w);
     kernel_line(k, "const Product p = {");
@@ -143,7 +144,7 @@ static void write_one_row(Kernel *k, const Weights *w) {
 }
 
 /* The deepest product whose panel stays in L1, and the sizes that decide what stays in L2. */
-enum { SHALLOW_DEPTH = 192, SHALLOW_RESIDENT_FLOATS = 1 << 16, SHALLOW_TALL_FLOATS = 1 << 18 };
+enum { SHALLOW_DEPTH = 192, RESIDENT_FLOATS = 1 << 16, TALL_FLOATS = 1 << 18 };
 
 /* An open batch is taken to be small, and an open image to be large. */
 static int64_t likely_rows(const HeavyJob *job, Dim rows) {
@@ -151,19 +152,36 @@ static int64_t likely_rows(const HeavyJob *job, Dim rows) {
     return open_image ? dim_estimate(rows) : dim_magnitude(rows);
 }
 
-static bool suits_shallow(const HeavyJob *job, const ProductPlan *plan, const Weights *w) {
-    return w && !w->narrow && w->depth <= SHALLOW_DEPTH && !plan->slides && plan->batch_rank == 0 &&
-           dim_is_static(plan->a_stride) && likely_rows(job, plan->rows) >= PRODUCT_ITEM_ROWS;
+/* Whether the product is worth compiling into its layer: see gemm_fixed.h. */
+static bool suits_fixing(const HeavyJob *job, const ProductPlan *plan, const Weights *w) {
+    if (!w || w->narrow || plan->slides || plan->batch_rank > 0 || !dim_is_static(plan->a_stride))
+        return false;
+    int64_t rows = likely_rows(job, plan->rows);
+    if (w->depth <= SHALLOW_DEPTH)
+        return rows >= PRODUCT_ITEM_ROWS;
+    bool large = w->depth * w->columns > RESIDENT_FLOATS;
+    return (large ? dim_highest(plan->rows) : rows) >= DEEP_MIN_ROWS;
+}
+
+static const char *fixed_product(Kernel *k, const HeavyJob *job, const ProductPlan *plan,
+                                 const Weights *w) {
+    kernel_weigh(k, 150);
+    return arena_printf(job->arena,
+                        "(FixedProduct){%s, %" PRId64 ", %" PRId64 ", %" PRId64 ", a, b}",
+                        kernel_size(k, plan->rows), w->columns, w->depth, plan->a_stride.constant);
 }
 
 static void write_shallow(const HeavyJob *job, Kernel *k, const ProductPlan *plan,
                           const Weights *w) {
-    bool tall = likely_rows(job, plan->rows) >= SHALLOW_TALL_FLOATS / (w->depth + w->columns) &&
-                w->depth * w->columns <= SHALLOW_RESIDENT_FLOATS;
-    kernel_weigh(k, 150);
-    kernel_line(k, "const Shallow p = {%s, %" PRId64 ", %" PRId64 ", %" PRId64 ", a, b, %d};",
-                kernel_size(k, plan->rows), w->columns, w->depth, plan->a_stride.constant, tall);
-    kernel_line(k, "shallow_product(p, sink, work);");
+    bool tall = likely_rows(job, plan->rows) >= TALL_FLOATS / (w->depth + w->columns) &&
+                w->depth * w->columns <= RESIDENT_FLOATS;
+    kernel_include(k, "gemm_shallow.h");
+    kernel_line(k, "shallow_product(%s, %d, sink, work);", fixed_product(k, job, plan, w), tall);
+}
+
+static void write_deep(const HeavyJob *job, Kernel *k, const ProductPlan *plan, const Weights *w) {
+    kernel_include(k, "gemm_deep.h");
+    kernel_line(k, "deep_product(%s, sink, work);", fixed_product(k, job, plan, w));
 }
 
 static Dim scratch_bytes(const ProductPlan *plan, bool packed) {
@@ -173,8 +191,9 @@ static Dim scratch_bytes(const ProductPlan *plan, bool packed) {
         row_floats = dim_add(row_floats, dim_mul(plan->segments, plan->segment_depth));
     if (plan->slides)
         floats = dim_add(floats, dim_mul(dim_of(plan->groups), plan->segment_depth));
+    Dim rows = dim_add(plan->rows, dim_of(PRODUCT_SPARE_ROWS));
     row_floats = dim_add(row_floats, dim_mul(plan->segments, dim_of(2))); /* the pointers */
-    floats = dim_add(floats, dim_mul(dim_min(plan->rows, dim_of(PRODUCT_BLOCK_ROWS)), row_floats));
+    floats = dim_add(floats, dim_mul(dim_min(rows, dim_of(PRODUCT_BLOCK_ROWS)), row_floats));
     return dim_mul(floats, dim_of(sizeof(float)));
 }
 
@@ -207,8 +226,7 @@ void emit_product(const HeavyJob *job, Kernel *k, const ProductPlan *plan) {
                                 target->lanes, target->registers);
     KernelWork work = product_work(plan, vectors * target->lanes);
 
-    bool shallow = suits_shallow(job, plan, w) && kernel_inline_epilogue(k, false);
-    kernel_include(k, shallow ? "gemm_shallow.h" : "gemm.h");
+    bool fixed = suits_fixing(job, plan, w) && kernel_inline_epilogue(k, false);
     kernel_line(k, "_Static_assert(LANES == %d && TILE_REGISTERS == %d, \"another target\");",
                 target->lanes, target->registers);
     kernel_line(k, "const float *a = %s;", kernel_read(k, job->inputs[0]));
@@ -218,19 +236,28 @@ void emit_product(const HeavyJob *job, Kernel *k, const ProductPlan *plan) {
                 sink_for(job, k, plan->groups, vectors * target->lanes));
     bool may_be_one_row = w && !plan->slides && plan->batch_rank == 0 &&
                           dim_lowest(plan->rows) <= 1 && dim_highest(plan->rows) >= 1;
-    if (shallow) {
+    if (fixed && w->depth <= SHALLOW_DEPTH) {
         write_shallow(job, k, plan, w);
+    } else if (fixed && dim_lowest(plan->rows) >= DEEP_MIN_ROWS) {
+        write_deep(job, k, plan, w);
+        work.scratch_bytes = scratch_bytes(plan, true);
     } else if (may_be_one_row && dim_is(plan->rows, 1)) {
         write_one_row(k, w);
     } else {
+        const char *rows = kernel_size(k, plan->rows);
         if (may_be_one_row) {
-            kernel_line(k, "if (%s == 1) {", kernel_size(k, plan->rows));
+            kernel_line(k, "if (%s == 1) {", rows);
             write_one_row(k, w);
-            kernel_line(k, "} else {");
+            kernel_line(k, "return INGOT_KERNEL_OK;");
+            kernel_line(k, "}");
+        }
+        if (fixed) {
+            kernel_line(k, "if (%s >= DEEP_MIN_ROWS) {", rows);
+            write_deep(job, k, plan, w);
+            kernel_line(k, "return INGOT_KERNEL_OK;");
+            kernel_line(k, "}");
         }
         write_blocked(k, plan, w, vectors);
-        if (may_be_one_row)
-            kernel_line(k, "}");
         work.scratch_bytes = scratch_bytes(plan, w && !w->narrow);
     }
     kernel_end(k, work);

@@ -229,7 +229,7 @@ INLINE Streams streams_of(const ProductRun *run, const ProductBlock *block, int6
     bool streams_a = !p->slide && p->a_stride > 0 && p->a_stride <= 2 * depth;
     int count = run->sink.stream_count + streams_a;
     int64_t row = block->rows.begin + PREFETCH_ROWS;
-    float steps = (float)(calls * depth) / (float)count;
+    int64_t steps = parts_of(calls * depth, at_least(count, 1));
     Streams streams = {0};
     if (streams_a)
         add_stream(&streams, run->a, row * p->a_stride, rows * p->a_stride, steps);

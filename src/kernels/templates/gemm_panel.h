@@ -31,6 +31,12 @@ typedef struct {
     uintptr_t ahead, ahead_step;
 } Tile;
 
+/* The hardware alone does not bring a wide panel from L2 in time. One line a step is enough. */
+INLINE void prefetch_weights(const float *b, int vectors) {
+    if (vectors * LANES > 32)
+        prefetch_near((uintptr_t)b + 1024);
+}
+
 INLINE void tile_compute(const Tile *tile, int rows, int vectors) {
     /* Few rows mean few tiles to share the prefetching of a panel. */
     const int lines = (vectors * LANES + 15) / 16;
@@ -56,7 +62,9 @@ INLINE void tile_compute(const Tile *tile, int rows, int vectors) {
         for (; unrolled && k < -1;
              k += 2, b += 2 * vectors * LANES, ahead += 2 * prefetches * ahead_step) {
             prefetch_far(ahead);
+            prefetch_weights(b, vectors);
             tile_step(&sums, rows, vectors, a, k, b);
+            prefetch_weights(b + vectors * LANES, vectors);
             tile_step(&sums, rows, vectors, a, k + 1, b + vectors * LANES);
         }
         for (; k; k++, b += b_stride) {
@@ -157,7 +165,7 @@ INLINE uintptr_t prefetch_step(int64_t width, RowSplit split) {
     return (uint32_t)(width * 4 + split.tiles - 1) / (uint32_t)split.tiles;
 }
 
-/* Tensors that are walked in order, and that tiles take turns to prefetch. */
+/* Tensors that are walked in order, and that tiles prefetch. */
 typedef struct {
     int count, turn;
     struct {
@@ -167,10 +175,10 @@ typedef struct {
 
 /* Spreads `floats` of a tensor, from `offset` on, over that many `steps` in depth. */
 INLINE void add_stream(Streams *streams, const float *tensor, int64_t offset, int64_t floats,
-                       float steps) {
+                       int64_t steps) {
     streams->items[streams->count].ahead = (uintptr_t)tensor + (uintptr_t)offset * sizeof(float);
     streams->items[streams->count++].step =
-        (uintptr_t)(int64_t)((float)floats * sizeof(float) / steps) + 1;
+        (uintptr_t)parts_of(floats * (int64_t)sizeof(float), steps);
 }
 
 /* Has `tile` prefetch the next stream for `steps` in depth. */

@@ -12,16 +12,25 @@ enum { TILE_REGISTERS = 32, TILE_MAX_VECTORS = 4 };
 #else
 enum { TILE_REGISTERS = 16, TILE_MAX_VECTORS = 2 };
 #endif
-enum { TILE_MAX_ROWS = 8 }; /* each takes a general register */
+#ifdef __clang__
+enum { TILE_MAX_ROWS = 8 }; /* with one more, it spills */
+#else
+enum { TILE_MAX_ROWS = 9 };
+#endif
+enum { TILE_MAX_POINTERS = 8 }; /* rows that lie anywhere take a general register each */
 
 /* The most rows whose sums fit in registers beside a row of B and an element of A. */
-INLINE int tile_rows_for(int vectors) {
+INLINE int rows_in_registers(int vectors) {
 #ifdef __aarch64__ /* it multiplies by a lane, and compilers load all rows' elements first */
-    int rows = (TILE_REGISTERS - vectors) / (vectors + 1);
+    return (TILE_REGISTERS - vectors) / (vectors + 1);
 #else
-    int rows = (TILE_REGISTERS - vectors - 1) / vectors;
+    return (TILE_REGISTERS - vectors - 1) / vectors;
 #endif
-    return rows < TILE_MAX_ROWS ? rows : TILE_MAX_ROWS;
+}
+
+INLINE int tile_rows_for(int vectors) {
+    int rows = rows_in_registers(vectors);
+    return rows < TILE_MAX_POINTERS ? rows : TILE_MAX_POINTERS;
 }
 
 /* In the functions on these, `rows` and `vectors` must be constants. */

@@ -13,6 +13,9 @@ enum {
     PRODUCT_BLOCK_ROWS = 240,
     PRODUCT_BLOCK_COLUMNS = 384,
     PRODUCT_STRIP_FLOATS = 32768,
+    /* With fewer rows the wait for weights counts most, which gemm.h hides best. */
+    DEEP_MIN_ROWS = 96,
+    PRODUCT_SPARE_ROWS = 8, /* in scratch memory, for gemm_deep.h to round up to whole tiles */
 
     /* A depthwise work item is this many neighbours on the last axis. */
     DEPTHWISE_ITEM_PIXELS = 56,
@@ -84,9 +87,9 @@ __attribute__((always_inline)) static inline int panel_vectors(int64_t columns, 
     int widest = registers >= 32 ? 4 : 2;
     if (vectors <= widest)
         return vectors > 0 ? (int)vectors : 1;
-    /* A last panel of one or two vectors is bound by its loads. */
-    bool thin_rest = vectors % 4 == 1 ? vectors % 3 != 1 : vectors % 4 == 2 && vectors % 3 == 0;
-    return widest == 4 && thin_rest ? 3 : widest;
+    /* Tiles of three read least from L2, but a last panel of one vector is bound by its loads. */
+    bool threes = vectors % 3 == 0 || (vectors % 3 == 2 && vectors % 4 == 1);
+    return widest == 4 && threes ? 3 : widest;
 }
 
 /* Whether so few columns are better summed with vectors along the depth. */
