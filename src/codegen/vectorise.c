@@ -79,7 +79,8 @@ static double cost_along(Arena *arena, const Nest *nest, int axis, int target_la
         else
             per_vector += move_cost(store->value->dtype, store->at.strides[axis], lanes);
     }
-    return (double)(ceil_div(extent, target_lanes) * per_vector + per_loop) / (double)extent;
+    return ((double)ceil_div(extent, target_lanes) * (double)per_vector + (double)per_loop) /
+           (double)extent;
 }
 
 bool is_unrolled(const Nest *nest) {

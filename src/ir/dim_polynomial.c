@@ -319,5 +319,5 @@ int64_t dim_estimate(Dim d) {
             product = saturating_mul(product, ((const AtomRecord *)term->atoms[i])->estimate);
         sum = saturating_add(sum, product);
     }
-    return sum;
+    return larger(smaller(sum, DIM_LIMIT), -DIM_LIMIT);
 }

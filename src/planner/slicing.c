@@ -169,7 +169,7 @@ static Measures measure(const Chain *chain) {
             Dim bytes = dim_mul(row_elements(view), dim_of(dtype_size(view->dtype)));
             m.row_bytes = dim_max(m.row_bytes, bytes);
             if (i >= member->inputs.count && is_private(chain, view->storage))
-                m.windowed_bytes += smaller(dim_estimate(dim_mul(bytes, chain->rows)), DIM_LIMIT);
+                m.windowed_bytes += dim_estimate(dim_mul(bytes, chain->rows));
         }
         if (member->custom) {
             Dim cost = dim_of(operator_cost(member->custom->instance->op));

@@ -200,6 +200,7 @@ DIM_TEST(bounds_decide_comparisons) {
     assert_false(dim_is_static(dim_less(s->offset, dim_of(INT64_MAX))));
     assert_false(dim_is_static(dim_less(dim_of(INT64_MIN), s->offset)));
     assert_true(dim_mentions(dim_div(cut, dim_of(3)), s->seq));
+    assert_int_equal(dim_estimate(dim_mul(elements, dim_of(INT64_MAX / 2))), DIM_LIMIT);
     assert_false(dim_mentions(dim_div(cut, dim_of(3)), s->batch));
 }
 
