@@ -10,14 +10,17 @@
 
 enum { BLOCK_BYTES = 32 << 10, ALIGNMENT = 16 };
 
-/* AddressSanitizer sees an overrun only if each allocation is a block of its own. A test that
- * fails each allocation in turn would then be far too slow, so it gets the usual blocks. */
-#if defined(__has_feature) && !defined(__SANITIZE_ADDRESS__)
-#define SHARE_BLOCKS (!__has_feature(address_sanitizer) || memory_will_fail())
-#elif defined(__SANITIZE_ADDRESS__)
-#define SHARE_BLOCKS memory_will_fail()
+/* AddressSanitizer sees an overrun within a block by a poisoned gap after each allocation. */
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#include <sanitizer/asan_interface.h>
+enum { GAP_BYTES = 64 };
 #else
-#define SHARE_BLOCKS true
+enum { GAP_BYTES = 0 };
+#define ASAN_POISON_MEMORY_REGION(start, bytes) (void)0
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) (void)0
 #endif
 
 struct ArenaBlock {
@@ -103,18 +106,20 @@ void arena_extend_limit(Arena *arena, size_t bytes) {
 }
 
 static void *try_alloc(Arena *arena, size_t bytes) {
-    if (!SHARE_BLOCKS || bytes > BLOCK_BYTES / 4)
+    if (bytes > BLOCK_BYTES / 4)
         return add_block(arena, bytes);
-    bytes = bytes ? (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT;
-    if (!arena->next || bytes > (size_t)(arena->end - arena->next)) {
+    size_t room = (bytes ? (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT) + GAP_BYTES;
+    if (!arena->next || room > (size_t)(arena->end - arena->next)) {
         uint8_t *block = add_block(arena, BLOCK_BYTES);
         if (!block)
             return NULL;
+        ASAN_POISON_MEMORY_REGION(block, BLOCK_BYTES);
         arena->next = block;
         arena->end = block + BLOCK_BYTES;
     }
-    arena->next += bytes;
-    return arena->next - bytes;
+    ASAN_UNPOISON_MEMORY_REGION(arena->next, bytes);
+    arena->next += room;
+    return arena->next - room;
 }
 
 void *arena_alloc(Arena *arena, size_t count, size_t size) {

@@ -5,12 +5,9 @@
 
 static _Atomic int64_t allocations_until_failure = -1;
 
-bool memory_will_fail(void) {
-    return atomic_load_explicit(&allocations_until_failure, memory_order_relaxed) >= 0;
-}
-
 static bool must_fail(void) {
-    return memory_will_fail() && atomic_fetch_sub(&allocations_until_failure, 1) == 0;
+    return atomic_load_explicit(&allocations_until_failure, memory_order_relaxed) >= 0 &&
+           atomic_fetch_sub(&allocations_until_failure, 1) == 0;
 }
 
 int64_t memory_fail_after(int64_t count) {

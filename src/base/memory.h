@@ -14,5 +14,3 @@ void memory_free(void *memory);
 /* For tests: lets `count` more allocations succeed and fails the next. Negative: fail none.
  * Returns what was left of the previous count. */
 int64_t memory_fail_after(int64_t count);
-/* Whether such a failure is still to come. */
-bool memory_will_fail(void);
