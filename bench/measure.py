@@ -43,7 +43,6 @@ TELEMETRY_OFF = {"CI": "true", "ORT_DISABLE_TELEMETRY": "1"}  # the peers'
 WORKER_ENVIRONMENT = {
     "PATH": "/nonexistent",  # running needs no compiler
     "CC": "/nonexistent",
-    "OPENBLAS_NUM_THREADS": "1",
     "PYTHONPATH": str(ROOT / "python"),
     **TELEMETRY_OFF,
 }

@@ -5,14 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-int utf8_decode(const char *text, uint32_t *out_point) {
-    int64_t length = 0;
-    int32_t code = utf8_next((ingot_string){text, (int64_t)strnlen(text, 4)}, &length);
-    bool valid = code <= LAST_CODE_POINT && (code < 0xd800 || code > 0xdfff);
-    *out_point = valid ? (uint32_t)code : (uint8_t)*text;
-    return valid ? (int)length : 0;
-}
-
 bool is_hidden(uint32_t point) {
     return point < 0x20 || (point >= 0x7f && point < 0xa0) ||
            (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);

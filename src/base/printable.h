@@ -3,9 +3,6 @@
 
 #include "base/common.h"
 
-/* The length of the valid UTF-8 sequence at `text`, or 0. The point is then its first byte. */
-int utf8_decode(const char *text, uint32_t *out_point);
-
 /* Whether a terminal would act on it instead of showing it: controls, and marks that reorder text.
  */
 bool is_hidden(uint32_t point);

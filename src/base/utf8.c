@@ -1,5 +1,8 @@
 #include "base/utf8.h"
 
+#include <stdbool.h>
+#include <string.h>
+
 int32_t utf8_next(ingot_string text, int64_t *position) {
     static const int32_t least_of_length[] = {0, 0x80, 0x800, 0x10000};
     const uint8_t *bytes = (const uint8_t *)text.text + (*position)++;
@@ -19,6 +22,14 @@ int32_t utf8_next(ingot_string text, int64_t *position) {
         return invalid;
     *position += more;
     return code;
+}
+
+int utf8_decode(const char *text, uint32_t *out_point) {
+    int64_t length = 0;
+    int32_t code = utf8_next((ingot_string){text, (int64_t)strnlen(text, 4)}, &length);
+    bool valid = code <= LAST_CODE_POINT && (code < 0xd800 || code > 0xdfff);
+    *out_point = valid ? (uint32_t)code : (uint8_t)*text;
+    return valid ? (int)length : 0;
 }
 
 char *utf8_put(char *to, uint32_t code) {

@@ -9,5 +9,8 @@ enum { LAST_CODE_POINT = 0x10ffff };
  * starts no valid character gives a number above LAST_CODE_POINT. */
 int32_t utf8_next(ingot_string text, int64_t *position);
 
+/* The length of the valid UTF-8 sequence at `text`, or 0. The point is then its first byte. */
+int utf8_decode(const char *text, uint32_t *out_point);
+
 /* Writes up to four bytes, and returns their end. */
 char *utf8_put(char *to, uint32_t code);

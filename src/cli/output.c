@@ -1,6 +1,7 @@
 #include "cli/output.h"
 
 #include "base/printable.h"
+#include "base/utf8.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -27,6 +27,8 @@ _Noreturn void ir_unsupported(Builder *b, const char *format, ...) PRINTF_LIKE(2
 /* Requires `condition` not to be 0: now if that can be decided, otherwise while running. Each "{}"
  * in `message` stands for the next of `values`, written as SHAPE(a, b) or SCALAR_SHAPE. */
 void ir_require(Builder *b, Dim condition, const char *message, Shape values);
+/* A name from the model, for a check's message, where its own "{}" must not take a value. */
+const char *without_holes(Arena *arena, const char *name);
 /* Requires two sizes to be equal, and returns the simpler. `what` names them in the message. */
 Dim ir_require_equal(Builder *b, Dim x, Dim y, const char *what);
 

@@ -46,7 +46,8 @@ static int complexity(Dim d) {
 }
 
 static const char *mismatch_message(Builder *b, const char *what) {
-    return arena_printf(b->arena, "%s must be equal, but are {} and {}", what);
+    return arena_printf(b->arena, "%s must be equal, but are {} and {}",
+                        without_holes(b->arena, what));
 }
 
 Dim ir_require_equal(Builder *b, Dim x, Dim y, const char *what) {
@@ -106,4 +107,11 @@ void check_shape(Builder *b, Shape shape) {
         if (!checked_mul(count, larger(lowest, 1), &count) || count > DIM_LIMIT)
             ir_invalid(b, "shape %s has more than 2^48 elements", shape_text(b->arena, shape));
     }
+}
+
+const char *without_holes(Arena *arena, const char *name) {
+    Text text = {arena};
+    for (const char *c = name; *c; c++)
+        text_printf(&text, "%c%s", *c, c[0] == '{' && c[1] == '}' ? " " : "");
+    return text_string(&text);
 }

@@ -44,7 +44,8 @@ static const char *domain_text(const Wire *w) {
     return strcmp(domain, "ai.onnx") == 0 ? "" : domain;
 }
 
-Metadata onnx_read_entry(Arena *arena, Bytes message) {
+/* A StringStringEntryProto. */
+static Metadata read_entry(Arena *arena, Bytes message) {
     Metadata entry = {"", ""};
     for (Wire w = wire_open(arena, message); wire_next(&w);) {
         switch (w.number) {
@@ -63,7 +64,7 @@ OnnxTensor *onnx_read_tensor_header(Arena *arena, Bytes message) {
         case 1: append_ints(&w, &tensor->dims); break;
         case 2: tensor->element_type = wire_int(&w); break;
         case 8: tensor->name = wire_text(&w); break;
-        case 13: PUSH(arena, tensor->placement, onnx_read_entry(arena, wire_bytes(&w))); break;
+        case 13: PUSH(arena, tensor->placement, read_entry(arena, wire_bytes(&w))); break;
         case 14: tensor->external = wire_int(&w) == 1; break;
         }
     }
@@ -312,7 +313,7 @@ OnnxModel *onnx_read(Arena *arena, Bytes file) {
         case 6: add_metadata(r, "onnx.description", wire_text(&w)); break;
         case 7: model->graph = read_graph(r, wire_bytes(&w)); break;
         case 8: PUSH(arena, model->opsets, read_opset(r, wire_bytes(&w))); break;
-        case 14: PUSH(arena, model->metadata, onnx_read_entry(arena, wire_bytes(&w))); break;
+        case 14: PUSH(arena, model->metadata, read_entry(arena, wire_bytes(&w))); break;
         case 25: PUSH(arena, model->functions, read_function(r, wire_bytes(&w))); break;
         }
     }

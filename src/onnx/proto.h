@@ -133,5 +133,3 @@ static inline bool initializers_are_inputs(const OnnxModel *model) {
 /* The result borrows `file`. */
 OnnxModel *onnx_read(Arena *arena, Bytes file);
 OnnxTensor *onnx_read_tensor_header(Arena *arena, Bytes message);
-/* A StringStringEntryProto. */
-Metadata onnx_read_entry(Arena *arena, Bytes message);

@@ -1,4 +1,5 @@
 /* Walks the graph in order, and adds a task for each value that resides in memory. */
+#include "ir/builder.h"
 #include "ir/bytes.h"
 #include "ir/custom.h"
 #include "kernels/core.h"

@@ -1,6 +1,7 @@
 #include "planner/state.h"
 
 #include "base/map.h"
+#include "ir/builder.h"
 #include "ir/state.h"
 
 enum { DEFAULT_CAPACITY = 8192 };

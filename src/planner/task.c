@@ -51,10 +51,3 @@ int origins_add(Arena *arena, Origins *origins, const Origin *origin) {
     PUSH(arena, *origins, origin);
     return origins->count - 1;
 }
-
-const char *without_holes(Arena *arena, const char *name) {
-    Text text = {arena};
-    for (const char *c = name; *c; c++)
-        text_printf(&text, "%c%s", *c, c[0] == '{' && c[1] == '}' ? " " : "");
-    return text_string(&text);
-}

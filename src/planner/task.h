@@ -61,9 +61,6 @@ typedef struct {
     Dims values;
 } Check;
 
-/* A name from the model, for a check's message, where its own "{}" must not take a value. */
-const char *without_holes(Arena *arena, const char *name);
-
 typedef struct {
     Dim symbol, value;
 } Assignment;

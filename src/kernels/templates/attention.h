@@ -12,8 +12,8 @@ INLINE int64_t attention_numbered_band(const AttentionProblem *p, const Attentio
     int64_t vectors = (p->queries - LANES / LEFT_OVER_DIVISOR + LANES - 1) / LANES;
     int64_t fewest = vectors / bands, longer = vectors % bands;
     band->vectors = (int)(fewest + (number < longer));
-    band->first = (number * fewest + lesser(number, longer)) * LANES;
-    band->count = lesser(band->vectors * LANES, p->queries - band->first);
+    band->first = (number * fewest + at_most(number, longer)) * LANES;
+    band->count = at_most(band->vectors * LANES, p->queries - band->first);
     attention_band(p, head, band, fewest, fewest + (longer > 0));
     return number == bands - 1 && p->queries > vectors * LANES ? p->queries - vectors * LANES : 0;
 }

@@ -44,8 +44,8 @@ INLINE void band_copy(float *to, const float *from, int64_t stride, int64_t rows
                       float scale) {
     int64_t padded = padded_size(columns);
     for (int64_t row = 0; row < padded_size(rows); row++, to += padded) {
-        const float *source = from + lesser(row, rows - 1) * stride;
-        prefetch_row(from + lesser(row + ROWS_AHEAD, rows - 1) * stride, columns);
+        const float *source = from + at_most(row, rows - 1) * stride;
+        prefetch_row(from + at_most(row + ROWS_AHEAD, rows - 1) * stride, columns);
         int64_t column = 0;
         for (; column + LANES <= columns; column += LANES)
             v_store(to + column, v_load(source + column) * scale);
@@ -132,7 +132,7 @@ INLINE void band_store_results(const AttentionProblem *p, const AttentionData *h
                       band->count - lane, lanes_from(e, p->width), band->sums + e * BAND + lane,
                       reciprocal);
         if (p->zero_nan_rows && v_any(reciprocal != reciprocal))
-            for (int i = lane; i < lesser(lane + LANES, band->count); i++)
+            for (int i = lane; i < at_most(lane + LANES, band->count); i++)
                 if (band->total[i] != band->total[i])
                     attention_weigh_by_zero(head->out + (band->first + i) * p->out.row, head->v,
                                             p->v.row, p->keys, p->width);
@@ -153,7 +153,7 @@ INLINE void band_transpose_mask(const AttentionProblem *p, const AttentionData *
                                 const Band *band, bool keep, float *to, int64_t first_key,
                                 int64_t keys) {
     for (int lane = 0; lane < band->count; lane += LANES) {
-        int64_t query = band->first + lane, rows = lesser(LANES, band->count - lane);
+        int64_t query = band->first + lane, rows = at_most(LANES, band->count - lane);
         for (int64_t key = 0; key < keys; key += LANES) {
             int64_t at = first_key + key, count = lanes_from(key, keys);
             float *square = to + key * BAND + lane;
@@ -335,7 +335,7 @@ INLINE void band_prefetch_share(const AttentionProblem *p, const AttentionData *
     for (int64_t i = block; blocks > 2 && i < band->count; i += blocks) {
         int64_t query = band->first + i;
         prefetch_row(head->out + query * p->out.row, p->width);
-        prefetch_row(head->q + lesser(query + band->count, p->queries - 1) * p->q.row, p->depth);
+        prefetch_row(head->q + at_most(query + band->count, p->queries - 1) * p->q.row, p->depth);
     }
 }
 
@@ -344,7 +344,7 @@ INLINE void attention_band(const AttentionProblem *p, const AttentionData *head,
                            int64_t fewest, int64_t most) {
     band_load_queries(p, head, band);
     for (int64_t key = 0; key < p->keys; key += BLOCK_KEYS) {
-        int64_t keys = lesser(BLOCK_KEYS, p->keys - key);
+        int64_t keys = at_most(BLOCK_KEYS, p->keys - key);
         if (attention_is_masked(p) && key > 0 && band_can_skip(p, head, band, key, keys))
             continue;
         band_prefetch_share(p, head, band, key / BLOCK_KEYS);

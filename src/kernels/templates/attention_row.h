@@ -32,7 +32,7 @@ typedef struct {
 /* Row `r` fetches its share of `count` rows of K or V, so that memory is never idle. */
 INLINE void rows_prefetch(const AttentionProblem *p, const Rows *rows, int r, int64_t first,
                           int64_t count, const float *from, int64_t stride, int64_t columns) {
-    for (int64_t key = first + r; key < lesser(first + count, p->keys); key += rows->count)
+    for (int64_t key = first + r; key < at_most(first + count, p->keys); key += rows->count)
         for (int64_t column = 0; column < columns; column += LINE_FLOATS)
             __builtin_prefetch(from + key * stride + column);
 }
@@ -90,7 +90,7 @@ INLINE float *row_result(const AttentionProblem *p, const Rows *rows, int r) {
 INLINE void rows_add_values(const AttentionProblem *p, const Rows *rows, const float *all_weights) {
     const float *v = rows->heads->v;
     for (int64_t key = 0; key < p->keys; key += ROW_BLOCK_KEYS) {
-        int64_t keys = lesser(ROW_BLOCK_KEYS, p->keys - key);
+        int64_t keys = at_most(ROW_BLOCK_KEYS, p->keys - key);
         for (int r = 0; r < rows->count; r++) {
             rows_prefetch(p, rows, r, key + KEYS_AHEAD, keys, v, p->v.row, p->width);
             const float *weights = all_weights + r * padded_size(p->keys) + key;

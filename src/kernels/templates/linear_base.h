@@ -50,14 +50,6 @@ INLINE void finish_vector(Sink sink, vf32 sums, int64_t row, int64_t column, int
     sink.epilogue(sink.args, (Block){(const float *)&sums, LANES, row, 1, column, columns});
 }
 
-INLINE int64_t at_most(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
-
-INLINE int64_t at_least(int64_t a, int64_t b) {
-    return a > b ? a : b;
-}
-
 /* How many parts of `size` cover `total`. */
 INLINE int64_t parts_of(int64_t total, int64_t size) {
     return (total + size - 1) / size;

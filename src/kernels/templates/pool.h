@@ -46,15 +46,15 @@ INLINE void pool(const PoolProblem *p, const float *x, Epilogue *epilogue, const
     int64_t positions = p->axes[LAST].positions;
     int64_t runs = (positions + POOL_ITEM_PIXELS - 1) / POOL_ITEM_PIXELS;
     int64_t groups = (p->channels + POOL_ITEM_CHANNELS - 1) / POOL_ITEM_CHANNELS;
-    int64_t stride = lesser(POOL_ITEM_CHANNELS, (p->channels + LANES - 1) / LANES * LANES);
+    int64_t stride = at_most(POOL_ITEM_CHANNELS, (p->channels + LANES - 1) / LANES * LANES);
     for (int64_t item = begin; item < end; item++) {
         int64_t line = item / groups / runs, first = item / groups % runs * POOL_ITEM_PIXELS;
         Block block = {.values = scratch,
                        .stride = stride,
                        .row = line * positions + first,
-                       .rows = lesser(POOL_ITEM_PIXELS, positions - first),
+                       .rows = at_most(POOL_ITEM_PIXELS, positions - first),
                        .column = item % groups * POOL_ITEM_CHANNELS};
-        block.columns = lesser(POOL_ITEM_CHANNELS, p->channels - block.column);
+        block.columns = at_most(POOL_ITEM_CHANNELS, p->channels - block.column);
         PoolSpan spans[POOL_AXES];
         int64_t image = pool_line(p, line, spans);
         for (int64_t i = 0; i < block.rows; i++) {

@@ -35,7 +35,7 @@ typedef struct {
 
 /* How many taps lie less than `distance` after the first. */
 INLINE int64_t pool_taps_within(const PoolAxis *axis, int64_t distance) {
-    return distance <= 0 ? 0 : lesser(axis->taps, (distance - 1) / axis->dilation + 1);
+    return distance <= 0 ? 0 : at_most(axis->taps, (distance - 1) / axis->dilation + 1);
 }
 
 INLINE PoolSpan pool_span(const PoolProblem *p, int axis_number, int64_t position) {

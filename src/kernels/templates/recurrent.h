@@ -180,14 +180,14 @@ INLINE void store_states(const RecurrentProblem *p, const Sequences *s, float *t
 INLINE bool recurrent(const RecurrentProblem *p, const RecurrentData *data, Activator *activator,
                       int64_t begin, int64_t end, float *scratch) {
     int64_t padded = (p->hidden + LANES - 1) / LANES * LANES;
-    int64_t last = lesser(end * SEQUENCES_PER_ITEM, p->batch);
+    int64_t last = at_most(end * SEQUENCES_PER_ITEM, p->batch);
     Sequences s = {.stride = sequence_scratch_floats(p->hidden),
                    .hidden = scratch,
                    .cell = scratch + padded,
                    .products = scratch + 2 * padded};
     for (s.first = begin * SEQUENCES_PER_ITEM; s.first < last; s.first += SEQUENCES_AT_ONCE) {
         s.count =
-            p->batch <= SEQUENCES_PER_ITEM ? p->batch : lesser(SEQUENCES_AT_ONCE, last - s.first);
+            p->batch <= SEQUENCES_PER_ITEM ? p->batch : at_most(SEQUENCES_AT_ONCE, last - s.first);
         if (p->has_lengths && !lengths_are_valid(data->lengths + s.first, s.count, p->steps))
             return false;
         load_states(p, data, &s, s.hidden, data->first_hidden);

@@ -42,7 +42,7 @@ INLINE void product_rows(const StateProduct *p, int64_t row, int rows, int64_t p
                          bool backwards) {
     int64_t whole = (p->columns + (p->packed ? LANES - 1 : 0)) / LANES,
             first = panel * PANEL_STRIPS;
-    int64_t tiles = lesser(PANEL_STRIPS, whole - first) / strips;
+    int64_t tiles = at_most(PANEL_STRIPS, whole - first) / strips;
     for (int64_t i = 0; i < tiles; i++)
         product_tile(p, row, rows, first + (backwards ? tiles - 1 - i : i) * strips, strips, LANES);
     if ((first + PANEL_STRIPS) * LANES < p->columns)

@@ -45,15 +45,19 @@ typedef float vf32_unaligned __attribute__((vector_size(4 * LANES), aligned(1), 
 enum { ALL_LANES = 0xFFFF, CURRENT_ROUNDING = 4 };
 #endif
 
-INLINE int64_t lesser(int64_t a, int64_t b) {
+INLINE int64_t at_most(int64_t a, int64_t b) {
     return a < b ? a : b;
+}
+
+INLINE int64_t at_least(int64_t a, int64_t b) {
+    return a > b ? a : b;
 }
 
 /* How many of `size` elements are in the vector that starts at `first`, a multiple of LANES. */
 INLINE int64_t lanes_from(int64_t first, int64_t size) {
     if (__builtin_constant_p(size) && size % LANES == 0)
         return LANES;
-    return lesser(LANES, size - first);
+    return at_most(LANES, size - first);
 }
 
 INLINE vf32 v_splat(float x) {
