@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(ingot VERSION 0.1.0 LANGUAGES C)
+project(ingot VERSION 1.0.0 LANGUAGES C)
 
 option(INGOT_TESTS "Build the C tests, which need cmocka" OFF)
 option(INGOT_WERROR "Treat warnings as errors" OFF)

@@ -7,7 +7,7 @@ function(public_library name alias description)
   add_library(${name}_shared SHARED ${ARGN})
   target_link_libraries(${name}_shared PRIVATE m Threads::Threads ${CMAKE_DL_LIBS})
   target_link_options(${name}_shared PRIVATE LINKER:-z,defs)
-  set_target_properties(${name}_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+  set_target_properties(${name}_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
                                                   OUTPUT_NAME ${name} EXPORT_NAME ${alias})
 
   # An archive has no notion of hidden names. Joining its objects into one lets them become local,

@@ -38,8 +38,8 @@ def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     run("cmake", "--install", BUILD, "--prefix", folder / "staging")
     (folder / "staging").rename(folder / "prefix")
-    shutil.copy(DIGITS / "digits.onnx", folder)
-    np.save(folder / "pixels.npy", SAMPLES[:, 1:])
+    for name in ("digits.onnx", "pixels.npy"):
+        shutil.copy(DIGITS / name, folder)
     cli("compile", "digits.onnx", "-o", "digits.ingot", "--require-codegen", cwd=folder)
     (folder / "main.c").write_text(code_blocks("docs/c.md", "c")[0])
     return folder
@@ -67,7 +67,7 @@ def test_libraries_show_only_the_public_names(libraries, name):
         assert "ingot_run" in names
         assert names == declared
     dynamic = run("readelf", "-d", libraries / f"{name}.so")
-    assert f"soname: [{name}.so.0]" in dynamic
+    assert f"soname: [{name}.so.1]" in dynamic
     assert set(re.findall(r"library: \[lib(\w+)", dynamic)) <= {"c", "m", "pthread", "dl"}
 
 

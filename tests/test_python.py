@@ -103,8 +103,19 @@ def test_every_kind_of_source_loads_and_pickles(tmp_path):
     sources = [path, str(path), path.read_bytes(), bytearray(two_outputs().SerializeToString())]
     for loaded in [compiled, *map(ingot.load, sources), *map(ingot.InferenceSession, sources)]:
         assert_right(pickle.loads(pickle.dumps(loaded)).run(None, {"x": X}))
-    with pytest.raises(ingot.Error, match="code"):
-        ingot.load(path, refuse_code=True)
+
+
+def test_a_compiled_file_is_kept_out_whatever_its_name(tmp_path):
+    path = tmp_path / "disguised.onnx"
+    ingot.compile(two_outputs(), path, require_codegen=True)
+    for source in (path, path.read_bytes()):
+        with pytest.raises(ingot.Error, match="code"):
+            ingot.load(source, refuse_code=True)
+        with pytest.raises(ingot.ArgumentError, match="compiled already"):
+            ingot.compile(source)
+    with pytest.raises(ingot.ArgumentError, match="refuse_code"):
+        ingot.InferenceSession(path, refuse_code=True)
+    assert_right(ingot.load(two_outputs(), refuse_code=True).run(None, {"x": X}))
 
 
 def test_options_are_those_of_the_command_line():

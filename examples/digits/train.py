@@ -51,6 +51,7 @@ def main() -> None:
     folder = Path(__file__).parent
     onnx.save(as_onnx(network), folder / "digits.onnx")
     np.savetxt(folder / "samples.txt", np.column_stack([test_y, test_x]), fmt="%d")
+    np.save(folder / "pixels.npy", test_x[:4].astype(np.float32))
 
 
 if __name__ == "__main__":

@@ -46,7 +46,8 @@ INGOT_API ingot_error *ingot_compile_memory(const ingot_compiler *compiler, cons
                                             size_t bytes, const char *output_path);
 
 /* Loads a compiled model, or an ONNX model by compiling it through the user's cache. They are told
- * apart by content. The caller frees the model, and may free `data` once the call returns. */
+ * apart by content, whatever the name, so give a stranger's model to ingot_compile instead. The
+ * caller frees the model, and may free `data` once the call returns. */
 INGOT_API ingot_error *ingot_model_open(const ingot_compiler *compiler, const char *path,
                                         const ingot_load_options *options, ingot_model **out_model);
 INGOT_API ingot_error *ingot_model_open_memory(const ingot_compiler *compiler, const void *data,

@@ -74,7 +74,7 @@ typedef struct {
     int64_t cost;          /* of all items, in multiply-adds of a well-vectorised loop */
 } ingot_tiling;
 
-/* The one symbol, `ingot_generated`, that a library of generated code exports. */
+/* The one symbol, `ingot_generated`, that Ingot's generated code exports. Plugins have none. */
 typedef struct {
     uint32_t abi_version;
     uint32_t kernel_count;
@@ -89,7 +89,7 @@ typedef enum { INGOT_REQUIRED, INGOT_OPTIONAL, INGOT_DYNAMIC } ingot_port_kind;
 typedef struct {
     const char *name;
     ingot_port_kind kind;
-    int32_t cut; /* not 0: its tensors are cut into slices; see ingot_operator.cut_axis */
+    int32_t cut; /* 0, or 1 if its tensors are cut into slices; see ingot_operator.cut_axis */
 } ingot_operator_port;
 
 /* A number is a list of one, and a tensor the list of its elements. */

@@ -14,7 +14,7 @@ extern "C" {
 #endif
 
 #define INGOT_API __attribute__((visibility("default")))
-#define INGOT_VERSION "0.1.0"
+#define INGOT_VERSION "1.0.0"
 #define INGOT_MAX_RANK 16
 
 /* The version of the library in use, which may be newer than INGOT_VERSION. */
@@ -109,7 +109,7 @@ typedef struct ingot_context ingot_context;
 
 typedef struct {
     size_t size;
-    int32_t refuse_code; /* fail on a file that embeds native code */
+    int32_t refuse_code; /* fail on a .ingot file that embeds native code */
     int32_t reserved;    /* 0 */
 } ingot_load_options;
 
@@ -168,9 +168,10 @@ INGOT_API ingot_error *ingot_prepare(ingot_context *context, const ingot_tensor 
                                      size_t output_count);
 
 /* Runs the model on one tensor per port. Inputs are read in place and never written. An output
- * with `data` is written there, within its `bytes`; it must not overlap another tensor. An output
- * with NULL `data` is pointed at memory of the context, which is valid until the next call. Every
- * output gets its dtype, rank and shape. After an error the context remains usable. */
+ * with `data` is written there, within its `bytes`; it must not overlap another output, and an
+ * input that it overlaps is copied first. An output with NULL `data` is pointed at memory of the
+ * context, which is valid until the next call. Every output gets its dtype, rank and shape. After
+ * an error the context remains usable. */
 INGOT_API ingot_error *ingot_run(ingot_context *context, const ingot_tensor *inputs,
                                  size_t input_count, ingot_tensor *outputs, size_t output_count);
 
@@ -180,7 +181,8 @@ INGOT_API ingot_error *ingot_run(ingot_context *context, const ingot_tensor *inp
 INGOT_API void ingot_context_reset_state(ingot_context *context);
 
 /* Makes the run in progress, if there is one, fail with INGOT_ERROR_CANCELLED once its current step
- * is done. Any thread or signal handler may call this while the context exists. */
+ * is done. It has no effect on a run that has not begun, so repeat it until ingot_run returns. Any
+ * thread or signal handler may call this while the context exists. */
 INGOT_API void ingot_cancel(ingot_context *context);
 
 /* The workspace, which holds intermediate tensors, that a run on inputs of these shapes needs.

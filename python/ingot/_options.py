@@ -4,7 +4,7 @@ import enum
 import numbers
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypedDict
 
 from ._errors import ArgumentError
@@ -88,7 +88,7 @@ class ExecutionOrder(enum.IntEnum):
     MEMORY_EFFICIENT = 2
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class SessionOptions:
     """ONNX Runtime's session options, and `compile_options` for Ingot's own.
 
@@ -98,7 +98,6 @@ class SessionOptions:
     intra_op_num_threads: int = 0
     compile_options: CompileOptions = field(default_factory=CompileOptions)
 
-    _: KW_ONLY
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     inter_op_num_threads: int = 0
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL

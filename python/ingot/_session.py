@@ -94,6 +94,10 @@ class InferenceSession(_native.Session):
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         **ignored: object,
     ) -> None:
+        if own := ignored.keys() & {"threads", "refuse_code", *CompileOptions.__annotations__}:
+            raise ArgumentError(
+                f"InferenceSession does not take {min(own)!r}; use ingot.load or ingot.compile"
+            )
         self._options = copy.deepcopy(sess_options) if sess_options else SessionOptions()
         threads = self._options.intra_op_num_threads
         self._open(make_recipe(path_or_bytes, self._options.compile_options, threads, False))
@@ -101,7 +105,7 @@ class InferenceSession(_native.Session):
     @classmethod
     def _from_recipe(cls, recipe: Recipe, options: SessionOptions | None) -> "InferenceSession":
         session = cls.__new__(cls)
-        session._options = options or SessionOptions(recipe.threads)
+        session._options = options or SessionOptions(intra_op_num_threads=recipe.threads)
         session._open(recipe)
         return session
 
@@ -282,8 +286,8 @@ class InferenceSession(_native.Session):
 def load(path: Source, *, threads: int = 0, refuse_code: bool = False) -> InferenceSession:
     """Load a `.ingot` file, or an ONNX model through the cache.
 
-    `threads` is the most that a run may use; 0 is all cores. With `refuse_code`, a file that
-    embeds native code is an error.
+    `threads` is the most that a run may use; 0 is all cores. With `refuse_code`, a `.ingot` file
+    that embeds native code is an error.
     """
     return InferenceSession._from_recipe(make_recipe(path, {}, threads, refuse_code), None)
 
@@ -310,7 +314,10 @@ def compile(
     """
     recipe = make_recipe(model, options, threads, False)
     if output is None:
-        return InferenceSession._from_recipe(recipe, SessionOptions(threads, options))
+        if _native.read_signature(recipe.source) is None:
+            raise ArgumentError("the model is compiled already; open it with ingot.load")
+        settings = SessionOptions(intra_op_num_threads=threads, compile_options=options)
+        return InferenceSession._from_recipe(recipe, settings)
     recipe.write(os.fsencode(output))
     try:
         return load(output, threads=threads)

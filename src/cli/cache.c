@@ -9,7 +9,7 @@
 static void manage_cache(Invocation *call) {
     Arena *arena = call->arena;
     const char *action = call->operands.count ? call->operands.items[0] : "show";
-    bool clear = strcmp(action, "clear") == 0 || flag_text(call, "clear");
+    bool clear = strcmp(action, "clear") == 0;
     if (strcmp(action, "clear") != 0 && strcmp(action, "show") != 0)
         usage_error(call, "the cache cannot '%s'; write show or clear", action);
     Cache cache = cache_open(arena);
@@ -35,6 +35,6 @@ const Command cache_command = {
     .examples = "ingot cache\n"
                 "ingot cache clear\n"
                 "INGOT_CACHE_DIR=/data/cache INGOT_CACHE_MB=500 ingot cache\n",
-    .flags = (const Flag[]){{"clear", NULL, "the same as `ingot cache clear`"}, {0}},
+    .flags = (const Flag[]){{0}},
     .run = manage_cache,
 };

@@ -4,6 +4,7 @@
 #include "compiler/plugins.h"
 #include "compiler/toolchain.h"
 #include "model/read.h"
+#include "runtime/model.h"
 
 #include <unistd.h>
 
@@ -106,7 +107,11 @@ void with_model_file(Compilation *compilation, ModelFileUser *use, void *user) {
 
 void open_model(Compilation *compilation, const ingot_load_options *options,
                 ingot_model **out_model) {
-    Loading loading = {options, out_model, compilation->source};
+    ingot_load_options own = {0};
+    arena_check(compilation->arena, options_read(options, &own, sizeof own));
+    own.size = sizeof own;
+    own.refuse_code = own.refuse_code && is_model_file(compilation->source);
+    Loading loading = {&own, out_model, compilation->source};
     with_model_file(compilation, load_file, &loading);
 }
 

@@ -20,6 +20,8 @@ enum {
 
 #define FLAGS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
+enum { TEST_TARGETS = 1 };
+
 /* Each machine's targets go from worst to best. */
 static const Target targets[] = {
     /* For testing the 16-lane code on any machine: the compiler splits each vector. */
@@ -72,7 +74,8 @@ Status target_find(const char *name, const Target **out_target) {
         return fail(INGOT_ERROR_UNSUPPORTED,
                     "no code can be generated for this kind of CPU; use --no-codegen");
     char known[256] = "native";
-    for (size_t i = 0, length = strlen(known); i < COUNT(targets); i++, length = strlen(known))
+    for (size_t i = TEST_TARGETS, length = strlen(known); i < COUNT(targets);
+         i++, length = strlen(known))
         snprintf(known + length, sizeof known - length, ", %s", targets[i].name);
     return fail(INGOT_ERROR_ARGUMENT, "unknown target '%s'; the targets are %s", name, known);
 }

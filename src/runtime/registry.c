@@ -120,6 +120,14 @@ static void apply_mask(ingot_operator *op) {
     op->annotate = mask & INGOT_CAN_ANNOTATE ? op->annotate : NULL;
 }
 
+/* A port has no size, so later releases can give it more meanings only through `cut`. */
+static bool has_unknown_cut(const ingot_operator_port *port) {
+    for (; port && port->name; port++)
+        if (port->cut != 0 && port->cut != 1)
+            return true;
+    return false;
+}
+
 static const char *flaw_of(const ingot_operator *op) {
     if (!op->execute && !(op->annotate && op->kernels))
         return "has no `execute`, nor `annotate` and `kernels`";
@@ -130,6 +138,8 @@ static const char *flaw_of(const ingot_operator *op) {
     for (const ingot_operator_port *port = op->outputs; port->name; port++)
         if (port->kind != INGOT_REQUIRED && port->kind != INGOT_DYNAMIC)
             return "has an output that is neither required nor dynamic";
+    if (has_unknown_cut(op->inputs) || has_unknown_cut(op->outputs))
+        return "has a port whose `cut` is neither 0 nor 1";
     return NULL;
 }
 

@@ -80,6 +80,9 @@ static void keeps_creators_and_instances_apart(void **state) {
     expect_error(add("", 0), INGOT_ERROR_ARGUMENT, "no type");
     expect_error(add("Idle", INGOT_CAN_SAVE), INGOT_ERROR_ARGUMENT, "has no `execute`");
     expect_error(add("A", INGOT_CAN_EXECUTE), INGOT_ERROR_ARGUMENT, "'A' is defined twice");
+    ingot_operator odd = {sizeof odd, "Odd", .outputs = INGOT_PORTS({"y", .cut = 2}),
+                          .execute = succeed};
+    expect_error(registry_add(registry, &odd), INGOT_ERROR_ARGUMENT, "neither 0 nor 1");
     expect_error(registry_get(registry, "C", &instance), INGOT_ERROR_UNSUPPORTED, "'C' is unknown");
     assert_types("A B Plain ");
 
