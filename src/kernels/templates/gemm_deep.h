@@ -47,7 +47,7 @@ INLINE void deep_sum(TileSums *sums, FixedProduct p, Sink sink, int vectors, int
         if (round < fetched_rows)
             prefetch_results(sink, (row + round) * p.columns + chunk->column, lines);
         UNROLL_TWICE for (int k = 0; k < DEEP_ROUND; k++, a++, b += vectors * LANES) {
-            prefetch_weights(b, vectors);
+            prefetch_panel(b, vectors);
             tile_step_strided(sums, height, vectors, a, p.a_stride, b);
         }
     }

@@ -32,7 +32,7 @@ typedef struct {
 } Tile;
 
 /* The hardware alone does not bring a wide panel from L2 in time. One line a step is enough. */
-INLINE void prefetch_weights(const float *b, int vectors) {
+INLINE void prefetch_panel(const float *b, int vectors) {
     if (vectors * LANES > 32)
         prefetch_near((uintptr_t)b + 1024);
 }
@@ -62,9 +62,9 @@ INLINE void tile_compute(const Tile *tile, int rows, int vectors) {
         for (; unrolled && k < -1;
              k += 2, b += 2 * vectors * LANES, ahead += 2 * prefetches * ahead_step) {
             prefetch_far(ahead);
-            prefetch_weights(b, vectors);
+            prefetch_panel(b, vectors);
             tile_step(&sums, rows, vectors, a, k, b);
-            prefetch_weights(b + vectors * LANES, vectors);
+            prefetch_panel(b + vectors * LANES, vectors);
             tile_step(&sums, rows, vectors, a, k + 1, b + vectors * LANES);
         }
         for (; k; k++, b += b_stride) {
