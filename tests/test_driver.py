@@ -192,6 +192,29 @@ def test_the_cache_notices_what_matters_and_nothing_else(use_compiler):
     assert calls() == before + cold
 
 
+def test_a_model_that_is_replaced_while_it_compiles_is_not_cached(use_compiler):
+    save_model(5.0)
+    os.rename("m.onnx", "next.onnx")
+    save_model()
+    use_compiler(f'mv {Path.cwd()}/next.onnx {Path.cwd()}/m.onnx; exec cc "$@"')
+    run()
+    assert not cached_models()
+    run(weight=5.0)
+    assert cached_models()
+
+
+def test_private_files_stay_private():
+    previous = os.umask(0o077)
+    try:
+        run()
+        cli("compile", "m.onnx", "-o", "m.ingot")
+    finally:
+        os.umask(previous)
+    cli("compile", "m.onnx", "-o", "m.ingot")
+    files = [Path("m.ingot"), *Path("cache").iterdir()]
+    assert {path.stat().st_mode & 0o777 for path in files} == {0o600}
+
+
 def test_changed_external_data_is_noticed():
     save_model(save_as_external_data=True, location="weights", size_threshold=0)
     run("m.onnx", "--no-codegen")

@@ -78,6 +78,20 @@ def sparse_tensors(size, dtype):
     return model
 
 
+def huge_sparse_tensor():
+    return sparse_tensors(2**30, np.float32)
+
+
+def deep_size():
+    nodes = [
+        node("MaxPool", f"v{i}", f"v{i + 1}", kernel_shape=[2], strides=[2], ceil_mode=1)
+        if i % 2
+        else node("Concat", f"v{i} v{i} v{i}", f"v{i + 1}", axis=2)
+        for i in range(4000)
+    ]
+    return make_model(nodes, {"v0": (np.float32, [1, 1, "n"])}, "v4000")
+
+
 def much_memory():
     return sparse_tensors(2**27, np.float64)
 
@@ -95,6 +109,8 @@ def much_folding():
         (nested_types, "nested more than 64 deep", 100),
         (many_nodes, "more than 2000000 nodes", 1000),
         (many_elements, "more than 2^48 elements", 100),
+        (huge_sparse_tensor, "over 2 GB when made dense", 100),
+        (deep_size, "1000", 200),
         (much_memory, "MB of memory, which is the limit", 2500),
         (much_memory, "out of memory", 100),
         (much_folding, "more work than the limit", 2500),

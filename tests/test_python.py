@@ -326,6 +326,20 @@ def test_ctrl_c_ends_a_run(interrupt_soon):
     np.testing.assert_array_equal(loop.run(None, {"count": 3, "x": X})[0], -X)
 
 
+def test_ctrl_c_ends_a_run_whose_data_makes_it_longer_than_those_before(interrupt_soon):
+    nodes = [node("Expand", "x n", "v0")]
+    nodes += [node("CumSum", f"v{i} zero", f"v{i + 1}") for i in range(200)]
+    feeds = {"x": np.zeros(1, "f"), "n": np.array([1])}
+    sums = session(make_model(nodes, feeds, "v200", {"zero": 0}), False)
+    for _ in range(3):
+        sums.run(None, feeds)
+    results = []
+    with pytest.raises(KeyboardInterrupt):
+        interrupt_soon()
+        results.extend(map(sums.run, [None], [feeds | {"n": np.array([20_000_000])}]))
+    assert not results
+
+
 def test_ctrl_c_ends_a_compilation(interrupt_soon, tmp_path, monkeypatch):
     (tmp_path / "cc").write_text("#!/bin/sh\nsleep 600\n")
     (tmp_path / "cc").chmod(0o755)

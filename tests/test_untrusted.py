@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 
 import numpy as np
 import onnx
@@ -50,6 +49,10 @@ def test_no_name_reaches_the_c_source_and_dumps_and_traces_quote_them(tmp_path):
     for command in ["inspect"], ["bench", *quickly]:
         result = cli(*command, "m.ingot", cwd=tmp_path)
         assert not ACTIVE & set(result.stdout + result.stderr)
+    np.save(tmp_path / "at.npy", [0])
+    flags = ["--weights", "int8", "-i", "x.npy", "-i", "at.npy"]
+    report = cli("verify", "m.onnx", *flags, cwd=tmp_path).stdout
+    assert MARK in report and not ACTIVE & set(report)
 
 
 def test_errors_escape_what_a_terminal_would_act_on():
@@ -189,6 +192,8 @@ INDEXED = {
     "MaxUnpool": ("cube i", [1, 2, 3]),
     "RoiAlign": ("image box i", [1]),
     "RotaryEmbedding": ("pairs x x i", [1, 1]),
+    "ReverseSequence": ("x i", [3]),
+    "Attention": ("image image image _ _ _ i", [1]),
 }
 ATTRIBUTES = {"MaxUnpool": {"kernel_shape": [2]}}
 
@@ -199,7 +204,13 @@ def test_a_bad_index_is_an_error_that_names_the_node(codegen):
     data["box"] = np.array([[0, 0, 1, 1]], F32)
     good = data | {op: np.zeros(shape, I64) for op, (_, shape) in INDEXED.items()}
     nodes = [
-        node(op, re.sub(r"\bi\b", op, inputs), f"{op}_y", name="it", **ATTRIBUTES.get(op, {}))
+        node(
+            op,
+            [{"i": op, "_": ""}.get(name, name) for name in inputs.split()],
+            f"{op}_y",
+            name="it",
+            **ATTRIBUTES.get(op, {}),
+        )
         for op, (inputs, _) in INDEXED.items()
     ]
     compiled = session(make_model(nodes, good, [f"{op}_y" for op in INDEXED], opset=24), codegen)

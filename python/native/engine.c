@@ -62,7 +62,7 @@ static bool describe_ports(Engine *engine) {
     }
     for (uint32_t i = 0; i < (uint32_t)plan->stages.count; i++) {
         const PlanStage *stage = &plan->stages.items[i];
-        engine->loops |= stage->next <= i || stage->otherwise <= i;
+        engine->varies |= stage->reads.count > 0 || stage->next <= i || stage->otherwise <= i;
     }
     return true;
 }

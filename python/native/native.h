@@ -44,7 +44,7 @@ typedef struct {
     EnginePort *inputs, *outputs;
     PyObject *output_numbers; /* by name */
     bool plain;               /* every port is a whole tensor, and no input is text */
-    bool loops;               /* a run's time may depend on its data without bound */
+    bool varies;              /* a run's time may depend on its data without bound */
     bool stateful;            /* it has state, and so only one context */
     bool state_resizes;       /* the outputs' shapes may then change although the inputs' do not */
     bool running;             /* kept only if it is stateful */

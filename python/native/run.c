@@ -220,7 +220,7 @@ static Status run_model(const Engine *engine, Caller *caller) {
 
 /* The last run on these shapes says how long this one will take. */
 static bool execute(const Engine *engine, Caller *caller) {
-    bool unknown = caller->runs++ == 0 || engine->loops;
+    bool unknown = caller->runs++ == 0 || engine->varies;
     bool is_short = !unknown && caller->last_ns < SHORT_RUN_NS;
     Status status;
     if (is_short && caller->runs % TIMED_EVERY) {

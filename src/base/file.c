@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 static Status io_failure(const char *action, const char *path) {
@@ -81,20 +82,28 @@ static int open_unnamed(char *path) {
     return descriptor;
 }
 
-Status atomic_file_open(const char *path, AtomicFile *out_file) {
+void name_temporary(char *out, const char *path) {
     static _Atomic unsigned serial;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now); /* process numbers repeat in containers */
+    snprintf(out, strlen(path) + TEMPORARY_SUFFIX_BYTES, "%s.%x-%x-%lx.tmp", path,
+             (unsigned)getpid(), serial++, (unsigned long)now.tv_nsec);
+}
+
+Status atomic_file_open(const char *path, AtomicFile *out_file) {
     *out_file = (AtomicFile){.descriptor = -1};
     struct stat about;
-    if (stat(path, &about) == 0 && !S_ISREG(about.st_mode))
+    bool replaces = stat(path, &about) == 0;
+    if (replaces && !S_ISREG(about.st_mode))
         return fail(INGOT_ERROR_IO, "cannot write '%s': it is %s; name a regular file", path,
                     S_ISDIR(about.st_mode) ? "a folder" : "a device or pipe");
-    size_t room = strlen(path) + 48;
+    size_t room = strlen(path) + TEMPORARY_SUFFIX_BYTES;
     char *paths = memory_alloc(2 * room);
     if (!paths)
         return out_of_memory();
     AtomicFile file = {.path = paths, .temporary_path = paths + room};
     snprintf(file.path, room, "%s", path);
-    snprintf(file.temporary_path, room, "%s.%d-%u.tmp", path, (int)getpid(), serial++);
+    name_temporary(file.temporary_path, path);
     file.descriptor = open_unnamed(file.path);
     if (file.descriptor < 0) {
         file.descriptor = open(file.temporary_path, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
@@ -105,6 +114,8 @@ Status atomic_file_open(const char *path, AtomicFile *out_file) {
         memory_free(paths);
         return status;
     }
+    if (replaces)
+        fchmod(file.descriptor, about.st_mode & 0777);
     *out_file = file;
     return OK;
 }

@@ -12,7 +12,12 @@ void file_unmap_deferred(void *bytes);
 /* Writes all of `data` to a descriptor, through short and interrupted writes. Sets errno. */
 bool write_all(int descriptor, const void *data, size_t size);
 
-/* A file that appears at its path whole or not at all. */
+/* Writes a name beside `path` that no file has, not even one that a killed process left. */
+enum { TEMPORARY_SUFFIX_BYTES = 48 };
+void name_temporary(char *out, const char *path);
+
+/* A file that appears at its path whole or not at all, with the permissions of any that it
+ * replaces. */
 typedef struct {
     int descriptor; /* open for reading and writing; -1 once committed or abandoned */
     char *path;

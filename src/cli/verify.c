@@ -208,7 +208,8 @@ static void report_rounding(const Verifier *verifier) {
     printf("with %s:\n", compressed ? "the weights rounded"
                                     : "activations rounded, as the model's accuracy_level allows");
     for (size_t i = 0; i < asked->output_count; i++)
-        printf("  '%s': %s\n", ingot_model_output(asked->model, i)->name,
+        printf("  '%s': %s\n",
+               plain(verifier->call->arena, ingot_model_output(asked->model, i)->name),
                describe_error(verifier->call->arena, &asked->outputs[i],
                               &verifier->optimised->outputs[i]));
 }

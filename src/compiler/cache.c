@@ -129,14 +129,14 @@ void cache_put(const Cache *cache, Digest key, Bytes contents) {
     if (!cache->folder)
         return;
     const char *path = entry_path(cache, key, "");
-    char *temporary = arena_printf(cache->arena, "%s.XXXXXX", path);
-    int descriptor = mkostemp(temporary, O_CLOEXEC);
+    char *temporary = NEW(cache->arena, char, strlen(path) + TEMPORARY_SUFFIX_BYTES);
+    name_temporary(temporary, path);
+    int descriptor = open(temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0644);
     if (descriptor < 0)
         return;
     /* Nothing is synced: the checksum catches what a crash loses. */
     uint64_t sum = checksum(key, contents.data, contents.size);
-    bool written = fchmod(descriptor, 0644) == 0 &&
-                   write_all(descriptor, contents.data, contents.size) &&
+    bool written = write_all(descriptor, contents.data, contents.size) &&
                    write_all(descriptor, &sum, sizeof sum);
     if (close(descriptor) != 0 || !written || rename(temporary, path) != 0)
         unlink(temporary);
@@ -171,7 +171,9 @@ const char *cache_model_path(const Cache *cache, Digest key) {
 
 void cache_seal_model(const Cache *cache, Digest key) {
     const char *path = entry_path(cache, key, ".ingot");
-    chmod(path, 0644);
+    struct stat about;
+    if (stat(path, &about) == 0)
+        chmod(path, about.st_mode & 0644);
     Seal seal = seal_of(key, path);
     /* It could stay only by pushing out everything else, and then not even so. */
     if (seal.size > (uint64_t)cache->limit) {
@@ -191,24 +193,37 @@ static Digest hash_file(Arena *arena, const char *path) {
     return sha256_finish(hash);
 }
 
-Digest cache_file_digest(const Cache *cache, const char *path) {
+Digest file_identity(const char *path) {
     struct stat about;
-    if (stat(path, &about) != 0 || about.st_size < REMEMBERED_SIZE ||
-        time(NULL) - about.st_ctime <= SETTLING_SECONDS)
-        return hash_file(cache->arena, path);
+    if (!path || stat(path, &about) != 0)
+        return (Digest){0};
     const int64_t identity[] = {(int64_t)about.st_dev, (int64_t)about.st_ino, about.st_size,
                                 about.st_mtim.tv_sec,  about.st_mtim.tv_nsec, about.st_ctim.tv_sec,
                                 about.st_ctim.tv_nsec};
     Sha256 hash = {0};
     sha256_add_text(&hash, "file");
     sha256_add(&hash, identity, sizeof identity);
-    Digest key = sha256_finish(hash), digest;
+    return sha256_finish(hash);
+}
+
+bool file_is_unchanged(const char *path, Digest identity) {
+    Digest now = file_identity(path);
+    return memcmp(&now, &identity, sizeof now) == 0;
+}
+
+Digest cache_file_digest(const Cache *cache, const char *path) {
+    Digest key = file_identity(path), digest;
+    struct stat about;
+    if (stat(path, &about) != 0 || about.st_size < REMEMBERED_SIZE ||
+        time(NULL) - about.st_ctime <= SETTLING_SECONDS)
+        return hash_file(cache->arena, path);
     Bytes remembered = cache_get(cache, key);
     if (remembered.size == sizeof digest) {
         memcpy(&digest, remembered.data, sizeof digest);
     } else {
         digest = hash_file(cache->arena, path);
-        cache_put(cache, key, (Bytes){digest.bytes, sizeof digest});
+        if (file_is_unchanged(path, key))
+            cache_put(cache, key, (Bytes){digest.bytes, sizeof digest});
     }
     return digest;
 }

@@ -28,6 +28,10 @@ const char *cache_find_model(const Cache *cache, Digest key);
 const char *cache_model_path(const Cache *cache, Digest key);
 void cache_seal_model(const Cache *cache, Digest key);
 
+/* Changes whenever the file at a path, which may be NULL, is replaced or written. */
+Digest file_identity(const char *path);
+bool file_is_unchanged(const char *path, Digest identity);
+
 /* The digest of a file's contents. That of a large file is remembered until the file changes. */
 Digest cache_file_digest(const Cache *cache, const char *path);
 

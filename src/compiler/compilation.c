@@ -32,8 +32,9 @@ Compilation compilation_start(Arena *arena, const ingot_compiler *compiler, cons
                               Bytes source) {
     static const ingot_compiler defaults;
     use_default_floats(arena);
+    Digest identity = file_identity(path);
     return (Compilation){arena, compiler ? compiler : &defaults, path,
-                         path ? map_in(arena, path) : source};
+                         path ? map_in(arena, path) : source, identity};
 }
 
 void report_warning(const Compilation *compilation, const char *format, ...) {
@@ -188,12 +189,17 @@ static void add_generated_variant(Compilation *compilation, Modules modules, con
     PUSH(arena, image->variants, variant);
 }
 
+static void report_writing(void *user) {
+    const Compilation *compilation = user;
+    report_progress(compilation, compilation->arena, "writing the file");
+}
+
 ModelImage compile_image(Compilation *compilation) {
     Arena *arena = compilation->arena;
     const CompileOptions *options = &compilation->compiler->options;
     Registry *operators = open_operators(arena, options);
     Modules modules = prepare_modules(compilation, operators);
-    ModelImage image = {0};
+    ModelImage image = {.on_progress = report_writing, .user = compilation};
     Targets targets = compilation_targets(compilation);
     Map verdicts = {.arena = arena};
     for (int i = 0; targets.count && i < modules.count; i++)
@@ -205,7 +211,6 @@ ModelImage compile_image(Compilation *compilation) {
         PUSH(arena, image.variants, portable);
     }
     embed_operators(arena, options, operators, modules.count > 1, &image);
-    report_progress(compilation, arena, "writing the file");
     return image;
 }
 

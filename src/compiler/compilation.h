@@ -10,6 +10,7 @@ typedef struct {
     const ingot_compiler *compiler;
     const char *path; /* NULL for a model given as bytes */
     Bytes source;
+    Digest identity; /* of the file at `path`, before it was mapped */
     Cache cache;
     Needs needs;        /* after a failure: the inputs that would have to be fixed */
     bool fell_back;     /* code was wanted, but the C compiler made none */

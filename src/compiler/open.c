@@ -8,28 +8,46 @@
 
 #include <unistd.h>
 
-static void add_file(const Compilation *compilation, const char *path, Sha256 *hash) {
-    Digest digest = cache_file_digest(&compilation->cache, path);
-    sha256_add(hash, &digest, sizeof digest);
+typedef struct {
+    const char *path;
+    Digest identity;
+} SourceFile;
+typedef LIST(SourceFile) SourceFiles;
+
+static SourceFiles source_files(const Compilation *compilation) {
+    Arena *arena = compilation->arena, *parsing = arena_child(arena);
+    Strings external = onnx_external_files(parsing, compilation->source, compilation->path,
+                                           compilation->compiler->options.import.data_roots);
+    SourceFiles files = {0};
+    EACH (path, external)
+        PUSH(arena, files, {arena_printf(arena, "%s", *path), file_identity(*path)});
+    arena_release(parsing);
+    if (compilation->path)
+        PUSH(arena, files, {compilation->path, compilation->identity});
+    return files;
 }
 
-static Digest model_key(const Compilation *compilation) {
+/* If a file was replaced meanwhile, the key and the compiled model may be of different contents. */
+static bool are_unchanged(const Compilation *compilation, SourceFiles files) {
+    SourceFiles now = source_files(compilation); /* links may lead elsewhere now */
+    bool same = now.count == files.count;
+    for (int i = 0; same && i < files.count; i++)
+        same = file_is_unchanged(now.items[i].path, files.items[i].identity);
+    return same;
+}
+
+static Digest model_key(const Compilation *compilation, SourceFiles files) {
     Sha256 hash = compilation->compiler->options.fingerprint;
     sha256_add_text(&hash, "model");
     sha256_add_text(&hash, source_digest);
     Targets targets = compilation_targets(compilation);
     EACH (target, targets)
         toolchain_identify(compilation->arena, *target, &hash);
-
-    Arena *parsing = arena_child(compilation->arena);
-    Strings external = onnx_external_files(parsing, compilation->source, compilation->path,
-                                           compilation->compiler->options.import.data_roots);
-    EACH (path, external)
-        add_file(compilation, *path, &hash);
-    arena_release(parsing);
-    if (compilation->path)
-        add_file(compilation, compilation->path, &hash);
-    else
+    EACH (file, files) {
+        Digest digest = cache_file_digest(&compilation->cache, file->path);
+        sha256_add(&hash, &digest, sizeof digest);
+    }
+    if (!compilation->path)
         sha256_add_field(&hash, compilation->source.data, compilation->source.size);
     return sha256_finish(hash);
 }
@@ -50,6 +68,13 @@ static bool succeeded(Status status) {
     return !status;
 }
 
+static bool try_writing(Writing *writing) {
+    Status status = arena_try(writing->arena, write_image, writing);
+    if (status && ingot_error_get_kind(status) == INGOT_ERROR_CANCELLED)
+        arena_raise(writing->arena, status);
+    return succeeded(status);
+}
+
 /* Whatever goes wrong with the cached copy, a fresh one either works or gives the true error. */
 static void with_compiled_file(Compilation *compilation, ModelFileUser *use, void *user) {
     Arena *arena = compilation->arena;
@@ -58,7 +83,8 @@ static void with_compiled_file(Compilation *compilation, ModelFileUser *use, voi
     const Cache *cache = &compilation->cache;
     bool cached =
         cache->folder && !options->emit_c && !options->dump_ir && !process_has_operators(arena);
-    Digest key = cached ? model_key(compilation) : (Digest){0};
+    SourceFiles files = cached ? source_files(compilation) : (SourceFiles){0};
+    Digest key = cached ? model_key(compilation, files) : (Digest){0};
     const char *found = cached ? cache_find_model(cache, key) : NULL;
     if (found && succeeded(use(user, found)))
         return;
@@ -66,9 +92,9 @@ static void with_compiled_file(Compilation *compilation, ModelFileUser *use, voi
     ModelImage image = compile_image(compilation);
     /* A fallback is not kept: the next try should warn again, or find the compiler mended. */
     Writing writing = {arena, &image};
-    if (cached && !compilation->fell_back)
+    if (cached && !compilation->fell_back && are_unchanged(compilation, files))
         writing.path = cache_model_path(cache, key);
-    if (writing.path && succeeded(arena_try(arena, write_image, &writing))) {
+    if (writing.path && try_writing(&writing)) {
         if (succeeded(use(user, writing.path))) {
             cache_seal_model(cache, key);
             return;

@@ -108,6 +108,11 @@ static void abandon(void *file) {
     atomic_file_abandon(file);
 }
 
+static void show_progress(const ModelImage *image) {
+    if (image->on_progress)
+        image->on_progress(image->user);
+}
+
 void model_write(Arena *arena, const ModelImage *image, const char *path) {
     Arena *temporary = arena_child(arena);
     EACH (variant, image->variants)
@@ -122,6 +127,7 @@ void model_write(Arena *arena, const ModelImage *image, const char *path) {
     /* The sections follow the blobs, so kernels can read a little way past any blob. */
     BlobEntry *entries = NEW(arena, BlobEntry, image->blobs.count);
     for (int i = 0; i < image->blobs.count; i++) {
+        show_progress(image);
         write_blob(&w, &image->blobs.items[i], temporary, &entries[i]);
         arena_release(temporary);
     }
@@ -135,5 +141,6 @@ void model_write(Arena *arena, const ModelImage *image, const char *path) {
         add_section(&w, SECTION_OPERATOR_STATES, image->operator_states.data,
                     image->operator_states.size);
     write_header(&w);
+    show_progress(image);
     arena_check(arena, atomic_file_commit(w.file));
 }

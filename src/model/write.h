@@ -16,6 +16,9 @@ typedef struct {
     Blobs blobs;           /* shared by the variants; blobs of equal content are stored once */
     LIST(Bytes) plugins;   /* libraries of custom operators */
     Bytes operator_states; /* see model/partition.h; may be empty */
+    /* If set, it is called often while the image is written, and may raise. */
+    void (*on_progress)(void *user);
+    void *user;
 } ModelImage;
 
 /* Atomic: whatever is raised, a file already at `path` is untouched. */

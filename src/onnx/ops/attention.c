@@ -84,6 +84,7 @@ static Mask whole_mask(const Lowering *l, DType dtype, Shape scores) {
     if (l->inputs[IN_VALID_LENGTHS]) {
         Value *lengths =
             with_shape(l, l->inputs[IN_VALID_LENGTHS], SHAPE(scores.dims[0]), "the valid lengths");
+        require_lengths(b, lengths, keys);
         lengths = along_axis(b, lengths, 0, 4);
         mask.keep = accumulate(b, S_AND, mask.keep, ir_binary(b, S_LESS, key, lengths));
         if (!l->inputs[IN_PAST_K])

@@ -51,6 +51,12 @@ void require_all(Builder *b, Value *condition, const char *message) {
     ir_require(b, ir_elements(b, ir_cast(b, all, INGOT_INT64))[0], message, SCALAR_SHAPE);
 }
 
+void require_lengths(Builder *b, Value *lengths, Dim most) {
+    lengths = ir_cast(b, lengths, INGOT_INT64);
+    require_all(b, within(b, lengths, ir_like(b, lengths, 0), ir_size(b, most)),
+                "a length is negative, or longer than the sequence");
+}
+
 Value *around_axis(Builder *b, Value *x, int axis) {
     Shape shape = x->shape;
     return ir_reshape(b, x,

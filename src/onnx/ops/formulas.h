@@ -98,6 +98,8 @@ Value *softplus(Builder *b, Value *x);
 Value *with_shape(const Lowering *l, Value *x, Shape shape, const char *what);
 /* Fails the run with this message unless every element is true. */
 void require_all(Builder *b, Value *condition, const char *message);
+/* Requires lengths from 0 to `most`. */
+void require_lengths(Builder *b, Value *lengths, Dim most);
 /* As [the axes before, the axis, the axes after], which is how kernels take it. */
 Value *around_axis(Builder *b, Value *x, int axis);
 /* Where a bool tensor is true, counted row by row. */

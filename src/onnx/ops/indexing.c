@@ -117,6 +117,7 @@ static Value *lower_reverse_sequence(Lowering *l) {
         ir_invalid(b, "the time axis and the batch axis must differ");
     const Dim *dims = x->shape.dims;
     Value *lengths = with_shape(l, l->inputs[1], SHAPE(dims[batch]), "the sequence lengths");
+    require_lengths(b, lengths, dims[time]);
     lengths = ir_unsqueeze(b, lengths, time);
     Value *step = iota_along(b, dims[time], time, 2);
     Value *mirrored = plus(b, ir_sub(b, lengths, step), -1);
