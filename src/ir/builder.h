@@ -72,6 +72,8 @@ Value *ir_wrap_index(Builder *b, Value *index, Dim limit); /* any integer type; 
  * is not rounded. */
 Value *ir_widen(Builder *b, Value *x);
 Value *ir_narrow(Builder *b, Value *x, DType dtype);
+/* `x`, with a rounding that ir_widen does not undo. */
+Value *ir_round_for_good(Builder *b, Value *x);
 
 static inline Value *ir_add(Builder *b, Value *x, Value *y) {
     return ir_binary(b, S_ADD, x, y);

@@ -106,6 +106,10 @@ Value *ir_narrow(Builder *b, Value *x, DType dtype) {
     return cast(b, x, dtype, CAST_SATURATE, dtype_is_half(dtype) && x->dtype == INGOT_FLOAT);
 }
 
+Value *ir_round_for_good(Builder *b, Value *x) {
+    return before_broadcast(x)->node->implicit ? ir_cast(b, ir_widen(b, x), x->dtype) : x;
+}
+
 /* These results jump, so they must see the operand as the model's other nodes see it. */
 static bool needs_rounded_operands(ScalarOp op) {
     return scalar_ops[op].gives_bool || op == S_FLOOR || op == S_CEIL || op == S_ROUND ||

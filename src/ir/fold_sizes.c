@@ -53,6 +53,8 @@ static bool apply(ScalarOp op, DType dtype, Dim x, Dim y, Dim *out) {
         return false;
     /* Tensors wrap round and sizes do not, so arithmetic that may be meant to wrap stays as it is.
      */
+    if (op == S_MUL && !dim_is_static(*out) && dim_magnitude(*out) > INT32_MAX)
+        return false;
     return larger(dim_magnitude(*out), larger(dim_magnitude(x), dim_magnitude(y))) < DIM_LIMIT;
 }
 

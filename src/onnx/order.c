@@ -119,6 +119,30 @@ bool is_read_from(const OnnxGraph *graph, const char *name, int position) {
     return (intptr_t)name_get(&graph->last_reads, name) > position;
 }
 
+static void count_readers(OnnxGraph *graph, const char *name, intptr_t more) {
+    void **readers = name_slot(&graph->readers, name);
+    *readers = (void *)((intptr_t)*readers + more);
+}
+
+static void find_shared(Arena *arena, OnnxGraph *graph) {
+    graph->readers = (Map){.arena = arena};
+    EACH (node, graph->nodes) {
+        if (strcmp(node->op_type, "Shape") == 0)
+            continue;
+        intptr_t readers = 1;
+        EACH (attr, node->attrs)
+            readers += attr->graph != NULL; /* in there, any number of nodes may read */
+        EACH (name, node->reads)
+            count_readers(graph, *name, readers);
+    }
+    EACH (output, graph->outputs)
+        count_readers(graph, output->name, 1);
+}
+
+bool has_several_readers(const OnnxGraph *graph, const char *name) {
+    return (intptr_t)name_get(&graph->readers, name) > 1;
+}
+
 static Strings order_and_list_outer_reads(Arena *arena, OnnxGraph *graph) {
     Sorter s = {arena, {.arena = arena}};
     int total = graph->nodes.count, count = 0;
@@ -141,6 +165,8 @@ static Strings order_and_list_outer_reads(Arena *arena, OnnxGraph *graph) {
             record_read(graph, *name, i, &all);
     EACH (output, graph->outputs)
         record_read(graph, output->name, count, &all);
+
+    find_shared(arena, graph);
 
     Map given = {.arena = arena};
     EACH (input, graph->inputs)

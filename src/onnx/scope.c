@@ -28,6 +28,10 @@ Scope *scope_within(const Scope *outer, Builder *b) {
 }
 
 void scope_bind(Scope *s, const char *name, const Item *item) {
+    /* All readers must see one value, and some cannot do without the rounding. */
+    if (item && item->tensor && dtype_is_half(item->tensor->dtype) && item->kind == ITEM_TENSOR &&
+        s->graph && has_several_readers(s->graph, name))
+        item = tensor_item(s->b->arena, ir_round_for_good(s->b, item->tensor));
     if (*name)
         *name_slot(&s->items, name) = (void *)(item ? item : &failed_item);
 }
@@ -229,9 +233,9 @@ static Outcome lower_node(Scope *s, const OnnxNode *node) {
     s->b->origin = COPY(arena, Origin, &origin, 1);
     Lowering l = {s->b, arena, .scope = s, .node = node};
     Outcome outcome = attempt(s->im, run_lowering, node_context, &l);
-    s->b->origin = previous;
     for (int i = 0; i < node->outputs.count; i++)
         scope_bind(s, node->outputs.items[i], outcome == LOWERED ? l.output_items[i] : NULL);
+    s->b->origin = previous;
     return outcome;
 }
 

@@ -146,7 +146,8 @@ static bool scale_scores(Rewriter *r, Scores *scores, ScalarOp op, const Value *
     /* A factor for each head or query, such as a learned temperature, can go on the queries. */
     Value *rows = before_broadcast(rewritten(r, factor));
     if (in[ATTENTION_BIAS] || in[ATTENTION_KEEP] || ir_uniform_number(factor, &number) ||
-        !dim_is(from_end(rows->shape, 1), 1))
+        !dim_is(from_end(rows->shape, 1), 1) ||
+        (rows->constant && !has_sizes_within(r, rows, 1 / MODERATE, MODERATE)))
         return false;
     in[ATTENTION_Q] = ir_binary(r->b, op, in[ATTENTION_Q], rows);
     return true;

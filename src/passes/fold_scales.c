@@ -4,13 +4,9 @@
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
-#include <math.h>
-
 enum { MAX_CHAIN = 24, MAX_DUPLICATED_WEIGHTS = 1 << 14 };
 
-/* Larger scales could make weights overflow. Larger shifts may be there to round: (x + 2^23) -
- * 2^23. */
-#define MAX_SCALE 0x1p32
+/* Larger shifts may be there to round: (x + 2^23) - 2^23. */
 #define MAX_SHIFT 0x1p16
 
 /* Which operand of x + c, c + x, x - c, x * c, c * x or x / c is x; -1 for other nodes. */
@@ -55,17 +51,6 @@ static Value *per_channel(Builder *b, Value *operand, Shape shape) {
     return ir_reshape(b, small, SHAPE(channels));
 }
 
-static bool all_within(Rewriter *r, const Value *constant, double limit) {
-    if (!constant->constant)
-        return false;
-    const char *data = ir_evaluate(r->b->module, constant, r->scratch);
-    for (int64_t i = 0; i < shape_elements(constant->shape).constant; i++)
-        if (!(fabs(dtype_read_double(constant->dtype, data + i * dtype_size(constant->dtype))) <=
-              limit))
-            return false;
-    return true;
-}
-
 static bool would_duplicate(const Rewriter *r, const Value *weights) {
     if (shape_elements(weights->shape).constant <= MAX_DUPLICATED_WEIGHTS)
         return false;
@@ -77,9 +62,10 @@ static bool would_duplicate(const Rewriter *r, const Value *weights) {
 
 static Value *scaled_product(Rewriter *r, const Node *product, ScalarOp op, Value *scale) {
     Builder *b = r->b;
-    Value *factor = op == S_MUL ? scale : ir_div(b, ir_like(b, scale, 1), scale);
+
     if (!product->inputs[1]->constant || has_compact_weights(product) ||
-        !all_within(r, factor, MAX_SCALE))
+        !has_sizes_within(r, scale, 1 / MODERATE, MODERATE) ||
+        !has_sizes_within(r, product->inputs[1], 0, MODERATE))
         return NULL;
     Value *weights = ir_binary(b, op, product->inputs[1], scale);
     if (!weights->constant)
@@ -104,7 +90,7 @@ static Value *fold(Rewriter *r, const Node *node) {
         bias = per_channel(b, product->node->inputs[1], product->shape);
         product = bias ? product->node->inputs[0] : product;
     }
-    if (!is_product(product) || (bias && !all_within(r, bias, MAX_SHIFT)))
+    if (!is_product(product) || (bias && !has_sizes_within(r, bias, 0, MAX_SHIFT)))
         return NULL;
     Value *numbers = per_channel(b, rewritten(r, node->inputs[1 - operand]), product->shape);
     if (!numbers)
@@ -116,7 +102,7 @@ static Value *fold(Rewriter *r, const Node *node) {
     } else if (!bias) {
         bias = node->op == S_ADD ? numbers : ir_unary(b, S_NEG, numbers);
         return ir_reshape(b, ir_add(b, product, bias), node->outputs->shape);
-    } else if (!all_within(r, numbers, MAX_SHIFT)) {
+    } else if (!has_sizes_within(r, numbers, 0, MAX_SHIFT)) {
         return NULL;
     }
     if (bias)

@@ -3,12 +3,10 @@
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
-#include <math.h>
-
 static Value *invert(Rewriter *r, const Node *node) {
     double divisor;
     if (!made_by_op(node->outputs, S_DIV) || !ir_uniform_number(node->inputs[1], &divisor) ||
-        !(fabs(divisor) > 0x1p-32 && fabs(divisor) < 0x1p32))
+        !is_moderate(divisor))
         return NULL;
     const Node *user = only_user(r, node->outputs);
     if (!user || user->primitive != P_SCALAR ||

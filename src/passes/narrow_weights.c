@@ -9,6 +9,7 @@ typedef struct {
     Builder *b;
     int64_t rows;
     Value *indices; /* a vector */
+    bool checked;   /* whether some gather reads them */
 } Lookup;
 
 /* Whether each row of the node's result comes from that row of its inputs, and they take no more
@@ -36,7 +37,7 @@ static bool works_by_rows(const Node *node, int64_t rows) {
 
 /* Some rows of a constant, computed from those rows of what it is made from. The builder has
  * bounded the size of its recipe. */
-static Value *rows_of(const Lookup *lookup, Value *x) {
+static Value *rows_of(Lookup *lookup, Value *x) {
     Builder *b = lookup->b;
     const Node *node = x->node;
     Dim *dims = COPY(b->arena, Dim, x->shape.dims, x->shape.rank);
@@ -47,6 +48,7 @@ static Value *rows_of(const Lookup *lookup, Value *x) {
     if (!works_by_rows(node, lookup->rows)) {
         Dim width = dim_of(shape_elements(x->shape).constant / lookup->rows);
         Value *table = ir_reshape(b, x, SHAPE(dim_of(lookup->rows), width));
+        lookup->checked = true;
         return ir_reshape(b, ir_gather(b, table, lookup->indices, 0), shape);
     }
     Value **inputs = NEW(b->arena, Value *, node->input_count);
@@ -66,13 +68,13 @@ static Value *gather_first(Rewriter *r, const Node *node) {
     if (node->primitive != P_GATHER || node->axis != 0 || node->outputs->constant)
         return NULL;
     Value *table = rewritten(r, node->inputs[0]), *indices = rewritten(r, node->inputs[1]);
-    /* A table of one row may be all broadcasts, and nothing would then check the indices. */
-    if (!table->constant || !table->node->recipe.dequantizes || made_by(table, P_BROADCAST) ||
-        table->shape.dims[0].constant < 2 || dim_is(shape_elements(table->shape), 0))
+    if (!table->constant || !table->node->recipe.dequantizes ||
+        dim_is(shape_elements(table->shape), 0))
         return NULL;
     Lookup lookup = {r->b, table->shape.dims[0].constant,
                      ir_reshape(r->b, indices, SHAPE(shape_elements(indices->shape)))};
-    return ir_reshape(r->b, rows_of(&lookup, table), node->outputs->shape);
+    Value *rows = rows_of(&lookup, table);
+    return lookup.checked ? ir_reshape(r->b, rows, node->outputs->shape) : NULL;
 }
 
 /* Picks rows from a table before widening them, so that the whole table is never wide. */

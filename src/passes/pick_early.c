@@ -28,6 +28,7 @@ typedef struct {
     const Node *node; /* the slice or gather */
     int axis;
     Dim length, kept;
+    bool picks; /* anything at all; if not, nothing would check the indices */
     int count;
     Entry entries[MAX_VALUES];
 } Pick;
@@ -179,6 +180,7 @@ static Value *picked(Pick *pick, const Value *value, Place place) {
         return entry->result;
     if (!entry->narrowed) {
         pick->r->b->origin = pick->node->origin;
+        pick->picks = true;
         return entry->result = pick_from(pick, rewritten(pick->r, value), place);
     }
     const Node *node = value->node;
@@ -210,7 +212,7 @@ static Value *move_up(Rewriter *r, const Node *node) {
     if (axis < 0 || use_count(r, node->inputs[0]) != 1)
         return NULL;
     Pick *pick = r->state;
-    pick->r = r, pick->node = node, pick->axis = axis, pick->count = 0;
+    pick->r = r, pick->node = node, pick->axis = axis, pick->count = 0, pick->picks = false;
     pick->length = node->inputs[0]->shape.dims[axis];
     pick->kept =
         is_slice ? node->outputs->shape.dims[axis] : shape_elements(node->inputs[1]->shape);
@@ -221,7 +223,9 @@ static Value *move_up(Rewriter *r, const Node *node) {
     entry_for(pick, node->inputs[0], place)->uses = 1;
     if (!find_region(pick))
         return NULL;
-    return ir_reshape(r->b, picked(pick, node->inputs[0], place), node->outputs->shape);
+    Value *result = picked(pick, node->inputs[0], place);
+    r->b->origin = node->origin;
+    return is_slice || pick->picks ? ir_reshape(r->b, result, node->outputs->shape) : NULL;
 }
 
 void pick_early(Module *module) {

@@ -135,6 +135,8 @@ static Value *join(Rewriter *r, const Node *node) {
     Value *sums =
         product_like(b, node, centred_as(b, x, INGOT_INT32), centred_as(b, w, INGOT_INT32));
     Value *factor = ir_mul(b, before_broadcast(x_scale), before_broadcast(w_scale));
+    if (factor->constant && !has_sizes_within(r, factor, 0, MODERATE))
+        return NULL;
     return ir_mul(b, ir_cast(b, sums, INGOT_FLOAT), factor);
 }
 
@@ -144,7 +146,7 @@ static Value *fold_requantization(Rewriter *r, const Node *divide) {
     Value *x = divide->inputs[0], *bias = NULL;
     double scale;
     if (!user || user->primitive != P_SCALAR || user->op != S_ROUND || use_count(r, x) != 1 ||
-        !ir_uniform_number(divide->inputs[1], &scale) || !(scale > 0x1p-32 && scale < 0x1p32))
+        !ir_uniform_number(divide->inputs[1], &scale) || scale < 0 || !is_moderate(scale))
         return NULL;
     if (made_by_op(x, S_ADD) && before_broadcast(x->node->inputs[1])->constant) {
         bias = rewritten(r, x->node->inputs[1]);

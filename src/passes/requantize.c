@@ -6,8 +6,9 @@
 
 #include <math.h>
 
-/* Where a value comes from. Of several inputs, the later kind here decides. */
-typedef enum { FROM_CONSTANTS, FROM_BYTES, FROM_PRODUCT, FROM_ELSEWHERE } Source;
+/* Where a value comes from. Of several inputs, the later kind here decides. The sums of an
+ * integer product are exact until they are scaled. */
+typedef enum { FROM_CONSTANTS, FROM_BYTES, FROM_SUMS, FROM_PRODUCT, FROM_ELSEWHERE } Source;
 
 static bool keeps_numbers(const Node *node) {
     switch (node->primitive) {
@@ -41,13 +42,30 @@ static Source source_of(const Rewriter *r, Value *x) {
     return known ? known : FROM_ELSEWHERE;
 }
 
+static bool has_harmless_constants(const Rewriter *r, const Node *node) {
+    bool limits = made_by_op(node->outputs, S_MIN) || made_by_op(node->outputs, S_MAX);
+    for (int i = 0; i < node->input_count; i++) {
+        Value *x = node->inputs[i];
+        double least = i == 1 && made_by_op(node->outputs, S_DIV) ? 1 / MODERATE : 0;
+        if (dtype_kind(x->dtype) == KIND_FLOAT && before_broadcast(x)->constant &&
+            !has_sizes_within(r, x, least, limits ? INFINITY : MODERATE))
+            return false;
+    }
+    return true;
+}
+
 static Source note_source(Rewriter *r, const Node *node) {
     Source source = keeps_numbers(node) ? FROM_CONSTANTS : FROM_ELSEWHERE;
     for (int i = 0; i < node->input_count && source != FROM_ELSEWHERE; i++)
         source = (Source)larger(source, source_of(r, node->inputs[i]));
     bool is_product = node->primitive == P_MATMUL || node->primitive == P_CONV;
     if (is_product && source == FROM_BYTES && node->outputs->dtype == INGOT_INT32)
+        source = FROM_SUMS;
+    if (source == FROM_SUMS && made_by_op(node->outputs, S_MUL) &&
+        node->outputs->dtype == INGOT_FLOAT)
         source = FROM_PRODUCT;
+    if (source != FROM_CONSTANTS && source != FROM_ELSEWHERE && !has_harmless_constants(r, node))
+        source = FROM_ELSEWHERE;
     ((uint8_t *)r->state)[node->outputs->id] = (uint8_t)source;
     return source;
 }
@@ -55,8 +73,7 @@ static Source note_source(Rewriter *r, const Node *node) {
 /* Whether `x` is `op` of something and one moderate number. */
 static bool has_number(const Value *x, ScalarOp op, double *out_number) {
     return x->dtype == INGOT_FLOAT && made_by_op(x, op) &&
-           ir_uniform_number(x->node->inputs[1], out_number) && fabs(*out_number) > 0x1p-32 &&
-           fabs(*out_number) < 0x1p32;
+           ir_uniform_number(x->node->inputs[1], out_number) && is_moderate(*out_number);
 }
 
 /* The old `x` times a number, which joins the factors that x has already. */

@@ -98,3 +98,19 @@ void rewrite_module(Module *module, Rule *rule, void *state) {
     if (old_nodes != module->arena) /* the first graph stays, with the ports' fixed values */
         arena_release(old_nodes);
 }
+
+bool has_sizes_within(const Rewriter *r, Value *value, double least, double most) {
+    value = before_broadcast(value);
+    if (!value->constant)
+        return false;
+    Arena *arena = arena_child(r->scratch);
+    const char *data = ir_evaluate(r->b->module, value, arena);
+    int64_t count = shape_elements(value->shape).constant, width = dtype_size(value->dtype);
+    bool within = true;
+    for (int64_t i = 0; within && i < count; i++) {
+        double size = fabs(dtype_read_double(value->dtype, data + i * width));
+        within = size >= least && size <= most;
+    }
+    arena_release(arena);
+    return within;
+}

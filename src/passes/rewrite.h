@@ -7,6 +7,8 @@
 
 #include "ir/builder.h"
 
+#include <math.h>
+
 typedef struct Rewriter Rewriter;
 
 /* The replacement of the node's only output, with the same type and shape, or NULL to keep the
@@ -45,6 +47,16 @@ static inline const Node *only_user(const Rewriter *r, const Value *old) {
     Users users = users_of(r, old);
     return users.count == 1 ? users.items[0] : NULL;
 }
+
+/* Only a factor of this size may move past other arithmetic, since an overflow moves with it. */
+#define MODERATE 0x1p32
+
+static inline bool is_moderate(double factor) {
+    return fabs(factor) > 1 / MODERATE && fabs(factor) < MODERATE;
+}
+
+/* Whether a value is constant, and the size of each element is within these limits. */
+bool has_sizes_within(const Rewriter *r, Value *value, double least, double most);
 
 /* The P_SCALAR that made `value` if it computes `op`, else NULL. */
 static inline const Node *made_by_op(const Value *value, ScalarOp op) {

@@ -32,7 +32,7 @@ static KernelWork work_of(const CompactWeights *w, Dim rows, int64_t block_rows,
     Dim per_row = dim_of(compact_scratch_per_row(p->depth, slides, w->format));
     return (KernelWork){.items = dim_mul(dim_ceil_div(rows, dim_of(COMPACT_ITEM_ROWS)), panels),
                         .scratch_bytes =
-                            dim_add(dim_of(compact_scratch_bytes(p->depth)),
+                            dim_add(dim_of(COMPACT_SLAB_BYTES),
                                     dim_mul(dim_min(rows, dim_of(block_rows)), per_row)),
                         .cost = dim_mul(weights, dim_add(rows, dim_of(WIDENING_COST))),
                         .flops = dim_mul(dim_mul(weights, rows), dim_of(2))};

@@ -8,19 +8,10 @@
 
 enum { COMPACT_FEW_ROWS = 2 };
 
-INLINE void sum_blocks(const CompactProduct *p, const float *a, float *out) {
-    for (int64_t start = 0; start < p->depth; start += p->block) {
-        int64_t end = at_most(start + p->block, p->depth);
-        vf32 sum = {0};
-        for (int64_t k = start; k < end; k += LANES)
-            sum += v_load_part(a + k, at_most(LANES, end - k));
-        *out++ = v_fold(sum, v_add);
-    }
-}
-
-/* Scales and zero points are applied to each block's sums, not to its weights. */
-INLINE void compact_row(const CompactProduct *p, const float *a, const float *block_sums,
-                        const uint8_t *w, float *out, CompactFormat format) {
+/* Scales are applied to each block's sums. Zero points cannot be: that would cancel digits, and
+ * turn an infinite input into NaN. */
+INLINE void compact_row(const CompactProduct *p, const float *a, const uint8_t *w, float *out,
+                        CompactFormat format) {
     const int fields = 32 / compact_bits(format.codes);
     const int64_t header = compact_header_bytes(format) * COMPACT_WIDTH;
     vf32 totals[COMPACT_VECTORS] = {0};
@@ -28,23 +19,26 @@ INLINE void compact_row(const CompactProduct *p, const float *a, const float *bl
         const uint8_t *block = w;
         prefetch_weights(w, header);
         w += header;
-        vf32 sums[2][COMPACT_VECTORS] = {0};
+        vf32 sums[2][COMPACT_VECTORS] = {0}, zeros[COMPACT_VECTORS];
+        UNROLL for (int v = 0; v < COMPACT_VECTORS; v++) {
+            zeros[v] = widen_zero_points(block, v, format);
+        }
         int64_t end = at_most(start + p->block, p->depth);
         for (int64_t k = start; k < end; k += fields, w += COMPACT_STEP_BYTES) {
             prefetch_weights(w, COMPACT_STEP_BYTES);
             UNROLL for (int i = 0; i < fields * COMPACT_VECTORS; i++) {
                 int field = i / COMPACT_VECTORS, v = i % COMPACT_VECTORS;
                 vf32 codes = widen_field(w, v, field, format.codes);
+                if (format.zero_points)
+                    codes -= zeros[v];
                 sums[field % 2][v] = v_fma(v_splat(a[k + field]), codes, sums[field % 2][v]);
             }
         }
         UNROLL for (int v = 0; v < COMPACT_VECTORS; v++) {
             vf32 sum = sums[0][v] + sums[1][v];
-            if (format.zero_points)
-                sum = v_fma(v_splat(-*block_sums), widen_zero_points(block, v, format), sum);
+
             totals[v] = v_fma(sum, widen_scales(block, v, format), totals[v]);
         }
-        block_sums++;
     }
     UNROLL for (int v = 0; v < COMPACT_VECTORS; v++) v_store(out + v * LANES, totals[v]);
 }
@@ -115,7 +109,7 @@ typedef struct {
     const float *a;
     int64_t stride, count;
     float *slab, *sums;
-    void *derived; /* see compact_scratch_per_row */
+    void *groups; /* if the rows are rounded */
 } CompactRows;
 
 INLINE void slab_rows(const CompactProduct *p, CompactRows rows, const uint8_t *panel,
@@ -142,11 +136,10 @@ INLINE CompactRows prepare_rows(const CompactProduct *p, Range range, float *scr
         rows.a = next, rows.stride = p->depth;
         next += rows.count * p->depth;
     }
-    rows.derived = next;
+    rows.groups = next;
     if (format.rounds_rows)
-        round_rows(rows.a, rows.stride, rows.count, p->depth, rows.derived);
-    else if (format.zero_points && p->rows <= COMPACT_FEW_ROWS)
-        sum_blocks(p, rows.a, rows.derived);
+        round_rows(rows.a, rows.stride, rows.count, p->depth, rows.groups);
+
     return rows;
 }
 
@@ -167,9 +160,9 @@ INLINE void compact_product(const CompactProduct *p, Epilogue *epilogue, const v
             for (int64_t i = part.columns.begin; i < part.columns.end; i++) {
                 const uint8_t *panel = (const uint8_t *)p->weights + i * panel_bytes;
                 if (format.rounds_rows)
-                    rounded_rows(p, rows.derived, rows.count, panel, rows.sums, format);
+                    rounded_rows(p, rows.groups, rows.count, panel, rows.sums, format);
                 else if (few)
-                    compact_row(p, rows.a, rows.derived, panel, rows.sums, format);
+                    compact_row(p, rows.a, panel, rows.sums, format);
                 else
                     slab_rows(p, rows, panel, format);
                 int64_t column = i * COMPACT_WIDTH;

@@ -77,14 +77,12 @@ static inline int64_t compact_block_rows(int64_t depth, bool slides, CompactForm
     return format.rounds_rows || (slides && depth > 512) ? 72 : 240;
 }
 
-/* Scratch memory holds a slab, then a block's sums, its windows if there is a slide, and what is
- * derived from its rows: their rounded groups, or one row's sum over each block of weights. */
+/* Scratch memory holds a slab, then a block's sums, its windows if there is a slide, and its
+ * rounded groups if it has any. */
 static inline int64_t compact_scratch_per_row(int64_t depth, bool slides, CompactFormat format) {
     int64_t rounded =
         format.rounds_rows ? depth / COMPACT_GROUP * (int64_t)sizeof(RoundedGroup) : 0;
     return 4 * (COMPACT_MAX_PANEL + (slides ? depth : 0)) + rounded;
 }
 
-static inline int64_t compact_scratch_bytes(int64_t depth) {
-    return 4 * ((int64_t)COMPACT_SLAB_DEPTH * COMPACT_MAX_PANEL + depth / COMPACT_DEPTH_UNIT);
-}
+enum { COMPACT_SLAB_BYTES = 4 * COMPACT_SLAB_DEPTH * COMPACT_MAX_PANEL };
