@@ -19,7 +19,8 @@ typedef struct {
     const Node *node;
     /* Each as layout_to_give asks. A constant's view costs nothing unless a kernel reads it. */
     const View *inputs;
-    /* Dense. Matmul, convolution and pooling have none: their results go to kernel_epilogue. */
+    /* Dense, though attention's axes may be in another order. Matmul, convolution and pooling have
+     * none: their results go to kernel_epilogue. */
     const View *outputs;
     struct Generator *generator;
 } HeavyJob;

@@ -228,8 +228,8 @@ Value *emit_value(Builder *b, Node draft, DType dtype, Shape shape) {
     Value output = {.dtype = dtype, .shape = shape};
     draft.outputs = &output;
     draft.output_count = 1;
-    if (draft.primitive > P_CONSTANT && draft.primitive != P_CALL && shape_is_static(shape) &&
-        dim_is(shape_elements(shape), 0))
+    if (is_computed(draft.primitive) && draft.primitive != P_CALL && shape_is_static(shape) &&
+        shape_is_empty(shape))
         return ir_constant(b, dtype, shape, NULL);
     Value *sizes = fold_sizes(b, &draft);
     if (sizes)

@@ -161,3 +161,5 @@ Values ir_loop(Builder *b, Value *trip_count, Value *start, Value *const *carrie
  * shapes; any other node needs the shapes that it had.
  * `bodies` replace those of a P_IF or P_LOOP, whose captured inputs are found afresh. */
 Values ir_rebuild(Builder *b, const Node *node, Value *const *inputs, Graph *const *bodies);
+/* The same for a node of one result, where a reshape, broadcast or slice gives `shape`. */
+Value *ir_rebuild_as(Builder *b, const Node *node, Value *const *inputs, Shape shape);

@@ -131,11 +131,8 @@ static Dim own_work(const Node *node) {
     case P_POOL:
         depth = shape_elements((Shape){node->pool.window->rank, node->pool.window->taps});
         return dim_add(read, dim_mul(written, depth));
-    case P_MATMUL: depth = node->inputs[0]->shape.dims[node->inputs[0]->shape.rank - 1]; break;
-    case P_CONV:
-        depth =
-            shape_elements((Shape){node->inputs[1]->shape.rank - 1, node->inputs[1]->shape.dims});
-        break;
+    case P_MATMUL:
+    case P_CONV: depth = product_depth(node); break;
     default: return written;
     }
     Dim products = dim_div(dim_mul(written, depth), dim_of(MULTIPLY_ADDS_PER_ELEMENT));

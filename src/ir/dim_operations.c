@@ -1,20 +1,6 @@
 /* The operations on sizes that polynomials cannot express. Each makes an atom as a last resort. */
 #include "ir/dim_pool.h"
 
-int64_t size_op_apply(SizeOp op, int64_t a, int64_t b, int64_t c) {
-    switch (op) {
-    case SIZE_DIV:
-        if (b == 0 || b == -1)
-            return saturating_mul(a, b);
-        return a / b - (a % b != 0 && (a < 0) != (b < 0));
-    case SIZE_SMALLER: return smaller(a, b);
-    case SIZE_LARGER: return larger(a, b);
-    case SIZE_LESS: return a < b;
-    case SIZE_EQUAL: return a == b;
-    default: return a ? b : c;
-    }
-}
-
 static Dim binary_atom(SizeOp op, Dim a, Dim b) {
     return atom_of(op, a, b, dim_of(0));
 }
@@ -27,15 +13,6 @@ bool dim_precedes(Dim a, Dim b) {
 
 static Dim commutative_atom(SizeOp op, Dim a, Dim b) {
     return dim_precedes(a, b) ? binary_atom(op, a, b) : binary_atom(op, b, a);
-}
-
-static int64_t common_divisor(int64_t a, int64_t b) {
-    while (b != 0) {
-        int64_t remainder = a % b;
-        a = b;
-        b = remainder;
-    }
-    return a < 0 ? -a : a;
 }
 
 /* (p / m + rest) / k is (p + m * rest) / (m * k). */

@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "ir/dim.h"
+#include "model/sizes.h"
 
 struct DimPool {
     Arena *arena;
@@ -37,9 +38,6 @@ static inline int64_t saturating_mul(int64_t a, int64_t b) {
 static inline bool is_moderate(Dim d) {
     return dim_magnitude(d) < INT64_C(1) << 30;
 }
-
-/* As the runtime computes an operation from SIZE_DIV on. */
-int64_t size_op_apply(SizeOp op, int64_t a, int64_t b, int64_t c);
 
 /* The operation as it stands, or a constant if its bounds meet. Some operand is symbolic. */
 Dim atom_of(SizeOp op, Dim a, Dim b, Dim c);

@@ -16,10 +16,6 @@ static void *address_of(Tensor t) {
     return t.base ? (void *)(t.base + t.layout.offset.constant * dtype_size(t.dtype)) : NULL;
 }
 
-static bool is_empty(Shape shape) {
-    return dim_is(shape_elements(shape), 0);
-}
-
 static Tensor allocate(Arena *arena, DType dtype, Shape shape) {
     size_t count = (size_t)shape_elements(shape).constant;
     return (Tensor){dtype, arena_alloc(arena, count, (size_t)dtype_size(dtype)),
@@ -31,7 +27,7 @@ static Tensor aligned(Arena *arena, Tensor t) {
     int64_t width = dtype_size(t.dtype), first = 0, last = 0;
     if (!t.base || (uintptr_t)t.base % (uintptr_t)smaller(width, 8) == 0)
         return t;
-    if (is_empty(t.layout.shape))
+    if (shape_is_empty(t.layout.shape))
         return allocate(arena, t.dtype, t.layout.shape);
     for (int i = 0; i < t.layout.shape.rank; i++) {
         int64_t reach = (t.layout.shape.dims[i].constant - 1) * t.layout.strides[i].constant;
@@ -77,7 +73,7 @@ static void run(Arena *arena, BuiltinCall call, const Tensor *operands, int inpu
 }
 
 static void copy(Arena *arena, Tensor from, Tensor to) {
-    if (!is_empty(to.layout.shape))
+    if (!shape_is_empty(to.layout.shape))
         run(arena, (BuiltinCall){K_COPY}, (Tensor[]){from, to}, 1, 1);
 }
 

@@ -72,10 +72,6 @@ static int64_t position(Strided layout, int64_t index) {
     return at;
 }
 
-static int64_t elements_after(Shape shape, int axis) {
-    return shape_elements((Shape){shape.rank - axis - 1, shape.dims + axis + 1}).constant;
-}
-
 static bool fold_view(Builder *b, const Node *node, const Dim *in, Dim *out) {
     Strided layout;
     if (!strided_view(b->arena, node, strided_dense(b->arena, node->inputs[0]->shape), &layout) ||
@@ -100,7 +96,8 @@ static void fold_concat(Builder *b, const Node *node, const Dim *const *in, Dim 
 
 static bool fold_gather(const Node *node, const Dim *data, const Dim *indices, Dim *out) {
     Shape shape = node->inputs[0]->shape;
-    int64_t inner = elements_after(shape, node->axis), length = shape.dims[node->axis].constant;
+    int64_t inner = elements_after(shape, node->axis).constant,
+            length = shape.dims[node->axis].constant;
     int64_t picks = count_of(node->inputs[1]);
     for (int i = 0; i < count_of(node->outputs); i++) {
         Dim index = indices[i / inner % picks];
@@ -186,7 +183,7 @@ static bool is_short_list(const Value *value) {
 }
 
 Value *fold_sizes(Builder *b, const Node *draft) {
-    if (draft->primitive < P_SCALAR || draft->primitive > P_REDUCE ||
+    if (!(is_elementwise(draft->primitive) || rearranges(draft->primitive)) ||
         draft->input_count > MAX_ELEMENTS || !is_short_list(draft->outputs))
         return NULL;
     bool symbolic = draft->primitive == P_WRAP_INDEX && !dim_is_static(draft->limit);

@@ -248,12 +248,21 @@ void ir_spend(const Module *module, int64_t elements, Arena *arena);
 
 const char *primitive_name(Primitive primitive);
 
+static inline bool is_computed(Primitive p) {
+    return p != P_INPUT && p != P_CONSTANT;
+}
+
 static inline bool is_elementwise(Primitive p) {
     return p >= P_SCALAR && p <= P_WRAP_INDEX;
 }
 
 static inline bool is_view(Primitive p) {
     return p >= P_RESHAPE && p <= P_SLICE;
+}
+
+/* Whether its result holds elements of its first input, or combines them along some axes. */
+static inline bool rearranges(Primitive p) {
+    return is_view(p) || p == P_CONCAT || p == P_GATHER || p == P_REDUCE;
 }
 
 static inline bool is_heavy(Primitive p) {
@@ -318,3 +327,33 @@ bool shape_same_but_units(Shape a, Shape b);
 void ir_print(const Module *module, Text *out);
 /* Raises an internal error if the module breaks a rule of this file. */
 void ir_verify(const Module *module);
+
+/* The product of the sizes of axes [from, to). */
+static inline Dim shape_span(Shape shape, int from, int to) {
+    return shape_elements((Shape){to - from, shape.dims + from});
+}
+
+static inline Dim elements_after(Shape shape, int axis) {
+    return shape_span(shape, axis + 1, shape.rank);
+}
+
+static inline bool shape_is_empty(Shape shape) {
+    return dim_is(shape_elements(shape), 0);
+}
+
+/* The last axis is at position 1. */
+static inline Dim from_end(Shape shape, int position) {
+    return shape.dims[shape.rank - position];
+}
+
+/* All but the two of a matrix. */
+static inline Shape batch_axes(Shape shape) {
+    return (Shape){shape.rank - 2, shape.dims};
+}
+
+/* How many terms each sum of a P_MATMUL or P_CONV has. */
+static inline Dim product_depth(const Node *product) {
+    Shape weights = product->inputs[1]->shape;
+    return shape_span(weights, product->primitive == P_CONV ? 0 : weights.rank - 2,
+                      weights.rank - 1);
+}

@@ -3,14 +3,6 @@
 
 #include <assert.h>
 
-static Dim from_end(const Value *x, int position) {
-    return x->shape.dims[x->shape.rank - position];
-}
-
-static Shape batch_of(const Value *x) {
-    return (Shape){x->shape.rank - 2, x->shape.dims};
-}
-
 static Shape matrices(Dim *dims, Shape batch, Dim rows, Dim columns) {
     shape_into(dims, batch);
     dims[batch.rank] = rows;
@@ -22,7 +14,7 @@ static Shape matrices(Dim *dims, Shape batch, Dim rows, Dim columns) {
 static Value *as_matrices(Builder *b, Value *x, Shape batch, Dim rows, Dim columns,
                           const char *what) {
     Dim dims[MAX_RANK];
-    x = ir_conform(b, x, matrices(dims, batch_of(x), rows, columns), what);
+    x = ir_conform(b, x, matrices(dims, batch_axes(x->shape), rows, columns), what);
     return ir_broadcast(b, x, matrices(dims, batch, rows, columns));
 }
 
@@ -35,20 +27,20 @@ static Value *product_operand(Builder *b, Value *x) {
 
 static Value *multiply_matrices(Builder *b, Value *x, Value *y) {
     static const char what[] = "the inner sizes of a matrix product";
-    if (dim_is(dim_equal(from_end(x, 1), from_end(y, 2)), 0))
+    if (dim_is(dim_equal(from_end(x->shape, 1), from_end(y->shape, 2)), 0))
         ir_invalid(b, "matrices of shapes %s and %s cannot be multiplied",
                    shape_text(b->arena, x->shape), shape_text(b->arena, y->shape));
-    Dim rows = from_end(x, 2), columns = from_end(y, 1);
-    Dim depth = ir_require_equal(b, from_end(x, 1), from_end(y, 2), what);
-    Shape batch = ir_broadcast_shapes(b, batch_of(x), batch_of(y));
+    Dim rows = from_end(x->shape, 2), columns = from_end(y->shape, 1);
+    Dim depth = ir_require_equal(b, from_end(x->shape, 1), from_end(y->shape, 2), what);
+    Shape batch = ir_broadcast_shapes(b, batch_axes(x->shape), batch_axes(y->shape));
     Dim dims[MAX_RANK];
     Shape shape = matrices(dims, batch, rows, columns);
     x = as_matrices(b, x, batch, rows, depth, what);
     y = as_matrices(b, y, batch, depth, columns, what);
-    if (batch.rank == 0 || !dim_is(shape_elements(batch_of(before_broadcast(y))), 1))
+    if (batch.rank == 0 || !dim_is(shape_elements(batch_axes(before_broadcast(y)->shape)), 1))
         return emit_value(b, (Node){P_MATMUL, INPUTS(x, y)}, x->dtype, shape);
     Value *matrix = before_broadcast(y);
-    matrix = ir_reshape(b, matrix, SHAPE(from_end(matrix, 2), from_end(matrix, 1)));
+    matrix = ir_reshape(b, matrix, SHAPE(from_end(matrix->shape, 2), from_end(matrix->shape, 1)));
     matrix = ir_broadcast(b, matrix, SHAPE(depth, columns));
     x = ir_reshape(b, x, SHAPE(dim_mul(shape_elements(batch), rows), depth));
     return ir_reshape(b, multiply_matrices(b, x, matrix), shape);
@@ -99,17 +91,18 @@ Value *ir_conv(Builder *b, Value *x, Value *weights, const Window *window, int64
         ir_invalid(b, "weights of shape %s in %lld groups do not fit an input of shape %s",
                    shape_text(b->arena, weights->shape), (long long)groups,
                    shape_text(b->arena, x->shape));
-    Shape filter = matrices(wanted, (Shape){window->rank, window->taps}, from_end(weights, 2),
-                            from_end(weights, 1));
+    Shape filter = matrices(wanted, (Shape){window->rank, window->taps},
+                            from_end(weights->shape, 2), from_end(weights->shape, 1));
     Value *kernel =
         ir_conform(b, product_operand(b, weights), filter, "the window and the weights");
-    Dim channels = dim_mul(from_end(weights, 2), dim_of(groups)), features = from_end(weights, 1);
-    Dim fits = dim_equal(from_end(x, 1), channels);
+    Dim channels = dim_mul(from_end(weights->shape, 2), dim_of(groups)),
+        features = from_end(weights->shape, 1);
+    Dim fits = dim_equal(from_end(x->shape, 1), channels);
     if (dim_is(fits, 0))
         ir_invalid(b, "the input has %s channels, but the weights expect %s",
-                   dim_text(b->arena, from_end(x, 1)), dim_text(b->arena, channels));
+                   dim_text(b->arena, from_end(x->shape, 1)), dim_text(b->arena, channels));
     ir_require(b, fits, "the input has {} channels, but the weights expect {}",
-               SHAPE(from_end(x, 1), channels));
+               SHAPE(from_end(x->shape, 1), channels));
     Dim divides = dim_equal(dim_mod(features, dim_of(groups)), dim_of(0));
     if (dim_is(divides, 0))
         ir_invalid(b, "%s output channels cannot be split into %lld groups",
@@ -150,14 +143,14 @@ Value *ir_attention(Builder *b, Value *const inputs[ATTENTION_INPUTS], Attention
             ir_invalid(b, "the mask must be bool, but is %s", dtype_name(inputs[i]->dtype));
         in[i] = i == ATTENTION_KEEP ? inputs[i] : as_float32(b, inputs[i]);
         if (in[i]->shape.rank >= 2)
-            batch = ir_broadcast_shapes(b, batch, batch_of(in[i]));
+            batch = ir_broadcast_shapes(b, batch, batch_axes(in[i]->shape));
         else if (i <= ATTENTION_V)
             ir_invalid(b, "queries, keys and values need at least two axes");
     }
     Value *q = in[ATTENTION_Q], *k = in[ATTENTION_K], *v = in[ATTENTION_V];
-    Dim queries = from_end(q, 2), width = from_end(v, 1), dims[MAX_RANK];
-    Dim depth = ir_require_equal(b, from_end(q, 1), from_end(k, 1), what);
-    Dim keys = ir_require_equal(b, from_end(k, 2), from_end(v, 2), what);
+    Dim queries = from_end(q->shape, 2), width = from_end(v->shape, 1), dims[MAX_RANK];
+    Dim depth = ir_require_equal(b, from_end(q->shape, 1), from_end(k->shape, 1), what);
+    Dim keys = ir_require_equal(b, from_end(k->shape, 2), from_end(v->shape, 2), what);
     in[ATTENTION_Q] = as_matrices(b, q, batch, queries, depth, what);
     in[ATTENTION_K] = as_matrices(b, k, batch, keys, depth, what);
     in[ATTENTION_V] = as_matrices(b, v, batch, keys, width, what);

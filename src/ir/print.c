@@ -163,7 +163,7 @@ static void print_node(Printer *p, const Node *node, int indent) {
                                             : primitive_name(node->primitive));
     print_values(p, node->inputs, node->input_count);
     print_attributes(p, node);
-    if (node->primitive > P_CONSTANT) {
+    if (is_computed(node->primitive)) {
         text_printf(p->out, "  # ");
         print_escaped(p, node->origin->text);
     }

@@ -2,7 +2,7 @@
 #include "ir/compact.h"
 #include "ir/emit.h"
 
-static Value *rebuild_simplified(Builder *b, const Node *node, Value *const *in) {
+static Value *rebuild_simplified(Builder *b, const Node *node, Value *const *in, Shape shape) {
     const Value *out = node->outputs;
     switch (node->primitive) {
     case P_INPUT: return ir_input(b, out->dtype, out->shape);
@@ -17,10 +17,10 @@ static Value *rebuild_simplified(Builder *b, const Node *node, Value *const *in)
     }
     case P_CAST: return ir_cast_with(b, in[0], out->dtype, node->cast_flags);
     case P_WRAP_INDEX: return ir_wrap_index(b, in[0], node->limit);
-    case P_RESHAPE: return ir_reshape(b, in[0], out->shape);
+    case P_RESHAPE: return ir_reshape(b, in[0], shape);
     case P_TRANSPOSE: return ir_transpose(b, in[0], node->order);
-    case P_BROADCAST: return ir_broadcast(b, in[0], out->shape);
-    case P_SLICE: return ir_slice_all(b, in[0], node->slice.starts, out->shape, node->slice.steps);
+    case P_BROADCAST: return ir_broadcast(b, in[0], shape);
+    case P_SLICE: return ir_slice_all(b, in[0], node->slice.starts, shape, node->slice.steps);
     case P_CONCAT: return ir_concat(b, in, node->input_count, node->axis);
     case P_GATHER: return ir_gather(b, in[0], in[1], node->axis);
     case P_REDUCE: return ir_reduce(b, node->reduce.op, in[0], node->reduce.axes);
@@ -30,7 +30,8 @@ static Value *rebuild_simplified(Builder *b, const Node *node, Value *const *in)
 }
 
 Values ir_rebuild(Builder *b, const Node *node, Value *const *inputs, Graph *const *bodies) {
-    Value *simplified = rebuild_simplified(b, node, inputs);
+    Value *simplified =
+        node->output_count ? rebuild_simplified(b, node, inputs, node->outputs->shape) : NULL;
     if (simplified)
         return (Values){COPY(b->scope->arena, Value *, &simplified, 1), 1, 1};
     Node draft = *node;
@@ -45,4 +46,9 @@ Values ir_rebuild(Builder *b, const Node *node, Value *const *inputs, Graph *con
         return emit(b, &draft);
     }
     return emit_control(b, draft);
+}
+
+Value *ir_rebuild_as(Builder *b, const Node *node, Value *const *inputs, Shape shape) {
+    return is_view(node->primitive) ? rebuild_simplified(b, node, inputs, shape)
+                                    : ir_rebuild(b, node, inputs, NULL).items[0];
 }

@@ -77,7 +77,7 @@ static bool has_known_part(const Node *concat) {
 /* Looks into a list that is partly known, so that what is static stays so. */
 static const Dim *elements_of(Builder *b, Value *value, int depth) {
     const Dim *known = ir_known_elements(b, value);
-    if (known || dim_is(shape_elements(value->shape), 0))
+    if (known || shape_is_empty(value->shape))
         return known ? known : NEW(b->arena, Dim, 1);
     const Node *node = value->node;
     Value *source = node->input_count ? node->inputs[0] : NULL;

@@ -1,5 +1,4 @@
-/* Views as arithmetic on offsets and strides. */
-#include "ir/builtin_call.h"
+#include "ir/strided.h"
 
 #include <assert.h>
 
@@ -7,8 +6,7 @@ Strided strided_dense(Arena *arena, Shape shape) {
     return (Strided){dim_of(0), shape, shape_strides(arena, shape)};
 }
 
-/* Whether the axes in [first, end) step through memory as one axis would, and by how much. */
-static bool joint_stride(Strided layout, int first, int end, Dim *out_stride) {
+bool joint_stride(Strided layout, int first, int end, Dim *out_stride) {
     const Dim *dims = layout.shape.dims;
     *out_stride = dim_of(1);
     for (int axis = end - 1, inner = -1; axis >= first; axis--) {
@@ -79,7 +77,7 @@ bool strided_view(Arena *arena, const Node *view, Strided input, Strided *out) {
 
 bool strided_meets(Strided layout, LayoutNeed need) {
     int rank = layout.shape.rank;
-    if (need == LAYOUT_ANY || rank == 0 || dim_is(shape_elements(layout.shape), 0))
+    if (need == LAYOUT_ANY || rank == 0 || shape_is_empty(layout.shape))
         return true;
     Dim stride;
     return joint_stride(layout, need == LAYOUT_DENSE ? 0 : rank - 1, rank, &stride) &&

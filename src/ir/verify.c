@@ -121,7 +121,7 @@ static const char *check_node(const Verifier *v, const Graph *graph, const Node 
     Primitive p = node->primitive;
     if (is_elementwise(p))
         return check_elementwise(node);
-    if (p >= P_RESHAPE && p <= P_RECURRENT)
+    if (rearranges(p) || is_heavy(p))
         EXPECT(node->inputs[0]->dtype == node->outputs->dtype);
     if (is_view(p))
         return check_view(node);

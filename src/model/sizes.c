@@ -4,11 +4,18 @@
 
 #include <inttypes.h>
 
-static bool divide_down(int64_t a, int64_t b, int64_t *out) {
-    if (a == INT64_MIN && b == -1)
-        return false;
-    *out = b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));
-    return true;
+int64_t size_op_apply(SizeOp op, int64_t a, int64_t b, int64_t c) {
+    switch (op) {
+    case SIZE_DIV:
+        if (a == INT64_MIN && b == -1)
+            return INT64_MAX;
+        return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));
+    case SIZE_SMALLER: return smaller(a, b);
+    case SIZE_LARGER: return larger(a, b);
+    case SIZE_LESS: return a < b;
+    case SIZE_EQUAL: return a == b;
+    default: return a ? b : c;
+    }
 }
 
 bool size_evaluate(const Plan *plan, SizeId id, int64_t *values) {
@@ -20,17 +27,12 @@ bool size_evaluate(const Plan *plan, SizeId id, int64_t *values) {
         return true;
     }
     int64_t a = values[size->a], b = values[size->b];
-    switch (size->op) {
-    case SIZE_ADD: return checked_add(a, b, out);
-    case SIZE_MUL: return checked_mul(a, b, out);
-    case SIZE_DIV: return divide_down(a, b, out);
-    case SIZE_SMALLER: *out = smaller(a, b); break;
-    case SIZE_LARGER: *out = larger(a, b); break;
-    case SIZE_LESS: *out = a < b; break;
-    case SIZE_EQUAL: *out = a == b; break;
-    default: *out = a ? b : values[size->c]; break;
-    }
-    return true;
+    if (size->op == SIZE_ADD)
+        return checked_add(a, b, out);
+    if (size->op == SIZE_MUL)
+        return checked_mul(a, b, out);
+    *out = size_op_apply(size->op, a, b, size->op == SIZE_SELECT ? values[size->c] : 0);
+    return size->op != SIZE_DIV || a != INT64_MIN || b != -1;
 }
 
 enum { LONGEST_TEXT = 200, DEEPEST_TEXT = 32 };

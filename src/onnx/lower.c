@@ -92,7 +92,7 @@ const void *constant_data(const Lowering *l, Value *x, const char *what) {
 
 Ints constant_ints(const Lowering *l, int input) {
     Value *x = present_input(l, input);
-    if (dim_is(shape_elements(x->shape), 0))
+    if (shape_is_empty(x->shape))
         return (Ints){0};
     const uint8_t *data = constant_data(l, x, input_text(l, input));
     int count = listed_count(l, input);
@@ -120,13 +120,6 @@ Shape shape_with(Arena *arena, Shape shape, int axis, Dim size) {
     Dim *dims = COPY(arena, Dim, shape.dims, shape.rank);
     dims[axis] = size;
     return (Shape){shape.rank, dims};
-}
-
-Dim shape_span(Shape shape, int from, int to) {
-    Dim product = dim_of(1);
-    for (int axis = from; axis < to; axis++)
-        product = dim_mul(product, shape.dims[axis]);
-    return product;
 }
 
 Value *iota_along(Builder *b, Dim length, int axis, int rank) {

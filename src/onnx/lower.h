@@ -130,8 +130,7 @@ int64_t static_size(const Lowering *l, Dim size, const char *what);
 Value *as_scalar(const Lowering *l, Value *x, const char *what);
 /* A copy of `shape` with another size on one axis. */
 Shape shape_with(Arena *arena, Shape shape, int axis, Dim size);
-/* The product of the sizes of axes [from, to). */
-Dim shape_span(Shape shape, int from, int to);
+
 /* int64, of this rank, counting 0 to length - 1 along `axis`; every other size is 1. */
 Value *iota_along(Builder *b, Dim length, int axis, int rank);
 /* Elements [start, start + length) of one axis. */

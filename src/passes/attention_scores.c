@@ -4,10 +4,6 @@
 
 enum { MAX_STEPS = 16 }; /* between a product and its softmax, or a scale and its product */
 
-static Dim from_end(Shape shape, int position) {
-    return shape.dims[shape.rank - position];
-}
-
 static Shape matrices(Builder *b, Shape batch, Dim rows, Dim columns) {
     Dim *dims = NEW(b->arena, Dim, batch.rank + 2);
     for (int axis = 0; axis < batch.rank; axis++)

@@ -24,10 +24,6 @@ bool keeps_matrices(const Value *x);
 /* Whether `x` only stores float32 as a half type between operations, or widens that again. */
 bool is_transparent_cast(const Value *x);
 
-static inline Shape batch_axes(Shape shape) {
-    return (Shape){shape.rank - 2, shape.dims};
-}
-
 /* The same matrices under other batch axes. */
 Value *with_batch(Builder *b, Value *x, Shape batch);
 Value *transposed_matrices(Builder *b, Value *x);

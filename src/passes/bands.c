@@ -140,10 +140,7 @@ static bool is_used_only_within(const Rewriter *r, const Chain *chain, const Val
 }
 
 static int64_t multiply_adds_per_element(const Node *node) {
-    if (node->primitive != P_CONV)
-        return 1;
-    Shape weights = node->inputs[1]->shape;
-    return shape_elements((Shape){weights.rank - 1, weights.dims}).constant;
+    return node->primitive == P_CONV ? product_depth(node).constant : 1;
 }
 
 /* Equal bands share their kernels, so a height that divides the image is preferred. */

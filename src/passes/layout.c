@@ -116,13 +116,6 @@ static Value *reshape(Builder *b, Value *x, Shape shape) {
     return ir_reshape(b, result ? result : x, shape);
 }
 
-static Value **operands_of(Rewriter *r, const Node *node) {
-    Value **operands = NEW(r->scratch, Value *, node->input_count);
-    for (int i = 0; i < node->input_count; i++)
-        operands[i] = rewritten(r, node->inputs[i]);
-    return operands;
-}
-
 /* A shuffle of pixels needs one copy, which may as well give the order that is wanted next. */
 static Value *transpose(Builder *b, Value *x, AxisOrder order) {
     bool shuffled = made_by(x, P_RESHAPE) && stored_order(x->node->inputs[0], &(AxisOrder){0});

@@ -33,10 +33,6 @@ typedef struct {
     Entry entries[MAX_VALUES];
 } Pick;
 
-static Dim elements_after(Shape shape, int axis) {
-    return shape_elements((Shape){shape.rank - axis - 1, shape.dims + axis + 1});
-}
-
 static bool place_after_reshape(const Pick *pick, Shape from, Place place, Shape to, Place *out) {
     if (!dim_same(shape_elements(from), shape_elements(to)))
         return false;
@@ -163,13 +159,8 @@ static Value *rebuild_narrow(const Pick *pick, const Node *node, Value **inputs,
     Builder *b = pick->r->b;
     Shape shape = narrow_shape(pick, node->outputs->shape, place);
     b->origin = node->origin;
-    switch (node->primitive) {
-    case P_RESHAPE: return ir_reshape(b, inputs[0], shape);
-    case P_BROADCAST: return ir_broadcast(b, inputs[0], shape);
-    case P_SLICE: return ir_slice_all(b, inputs[0], node->slice.starts, shape, node->slice.steps);
-    case P_ATTENTION: return ir_attention(b, inputs, node->attention);
-    default: return ir_rebuild(b, node, inputs, NULL).items[0];
-    }
+    return node->primitive == P_ATTENTION ? ir_attention(b, inputs, node->attention)
+                                          : ir_rebuild_as(b, node, inputs, shape);
 }
 
 static Value *picked(Pick *pick, const Value *value, Place place) {

@@ -33,8 +33,12 @@ static Value **all_rewritten(const Rewriter *r, Value *const *old, int count) {
     return values;
 }
 
+Value **operands_of(const Rewriter *r, const Node *node) {
+    return all_rewritten(r, node->inputs, node->input_count);
+}
+
 Value *rewrite_unchanged(Rewriter *r, const Node *node) {
-    return ir_rebuild(r->b, node, all_rewritten(r, node->inputs, node->input_count), NULL).items[0];
+    return ir_rebuild(r->b, node, operands_of(r, node), NULL).items[0];
 }
 
 Value *rewritten_constant(Rewriter *r, const Value *old) {
@@ -66,14 +70,14 @@ static void rewrite_node(Rewriter *r, Builder *b, const Node *node) {
     r->b = b;
     b->origin = node->origin;
     bool offered =
-        node->output_count == 1 && node->primitive > P_CONSTANT && !has_effect(node->primitive);
+        node->output_count == 1 && is_computed(node->primitive) && !has_effect(node->primitive);
     Value *replacement = offered ? r->rule(r, node) : NULL;
     if (replacement) {
         replace(r, node->outputs, replacement);
         return;
     }
     b->origin = node->origin;
-    Values outputs = ir_rebuild(b, node, all_rewritten(r, node->inputs, node->input_count), bodies);
+    Values outputs = ir_rebuild(b, node, operands_of(r, node), bodies);
     for (int i = 0; i < node->output_count; i++)
         replace(r, &node->outputs[i], outputs.items[i]);
 }

@@ -30,6 +30,8 @@ void rewrite_module(Module *module, Rule *rule, void *state);
 Value *rewritten(const Rewriter *r, const Value *old);
 /* The same for a constant, which the walk need not have reached. */
 Value *rewritten_constant(Rewriter *r, const Value *old);
+/* The new values of all its inputs. */
+Value **operands_of(const Rewriter *r, const Node *node);
 /* The node as it is, on rewritten inputs. */
 Value *rewrite_unchanged(Rewriter *r, const Node *node);
 

@@ -45,8 +45,7 @@ static Dim scalar_as_size(Scheduler *s, const Value *scalar, const Dim *variable
     View copy = view_create(s->schedule, s->stage, INGOT_INT64, scalar->shape);
     BuiltinCall cast = {K_CAST};
     PUSH(s->arena, cast.params, dim_of(0));
-    add_builtin(s, cast, one_view(s->arena, source), one_view(s->arena, copy),
-                scalar->node->origin);
+    add_call(s, cast, one_view(s->arena, source), one_view(s->arena, copy), scalar->node->origin);
     Dim symbol = variable
                      ? *variable
                      : dim_symbol(s->schedule->module->dims, "condition", INT64_MIN, INT64_MAX);

@@ -12,7 +12,7 @@ enum {
     /* A number that follows from sizes in this many steps is computed wherever it is needed. */
     MAX_SIZE_STEPS = 12,
     /* A computed constant this small is stored even if what it is made from is smaller. */
-    SMALL_CONSTANT_BYTES = 64 << 10,
+    MAX_WIDENED_BYTES = 64 << 10,
 };
 
 /* A use from within the loops of one nest. */
@@ -82,7 +82,7 @@ static bool is_worth_storing(Placer *p, const Value *value) {
         if (node->inputs[i])
             source_bytes += p->demands[node->inputs[i]->id].constant_bytes;
     p->demands[value->id].constant_bytes = smaller(smaller(source_bytes, bytes), DIM_LIMIT);
-    if (bytes > source_bytes && (is_view(node->primitive) || bytes > SMALL_CONSTANT_BYTES))
+    if (bytes > source_bytes && (is_view(node->primitive) || bytes > MAX_WIDENED_BYTES))
         return false;
     p->demands[value->id].constant_bytes = bytes;
     return true;

@@ -99,10 +99,6 @@ View view_of(Scheduler *s, const Value *value, LayoutNeed need) {
 
 /* Tasks. */
 
-static bool is_empty(Shape shape) {
-    return dim_is(shape_elements(shape), 0);
-}
-
 static void count_accesses(const Nest *nest) {
     EACH (expr, nest->exprs)
         if ((*expr)->kind == E_LOAD)
@@ -143,8 +139,7 @@ static void add_custom(Scheduler *s, const CustomCall *custom, Views inputs, Vie
     PUSH(s->arena, s->stage->tasks, task);
 }
 
-void add_builtin(Scheduler *s, BuiltinCall call, Views inputs, Views outputs,
-                 const Origin *origin) {
+void add_call(Scheduler *s, BuiltinCall call, Views inputs, Views outputs, const Origin *origin) {
     count_operands(inputs, outputs);
     if (call.custom) {
         add_custom(s, call.custom, inputs, outputs, origin);
@@ -179,13 +174,13 @@ static void add_nest(Scheduler *s, Nest *nest) {
 }
 
 void copy_view(Scheduler *s, View from, View to, const Origin *origin) {
-    if (is_empty(to.layout.shape))
+    if (shape_is_empty(to.layout.shape))
         return;
     if (s->fuse && type_fits_loops(to.dtype))
         add_nest(s, build_copy(s->arena, from, to, origin));
     else
-        add_builtin(s, (BuiltinCall){K_COPY}, one_view(s->arena, from), one_view(s->arena, to),
-                    origin);
+        add_call(s, (BuiltinCall){K_COPY}, one_view(s->arena, from), one_view(s->arena, to),
+                 origin);
 }
 
 static void put_parts(Scheduler *s, const Node *concat, View destination) {
@@ -201,7 +196,7 @@ static void put_parts(Scheduler *s, const Node *concat, View destination) {
 }
 
 void put_value(Scheduler *s, const Value *value, View destination) {
-    if (is_empty(value->shape))
+    if (shape_is_empty(value->shape))
         return;
     const View *source = find_view(s, value);
     if (source) {
@@ -223,9 +218,7 @@ static Dim count_flops(const Node *node) {
     Dim flops = dim_mul(dim_of(2), shape_elements(node->outputs->shape));
     if (node->primitive != P_MATMUL && node->primitive != P_CONV)
         return dim_of(0);
-    Shape right = node->inputs[1]->shape;
-    int first = node->primitive == P_MATMUL ? right.rank - 2 : 0;
-    return dim_mul(flops, shape_elements((Shape){right.rank - 1 - first, right.dims + first}));
+    return dim_mul(flops, product_depth(node));
 }
 
 static void schedule_kernel(Scheduler *s, const Node *node) {
@@ -238,7 +231,7 @@ static void schedule_kernel(Scheduler *s, const Node *node) {
         view.layout = s->placements[output->id].layout;
         set_view(s, output, view);
         PUSH(s->arena, outputs, view);
-        any_element |= !is_empty(output->shape);
+        any_element |= !shape_is_empty(output->shape);
     }
     if (!any_element)
         return;
@@ -246,7 +239,7 @@ static void schedule_kernel(Scheduler *s, const Node *node) {
         add_heavy(s, node, inputs, outputs, NULL);
         return;
     }
-    add_builtin(s, builtin_call_for(s->arena, node), inputs, outputs, node->origin);
+    add_call(s, builtin_call_for(s->arena, node), inputs, outputs, node->origin);
     Launch *launch = s->stage->tasks.items[s->stage->tasks.count - 1].launches.items;
     launch->flops = count_flops(node);
     if (s->fuse && is_heavy(node->primitive))

@@ -34,7 +34,7 @@ View view_of(Scheduler *s, const Value *value, LayoutNeed need);
 /* Adds the tasks that compute or copy a value to `destination`, which has its shape. */
 void put_value(Scheduler *s, const Value *value, View destination);
 void copy_view(Scheduler *s, View from, View to, const Origin *origin);
-void add_builtin(Scheduler *s, BuiltinCall call, Views inputs, Views outputs, const Origin *origin);
+void add_call(Scheduler *s, BuiltinCall call, Views inputs, Views outputs, const Origin *origin);
 /* Sets a symbol from element `offset` of an int64 storage when the current stage ends. */
 void read_size(Scheduler *s, Dim symbol, Storage *storage, Dim offset);
 

@@ -56,15 +56,11 @@ static bool merge_rows(Arena *arena, View *view, int axes, Dim rows) {
     Shape shape = view->layout.shape;
     Dim *dims = COPY(arena, Dim, shape.dims, shape.rank);
     Dim *strides = COPY(arena, Dim, view->layout.strides, shape.rank);
-    Dim stride = strides[axes - 1], span = dim_of(1);
-    for (int axis = axes - 1; axis >= 0; axis--) {
-        if (dim_is(span, 1))
-            stride = strides[axis];
-        else if (!dim_is(dims[axis], 1) && !dim_same(strides[axis], dim_mul(stride, span)))
-            return false;
-        span = dim_mul(span, dims[axis]);
+    Dim stride = strides[axes - 1], span = shape_span(shape, 0, axes);
+    if (!dim_is(span, 1) && !joint_stride(view->layout, 0, axes, &stride))
+        return false;
+    for (int axis = 0; axis < axes; axis++)
         dims[axis] = dim_of(1);
-    }
     dims[axes - 1] = rows;
     strides[axes - 1] = stride;
     view->layout.shape.dims = dims;

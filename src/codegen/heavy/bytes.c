@@ -136,7 +136,7 @@ void emit_byte_product(const HeavyJob *job) {
         vectors = byte_panel_vectors(job->target->registers, is_unsigned);
     Weights w = {job->module,
                  weights,
-                 .depth = shape_elements((Shape){last, weights->shape.dims}).constant,
+                 .depth = product_depth(node).constant,
                  .groups = node->primitive == P_CONV ? node->conv.groups : 1,
                  .lanes = job->target->lanes,
                  .wide = vectors * (int64_t)job->target->lanes,

@@ -86,10 +86,6 @@ static int64_t elements_of(Table table) {
     return shape_elements(table.value->shape).constant;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) {
-    return b ? common_divisor(b, a % b) : a;
-}
-
 /* The longest blocks, dividing `block` unless that is 0, within which no column's value changes. */
 static int64_t constant_run(const CompactWeights *w, Table table, const float *values,
                             int64_t block) {

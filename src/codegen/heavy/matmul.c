@@ -11,7 +11,7 @@ static const Value *constant_weights(const Value *b) {
             dim_same(source->shape.dims[rank - 1], b->shape.dims[rank - 1]))
             b = source;
     }
-    bool usable = b->constant && shape_is_static(b->shape) && !dim_is(shape_elements(b->shape), 0);
+    bool usable = b->constant && shape_is_static(b->shape) && !shape_is_empty(b->shape);
     return usable ? b : NULL;
 }
 

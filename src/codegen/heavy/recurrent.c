@@ -93,15 +93,17 @@ void emit_recurrent(const HeavyJob *job) {
     kernel_line(k, "}");
 
     /* As sequence_scratch_floats. */
-    Dim lines = dim_add(dim_mul(dim_ceil_div(hidden, dim_of(16)), dim_of(6)), dim_of(1));
+    Dim lines = dim_add(
+        dim_mul(dim_ceil_div(hidden, dim_of(SEQUENCE_LINE)), dim_of(SEQUENCE_PARTS)), dim_of(1));
     Dim flops =
         dim_mul(shape_elements(node->inputs[RECURRENT_GATES]->shape), dim_add(hidden, hidden));
-    kernel_end(k, (KernelWork){
-                      .items = dim_ceil_div(batch, dim_of(SEQUENCES_PER_ITEM)),
-                      .scratch_bytes = dim_mul(dim_mul(lines, dim_of(64)),
-                                               dim_min(batch, dim_of(SEQUENCES_AT_ONCE))),
-                      .cost = flops,
-                      .flops = flops,
-                      .slow_path = packed ? NULL : "its weights are not constant",
-                  });
+    kernel_end(k,
+               (KernelWork){
+                   .items = dim_ceil_div(batch, dim_of(SEQUENCES_PER_ITEM)),
+                   .scratch_bytes = dim_mul(dim_mul(lines, dim_of(SEQUENCE_LINE * sizeof(float))),
+                                            dim_min(batch, dim_of(SEQUENCES_AT_ONCE))),
+                   .cost = flops,
+                   .flops = flops,
+                   .slow_path = packed ? NULL : "its weights are not constant",
+               });
 }

@@ -50,8 +50,9 @@ enum {
 };
 
 /* Room for two states and four gates in whole vectors, in an odd number of cache lines. */
+enum { SEQUENCE_PARTS = 6, SEQUENCE_LINE = 16 };
 static inline int64_t sequence_scratch_floats(int64_t hidden) {
-    return ((hidden + 15) / 16 * 6 + 1) * 16;
+    return ((hidden + SEQUENCE_LINE - 1) / SEQUENCE_LINE * SEQUENCE_PARTS + 1) * SEQUENCE_LINE;
 }
 
 #define BAD_SEQUENCE_LENGTH "a sequence length is negative, or more than the number of steps"

@@ -269,7 +269,7 @@ static int start_stretches(const Lowering *l, Stretch *stretches) {
 }
 
 static Value *unless_empty(Value *x) {
-    return x && !dim_is(shape_elements(x->shape), 0) ? x : NULL;
+    return x && !shape_is_empty(x->shape) ? x : NULL;
 }
 
 static Value *lower_resize(Lowering *l) {

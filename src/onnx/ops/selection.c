@@ -90,7 +90,7 @@ static Value *lower_compress(Lowering *l) {
 /* NULL if the input is absent or empty. */
 static Value *optional_scalar(const Lowering *l, int input, const char *what) {
     Value *x = l->inputs[input];
-    return x && !dim_is(shape_elements(x->shape), 0) ? as_scalar(l, x, what) : NULL;
+    return x && !shape_is_empty(x->shape) ? as_scalar(l, x, what) : NULL;
 }
 
 static Value *corners_from_centres(Builder *b, Value *boxes) {

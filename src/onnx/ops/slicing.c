@@ -209,7 +209,7 @@ static Value *lower_pad(Lowering *l) {
     if (pads.count != 2 * count)
         ir_invalid(b, "it has %d pads, but %d axes take %d", pads.count, count, 2 * count);
     Ints axes = listed_axes(l, given, count);
-    if (fill && !dim_is(shape_elements(fill->shape), 0))
+    if (fill && !shape_is_empty(fill->shape))
         fill = as_scalar(l, fill, "the constant value");
     else
         fill = has_attr(l, "value") ? ir_like(b, x, attr_float(l, "value", 0))

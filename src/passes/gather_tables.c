@@ -1,5 +1,4 @@
-/* Makes the most of weights that are stored in few bits. */
-#include "ir/compact.h"
+/* Picks rows from a table before widening them, so that the whole table is never wide. */
 #include "kernels/core.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
@@ -54,14 +53,9 @@ static Value *rows_of(Lookup *lookup, Value *x) {
     Value **inputs = NEW(b->arena, Value *, node->input_count);
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = rows_of(lookup, node->inputs[i]);
-    switch (node->primitive) {
-    case P_RESHAPE: return ir_reshape(b, inputs[0], shape);
-    case P_BROADCAST: return ir_broadcast(b, inputs[0], shape);
-    case P_SLICE: return ir_slice_all(b, inputs[0], node->slice.starts, shape, node->slice.steps);
-    case P_CALL:
+    if (node->primitive == P_CALL)
         return ir_call(b, &(Call){K_COPY, inputs, 1, &(TensorType){x->dtype, shape}, 1}).items[0];
-    default: return ir_rebuild(b, node, inputs, NULL).items[0];
-    }
+    return ir_rebuild_as(b, node, inputs, shape);
 }
 
 static Value *gather_first(Rewriter *r, const Node *node) {
@@ -69,7 +63,7 @@ static Value *gather_first(Rewriter *r, const Node *node) {
         return NULL;
     Value *table = rewritten(r, node->inputs[0]), *indices = rewritten(r, node->inputs[1]);
     if (!table->constant || !table->node->recipe.dequantizes ||
-        dim_is(shape_elements(table->shape), 0))
+        shape_is_empty(table->shape))
         return NULL;
     Lookup lookup = {r->b, table->shape.dims[0].constant,
                      ir_reshape(r->b, indices, SHAPE(shape_elements(indices->shape)))};
@@ -77,17 +71,6 @@ static Value *gather_first(Rewriter *r, const Node *node) {
     return lookup.checked ? ir_reshape(r->b, rows, node->outputs->shape) : NULL;
 }
 
-/* Picks rows from a table before widening them, so that the whole table is never wide. */
 void gather_before_widening(Module *module) {
     rewrite_module(module, gather_first, NULL);
-}
-
-static Value *take_up_rounding(Rewriter *r, const Node *node) {
-    if (node->rounding != ROUNDING_GRANTED)
-        return NULL;
-    return ir_with_rounding(r->b, rewrite_unchanged(r, node), ROUNDING_CHOSEN);
-}
-
-void round_activations(Module *module) {
-    rewrite_module(module, take_up_rounding, NULL);
 }
