@@ -1,5 +1,6 @@
 /* Takes an ONNX model through every stage but the C compiler, and runs it on built-in kernels. */
 #include "base/hash.h"
+#include "base/memory.h"
 #include "compiler/compilation.h"
 #include "harness.h"
 #include "model/schema.h"
@@ -81,7 +82,21 @@ static void load_and_run(Arena *arena, const char *path, uint64_t seed) {
                                  NEW(arena, ingot_tensor, output_count), output_count));
 }
 
+static void stop_failing(void *unused) {
+    (void)unused;
+    memory_fail_after(-1);
+}
+
+/* For one seed in eight, one of the next `among` allocations fails. */
+static void fail_sometimes(Arena *arena, uint64_t seed, uint64_t among) {
+    arena_defer(arena, stop_failing, NULL);
+    if (seed % 8 == 0)
+        memory_fail_after((int64_t)(seed / 8 % among));
+}
+
 void try_input(Arena *arena, Bytes input) {
+    uint64_t seed = hash_bytes(input.data, input.size, 0);
+    fail_sometimes(arena, seed >> 20, 100);
     static const char *const targets[] = {"x86-64", "x86-64-v3", "x86-64-v4", "aarch64"};
     const Target *target;
     expect(!target_find(targets[input.size % COUNT(targets)], &target), "a target is unknown");
@@ -97,5 +112,6 @@ void try_input(Arena *arena, Bytes input) {
     image.variants.count--;
     const char *path = arena_printf(arena, "fuzzed-%d.ingot", (int)getpid());
     model_write(arena, &image, path);
-    load_and_run(arena, path, hash_bytes(input.data, input.size, 0));
+    fail_sometimes(arena, seed >> 40, 30);
+    load_and_run(arena, path, seed);
 }
