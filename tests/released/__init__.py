@@ -2,4 +2,7 @@
 
 from pathlib import Path
 
+from . import kernels, models, operators
+
 FOLDER = Path(__file__).parent
+KEPT = models.KEPT | kernels.KEPT | operators.KEPT

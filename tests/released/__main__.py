@@ -2,13 +2,13 @@
 
 import argparse
 
-from . import FOLDER, models, surface
+from . import FOLDER, KEPT, surface
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--replace", action="store_true", help="forget what was kept before")
 replace = parser.parse_args().replace
 
-for name, kept in models.KEPT.items():
+for name, kept in KEPT.items():
     if replace or not (FOLDER / name).exists():
         kept.make(FOLDER / name)
 

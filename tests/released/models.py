@@ -1,26 +1,16 @@
-"""How each kept file was made, and what NumPy says it must answer."""
-
-import subprocess
-import tempfile
-from collections.abc import Callable
-from pathlib import Path
-from typing import NamedTuple
+"""Kept files with each shape of plan, and what NumPy says they must answer."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from onnx import TensorProto
 
 import ingot
-from support import ROOT, make_graph, make_model, node
+from support import make_graph, make_model, node
 
-F = np.float32
-
-
-def wave(*shape, phase=0):
-    """Unlike random numbers, these are the same under every NumPy."""
-    return np.sin(np.arange(np.prod(shape)) ** 1.5 + phase).reshape(shape).astype(F)
-
+from .kept import F, Kept, wave
 
 FILTERS, WEIGHTS, TABLE = wave(5, 2, 3, 3), wave(30, 7) / 8, wave(7, 3)
+FIXED = {"rate": np.array(0.5, F), "shift": wave(7, phase=2)}
 
 
 def network():
@@ -62,59 +52,68 @@ def network_runs():
         )
 
 
-def make_with_operators(path):
-    nodes = [
-        node("Lookup", "codes", "values", domain="example", knots=[0.0, 4.0, -2.0]),
-        node("SoftClip", "values limit", "y", domain="example"),
-    ]
-    inputs = {"codes": (np.uint8, ["n", 4])}
-    model = make_model(nodes, inputs, "y", {"limit": F(3)}, domains={"example": 1})
-    with tempfile.TemporaryDirectory() as folder:
-        libraries = [Path(folder, name) for name in ("lookup", "soft_clip")]
-        for library in libraries:
-            source = f"examples/operators/{library.name}.c"
-            flags = [
-                "-O2",
-                "-shared",
-                "-fPIC",
-                "-s",
-                "-fno-ident",
-                "-Wl,--build-id=none",
-                "-Iinclude",
-            ]
-            subprocess.run(["cc", *flags, source, "-lm", "-o", library], cwd=ROOT, check=True)
-        ingot.compile(model, path, ops=libraries, no_codegen=True)
-
-
-def operator_runs():
-    codes = np.arange(256, dtype=np.uint8).reshape(-1, 4)
-    values = np.interp(codes, [0, 127.5, 255], [0, 4, -2])
-    yield {"codes": codes}, [(values / (1 + abs(values / 3))).astype(F)]
-
-
 def with_state():
     """One state of fixed size, and one that grows."""
     nodes = [
         node("Add", "total x", "new_total"),
-        node("Concat", "past x", "present", axis=0),
+        node("Concat", "past x", "present", axis=1),
         node("MatMul", "present table", "products"),
         node("Neg", "new_total", "debt"),
     ]
-    row, rows = (F, [1, 7]), (F, ["length", 7])
-    outputs = {"products": None, "debt": row, "new_total": row, "present": (F, [None, 7])}
+    row, rows = (F, [1, 1, 7]), (F, [1, "length", 7])
+    outputs = {"products": None, "debt": row, "new_total": row, "present": (F, [1, None, 7])}
     return make_model(nodes, {"x": row, "total": row, "past": rows}, outputs, {"table": TABLE})
 
 
 def state_runs():
-    rows = wave(5, 7)
+    rows = wave(1, 5, 7)
     for end in range(1, 6):
-        yield {"x": rows[end - 1 : end]}, [rows[:end] @ TABLE, -rows[:end].sum(0, keepdims=True)]
+        seen = rows[:, :end]
+        yield {"x": seen[:, -1:]}, [seen @ TABLE, -seen.sum(1, keepdims=True)]
 
 
-class Kept(NamedTuple):
-    make: Callable
-    runs: Callable  # gives the inputs and outputs of one session's runs, in order
-    has_code: bool  # for x86-64
+def with_loop():
+    """A carried value, a stacked one, metadata, and a short and a long input to compile in."""
+    body = make_graph(
+        [
+            node("Mul", "carried rate", "scaled"),
+            node("Add", "scaled shift", "next"),
+            node("Neg", "next", "row"),
+            node("Identity", "going", "still_going"),
+        ],
+        {"turn": np.array(0), "going": np.array(True), "carried": (F, [7])},
+        {"still_going": np.array(True), "next": (F, [7]), "row": (F, [7])},
+    )
+    nodes = [node("Loop", ["turns", "", "x"], "last rows", body=body)]
+    model = make_model(nodes, {"turns": np.array(0), "x": (F, [7]), **FIXED}, "last rows")
+    model.metadata_props.add(key="purpose", value="to be kept")
+    return model
+
+
+def loop_runs():
+    for turns, fixed in [(4, {}), (1, FIXED)]:
+        values = [wave(7, phase=turns)]
+        for _ in range(turns):
+            values.append(values[-1] * FIXED["rate"] + FIXED["shift"])
+        feeds = {"turns": np.array(turns), "x": values[0], **fixed}
+        yield feeds, [values[-1], -np.array(values[1:])]
+
+
+def with_gears():
+    """Steps so small that a gear joins them into a super kernel, and one on a slow path."""
+    nodes = [
+        node("MaxPool", "x", "pooled", kernel_shape=[2]),
+        node("Cast", "x", "wide", to=TensorProto.DOUBLE),
+        node("MatMul", "wide table", "products"),
+    ]
+    constants = {"table": TABLE.astype(float)}
+    return make_model(nodes, {"x": (F, ["batch", 1, 7])}, "pooled products", constants)
+
+
+def gear_runs():
+    for batch in (2, 5, 3, 2):
+        x = wave(batch, 1, 7, phase=batch)
+        yield {"x": x}, [np.maximum(x[..., 1:], x[..., :-1]), x @ TABLE.astype(float)]
 
 
 KEPT = {
@@ -126,7 +125,18 @@ KEPT = {
         network_runs,
         True,
     ),
-    "1-custom.ingot": Kept(make_with_operators, operator_runs, True),
+    "1-loop.ingot": Kept(
+        lambda path: ingot.compile(with_loop(), path, const=FIXED, no_codegen=True),
+        loop_runs,
+        False,
+    ),
+    "1-gears.ingot": Kept(
+        lambda path: ingot.compile(
+            with_gears(), path, dim="batch=2,3", target="x86-64,x86-64-v2", require_codegen=True
+        ),
+        gear_runs,
+        True,
+    ),
     "1-state.ingot": Kept(
         lambda path: ingot.compile(
             with_state(), path, state={"total": "new_total", "past": "present"}, no_codegen=True

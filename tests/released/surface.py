@@ -24,14 +24,16 @@ GROWING_STRUCTS = re.compile(r"ingot_(port|work|tiling|\w+_table)")
 STORED_HEADERS = [
     "model/plan.h",
     "model/schema.h",
+    "model/target.h",
+    "tensor/cast.h",
     *(f"kernels/{name}.h" for name in ["core", "linear", "sequence", "irregular", "ml", "text"]),
     "kernels/scalar_ops.h",
     "kernels/templates/pool_window.h",
     "kernels/templates/recurrent_problem.h",
 ]
 STORED_CONSTANTS = re.compile(
-    r"(K|S|SIZE|BUFFER|OPERAND|STEP|REFRESH|SECTION|POOL|POOLING|ATTENTION|RECURRENT"
-    r"|RECURRENCE|GATE|CUMULATE|SCATTER|REGION|FOREST|REGEX|AT)_\w+(?<!_COUNT)(?<!_PARAMS)"
+    r"(K|S|SIZE|BUFFER|OPERAND|STEP|REFRESH|SECTION|CPU|CAST|POOL(?!_ITEM)|POOLING|ATTENTION"
+    r"|RECURRENT|RECURRENCE|GATE|CUMULATE|SCATTER|REGION|FOREST|REGEX|AT)_\w+(?<!_COUNT)(?<!_PARAMS)"
 )
 
 
@@ -90,6 +92,34 @@ def c_facts(root=ROOT):
         _clang(program, "-o", f"{folder}/numbers", root=root)
         values = subprocess.check_output(f"{folder}/numbers", text=True).split()
     return facts | dict(zip(numbers, values, strict=True))
+
+
+def _initializer(path, name):
+    return re.search(rf"\b{name}\[\] = {{(.*?)\n}};", (ROOT / path).read_text(), re.S)[1]
+
+
+def schema_facts():
+    """Each stored field's position and encoding, such as "3, list of PlanOperand"."""
+    source = (ROOT / "src/model/schema.c").read_text()
+    encodings = dict.fromkeys(["U32", "I64", "SIZE", "BUFFER", "size_id_type"], "integer")
+    encodings |= dict.fromkeys(["TEXT", "text_type", "bytes_type"], "bytes")
+    facts = {}
+    for variable, record, body in re.findall(r"(\w+) = RECORD\((\w+),(.*?);", source, re.S):
+        encodings[variable] = record
+        fields = re.findall(r"FIELD\(\w+,\s*(\w+),\s*(LIST_OF\()?&?(\w+)", body)
+        for position, (name, is_list, kind) in enumerate(fields):
+            encoding = f"list of {encodings[kind]}" if is_list else encodings[kind]
+            facts[f"field {record}.{name}"] = f"{position}, {encoding}"
+    assert len(facts) == source.count("FIELD(")
+    return facts
+
+
+def name_facts():
+    targets = re.findall(r'{"(.+?)"', _initializer("src/model/target.c", "targets"))
+    targets.remove("x86-64-split16")  # only for tests
+    exports = re.findall(r'"(\w+)"', _initializer("src/compiler/standalone.c", "functions"))
+    names = [f"target {name}" for name in targets] + [f"standalone {name}" for name in exports]
+    return dict.fromkeys(names, "")
 
 
 def _argument_facts(name, function):
@@ -158,7 +188,7 @@ def command_facts():
 
 
 def current():
-    return c_facts() | python_facts() | command_facts()
+    return c_facts() | schema_facts() | name_facts() | python_facts() | command_facts()
 
 
 def recorded():
