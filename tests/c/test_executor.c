@@ -2,15 +2,12 @@
 #include "base/memory.h"
 #include "libraries/generated.h"
 #include "plans.h"
+#include "real_time.h"
 #include "runtime/observe.h"
 
 #include <fenv.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <malloc.h>
 #include <signal.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/time.h>
 
 /* y = (a + b) * a, on [rows, 2]. */
@@ -163,40 +160,15 @@ static void uses_the_callers_workspace(void **state) {
     draft_free(d);
 }
 
-static void makes_no_allocation_or_system_call(void **state) {
+static void makes_no_allocation_lock_or_system_call(void **state) {
     (void)state;
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    skip();
-#endif
     Draft *d = arithmetic();
     ingot_context *context = draft_open(d, 1);
-    float results[2][6];
-    expect_ok(run_rows(context, 3, &(ingot_tensor){results[0], 24}));
-    pid_t child = fork();
-    if (child == 0) {
-        struct sock_filter only_exit[] = {
-            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 0, 1),
-            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL),
-        };
-        if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
-                  &(struct sock_fprog){COUNT(only_exit), only_exit}))
-            _exit(2);
-        memory_fail_after(0);
-        for (int i = 0; i < 1000; i++)
-            if (run_rows(context, 3, &(ingot_tensor){results[i % 2], 24}))
-                _exit(1);
-        _exit(memory_fail_after(-1) != 0 || memcmp(results[1], ramp_result, 24) != 0);
-    }
-    int status;
-    waitpid(child, &status, 0);
+    Lapse lapse =
+        lapse_of_runs(context, (ingot_tensor[]){FLOATS(ramp, 3, 2), FLOATS(tens, 3, 2)}, 2);
     ingot_context_free(context);
     draft_free(d);
-    if (WIFEXITED(status) && WEXITSTATUS(status) == 2)
-        skip(); /* no seccomp here */
-    assert_int_equal(status, 0);
+    expect_lapse(lapse, NO_LAPSE);
 }
 
 /* Reads n, and stacks x + i for each i below it. A negative n never ends. */
@@ -414,7 +386,7 @@ int main(void) {
         cmocka_unit_test(explains_bad_inputs_and_stays_usable),
         cmocka_unit_test(refuses_operands_outside_their_buffers),
         cmocka_unit_test(uses_the_callers_workspace),
-        cmocka_unit_test(makes_no_allocation_or_system_call),
+        cmocka_unit_test(makes_no_allocation_lock_or_system_call),
         cmocka_unit_test(loops_and_grows_its_result),
         cmocka_unit_test(cancels_an_endless_loop),
         cmocka_unit_test(numbers_strings_without_growing),
