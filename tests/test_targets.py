@@ -4,6 +4,7 @@ import platform
 import re
 import shutil
 import subprocess
+from itertools import product
 
 import numpy as np
 import onnx
@@ -12,10 +13,8 @@ import pytest
 from quantized_support import Qdq, f32, i8, i32, integers, random_nbits, rounded_in_groups, u8
 from support import INGOT, ROOT, assert_close, cli, make_model, node, reference
 
-pytestmark = [
-    pytest.mark.full,
-    pytest.mark.skipif(platform.machine() != "x86_64", reason="cross-compiles from x86-64"),
-]
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="cross-compiles from x86-64")
+FULL = pytest.mark.full
 RANDOM = np.random.default_rng(11)
 
 
@@ -40,9 +39,13 @@ MODEL = make_model(
         node("MatMul", "attended normed", "mixed"),
         node("Transpose", "mixed", "steps", perm=[1, 0, 2]),
         node("LSTM", "steps w r", "states", hidden_size=19),
+        node("Reshape", "d rows", "tall"),
+        node("MatMul", "tall deep", "h"),
+        node("Add", "h bias", "biased"),
+        node("Relu", "biased", "positive"),
     ],
     {"image": (np.float32, ["batch", 3, 50, 46])},
-    "e mixed states",
+    "e mixed states positive",
     {
         "stem": weights(35, 3, 3, 3),
         "dense": weights(40, 35, 3, 3),
@@ -52,19 +55,65 @@ MODEL = make_model(
         "project": weights(40, 40),
         "w": weights(1, 76, 40),
         "r": weights(1, 76, 19),
+        "rows": np.array([-1, 460]),  # 100 of them
+        "deep": weights(151, 460).T,
+        "bias": weights(151),
     },
 )
 IMAGE = RANDOM.standard_normal((2, 3, 50, 46), np.float32)
 
+# Quick to compile.
+SMALL = make_model(
+    [
+        node("Conv", "image filters", "features"),
+        node("Reshape", "features rows", "tall"),
+        node("Gemm", "tall deep bias", "biased", transB=1),
+        node("Relu", "biased", "positive"),
+        node("Softmax", "positive", "y"),
+    ],
+    {"image": (np.float32, [1, 3, 10, 101])},
+    "y",
+    {
+        "filters": weights(41, 3, 1, 1),
+        "rows": np.array([101, 410]),
+        "deep": weights(43, 410),
+        "bias": weights(43),
+    },
+)
+SMALL_IMAGE = RANDOM.standard_normal((1, 3, 10, 101), np.float32)
+SMALL_PROGRAM = """
+#include "small.h"
+#include <stdio.h>
+int main(void) {
+    static float image[3 * 10 * 101];
+    ingot_tensor x = {image, sizeof image, (int64_t[]){1, 3, 10, 101}, 4, INGOT_FLOAT};
+    static float scores[101 * 43];
+    ingot_model *model;
+    ingot_context *context;
+    return !fread(image, sizeof image, 1, stdin) || small_load(&model) ||
+           small_context_create(model, NULL, &context) ||
+           small_run(context, &x, 1, &(ingot_tensor){scores, sizeof scores}, 1) ||
+           !fwrite(scores, sizeof scores, 1, stdout);
+}
+"""
 
-def compile_and_compare(folder, runner, *flags, env=None):
-    onnx.save(MODEL, folder / "m.onnx")
-    np.save(folder / "image.npy", IMAGE)
-    cli("compile", "m.onnx", "-o", "m.ingot", "--require-codegen", *flags, env=env, cwd=folder)
+
+def compile_deep(folder, model, *flags, env=None):
+    """Fails unless generated code, if there is any, reaches gemm_deep.h."""
+    onnx.save(model, folder / "m.onnx")
+    shutil.rmtree(folder / "c", ignore_errors=True)
+    cli("compile", "m.onnx", "--require-codegen", "--emit-c", "c", *flags, env=env, cwd=folder)
+    sources = "".join(path.read_text() for path in (folder / "c").rglob("*.c"))
+    assert "deep_product(" in sources or "--no-codegen" in flags
+
+
+def compile_and_compare(folder, runner, *flags, env=None, model=MODEL, image=IMAGE):
+    compile_deep(folder, model, "-o", "m.ingot", *flags, env=env)
+    np.save(folder / "image.npy", image)
     command = ["run", "m.ingot", "--input", "image.npy", "--output-dir", "out", "--threads", "2"]
     subprocess.run([*runner, *command], cwd=folder, check=True)
-    outputs = [np.load(folder / f"out/output_{i}.npy") for i in range(3)]
-    assert_close(outputs, reference(MODEL, {"image": IMAGE}), rtol=1e-3, atol=1e-4)
+    outputs = [np.load(folder / f"out/output_{i}.npy") for i in range(len(model.graph.output))]
+    assert_close(outputs, reference(model, {"image": image}), rtol=1e-3, atol=1e-4)
 
 
 def require(*programs):
@@ -73,8 +122,33 @@ def require(*programs):
             pytest.skip(f"needs {program}")
 
 
-@pytest.mark.parametrize("cc", ["gcc", "clang"])
-@pytest.mark.parametrize("target", ["x86-64", "x86-64-split16", "x86-64-v3,x86-64"])
+def test_a_small_network_on_16_lanes(tmp_path):
+    flags = ["--target", "x86-64-split16"]
+    compile_and_compare(tmp_path, [INGOT], *flags, model=SMALL, image=SMALL_IMAGE)
+
+
+def test_a_small_network_on_aarch64(tmp_path):
+    """As a standalone library, which is built far sooner than the whole command."""
+    require("aarch64-linux-gnu-gcc", "qemu-aarch64")
+    compile_deep(tmp_path, SMALL, "--standalone", ".", "--name", "small", "--target", "aarch64")
+    (tmp_path / "main.c").write_text(SMALL_PROGRAM)
+    link = ["aarch64-linux-gnu-gcc", "main.c", "libsmall.a", "-lm", "-pthread", "-static"]
+    subprocess.run(link, cwd=tmp_path, check=True)
+    printed = subprocess.check_output(
+        ["qemu-aarch64", tmp_path / "a.out"], input=SMALL_IMAGE.tobytes()
+    )
+    scores = np.frombuffer(printed, np.float32).reshape(101, 43)
+    assert_close([scores], reference(SMALL, {"image": SMALL_IMAGE}))
+
+
+@FULL
+@pytest.mark.parametrize(
+    ("target", "cc"),
+    [
+        *product(["x86-64", "x86-64-split16", "x86-64-v3,x86-64"], ["gcc", "clang"]),
+        ("native", "clang"),
+    ],
+)
 def test_x86(cc, target, tmp_path):
     require(cc)
     compile_and_compare(tmp_path, [INGOT], "--target", target, env={"CC": cc})
@@ -92,6 +166,7 @@ def emulated():
     return ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", build / "ingot"]
 
 
+@FULL
 def test_aarch64_under_emulation(emulated, tmp_path):
     runner = emulated
     compile_and_compare(tmp_path, runner, "--no-codegen")
@@ -136,6 +211,7 @@ def compare_quantised(folder, runner, target, env):
     assert_close(outputs, answers, atol=1e-4)
 
 
+@FULL
 @pytest.mark.parametrize(
     ("target", "cc"),
     [
@@ -151,6 +227,7 @@ def test_quantised_on_x86(target, cc, tmp_path):
     compare_quantised(tmp_path, [INGOT], target, {"CC": cc})
 
 
+@FULL
 @pytest.mark.parametrize("cc", ["gcc", "clang"])
 @pytest.mark.parametrize(("target", "register"), [("x86-64-v3", "ymm"), ("x86-64-v4", "zmm")])
 def test_vnni_is_emitted_and_a_cpu_without_it_is_refused(target, register, cc, tmp_path):
@@ -169,6 +246,7 @@ def test_vnni_is_emitted_and_a_cpu_without_it_is_refused(target, register, cc, t
     assert f"compiled for {target}-vnni, which this CPU cannot run" in refusal.stderr
 
 
+@FULL
 def test_quantised_on_aarch64(emulated, tmp_path):
     old_cpu = [emulated[0], "-cpu", "cortex-a53", *emulated[1:]]
     compare_quantised(tmp_path, old_cpu, "aarch64,aarch64-dotprod", {})
