@@ -29,7 +29,7 @@ Scope *scope_within(const Scope *outer, Builder *b) {
 
 void scope_bind(Scope *s, const char *name, const Item *item) {
     /* All readers must see one value, and some cannot do without the rounding. */
-    if (item && item->tensor && dtype_is_half(item->tensor->dtype) && item->kind == ITEM_TENSOR &&
+    if (item && item->kind == ITEM_TENSOR && item->tensor && dtype_is_half(item->tensor->dtype) &&
         s->graph && has_several_readers(s->graph, name))
         item = tensor_item(s->b->arena, ir_round_for_good(s->b, item->tensor));
     if (*name)
