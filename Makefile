@@ -63,7 +63,7 @@ sanitize: $(VENV)/test.installed
 
 # Adds what is new to the files and the public surface that tests hold every later release to.
 record: develop
-	INGOT_BUILD_DIR=$(BUILD) PYTHONPATH=python:tests $(BIN)/python -m released $(ARGS)
+	INGOT_BUILD_DIR=$(BUILD) PYTHONPATH=python:tests $(BIN)/python -m released
 
 lint: develop $(VENV)/lint.installed
 	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
