@@ -124,16 +124,19 @@ static void count_readers(OnnxGraph *graph, const char *name, intptr_t more) {
     *readers = (void *)((intptr_t)*readers + more);
 }
 
+static bool reads_elements(const OnnxNode *node, int input) {
+    return strcmp(node->op_type, input == 1 ? "CastLike" : "Shape") != 0;
+}
+
 static void find_shared(Arena *arena, OnnxGraph *graph) {
     graph->readers = (Map){.arena = arena};
     EACH (node, graph->nodes) {
-        if (strcmp(node->op_type, "Shape") == 0)
-            continue;
+
         intptr_t readers = 1;
         EACH (attr, node->attrs)
             readers += attr->graph != NULL; /* in there, any number of nodes may read */
-        EACH (name, node->reads)
-            count_readers(graph, *name, readers);
+        for (int i = 0; i < node->reads.count; i++)
+            count_readers(graph, node->reads.items[i], reads_elements(node, i) ? readers : 0);
     }
     EACH (output, graph->outputs)
         count_readers(graph, output->name, 1);
