@@ -111,7 +111,7 @@ def test_a_compiled_file_is_kept_out_whatever_its_name(tmp_path):
     for source in (path, path.read_bytes()):
         with pytest.raises(ingot.Error, match="code"):
             ingot.load(source, refuse_code=True)
-        with pytest.raises(ingot.ArgumentError, match="compiled already"):
+        with pytest.raises(ingot.InvalidModelError, match="compiled already"):
             ingot.compile(source)
     with pytest.raises(ingot.ArgumentError, match="refuse_code"):
         ingot.InferenceSession(path, refuse_code=True)

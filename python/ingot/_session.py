@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._dtypes import as_array, tensor_type
-from ._errors import ArgumentError, Error, InputError, UnsupportedError
+from ._errors import ArgumentError, Error, InputError, InvalidModelError, UnsupportedError
 from ._io_binding import IOBinding
 from ._options import CompileOptions, Path, SessionOptions, as_flags
 from ._program import Port, Program, Recipe
@@ -315,7 +315,7 @@ def compile(
     recipe = make_recipe(model, options, threads, False)
     if output is None:
         if _native.read_signature(recipe.source) is None:
-            raise ArgumentError("the model is compiled already; open it with ingot.load")
+            raise InvalidModelError("the model is compiled already; open it with ingot.load")
         settings = SessionOptions(intra_op_num_threads=threads, compile_options=options)
         return InferenceSession._from_recipe(recipe, settings)
     recipe.write(os.fsencode(output))

@@ -70,7 +70,7 @@ static Value *cast(Builder *b, Value *x, DType dtype, unsigned flags, bool impli
     Value *core = before_broadcast(x);
     const Node *earlier = made_by(core, P_CAST);
     if (earlier && !implicit && can_skip(earlier->inputs[0]->dtype, x->dtype, dtype))
-        core = earlier->inputs[0];
+        core = ir_round_for_good(b, earlier->inputs[0]);
     if (dtype_is_arithmetic(dtype) || dtype_is_half(dtype))
         flags = CAST_SATURATE; /* they make no difference, and equal casts should be one node */
     if (core->dtype != dtype)
@@ -106,8 +106,27 @@ Value *ir_narrow(Builder *b, Value *x, DType dtype) {
     return cast(b, x, dtype, CAST_SATURATE, dtype_is_half(dtype) && x->dtype == INGOT_FLOAT);
 }
 
+enum { MAX_VIEWS = 16, MAX_PARTS = 64 };
+
+/* A later view may undo these views, or pick one part of a concatenation. */
+static Value *round_behind_views(Builder *b, Value *x, int views, bool parts) {
+    const Node *node = x->node;
+    if (node->implicit)
+        return ir_cast(b, node->inputs[0], x->dtype);
+    bool joins = parts && node->primitive == P_CONCAT && node->input_count <= MAX_PARTS;
+    bool changed = false;
+    if (views == 0 || !(is_view(node->primitive) || joins))
+        return x;
+    Value **inputs = NEW(b->arena, Value *, node->input_count);
+    for (int i = 0; i < node->input_count; i++) {
+        inputs[i] = round_behind_views(b, node->inputs[i], views - 1, parts && !joins);
+        changed |= inputs[i] != node->inputs[i];
+    }
+    return changed ? ir_rebuild(b, node, inputs, NULL).items[0] : x;
+}
+
 Value *ir_round_for_good(Builder *b, Value *x) {
-    return before_broadcast(x)->node->implicit ? ir_cast(b, ir_widen(b, x), x->dtype) : x;
+    return dtype_is_half(x->dtype) ? round_behind_views(b, x, MAX_VIEWS, true) : x;
 }
 
 /* These results jump, so they must see the operand as the model's other nodes see it. */

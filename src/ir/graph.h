@@ -260,7 +260,7 @@ static inline bool is_view(Primitive p) {
     return p >= P_RESHAPE && p <= P_SLICE;
 }
 
-/* Whether its result holds elements of its first input, or combines them along some axes. */
+/* Whether its result holds elements of its operands, or combines them along some axes. */
 static inline bool rearranges(Primitive p) {
     return is_view(p) || p == P_CONCAT || p == P_GATHER || p == P_REDUCE;
 }

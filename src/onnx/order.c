@@ -124,19 +124,25 @@ static void count_readers(OnnxGraph *graph, const char *name, intptr_t more) {
     *readers = (void *)((intptr_t)*readers + more);
 }
 
-static bool reads_elements(const OnnxNode *node, int input) {
-    return strcmp(node->op_type, input == 1 ? "CastLike" : "Shape") != 0;
+/* As how many readers of an input's elements the node counts. */
+static intptr_t readers_in(const OnnxNode *node, int input) {
+    const char *op = node->op_type;
+    if (input == 1 ? strcmp(op, "CastLike") == 0
+                   : strcmp(op, "Shape") == 0 || strcmp(op, "Size") == 0)
+        return 0;
+    /* Any number of nodes may read from a container, or within a subgraph. */
+    bool hands_on = strstr(op, "Sequence") || strstr(op, "Optional");
+    EACH (attr, node->attrs)
+        hands_on |= attr->graph != NULL;
+    return hands_on ? 2 : 1;
 }
 
 static void find_shared(Arena *arena, OnnxGraph *graph) {
     graph->readers = (Map){.arena = arena};
     EACH (node, graph->nodes) {
-
-        intptr_t readers = 1;
-        EACH (attr, node->attrs)
-            readers += attr->graph != NULL; /* in there, any number of nodes may read */
+        intptr_t first = readers_in(node, 0), second = readers_in(node, 1);
         for (int i = 0; i < node->reads.count; i++)
-            count_readers(graph, node->reads.items[i], reads_elements(node, i) ? readers : 0);
+            count_readers(graph, node->reads.items[i], i == 1 ? second : first);
     }
     EACH (output, graph->outputs)
         count_readers(graph, output->name, 1);

@@ -62,7 +62,6 @@ static bool would_duplicate(const Rewriter *r, const Value *weights) {
 
 static Value *scaled_product(Rewriter *r, const Node *product, ScalarOp op, Value *scale) {
     Builder *b = r->b;
-
     if (!product->inputs[1]->constant || has_compact_weights(product) ||
         !has_sizes_within(r, scale, 1 / MODERATE, MODERATE) ||
         !has_sizes_within(r, product->inputs[1], 0, MODERATE))

@@ -62,8 +62,7 @@ static Value *gather_first(Rewriter *r, const Node *node) {
     if (node->primitive != P_GATHER || node->axis != 0 || node->outputs->constant)
         return NULL;
     Value *table = rewritten(r, node->inputs[0]), *indices = rewritten(r, node->inputs[1]);
-    if (!table->constant || !table->node->recipe.dequantizes ||
-        shape_is_empty(table->shape))
+    if (!table->constant || !table->node->recipe.dequantizes || shape_is_empty(table->shape))
         return NULL;
     Lookup lookup = {r->b, table->shape.dims[0].constant,
                      ir_reshape(r->b, indices, SHAPE(shape_elements(indices->shape)))};

@@ -6,7 +6,7 @@
 static Value *invert(Rewriter *r, const Node *node) {
     double divisor;
     if (!made_by_op(node->outputs, S_DIV) || !ir_uniform_number(node->inputs[1], &divisor) ||
-        !is_moderate(divisor))
+        !is_moderate_factor(divisor))
         return NULL;
     const Node *user = only_user(r, node->outputs);
     if (!user || user->primitive != P_SCALAR ||

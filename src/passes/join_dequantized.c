@@ -46,7 +46,7 @@ static Value *fold_requantization(Rewriter *r, const Node *divide) {
     Value *x = divide->inputs[0], *bias = NULL;
     double scale;
     if (!user || user->primitive != P_SCALAR || user->op != S_ROUND || use_count(r, x) != 1 ||
-        !ir_uniform_number(divide->inputs[1], &scale) || scale < 0 || !is_moderate(scale))
+        !ir_uniform_number(divide->inputs[1], &scale) || scale < 0 || !is_moderate_factor(scale))
         return NULL;
     if (made_by_op(x, S_ADD) && before_broadcast(x->node->inputs[1])->constant) {
         bias = rewritten(r, x->node->inputs[1]);

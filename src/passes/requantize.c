@@ -73,7 +73,7 @@ static Source note_source(Rewriter *r, const Node *node) {
 /* Whether `x` is `op` of something and one moderate number. */
 static bool has_number(const Value *x, ScalarOp op, double *out_number) {
     return x->dtype == INGOT_FLOAT && made_by_op(x, op) &&
-           ir_uniform_number(x->node->inputs[1], out_number) && is_moderate(*out_number);
+           ir_uniform_number(x->node->inputs[1], out_number) && is_moderate_factor(*out_number);
 }
 
 /* The old `x` times a number, which joins the factors that x has already. */

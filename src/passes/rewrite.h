@@ -53,7 +53,7 @@ static inline const Node *only_user(const Rewriter *r, const Value *old) {
 /* Only a factor of this size may move past other arithmetic, since an overflow moves with it. */
 #define MODERATE 0x1p32
 
-static inline bool is_moderate(double factor) {
+static inline bool is_moderate_factor(double factor) {
     return fabs(factor) > 1 / MODERATE && fabs(factor) < MODERATE;
 }
 

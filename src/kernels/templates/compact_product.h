@@ -36,7 +36,6 @@ INLINE void compact_row(const CompactProduct *p, const float *a, const uint8_t *
         }
         UNROLL for (int v = 0; v < COMPACT_VECTORS; v++) {
             vf32 sum = sums[0][v] + sums[1][v];
-
             totals[v] = v_fma(sum, widen_scales(block, v, format), totals[v]);
         }
     }
@@ -139,7 +138,6 @@ INLINE CompactRows prepare_rows(const CompactProduct *p, Range range, float *scr
     rows.groups = next;
     if (format.rounds_rows)
         round_rows(rows.a, rows.stride, rows.count, p->depth, rows.groups);
-
     return rows;
 }
 
