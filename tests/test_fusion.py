@@ -5,6 +5,7 @@ import pytest
 from onnx import TensorProto
 
 import ingot
+from kernel_support import check_build, every_build
 from support import check, make_model, node, session, steps
 
 RANDOM = np.random.default_rng(7)
@@ -370,3 +371,11 @@ def test_a_long_sum_does_not_drift(axis):
     )
     x = np.full((1, 4_000_003) if axis else (300_001, 17), 0.1, np.float32)
     check(model, {"x": x}, expected=[x.max(axis)], rtol=5e-5, atol=0)
+
+
+@every_build
+def test_a_short_vector_that_is_taken_apart_is_not_read_past_its_end(build):
+    feeds = {"past": np.ones((2, 4, 3), "f"), "x": np.arange(8, dtype="f").reshape(2, 4, 1)}
+    nodes = [node("Concat", "past x", "joined", axis=2), node("Transpose", "joined", "y")]
+    expected = np.concatenate(list(feeds.values()), 2).T
+    check_build(make_model(nodes, feeds, "y"), build, [(feeds, [expected])])

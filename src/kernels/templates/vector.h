@@ -129,7 +129,14 @@ INLINE vf32 v_permute(vf32 x, vi32 lanes) {
 INLINE vf32 v_load_part(const float *from, int64_t count) {
     if (__builtin_constant_p(count) && count == LANES)
         return v_load(from);
-#if defined(VECTOR_AVX512)
+#if defined(VECTOR_AVX512) && !defined(__clang__)
+    /* Where it can do without the mask of its builtin, gcc reads a whole vector. */
+    vf32 x;
+    __asm__("vmovups %1, %0%{%2%}%{z%}"
+            : "=v"(x)
+            : "m"(*(const float(*)[])from), "Yk"((uint16_t)((1U << count) - 1)));
+    return x;
+#elif defined(VECTOR_AVX512)
     return __builtin_ia32_loadups512_mask(from, (vf32){0}, (uint16_t)((1U << count) - 1));
 #elif defined(VECTOR_AVX2)
     return __builtin_ia32_maskloadps256((const vf32 *)from, v_first(count));
