@@ -91,6 +91,8 @@ static const char *vector_operation(const Expr *expr) {
     /* With a literal first, the test for NaN folds away. */
     if ((op == S_MAX || op == S_MIN) && expr->operands[1]->kind == E_LITERAL)
         return op == S_MAX ? "v_max($1, $0)" : "v_min($1, $0)";
+    if (op == S_EXP && subtracted_peak(expr->node->inputs[0]))
+        return "v_exp_to_one($0)";
     return float_patterns[op];
 }
 

@@ -278,9 +278,21 @@ static inline const Node *made_by(const Value *value, Primitive primitive) {
     return value->node->primitive == primitive ? value->node : NULL;
 }
 
+/* The P_SCALAR that made `value` if it computes `op`, else NULL. */
+static inline const Node *made_by_op(const Value *value, ScalarOp op) {
+    return made_by(value, P_SCALAR) && value->node->op == op ? value->node : NULL;
+}
+
 /* The value before it was broadcast, or the value itself. */
 static inline Value *before_broadcast(Value *value) {
     return made_by(value, P_BROADCAST) ? value->node->inputs[0] : value;
+}
+
+/* The reduction in x - max(x), as a softmax has it, or NULL if `value` is anything else. */
+static inline const Node *subtracted_peak(const Value *value) {
+    const Node *sub = made_by_op(value, S_SUB);
+    const Node *peak = sub ? made_by(before_broadcast(sub->inputs[1]), P_REDUCE) : NULL;
+    return peak && peak->reduce.op == S_MAX && peak->inputs[0] == sub->inputs[0] ? peak : NULL;
 }
 
 static inline bool loop_appends(const Node *loop, int carried) {

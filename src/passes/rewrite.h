@@ -60,7 +60,3 @@ static inline bool is_moderate_factor(double factor) {
 /* Whether a value is constant, and the size of each element is within these limits. */
 bool has_sizes_within(const Rewriter *r, Value *value, double least, double most);
 
-/* The P_SCALAR that made `value` if it computes `op`, else NULL. */
-static inline const Node *made_by_op(const Value *value, ScalarOp op) {
-    return made_by(value, P_SCALAR) && value->node->op == op ? value->node : NULL;
-}

@@ -111,6 +111,7 @@ INLINE void tiles_at(Depthwise d, Sweep sweep, Sink sink, bool inside, Depthwise
     for (int64_t next = line.channels.begin; next < line.channels.end; next += LANES) {
         bool overlaps = has_whole_vectors(d, sweep) && d.outputs % LANES != 0;
         int64_t channel = overlaps ? at_most(next, d.outputs - LANES) : next;
+        free_vector_registers();
         LaneSources sources = lane_sources(d, sweep, channel);
         vf32 sums[DEPTHWISE_MAX_PIXELS] = {0};
         NO_UNROLL for (int64_t i = 0; i < d.line_taps; i++) {

@@ -81,6 +81,7 @@ INLINE void deep_tiles(FixedProduct p, Sink sink, int64_t columns, Range tiles, 
     const bool even = __builtin_constant_p(p.rows) && p.rows % height == 0;
     for (int64_t row = tiles.begin * height; row < tiles.end * height; row += height) {
         const bool whole = even || row + height <= p.rows;
+        free_vector_registers();
         TileSums sums;
         if (!whole)
             deep_sum_rest(p, vectors, row, &chunk);

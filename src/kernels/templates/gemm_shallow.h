@@ -38,6 +38,7 @@ INLINE void shallow_tile(FixedProduct p, Sink sink, int height, int64_t row, int
     const bool even = __builtin_constant_p(p.rows) && p.rows % height == 0;
     const int64_t first = even ? row : at_most(row, p.rows - height);
     const float *a = p.a + first * p.a_stride, *b = p.packed + column * p.depth;
+    free_vector_registers();
     TileSums sums;
     tile_clear(&sums, height, vectors);
     UNROLL_TWICE for (int64_t k = 0; k < p.depth; k++, a++, b += vectors * LANES) {

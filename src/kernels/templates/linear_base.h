@@ -23,6 +23,16 @@
 #define IN_REGISTER(vector) (void)(vector)
 #endif
 
+/* For the start of a tile. With only 16 registers, gcc would keep the epilogue's constants in some
+ * of them throughout, and spill sums instead. */
+INLINE void free_vector_registers(void) {
+#if defined(VECTOR_AVX2) || defined(VECTOR_SSE)
+    __asm__ volatile("" ::
+                         : "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8",
+                           "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");
+#endif
+}
+
 /* A tile's loop unrolled by hand can make gcc interleave the copies, and spill. */
 #define UNROLL_TWICE _Pragma("GCC unroll 2")
 

@@ -271,13 +271,22 @@ INLINE vf32 v_lesser_of(vf32 a, vf32 b) {
 #endif
 }
 
+/* `x`, but NaN where `from` is. */
+INLINE vf32 v_keep_nan(vf32 from, vf32 x) {
+#ifdef VECTOR_AVX512
+    return v_select(from == from, x, from);
+#else
+    return (vf32)((from != from) | (vi32)x); /* all ones are a NaN */
+#endif
+}
+
 /* These two give NaN if either operand is. A constant is cheapest as `a`. */
 INLINE vf32 v_max(vf32 a, vf32 b) {
 #if defined(VECTOR_NEON)
     __asm__("fmax %0.4s, %1.4s, %2.4s" : "=w"(a) : "w"(a), "w"(b));
     return a;
 #else
-    return v_select(a == a, v_greater_of(a, b), a);
+    return v_keep_nan(a, v_greater_of(a, b));
 #endif
 }
 
@@ -286,7 +295,7 @@ INLINE vf32 v_min(vf32 a, vf32 b) {
     __asm__("fmin %0.4s, %1.4s, %2.4s" : "=w"(a) : "w"(a), "w"(b));
     return a;
 #else
-    return v_select(a == a, v_lesser_of(a, b), a);
+    return v_keep_nan(a, v_lesser_of(a, b));
 #endif
 }
 

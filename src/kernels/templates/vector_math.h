@@ -93,9 +93,9 @@ INLINE vf32 v_ceil(vf32 x) {
 #endif
 }
 
-/* 2^(n + more), for an integer exponent from -126 to 127. */
-INLINE vf32 v_power_of_two(vf32 n, int more) {
-    return (vf32)((vu32)(n + (ROUNDER + (float)(127 + more))) << 23);
+/* 2^n, for an integer from -126 to 127. */
+INLINE vf32 v_power_of_two(vf32 n) {
+    return (vf32)((vu32)(n + (ROUNDER + 127)) << 23);
 }
 
 /* x 2^n with one rounding, for x near 1 and an integer n from -200 to 200. */
@@ -111,12 +111,15 @@ INLINE vf32 v_scale(vf32 x, vf32 n) {
 /* x = n ln 2 + rest, with |rest| at most ln 2 / 2. */
 typedef struct {
     vf32 n, rest;
+    vf32 power; /* 2^(n + more): 0 if that exponent is -127, and infinite if it is 128 */
 } Octaves;
 
-INLINE Octaves v_octaves(vf32 x) {
-    vf32 n = v_fma(x, v_splat(1.44269504f), v_splat(ROUNDER)) - ROUNDER;
+INLINE Octaves v_octaves(vf32 x, int more) {
+    const float rounder = ROUNDER + (float)(127 + more);
+    vf32 rounded = v_fma(x, v_splat(1.44269504f), v_splat(rounder)), n = rounded - rounder;
     /* The first part of ln 2 is short, so its product is exact. */
-    return (Octaves){n, v_fma(n, v_splat(-1.42860677e-6f), v_fma(n, v_splat(-0x1.62e4p-1f), x))};
+    vf32 rest = v_fma(n, v_splat(-1.42860677e-6f), v_fma(n, v_splat(-0x1.62e4p-1f), x));
+    return (Octaves){n, rest, (vf32)((vu32)rounded << 23)};
 }
 
 /* e^x times a constant power of two. */
@@ -157,7 +160,7 @@ INLINE vf32 v_exp_unclamped(vf32 x) {
     return __builtin_ia32_scalefps512_mask(y, n, (vf32){0}, v_not_below(x, -104), CURRENT_ROUNDING);
 #else
     vi32 dead = x < -104.0f;
-    Octaves o = v_octaves(v_zero_where(dead, x));
+    Octaves o = v_octaves(v_zero_where(dead, x), 0);
     return v_zero_where(dead, v_scale(v_exp_near_zero(o.rest, 1), o.n));
 #endif
 }
@@ -187,26 +190,33 @@ INLINE vf32 v_exp2_weight(vf32 x) {
 
 INLINE vf32 v_expm1(vf32 x) {
     static const float c[] = {0.49999997f, 0.16666546f, 0.041667435f, 0.008366259f, 0.0013870646f};
-    Octaves o = v_octaves(v_clamp(x, -18, 89));
+    Octaves o = v_octaves(v_clamp(x, -18, 89), 0);
     vf32 near = v_fma(o.rest * o.rest, V_POLYNOMIAL(o.rest, c), o.rest);
-    vf32 one = v_power_of_two(-v_min(v_splat(64), o.n), 0);
+    vf32 one = v_power_of_two(-v_min(v_splat(64), o.n));
     return v_signed_as(v_abs(v_scale(near + (1.0f - one), o.n)), x);
 }
 
-/* e^-|x|. Half the range of exponents needs only one factor to scale by. */
-INLINE vf32 v_exp_of_minus_size(vf32 x) {
-    x = (vf32)((vi32)x | INT32_MIN);
+/* e^x for x up to 0. Half the range of exponents needs only one factor to scale by. */
+INLINE vf32 v_exp_to_one(vf32 x) {
 #ifdef VECTOR_AVX512
     return v_exp_unclamped(x);
 #else
-    Octaves o = v_octaves(v_max(v_splat(-105), x));
-    return v_exp_near_zero(o.rest, 0x1p-32f) * v_zero_where(x < -104.0f, v_power_of_two(o.n, 32));
+    Octaves o = v_octaves(v_max(v_splat(-105.5f), x), 25); /* whose power is 0 */
+    return v_exp_near_zero(o.rest, 0x1p-25f) * o.power;
 #endif
 }
 
 INLINE vf32 v_sigmoid(vf32 x) {
-    vf32 small = v_exp_of_minus_size(x);
+#ifdef VECTOR_AVX512
+    vf32 small = v_exp_to_one((vf32)((vi32)x | INT32_MIN));
     return v_select(x < 0.0f, small, v_splat(1)) / (small + 1.0f);
+#else
+    /* Both parts of 1 / (1 + e^-x) are scaled, so that the lower one overflows only where the
+     * result is 0. */
+    const float one = 0x1p-24f;
+    Octaves o = v_octaves(v_clamp(-x, -20, 105.5f), -24);
+    return one / v_fma(v_exp_near_zero(o.rest, 1), o.power, v_splat(one));
+#endif
 }
 
 /* x = mantissa 2^exponent, with a mantissa from 0.75 to 1.5. Zero and infinity have an infinite

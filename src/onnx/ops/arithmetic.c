@@ -70,25 +70,16 @@ static Value *lower_reciprocal(Lowering *l) {
     return reciprocal(l->b, l->inputs[0]);
 }
 
-static const Node *made_by_op(const Value *value, Primitive primitive, ScalarOp op) {
-    const Node *node = made_by(value, primitive);
-    return node && (primitive == P_REDUCE ? node->reduce.op : node->op) == op ? node : NULL;
-}
-
 /* The x - max(x) of sum(exp(x - max(x))), or NULL if `sum` is anything else. */
 static Value *shifted_exponent(const Node *sum) {
-    const Node *power = sum ? made_by_op(sum->inputs[0], P_SCALAR, S_EXP) : NULL;
-    const Node *shift = power ? made_by_op(power->inputs[0], P_SCALAR, S_SUB) : NULL;
-    const Node *peak =
-        shift ? made_by_op(before_broadcast(shift->inputs[1]), P_REDUCE, S_MAX) : NULL;
-    bool matches =
-        peak && peak->inputs[0] == shift->inputs[0] && peak->reduce.axes == sum->reduce.axes;
-    return matches ? power->inputs[0] : NULL;
+    const Node *power = sum && sum->reduce.op == S_ADD ? made_by_op(sum->inputs[0], S_EXP) : NULL;
+    const Node *peak = power ? subtracted_peak(power->inputs[0]) : NULL;
+    return peak && peak->reduce.axes == sum->reduce.axes ? power->inputs[0] : NULL;
 }
 
 /* A LogSoftmax that was exported in pieces is as accurate as the whole operator. */
 static Value *lower_log(Lowering *l) {
-    const Node *sum = made_by_op(l->inputs[0], P_REDUCE, S_ADD);
+    const Node *sum = made_by(l->inputs[0], P_REDUCE);
     Value *shifted = shifted_exponent(sum);
     return shifted ? log_sum_of_shifted(l->b, shifted, sum->reduce.axes)
                    : ir_unary(l->b, S_LOG, l->inputs[0]);
