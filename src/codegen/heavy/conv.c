@@ -63,8 +63,28 @@ void conv_write_slide(Kernel *k, const Conv *conv) {
     kernel_line(k, "};");
 }
 
+/* Whether a tile can load each input once for all the taps along a line. */
+static bool shares_inputs(const Conv *conv) {
+    int last = conv->rank - 1;
+    int64_t taps = conv->window->taps[last].constant;
+    return taps > 1 && taps <= DEPTHWISE_MAX_TAPS && conv->window->strides[last] <= 2 &&
+           conv->window->dilations[last] == 1;
+}
+
+/* As a product, a group of one vector would load an input for every multiplication. */
+static bool splats_groups(const Conv *conv) {
+    int64_t lanes = conv->job->target->lanes;
+    return conv->groups > 1 && conv->taps > 0 && shares_inputs(conv) &&
+           dim_is(conv->group_outputs, lanes) && dim_is_static(conv->group_inputs) &&
+           conv->group_inputs.constant > 1 && conv->group_inputs.constant <= 2 * lanes;
+}
+
+static bool splats(const Conv *conv) {
+    return conv_splats_image(conv->job->node) || splats_groups(conv);
+}
+
 static bool suits_depthwise(const Conv *conv) {
-    if (conv_splats_image(conv->job->node))
+    if (splats(conv))
         return true;
     return conv->taps > 0 && dim_is_static(conv->group_inputs) &&
            dim_is_static(conv->group_outputs) &&
@@ -73,7 +93,7 @@ static bool suits_depthwise(const Conv *conv) {
 }
 
 static const char *lane_reading(const Conv *conv) {
-    if (conv->groups == 1)
+    if (splats(conv))
         return "READS_SPLAT";
     bool mixed = conv->group_outputs.constant > 1 || conv->groups < conv->job->target->lanes;
     return mixed ? "READS_MIXED" : "READS_OWN";
@@ -91,7 +111,7 @@ static bool finishes_in_registers(Kernel *k, const Conv *conv) {
 static const char *sweep(const Conv *conv, bool finishes) {
     int last = conv->rank - 1;
     int64_t taps = conv->window->taps[last].constant, stride = conv->window->strides[last];
-    if (taps == 1 || taps > DEPTHWISE_MAX_TAPS || stride > 2 || conv->window->dilations[last] > 1)
+    if (!shares_inputs(conv))
         taps = stride = 1;
     int64_t width = dim_estimate(conv->positions[last]);
     int pixels = ceil_div(width, 7) == ceil_div(width, 8) ? 7 : 8;
@@ -119,8 +139,9 @@ static void emit_depthwise(const Conv *conv) {
         conv->groups * outputs, inputs, outputs);
     kernel_line(k, ".input = %s,", kernel_read(k, job->inputs[0]));
     kernel_line(k, ".weights = %s,", kernel_read(k, job->inputs[1]));
-    if (conv->groups == 1)
-        kernel_line(k, ".channel_step = %s,", kernel_size(k, conv->image.strides[conv->rank + 1]));
+    Dim channel_step = conv->groups == 1 ? conv->image.strides[conv->rank + 1] : dim_of(1);
+    if (splats(conv))
+        kernel_line(k, ".channel_step = %s,", kernel_size(k, channel_step));
     /* Threads divide a small image by its channels, as they do in the layer before. */
     if (dim_highest(conv->pixels) < conv->groups * outputs / 4) {
         kernel_line(k, ".block_items = %s,", kernel_size(k, items));
@@ -135,7 +156,7 @@ static void emit_depthwise(const Conv *conv) {
     kernel_end(k,
                (KernelWork){.items = items,
                             .scratch_bytes = dim_mul(dim_of(conv->taps), dim_of(sizeof(float *))),
-                            .cost = dim_mul(products, dim_of(conv->groups == 1 ? 1 : 4)),
+                            .cost = dim_mul(products, dim_of(splats(conv) ? 1 : 4)),
                             .flops = dim_mul(products, dim_of(2))});
 }
 

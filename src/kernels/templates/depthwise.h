@@ -1,6 +1,6 @@
 /* Convolutions in which each lane sums on its own: depthwise ones, those with small groups (see
- * is_lanewise), and first layers, whose few channels are splatted from an image in any layout.
- * Weights are read as they are, [taps..., group inputs, outputs].
+ * is_lanewise), and those that splat a few channels: first layers, from an image in any layout, and
+ * groups of one vector. Weights are read as they are, [taps..., group inputs, outputs].
  *
  * With so few multiplications for each load, addressing matters. So all of this is compiled into
  * each layer, where offsets become constants and the tests for padding fold away. */
@@ -20,7 +20,7 @@ typedef struct {
     int64_t line_taps;
     int64_t outputs, group_inputs, group_outputs;
     const float *input, *weights;
-    int64_t channel_step; /* of a splatted image; any other is dense */
+    int64_t channel_step; /* where they are splatted, else 0 */
     int64_t block_items;  /* for each block of channels, if threads divide those; else 0 */
 } Depthwise;
 
@@ -57,9 +57,9 @@ INLINE bool has_whole_vectors(Depthwise d, Sweep sweep) {
 INLINE LaneSources lane_sources(Depthwise d, Sweep sweep, int64_t channel) {
     if (sweep.reading == READS_OWN)
         return (LaneSources){.first = channel, .outputs = LANES};
-    if (sweep.reading == READS_SPLAT)
-        return (LaneSources){.outputs = at_most(d.outputs, LANES)};
     int64_t first = channel / d.group_outputs * d.group_inputs;
+    if (sweep.reading == READS_SPLAT)
+        return (LaneSources){.first = first, .outputs = at_most(d.outputs, LANES)};
     int64_t member = LANES % d.group_outputs == 0 ? 0 : channel % d.group_outputs;
     vi32 groups = {0};
     for (int64_t lane = d.group_outputs - member; lane < LANES; lane += d.group_outputs)
@@ -70,28 +70,32 @@ INLINE LaneSources lane_sources(Depthwise d, Sweep sweep, int64_t channel) {
                          at_most(d.outputs - channel, LANES)};
 }
 
-/* Adds `sweep.taps` taps to a tile whose first input is pixel `at` of the line. */
-INLINE void add_taps(vf32 *sums, Depthwise d, Sweep sweep, bool inside, const float *line,
-                     int64_t at, const float *weights, LaneSources sources) {
+/* Adds one in `sweep.stride` of `sweep.taps` taps, from `phase` on. No others read their inputs, so
+ * only these need registers. The tile's first input is pixel `at` of the line. */
+INLINE void add_taps(vf32 *sums, Depthwise d, Sweep sweep, int phase, bool inside,
+                     const float *line, int64_t at, const float *weights, LaneSources sources) {
+    const int span = (sweep.pixels - 1) * sweep.stride + sweep.taps;
     vf32 taps[DEPTHWISE_MAX_TAPS];
-    UNROLL for (int t = 0; t < sweep.taps; t++) {
+    UNROLL for (int t = phase; t < sweep.taps; t += sweep.stride) {
         const float *from = weights + t * d.group_inputs * d.outputs;
         taps[t] = v_load_part(from, sources.outputs);
     }
-    UNROLL for (int i = 0; i < (sweep.pixels - 1) * sweep.stride + sweep.taps; i++) {
-        int64_t pixel = at + i * (sweep.taps == 1 ? d.x.stride : 1);
-        if (!inside && __builtin_expect((uint64_t)pixel >= (uint64_t)d.x.size, 0))
+    uintptr_t first = (uintptr_t)line + (uintptr_t)(at * d.x.step) * sizeof(float);
+    OPAQUE(first);
+    UNROLL for (int i = phase; i < span; i += sweep.stride) {
+        int64_t offset = i * (sweep.taps == 1 ? d.x.stride : 1);
+        if (!inside && __builtin_expect((uint64_t)(at + offset) >= (uint64_t)d.x.size, 0))
             continue;
-        const float *from = line + pixel * d.x.step;
+        const float *from = (const float *)(first + (uintptr_t)(offset * d.x.step) * sizeof(float));
         vf32 x = sweep.reading == READS_OWN ? v_load(from)
                  : sweep.reading == READS_SPLAT
                      ? v_splat(*from)
                      : v_permute(v_load_part(from, sources.count), sources.lanes);
         IN_REGISTER(x);
-        UNROLL for (int t = 0; t < sweep.taps; t++) {
+        UNROLL for (int t = phase; t < sweep.taps; t += sweep.stride) {
             int output = (i - t) / sweep.stride;
-            if (i >= t && (i - t) % sweep.stride == 0 && output < sweep.pixels)
-                sums[output] = v_fma(x, taps[t], sums[output]);
+            if (i >= t && output < sweep.pixels)
+                sums[output] = v_accumulate(sums[output], x, taps[t]);
         }
     }
 }
@@ -122,10 +126,12 @@ INLINE void tiles_at(Depthwise d, Sweep sweep, Sink sink, bool inside, Depthwise
                     d.weights + (i * d.x.taps + tap) * d.group_inputs * d.outputs + channel;
                 LaneSources member = sources;
                 NO_UNROLL for (int64_t j = 0; j < d.group_inputs; j++, member.lanes += 1) {
-                    add_taps(sums, d, sweep, inside,
-                             line.lines[i] + sources.first + j * d.channel_step,
-                             pixel * d.x.stride + tap * d.x.dilation - d.x.pad,
-                             weights + j * d.outputs, member);
+                    const float *input = line.lines[i] + sources.first + j * d.channel_step;
+                    int64_t at = pixel * d.x.stride + tap * d.x.dilation - d.x.pad;
+                    UNROLL for (int phase = 0; phase < sweep.stride; phase++) {
+                        add_taps(sums, d, sweep, phase, inside, input, at, weights + j * d.outputs,
+                                 member);
+                    }
                 }
             }
         }

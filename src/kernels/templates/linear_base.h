@@ -23,6 +23,16 @@
 #define IN_REGISTER(vector) (void)(vector)
 #endif
 
+/* sum + a * b in the register of `sum`. Given the choice, gcc moves sums from one to another. */
+INLINE vf32 v_accumulate(vf32 sum, vf32 a, vf32 b) {
+#if defined(VECTOR_AVX2) && !defined(__clang__)
+    __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "xm"(b));
+    return sum;
+#else
+    return v_fma(a, b, sum);
+#endif
+}
+
 /* For the start of a tile. With only 16 registers, gcc would keep the epilogue's constants in some
  * of them throughout, and spill sums instead. */
 INLINE void free_vector_registers(void) {
