@@ -1,6 +1,5 @@
 """The exceptions, one for each kind of error of the C library."""
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -58,6 +57,8 @@ def exception_for(kind: int, message: bytes) -> Exception:
 
 def unknown_name(what: str, name: object, known: Iterable[str]) -> InputError:
     names = list(known)
+    import difflib  # slow to load, and seldom needed
+
     near = difflib.get_close_matches(str(name), names, n=1)
     advice = f"did you mean {near[0]!r}?" if near else f"it has {names}"
     return InputError(f"the model has no {what} {name!r}; {advice}")

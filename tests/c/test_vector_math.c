@@ -111,7 +111,7 @@ static bool weights_are_accurate(void) {
     for (int i = 0; i < 100000; i++) {
         float x = i ? -(float)i / 997 : -INFINITY;
         worst =
-            fmax(worst, error_in_ulp(v_exp2_weight(v_splat(x))[0], x < -90 ? 0 : exp2((double)x)));
+            fmax(worst, error_in_ulp(v_exp2_weight(v_splat(x))[0], x < -90.5F ? 0 : exp2((double)x)));
     }
     return report("weight", worst, 3);
 }

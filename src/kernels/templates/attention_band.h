@@ -262,6 +262,9 @@ INLINE void band_score(const AttentionProblem *p, Band *band, int vectors, int64
         int64_t beyond = first_key + key - band_whole_keys(p);
         const float *k =
             beyond < 0 ? band->k + (first_key + key) * stride : band->last_keys + beyond * stride;
+        /* V is read down its columns, which the hardware would not fetch in time. */
+        prefetch_row(band->v + (first_key + key) * padded_size(p->width),
+                     ROWS * padded_size(p->width));
         band_multiply(&tile, vectors, k, stride, 1, band->q, p->depth);
         UNROLL for (int v = 0; v < vectors; v++) {
             vf32 peak = v_load(band->decay + v * LANES);

@@ -35,13 +35,13 @@ INLINE vf32 v_clamp(vf32 x, float low, float high) {
     return v_max(v_splat(low), v_min(v_splat(high), x));
 }
 
-/* c[0] + c[1] x + ... */
-INLINE vf32 v_horner(vf32 x, const float *c, int count) {
-    vf32 sum = v_splat(c[count - 1]);
-    UNROLL for (int i = count - 2; i >= 0; i--) sum = v_fma(sum, x, v_splat(c[i]));
+/* c[0] + c[1] x + ..., times a constant power of two. */
+INLINE vf32 v_horner(vf32 x, const float *c, int count, float factor) {
+    vf32 sum = v_splat(c[count - 1] * factor);
+    UNROLL for (int i = count - 2; i >= 0; i--) sum = v_fma(sum, x, v_splat(c[i] * factor));
     return sum;
 }
-#define V_POLYNOMIAL(x, c) v_horner(x, c, sizeof(c) / sizeof(float))
+#define V_POLYNOMIAL(x, c) v_horner(x, c, sizeof(c) / sizeof(float), 1)
 
 /* Single instructions are written as assembly where the compilers' builtins differ. */
 #if defined(VECTOR_NEON)
@@ -126,9 +126,7 @@ INLINE Octaves v_octaves(vf32 x, int more) {
 INLINE vf32 v_exp_near_zero(vf32 x, float factor) {
     static const float c[] = {1.0f,        0.9999997f,   0.49999148f,
                               0.16667649f, 0.041898157f, 0.00828962f};
-    vf32 sum = v_splat(c[5] * factor);
-    UNROLL for (int i = 4; i >= 0; i--) sum = v_fma(sum, x, v_splat(c[i] * factor));
-    return sum;
+    return v_horner(x, c, 6, factor);
 }
 
 #ifdef VECTOR_AVX512
@@ -169,7 +167,7 @@ INLINE vf32 v_exp(vf32 x) {
     return v_exp_unclamped(v_min(v_splat(89), x));
 }
 
-/* 2^x for x up to 0, but 0 below -90: for the terms of a softmax, whose largest is 1. What it
+/* 2^x for x up to 0, but 0 below -90.5: for the terms of a softmax, whose largest is 1. What it
  * drops is far below rounding, and what it keeps does not turn denormal in later products. */
 INLINE vf32 v_exp2_weight(vf32 x) {
 #ifdef VECTOR_AVX512
@@ -177,14 +175,15 @@ INLINE vf32 v_exp2_weight(vf32 x) {
                               0.055799514f, 0.009017481f, 0.0018669525f};
     vf32 rest; /* x - floor(x); the scaling takes the floor by itself */
     __asm__("vreduceps $9, %1, %0" : "=v"(rest) : "v"(x));
-    return __builtin_ia32_scalefps512_mask(V_POLYNOMIAL(rest, c), x, (vf32){0}, v_not_below(x, -90),
+    return __builtin_ia32_scalefps512_mask(V_POLYNOMIAL(rest, c), x, (vf32){0}, v_not_below(x, -90.5f),
                                            CURRENT_ROUNDING);
 #else
     static const float c[] = {1.0f,         0.693147f,    0.24022247f,
                               0.055507112f, 0.009671294f, 0.0013269406f};
-    vf32 held = v_max(v_splat(-91), x), biased = held + (ROUNDER + 127);
-    vf32 power = v_zero_where(x < -90.0f, (vf32)((vu32)biased << 23));
-    return V_POLYNOMIAL(held - (biased - (ROUNDER + 127)), c) * power;
+    /* The exponent's bits are 0 at -91, and the polynomial makes up for that bias. */
+    vf32 held = v_max(v_splat(-91), x), biased = held + (ROUNDER + 91);
+    vf32 rest = held - (biased - (ROUNDER + 91));
+    return v_horner(rest, c, 6, 0x1p36f) * (vf32)((vu32)biased << 23);
 #endif
 }
 
@@ -271,7 +270,7 @@ INLINE vf32 v_odd_pieces(vf32 x, const float table[][32], int degree, float per_
 /* x P(x^2) / Q(x^2), for an odd function that is 1 from `end` on. */
 INLINE vf32 v_odd_rational(vf32 x, const float *p, const float *q, int count, float end) {
     vf32 square = v_min(v_splat(end * end), x * x);
-    return v_clamp(x * v_horner(square, p, count) / v_horner(square, q, count), -1, 1);
+    return v_clamp(x * v_horner(square, p, count, 1) / v_horner(square, q, count, 1), -1, 1);
 }
 #endif
 
