@@ -14,6 +14,7 @@ enum {
     WEIGHT_BYTES = 128 << 10, /* every band reads all the chain's weights again */
     /* The multiply-adds that take as long as sending a byte out of the cache and back. */
     MULTIPLY_ADDS_PER_BYTE = 3,
+    MULTIPLY_ADDS_PER_RESULT = 8, /* likewise, for starting and finishing a convolution's sum */
 };
 
 typedef struct {
@@ -140,7 +141,9 @@ static bool is_used_only_within(const Rewriter *r, const Chain *chain, const Val
 }
 
 static int64_t multiply_adds_per_element(const Node *node) {
-    return node->primitive == P_CONV ? product_depth(node).constant : 1;
+    if (node->primitive == P_CONV)
+        return product_depth(node).constant + MULTIPLY_ADDS_PER_RESULT;
+    return node->primitive == P_SCALAR ? scalar_ops[node->op].cost : 1;
 }
 
 /* Equal bands share their kernels, so a height that divides the image is preferred. */

@@ -114,7 +114,8 @@ static const char *sweep(const Conv *conv, bool finishes) {
     if (!shares_inputs(conv))
         taps = stride = 1;
     int64_t width = dim_estimate(conv->positions[last]);
-    int pixels = ceil_div(width, 7) == ceil_div(width, 8) ? 7 : 8;
+    bool crowded = 8 + ceil_div(taps, stride) + 2 > conv->job->target->registers;
+    int pixels = crowded || ceil_div(width, 7) == ceil_div(width, 8) ? 7 : 8;
     return arena_printf(conv->job->arena, "(Sweep){%d, %d, %d, %s, %d}", pixels, (int)taps,
                         (int)stride, lane_reading(conv), finishes);
 }
