@@ -201,6 +201,10 @@ CONVS = [
     Conv(("n", "h", "w", 20), 20, (3, 3), groups=5),
     Conv(("n", "h", "w", 10), 40, (3, 3), strides=(2, 2), groups=5),
     Conv(("n", "h", "w", 24), 24, (3, 3), strides=(2, 2), groups=3),
+    Conv(("n", "h", "w", 48), 48, (3, 5), groups=3),  # groups of one vector, at each width
+    Conv(("n", "h", "w", 9), 24, (2, 7), strides=(1, 2), groups=3, constant=False),
+    Conv((1, 3, 9, 228), 152, (3, 3), groups=19),
+    Conv(("n", "w", 21), 12, (4,), strides=(2,), groups=3),
     Conv((1, 9, 30, 18), 18, (5, 5), groups=18),  # with known edges
     Conv((1, 5, 27, 32), 32, (3, 3), strides=(2, 2), groups=32),
     Conv(("n", "w", 18), 18, (9,), dilations=(2,), groups=18),
@@ -215,6 +219,8 @@ WINOGRAD = [
     Conv(("n", 501, 100), 120, (3,)),
     Conv(("n", 701, 100), 120, (3,), dilations=(5,)),
     Conv((1, 999, 100), 120, (3,), dilations=(70,), pads=(140, 0)),
+    Conv(("n", 1001, 130), 150, (3,), strides=(2,)),
+    Conv((1, 3, 400, 130), 150, (1, 3), strides=(1, 2), pads=(1, 0, 0, 3)),
 ]
 IMAGE_SIZES = [(1, 1, 1), (2, 9, 14), (1, 6, 75), (3, 30, 19), (0, 5, 5)]
 
@@ -322,4 +328,4 @@ def test_random_convolutions(sessions_of, seed, target):
 def test_the_winograd_cases_reach_every_form():
     labels = [step["label"] for step in steps(Model(WINOGRAD).onnx(), "--target", "x86-64-v4")]
     forms = re.findall(r"winograd (\dx\d(?: lean)?)", " ".join(labels))
-    assert set(forms) == {"4x4", "4x4 lean", "2x2", "1x4"}
+    assert set(forms) == {"4x4", "4x4 lean", "2x2", "1x4", "1x3"}

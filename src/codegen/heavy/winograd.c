@@ -9,22 +9,29 @@
 /* F(m, 3) along one axis. Row p of `weights` holds [1, p, p²] over the product of p's distances
  * from the other points; see winograd_transforms.h. */
 typedef struct {
-    int outputs, points, taps;
-    double weights[6][3];
+    int outputs, points, taps, stride;
+    double weights[7][3];
 } Transform;
 
 #define ROOT_TWO 1.41421356237309505
-static const Transform identity = {1, 1, 1, {{1}}};
-static const Transform f2 = {2, 4, 3, {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}}};
+static const Transform identity = {1, 1, 1, 1, {{1}}};
+static const Transform f2 = {2, 4, 3, 1, {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}}};
 static const Transform f4 = {4,
                              6,
                              3,
+                             1,
                              {{1, 0, 0},
                               {-2.0 / 3, -ROOT_TWO / 3, -1.0 / 3},
                               {-2.0 / 3, ROOT_TWO / 3, -1.0 / 3},
                               {1.0 / 6, ROOT_TWO / 6, 1.0 / 3},
                               {1.0 / 6, -ROOT_TWO / 6, 1.0 / 3},
                               {0, 0, 1}}};
+static const Transform strided = {
+    3,
+    7,
+    3,
+    2,
+    {{1, 0, 0}, {0.5, 0, 0.5}, {0.5, 0, -0.5}, {0, 0, 1}, {0, 1, 0}, {0, 1, 0}, {0, 1, 0}}};
 
 typedef struct {
     const char *name;
@@ -36,6 +43,7 @@ typedef struct {
 static const Form forms[] = {{"winograd_4x4", &f4, &f4, 24},
                              {"winograd_2x2", &f2, &f2, 14},
                              {"winograd_1x4", &identity, &f4, 16},
+                             {"winograd_1x3", &identity, &strided, 4},
                              {"winograd_4x4", &f4, &f4, 24, .lean = true}};
 
 static int points_in(const Form *form) {
@@ -109,7 +117,10 @@ static Dim count_tiles(const Conv *conv, const Form *form) {
 static bool axis_suits(const Conv *conv, int axis, const Transform *transform) {
     if (axis < 0)
         return transform == &identity;
-    return dim_is(conv->window->taps[axis], transform->taps) && conv->window->strides[axis] == 1;
+    const Window *window = conv->window;
+    return dim_is(window->taps[axis], transform->taps) &&
+           window->strides[axis] == transform->stride &&
+           (transform->stride == 1 || window->dilations[axis] == 1);
 }
 
 enum {

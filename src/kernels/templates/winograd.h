@@ -1,4 +1,4 @@
-/* Convolutions with three taps and stride 1 on each of one or two axes, by Winograd's method.
+/* Winograd's convolutions: three taps with stride 1 on one or two axes, or with stride 2 on one.
  *
  * The output is cut into tiles. For a block of tiles, the inputs become one matrix [tile, channel]
  * per point; each is multiplied by that point's weights; and the products become outputs. With
@@ -95,11 +95,11 @@ INLINE void list_pixels(const WinogradRun *run, int height, int width, TileCurso
                         const float **pixels) {
     const Winograd *w = run->w;
     for (int i = 0; i < points_of(height); i++) {
-        int64_t y = at.y.position + i * w->y.dilation - w->y.pad;
+        int64_t y = at.y.position * stride_of(height) + i * w->y.dilation - w->y.pad;
         int64_t line = at.image * w->image_step + y * w->y.step;
         uint64_t size = (uint64_t)y < (uint64_t)w->y.size ? (uint64_t)w->x.size : 0;
         UNROLL for (int j = 0; j < points_of(width); j++) {
-            int64_t x = at.x.position + j * w->x.dilation - w->x.pad;
+            int64_t x = at.x.position * stride_of(width) + j * w->x.dilation - w->x.pad;
             *pixels++ = (uint64_t)x < size ? w->input + line + x * w->x.step : run->zeros;
         }
     }
@@ -184,6 +184,7 @@ INLINE void transform_outputs(const WinogradRun *run, Range tiles, Range columns
 DEFINE_WINOGRAD_FORM(winograd_4x4, 4, 4);
 DEFINE_WINOGRAD_FORM(winograd_2x2, 2, 2);
 DEFINE_WINOGRAD_FORM(winograd_1x4, 1, 4);
+DEFINE_WINOGRAD_FORM(winograd_1x3, 1, 3);
 
 enum { WINOGRAD_PREFETCH_FLOATS = 4096 }; /* the least distance */
 
@@ -228,9 +229,11 @@ INLINE Streams streams_after(const WinogradRun *run, Range tiles) {
     TileCursor at = cursor_at(run, height, width, tiles.begin);
     int64_t line = at.y.position + (height > 1 ? height : 0), along = at.x.position * height;
     Streams streams = {0};
+    int64_t spread = w->y.stride * w->x.stride;
     add_stream(&streams, w->input,
-               at.image * w->image_step + (line + 1) * w->y.step + (along + pixels) * w->x.step,
-               pixels * w->channels, steps);
+               at.image * w->image_step + (line * w->y.stride + 1) * w->y.step +
+                   (along + pixels) * spread * w->x.step,
+               pixels * spread * w->channels, steps);
     for (int i = 0; i < run->sink.stream_count; i++)
         add_stream(&streams, run->sink.streams[i],
                    ((at.image * w->y.positions + line) * w->x.positions + along) * w->columns,

@@ -2,18 +2,24 @@
  * products with transformed weights into m outputs.
  *
  * F(4, 3) interpolates at 0, ±√½, ±√2 and ∞, which gives half the error of the usual 0, ±1, ±2.
- * F(2, 3) interpolates at 0, ±1 and ∞. An `m` of 1 stands for an axis that is left as it is. The
- * weights' transforms are in codegen/heavy/winograd.c. */
+ * F(2, 3) interpolates at 0, ±1 and ∞. An `m` of 1 stands for an axis that is left as it is.
+ * An `m` of 3 has a stride of 2, and seven inputs: the outer taps are F(3, 2) on the even ones, and
+ * the middle tap takes the odd ones as they are. The weights' transforms are in
+ * codegen/heavy/winograd.c. */
 #pragma once
 
 #include "kernels/templates/linear_base.h"
 
-enum { WINOGRAD_MAX_POINTS = 6 };
+enum { WINOGRAD_MAX_POINTS = 7 };
 #define ROOT_HALF 0.70710678118654752F
 #define ROOT_TWO 1.41421356237309505F
 
+INLINE int stride_of(int m) {
+    return m == 3 ? 2 : 1;
+}
+
 INLINE int points_of(int m) {
-    return m == 1 ? 1 : m + 2;
+    return m == 1 ? 1 : (m - 1) * stride_of(m) + 3;
 }
 
 INLINE vf32 plus_scaled(vf32 x, float scale, vf32 y) {
@@ -31,11 +37,14 @@ INLINE void inputs_to_points(int m, const vf32 *d, vf32 *p) {
         p[3] = plus_scaled(outer_even, ROOT_TWO, outer_odd);
         p[4] = plus_scaled(outer_even, -ROOT_TWO, outer_odd);
         p[5] = plus_scaled(d[1] + d[5], -2.5F, d[3]);
-    } else if (m == 2) {
-        p[0] = d[0] - d[2];
-        p[1] = d[1] + d[2];
-        p[2] = d[2] - d[1];
-        p[3] = d[3] - d[1];
+    } else if (m > 1) {
+        const int s = stride_of(m);
+        p[0] = d[0] - d[2 * s];
+        p[1] = d[s] + d[2 * s];
+        p[2] = d[2 * s] - d[s];
+        p[3] = d[3 * s] - d[s];
+        if (m == 3)
+            p[4] = d[1], p[5] = d[3], p[6] = d[5];
     } else {
         p[0] = d[0];
     }
@@ -49,6 +58,11 @@ INLINE void points_to_outputs(int m, const vf32 *p, vf32 *y) {
         y[1] = inner_odd + outer_odd;
         y[2] = plus_scaled(inner_even * 0.5F, 2, outer_even);
         y[3] = plus_scaled(plus_scaled(p[5], 0.5F, inner_odd), 2, outer_odd);
+    } else if (m == 3) {
+        vf32 even = p[1] + p[2];
+        y[0] = p[0] + even + p[4];
+        y[1] = p[1] - p[2] + p[5];
+        y[2] = p[3] + even + p[6];
     } else if (m == 2) {
         y[0] = p[0] + p[1] + p[2];
         y[1] = p[1] - p[2] + p[3];
