@@ -123,3 +123,27 @@ def test_an_index_is_checked_even_if_all_rows_are_the_same(table):
     constants = {"w": np.ones((1, 256), np.int8), "shape": [16, 256], "last": [1]}
     with pytest.raises(ingot.RunError, match="99"):
         session(model_of(f"{table} y = Gather(t, i)", feeds, **constants), False).run(None, feeds)
+
+
+@pytest.mark.parametrize("length", [5, 128, 173])
+@pytest.mark.parametrize(
+    "shift",
+    [
+        "ReduceMax(x, last)",
+        "ReduceMin(x, last)",
+        "ReduceMax(other, last)",
+        "ReduceMax(x, first)",
+    ],
+)
+def test_only_values_below_their_own_peak_take_the_short_exponential(shift, length):
+    x = RANDOM.uniform(-120, 0, (4, length)).astype(F)
+    x[1] = RANDOM.uniform(0, 88, length)
+    x[2, 1], x[3, 2] = -np.inf, np.nan
+    feeds = {"x": x, "other": np.zeros_like(x)}
+    body = f"m = {shift} d = Sub(x, m) y = Exp(d)"
+    (y,) = session(model_of(body, feeds, first=[0], last=[1])).run(None, feeds)
+    source = feeds["other" if "other" in shift else "x"]
+    peak = (np.min if "Min" in shift else np.max)(source, int("last" in shift), keepdims=True)
+    with np.errstate(all="ignore"):
+        expected = np.exp((x - peak).astype(np.float64)).astype(F)
+    np.testing.assert_allclose(y, expected, rtol=1e-6, atol=3e-45)

@@ -19,7 +19,7 @@ const char *scalar_of(const NestPrinter *p, const Expr *expr) {
 
 const char *vector_of(const NestPrinter *p, const Expr *expr) {
     if (varies(p, expr))
-        return arena_printf(p->arena, "e%d", expr->position);
+        return arena_printf(p->arena, p->grouped ? "e%d[u]" : "e%d", expr->position);
     return arena_printf(p->arena, "%s(%se%d)",
                         expr->dtype == INGOT_FLOAT ? "v_splat" : "v_splat_int",
                         expr->dtype == INGOT_BOOL ? "-" : "", expr->position);
@@ -138,6 +138,10 @@ static const char *vector_text(const NestPrinter *p, const Expr *expr) {
     return pattern ? primitive_text(p, expr, pattern, vector_of) : NULL;
 }
 
+bool has_vector_form(const NestPrinter *p, const Expr *expr) {
+    return varies(p, expr) && vector_text(p, expr);
+}
+
 static void print_index_check(const NestPrinter *p, const Expr *expr) {
     bool by_lane = varies(p, expr);
     kernel_line(p->k, "i64 e%d%s;", expr->position, by_lane ? "[LANES]" : "");
@@ -163,6 +167,10 @@ void print_expr(const NestPrinter *p, const Expr *expr) {
     } else if (!varies(p, expr)) {
         kernel_line(p->k, "const %s e%d = %s;", dtype_suffix(expr->dtype), expr->position,
                     scalar_text(p, expr));
+    } else if (p->grouped) {
+        kernel_line(p->k, "%s e%d[GROUP];", vector_type(expr->dtype), expr->position);
+        kernel_line(p->k, "EACH_OF_GROUP(i%d) %s = %s;", p->vector_axis, vector_of(p, expr),
+                    vector_text(p, expr));
     } else {
         const char *text = vector_text(p, expr);
         if (text)

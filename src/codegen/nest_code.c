@@ -2,7 +2,23 @@
 
 #include "codegen/nest_printer.h"
 
+/* Groups need a function this long, and a loop of this many vectors that is quick to compile. */
+enum { GROUPED_FUNCTION_COST = 14, GROUPED_VECTORS = 16, MAX_GROUPED_COST = 64 };
+
 static void print_from(const NestPrinter *p, int depth);
+
+static void print_exprs(const NestPrinter *p, int depth) {
+    EACH (expr, p->nest->exprs)
+        if (p->depths[(*expr)->position] == depth)
+            print_expr(p, *expr);
+}
+
+static void print_results(const NestPrinter *p) {
+    continue_reductions(p);
+    EACH (store, p->nest->stores)
+        if (!accumulates(p, store))
+            print_store(p, store);
+}
 
 static void print_prefetches(const NestPrinter *p, int axis) {
     EACH (stream, p->site.prefetched) {
@@ -13,12 +29,52 @@ static void print_prefetches(const NestPrinter *p, int axis) {
     }
 }
 
+/* Without AVX-512's tables, elementary functions are long chains. A CPU overlaps those of several
+ * vectors best if they stand side by side. */
+static bool suits_groups(const NestPrinter *p, int axis) {
+    int lanes = p->k->generator->target->lanes;
+    if (lanes == 16 || axis < p->nest->axis_count - 1 || p->nest->producer ||
+        nest_cost(p->nest) > MAX_GROUPED_COST ||
+        dim_estimate(p->nest->axes[axis].extent) < GROUPED_VECTORS * lanes)
+        return false;
+    int64_t highest = 0;
+    EACH (expr, p->nest->exprs) {
+        if (p->depths[(*expr)->position] <= axis)
+            continue;
+        if (!has_vector_form(p, *expr))
+            return false;
+        highest = larger(highest, expr_cost(*expr));
+    }
+    EACH (store, p->nest->stores)
+        if (store->value->dtype != INGOT_FLOAT)
+            return false;
+    return highest >= GROUPED_FUNCTION_COST;
+}
+
+static void print_group_loop(NestPrinter p, int axis, const char *end) {
+    p.grouped = true;
+    kernel_line(p.k, "for (; i%d + GROUP * LANES <= %s; i%d += GROUP * LANES) {", axis, end, axis);
+    kernel_line(p.k, "const i64 n = LANES, group = i%d;", axis);
+    print_exprs(&p, axis + 1);
+    kernel_line(p.k, "EACH_OF_GROUP(i%d) {", axis);
+    if (p.site.prefetched.count) {
+        kernel_line(p.k, "if (u * LANES %% 16 == 0) {");
+        print_prefetches(&p, axis);
+        kernel_line(p.k, "}");
+    }
+    print_results(&p);
+    kernel_line(p.k, "}");
+    kernel_line(p.k, "}");
+}
+
 static void print_vector_loop(const NestPrinter *p, int axis, const char *first, const char *end,
                               bool whole_vectors) {
     Dim extent = p->nest->axes[axis].extent;
     int lanes = p->k->generator->target->lanes;
     Dim vectors;
     kernel_line(p->k, "i64 i%d = %s;", axis, first);
+    if (suits_groups(p, axis))
+        print_group_loop(*p, axis, end);
     if (dim_highest(extent) >= lanes) {
         kernel_line(p->k, "for (; i%d + LANES <= %s; i%d += LANES) {", axis, end, axis);
         kernel_line(p->k, "const i64 n = LANES;");
@@ -71,14 +127,9 @@ static void print_loop(const NestPrinter *p, int axis) {
 /* Prints what stands within `depth` loops. */
 static void print_from(const NestPrinter *p, int depth) {
     const Nest *nest = p->nest;
-    EACH (expr, nest->exprs)
-        if (p->depths[(*expr)->position] == depth)
-            print_expr(p, *expr);
+    print_exprs(p, depth);
     if (depth == nest->axis_count) {
-        continue_reductions(p);
-        EACH (store, nest->stores)
-            if (!accumulates(p, store))
-                print_store(p, store);
+        print_results(p);
     } else if (depth == nest_parallel_axes(nest)) {
         start_reductions(p);
         print_loop(p, depth);

@@ -1,5 +1,6 @@
 /* The state of printing one nest. Axis a has the loop variable i<a>, and the expression at
- * position p the name e<p>. Within a vectorised loop, `n` is the number of lanes in use. */
+ * position p the name e<p>. Within a vectorised loop, `n` is the number of lanes in use. In one
+ * that takes a group of vectors at a time, each statement loops over them with `u`. */
 #pragma once
 
 #include "codegen/nest_code.h"
@@ -12,10 +13,13 @@ typedef struct {
     int vector_axis, tile_axis;
     const bool *varying; /* by position: whether it differs between lanes */
     const int *depths;   /* by position: the loops that it depends on; it stands outside the rest */
+    bool grouped;
 } NestPrinter;
 
 /* expr_code.c */
 void print_expr(const NestPrinter *p, const Expr *expr);
+/* Whether it is computed for all lanes at once. */
+bool has_vector_form(const NestPrinter *p, const Expr *expr);
 /* Loads the tile that starts at the tile axis's variable, and spans `m` of its positions. */
 void print_tile_load(const NestPrinter *p, const Expr *load);
 /* An expression's value as a scalar; if it varies, in lane `l`. */

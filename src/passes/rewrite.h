@@ -59,4 +59,3 @@ static inline bool is_moderate_factor(double factor) {
 
 /* Whether a value is constant, and the size of each element is within these limits. */
 bool has_sizes_within(const Rewriter *r, Value *value, double least, double most);
-

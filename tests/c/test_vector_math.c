@@ -14,9 +14,18 @@ static double sigmoid(double x) {
     return 1 / (1 + exp(-x));
 }
 
+static double exp_of_minus_size(double x) {
+    return exp(-fabs(x));
+}
+
+static vf32 v_falling(vf32 x) {
+    return v_exp_to_one(-v_abs(x));
+}
+
 /* Name, oracle, bound in units in the last place, and the largest size of a result. */
 #define FUNCTIONS(F)                                                                               \
     F(exp, exp, 3, INFINITY)                                                                       \
+    F(falling, exp_of_minus_size, 3, 1)                                                            \
     F(expm1, expm1, 3, INFINITY)                                                                   \
     F(log, log, 3, INFINITY)                                                                       \
     F(log1p, log1p, 3.5, INFINITY)                                                                 \
@@ -110,8 +119,8 @@ static bool weights_are_accurate(void) {
     double worst = isnan(v_exp2_weight(v_splat(NAN))[0]) ? 0 : INFINITY;
     for (int i = 0; i < 100000; i++) {
         float x = i ? -(float)i / 997 : -INFINITY;
-        worst =
-            fmax(worst, error_in_ulp(v_exp2_weight(v_splat(x))[0], x < -90.5F ? 0 : exp2((double)x)));
+        worst = fmax(worst,
+                     error_in_ulp(v_exp2_weight(v_splat(x))[0], x < -90.5F ? 0 : exp2((double)x)));
     }
     return report("weight", worst, 3);
 }

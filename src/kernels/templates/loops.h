@@ -14,6 +14,10 @@ INLINE bool wrap_index(i64 index, i64 limit, i64 *out, ingot_work *work, int32_t
     return false;
 }
 
+/* Runs a statement for each of the vectors from element `group` on, with `i` at its first lane. */
+enum { GROUP = 4 };
+#define EACH_OF_GROUP(i) UNROLL for (i64 u = 0, i = group; u < GROUP; u++, i += LANES)
+
 /* The element may lie past the tensor's end. */
 INLINE void prefetch(const f32 *tensor, i64 element) {
     __builtin_prefetch((const void *)((uintptr_t)tensor + (u64)element * sizeof(f32)), 0, 2);

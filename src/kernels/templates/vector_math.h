@@ -175,8 +175,8 @@ INLINE vf32 v_exp2_weight(vf32 x) {
                               0.055799514f, 0.009017481f, 0.0018669525f};
     vf32 rest; /* x - floor(x); the scaling takes the floor by itself */
     __asm__("vreduceps $9, %1, %0" : "=v"(rest) : "v"(x));
-    return __builtin_ia32_scalefps512_mask(V_POLYNOMIAL(rest, c), x, (vf32){0}, v_not_below(x, -90.5f),
-                                           CURRENT_ROUNDING);
+    return __builtin_ia32_scalefps512_mask(V_POLYNOMIAL(rest, c), x, (vf32){0},
+                                           v_not_below(x, -90.5f), CURRENT_ROUNDING);
 #else
     static const float c[] = {1.0f,         0.693147f,    0.24022247f,
                               0.055507112f, 0.009671294f, 0.0013269406f};
