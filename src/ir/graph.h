@@ -235,6 +235,7 @@ typedef struct {
     /* The last `state_count` inputs and outputs are pairs that a context keeps; see PlanState. */
     int state_count;
     int64_t state_capacity;
+    bool allows_winograd;
     int value_count;
     struct ModuleTables *tables; /* the builder's own */
 } Module;

@@ -6,8 +6,8 @@
 
 #include <inttypes.h>
 
-/* F(m, 3) along one axis. Row p of `weights` holds [1, p, p²] over the product of p's distances
- * from the other points; see winograd_transforms.h. */
+/* F(m, 3) along one axis; see winograd_transforms.h. `weights` makes each point from the taps. With
+ * stride 1, its row p is [1, p, p²] over the product of p's distances from the other points. */
 typedef struct {
     int outputs, points, taps, stride;
     double weights[7][3];
@@ -240,7 +240,8 @@ static void write_kernel(const Conv *conv, Weights w) {
 bool emit_winograd(const Conv *conv) {
     const HeavyJob *job = conv->job;
     const Value *value = job->node->inputs[1];
-    if (conv->rank > 2 || conv->groups != 1 || !value->constant || !shape_is_static(value->shape))
+    if (!job->module->allows_winograd || conv->rank > 2 || conv->groups != 1 || !value->constant ||
+        !shape_is_static(value->shape))
         return false;
     int64_t channels = conv->group_inputs.constant, columns = conv->group_outputs.constant;
     if (channels < job->target->lanes || columns == 0 ||

@@ -167,7 +167,7 @@ INLINE vf32 v_exp(vf32 x) {
     return v_exp_unclamped(v_min(v_splat(89), x));
 }
 
-/* 2^x for x up to 0, but 0 below -90.5: for the terms of a softmax, whose largest is 1. What it
+/* 2^x for x up to 0, but 0 past -90.5: for the terms of a softmax, whose largest is 1. What it
  * drops is far below rounding, and what it keeps does not turn denormal in later products. */
 INLINE vf32 v_exp2_weight(vf32 x) {
 #ifdef VECTOR_AVX512
