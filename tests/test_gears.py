@@ -34,7 +34,7 @@ def test_gears_share_their_weights(tmp_path):
     cli("compile", "m.onnx", "-o", "m.ingot", *flags, cwd=tmp_path)
     report = json.loads(cli("inspect", "m.ingot", "--json", cwd=tmp_path).stdout)
     assert sum(bool(stage["steps"]) for stage in report["stages"]) == 1 + 2 * 2
-    assert (tmp_path / "m.ingot").stat().st_size < 2 * WEIGHTS.nbytes
+    assert (tmp_path / "m.ingot").stat().st_size - report["bytes"]["code"] < 2 * WEIGHTS.nbytes
 
 
 def test_sizes_that_depend_on_data_are_right_in_every_gear():

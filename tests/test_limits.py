@@ -1,10 +1,12 @@
 """The limits of docs/limits.md: refusals past them, and even growth below them."""
 
+import multiprocessing
 import os
 import resource
 import signal
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import onnx
@@ -152,7 +154,7 @@ def resident_bytes():
         return int(file.read().split()[1]) * resource.getpagesize()
 
 
-def test_memory_does_not_grow_with_the_number_of_shapes_seen():
+def growth_over_many_shapes():
     nodes = [node("Transpose", "x", "t"), node("Not", "t", "n"), node("NonZero", "n", "y")]
     compiled = session(make_model(nodes, {"x": (bool, ["a", "b"])}, "y"), codegen=False)
     zeros = np.zeros(100 * 100, bool)
@@ -162,7 +164,13 @@ def test_memory_does_not_grow_with_the_number_of_shapes_seen():
             assert y.shape == (2, rows * columns)
         if rows == 100:
             first = resident_bytes()
-    assert resident_bytes() - first < 1 << 20
+    return resident_bytes() - first
+
+
+def test_memory_does_not_grow_with_the_number_of_shapes_seen():
+    """In a new process: the kernel fills an old one's heap up to huge pages whenever it likes."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        assert process.submit(growth_over_many_shapes).result() < 1 << 20
 
 
 def test_a_much_larger_batch_runs_on_the_same_session():
