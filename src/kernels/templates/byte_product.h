@@ -125,7 +125,10 @@ INLINE void multiply_byte_tile(BytePanel *p, TileRows at, int64_t rows, int vect
         multiply_tile_rows(p, at, BYTE_TILE_ROWS, vectors, chained, unsigned_weights);
         return;
     }
-    NO_UNROLL for (int64_t r = 0; r < rows; r++) {
+    enum { FEWER_ROWS = 4 }; /* what is left of 16 or 64 */
+    if (rows >= FEWER_ROWS)
+        multiply_tile_rows(p, at, FEWER_ROWS, vectors, chained, unsigned_weights);
+    NO_UNROLL for (int64_t r = rows >= FEWER_ROWS ? FEWER_ROWS : 0; r < rows; r++) {
         TileRows row = {at.a + r * VECTOR_BYTES, at.starts + r, at.out + r * SUMS_STRIDE};
         multiply_tile_rows(p, row, 1, vectors, chained, unsigned_weights);
     }
