@@ -56,9 +56,9 @@ def exception_for(kind: int, message: bytes) -> Exception:
 
 
 def unknown_name(what: str, name: object, known: Iterable[str]) -> InputError:
-    names = list(known)
     import difflib  # slow to load, and seldom needed
 
+    names = list(known)
     near = difflib.get_close_matches(str(name), names, n=1)
     advice = f"did you mean {near[0]!r}?" if near else f"it has {names}"
     return InputError(f"the model has no {what} {name!r}; {advice}")

@@ -1,5 +1,4 @@
-/* Lets convolutions use Winograd's method. It mixes the inputs of a tile, so users can forbid it.
- */
+/* Lets convolutions use Winograd's method, which users may forbid for mixing a tile's inputs. */
 #include "passes/passes.h"
 
 void allow_winograd(Module *module) {
