@@ -95,7 +95,7 @@ INLINE void list_pixels(const WinogradRun *run, int height, int width, TileCurso
                         const float **pixels) {
     const Winograd *w = run->w;
     for (int i = 0; i < points_of(height); i++) {
-        int64_t y = at.y.position * stride_of(height) + i * w->y.dilation - w->y.pad;
+        int64_t y = at.y.position + i * w->y.dilation - w->y.pad;
         int64_t line = at.image * w->image_step + y * w->y.step;
         uint64_t size = (uint64_t)y < (uint64_t)w->y.size ? (uint64_t)w->x.size : 0;
         UNROLL for (int j = 0; j < points_of(width); j++) {
@@ -229,11 +229,10 @@ INLINE Streams streams_after(const WinogradRun *run, Range tiles) {
     TileCursor at = cursor_at(run, height, width, tiles.begin);
     int64_t line = at.y.position + (height > 1 ? height : 0), along = at.x.position * height;
     Streams streams = {0};
-    int64_t spread = w->y.stride * w->x.stride;
     add_stream(&streams, w->input,
-               at.image * w->image_step + (line * w->y.stride + 1) * w->y.step +
-                   (along + pixels) * spread * w->x.step,
-               pixels * spread * w->channels, steps);
+               at.image * w->image_step + (line + 1) * w->y.step +
+                   (along + pixels) * w->x.stride * w->x.step,
+               pixels * w->x.stride * w->channels, steps);
     for (int i = 0; i < run->sink.stream_count; i++)
         add_stream(&streams, run->sink.streams[i],
                    ((at.image * w->y.positions + line) * w->x.positions + along) * w->columns,
