@@ -45,8 +45,11 @@ set(cpu_variants baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND cpu_variants avx2 avx512)
 endif()
-set(avx2_flags -march=x86-64-v3)
-set(avx512_flags -march=x86-64-v4 -mprefer-vector-width=512)
+# These are x86-64-v3 and x86-64-v4, whose names gcc 10 does not know.
+set(avx2_flags -march=x86-64 -msse4.2 -mpopcnt -mcx16 -msahf -mavx2 -mfma -mf16c -mbmi -mbmi2 -mlzcnt
+               -mmovbe)
+set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512cd -mavx512dq -mavx512vl
+                 -mprefer-vector-width=512)
 foreach(variant IN LISTS cpu_variants)
   add_library(kernels_${variant} OBJECT ${per_cpu_sources})
   target_compile_definitions(kernels_${variant} PRIVATE CPU_VARIANT=${variant})

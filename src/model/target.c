@@ -20,21 +20,27 @@ enum {
 
 #define FLAGS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
+/* The levels are spelled out, because gcc 10 does not know -march=x86-64-v2 and above. */
+#define V1_FLAGS "-march=x86-64"
+#define V2_FLAGS V1_FLAGS, "-msse4.2", "-mpopcnt", "-mcx16", "-msahf"
+#define V3_FLAGS V2_FLAGS, "-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2", "-mlzcnt", "-mmovbe"
+#define V4_FLAGS                                                                                   \
+    V3_FLAGS, "-mavx512f", "-mavx512bw", "-mavx512cd", "-mavx512dq", "-mavx512vl",                 \
+        "-mprefer-vector-width=512"
+
 enum { TEST_TARGETS = 1 };
 
 /* Each machine's targets go from worst to best. */
 static const Target targets[] = {
     /* For testing the 16-lane code on any machine: the compiler splits each vector. */
-    {"x86-64-split16", EM_X86_64, 0, 16, 32, FLAGS("-march=x86-64", "-DLANES=16")},
-    {"x86-64", EM_X86_64, 0, 4, 16, FLAGS("-march=x86-64")},
-    {"x86-64-v2", EM_X86_64, LEVEL_2, 4, 16, FLAGS("-march=x86-64-v2")},
-    {"x86-64-v3", EM_X86_64, LEVEL_3, 8, 16, FLAGS("-march=x86-64-v3")},
-    {"x86-64-v3-vnni", EM_X86_64, LEVEL_3 | CPU_AVX_VNNI, 8, 16,
-     FLAGS("-march=x86-64-v3", "-mavxvnni")},
-    {"x86-64-v4", EM_X86_64, LEVEL_4, 16, 32,
-     FLAGS("-march=x86-64-v4", "-mprefer-vector-width=512")},
+    {"x86-64-split16", EM_X86_64, 0, 16, 32, FLAGS(V1_FLAGS, "-DLANES=16")},
+    {"x86-64", EM_X86_64, 0, 4, 16, FLAGS(V1_FLAGS)},
+    {"x86-64-v2", EM_X86_64, LEVEL_2, 4, 16, FLAGS(V2_FLAGS)},
+    {"x86-64-v3", EM_X86_64, LEVEL_3, 8, 16, FLAGS(V3_FLAGS)},
+    {"x86-64-v3-vnni", EM_X86_64, LEVEL_3 | CPU_AVX_VNNI, 8, 16, FLAGS(V3_FLAGS, "-DAVX_VNNI")},
+    {"x86-64-v4", EM_X86_64, LEVEL_4, 16, 32, FLAGS(V4_FLAGS)},
     {"x86-64-v4-vnni", EM_X86_64, LEVEL_4 | CPU_AVX512_VNNI, 16, 32,
-     FLAGS("-march=x86-64-v4", "-mprefer-vector-width=512", "-mavx512vnni")},
+     FLAGS(V4_FLAGS, "-mavx512vnni")},
     {"aarch64", EM_AARCH64, 0, 4, 32, FLAGS("-march=armv8-a")},
     {"aarch64-dotprod", EM_AARCH64, CPU_NEON_DOT, 4, 32, FLAGS("-march=armv8.2-a+dotprod")},
 };
@@ -90,10 +96,11 @@ static bool has_all(uint32_t word, uint32_t bits) {
     return (word & bits) == bits;
 }
 
-/* The register sets that the operating system saves when it switches threads. */
+/* The register sets that the operating system saves when it switches threads. Volatile, or the
+ * compiler may run it ahead of the test that the CPU has the instruction. */
 static uint32_t saved_registers(void) {
     uint32_t low, high;
-    __asm__("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
     return low;
 }
 

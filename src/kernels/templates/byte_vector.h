@@ -24,7 +24,20 @@ static const vi16 pairs_of_ones = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 
  * DOT_STAND_IN to test the code around it on a CPU that has none. */
 #if defined(VECTOR_AVX512) && defined(__AVX512VNNI__)
 #define DOT_INSTRUCTION(sums, u, s) __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(u), "v"(s))
-#elif defined(VECTOR_AVX2) && defined(__AVXVNNI__)
+#elif defined(VECTOR_AVX2) && defined(AVX_VNNI) && !defined(__clang__) && __GNUC__ < 11
+/* The assemblers that come with gcc 10 predate AVX-VNNI. This finds each operand's register number,
+ * and spells the instruction in bytes: VEX.256.66.0F38.W0 50 /r. */
+#define DOT_INSTRUCTION(sums, u, s)                                                                \
+    __asm__ inline(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n"                                \
+                   ".ifc %0,%%ymm\\n\n.Lsums = \\n\n.endif\n"                                      \
+                   ".ifc %1,%%ymm\\n\n.Lu = \\n\n.endif\n"                                         \
+                   ".ifc %2,%%ymm\\n\n.Ls = \\n\n.endif\n"                                         \
+                   ".endr\n"                                                                       \
+                   ".byte 0xC4, 0xE2 - .Lsums / 8 * 128 - .Ls / 8 * 32, 0x7D - .Lu * 8, 0x50\n"    \
+                   ".byte 0xC0 + (.Lsums & 7) * 8 + (.Ls & 7)"                                     \
+                   : "+x"(sums)                                                                    \
+                   : "x"(u), "x"(s))
+#elif defined(VECTOR_AVX2) && defined(AVX_VNNI)
 #define DOT_INSTRUCTION(sums, u, s)                                                                \
     __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(u), "x"(s))
 #elif defined(VECTOR_NEON) && defined(__ARM_FEATURE_DOTPROD)
