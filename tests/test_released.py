@@ -60,7 +60,9 @@ def test_the_kept_files_use_every_built_in_kernel_and_stored_field():
 def test_the_public_surface_only_grows():
     recorded, current = surface.recorded(), surface.current()
     assert not surface.breaks(recorded, current)
-    assert not current.items() - recorded.items(), "these are new: run make record"
+    assert not surface.documented(current).items() - recorded.items(), (
+        "these are new: run make record"
+    )
 
 
 @needs_clang

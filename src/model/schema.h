@@ -19,6 +19,7 @@ typedef struct {
     uint64_t header_hash; /* of all before it */
 } FileHeader;
 
+/* Stored in model files: append only. */
 typedef enum {
     SECTION_VARIANT = 1,
     SECTION_BLOB_TABLE = 2,

@@ -9,6 +9,8 @@ for name, kept in KEPT.items():
         kept.make(FOLDER / name)
 
 facts = surface.current()
-if broken := surface.breaks(surface.recorded(), facts):
+recorded = surface.recorded()
+if broken := surface.breaks(recorded, facts):
     sys.exit("\n".join(broken))
-surface.record(facts)
+kept = {name: value for name, value in facts.items() if name in recorded}
+surface.record(kept | surface.documented(facts))

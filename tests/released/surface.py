@@ -1,4 +1,6 @@
-"""The public surface as facts: each has a name, and a value that must never change."""
+"""The public surface as facts: each has a name, and a value that must never change.
+
+It is what the public headers declare, what the manual shows, and what model files store."""
 
 import dataclasses
 import enum
@@ -20,19 +22,10 @@ RECORD = FOLDER / "surface.txt"
 # Besides those that start with `size`. Ingot makes these, or a version says how long they are.
 GROWING_STRUCTS = re.compile(r"ingot_(port|work|tiling|\w+_table)")
 
-# Model files hold these numbers.
-STORED_HEADERS = [
-    "model/plan.h",
-    "model/schema.h",
-    "model/target.h",
-    "tensor/cast.h",
-    *(f"kernels/{name}.h" for name in ["core", "linear", "sequence", "irregular", "ml", "text"]),
-    "kernels/scalar_ops.h",
-    "kernels/templates/pool_window.h",
-    "kernels/templates/recurrent_problem.h",
-]
+# Model files hold the numbers of these names, in the headers that say so or that number kernels.
+STORED_HEADER = re.compile(r"[Ss]tored in model files|= FIRST_KERNEL_OF\(FAMILY_")
 STORED_CONSTANTS = re.compile(
-    r"(K|S|SIZE|BUFFER|OPERAND|STEP|REFRESH|SECTION|CPU|CAST|POOL(?!_ITEM)|POOLING|ATTENTION"
+    r"(K|S|SIZE|BUFFER|OPERAND|STEP|REFRESH|SECTION|CPU|CAST|POOL(?!_ITEM|_AXES)|POOLING|ATTENTION"
     r"|RECURRENT|RECURRENCE|GATE|CUMULATE|SCATTER|REGION|FOREST|REGEX|AT)_\w+(?<!_COUNT)(?<!_PARAMS)"
 )
 
@@ -62,9 +55,14 @@ def _structs(unit):
             last = []
 
 
+def _stored_headers():
+    headers = sorted((ROOT / "src").rglob("*.h"))
+    return [path for path in headers if STORED_HEADER.search(path.read_text())]
+
+
 def c_facts(root=ROOT):
     headers = [f"ingot/{path.name}" for path in sorted((root / "include/ingot").iterdir())]
-    source = "".join(f'#include "{header}"\n' for header in headers + STORED_HEADERS)
+    source = "".join(f'#include "{header}"\n' for header in headers + _stored_headers())
     unit = json.loads(_clang(source, "-fsyntax-only", "-Xclang", "-ast-dump=json", root=root))
     macros = re.findall(
         r"#define (INGOT_\w+[A-Z])\b(?<!_H)", _clang(source, "-E", "-dM", root=root)
@@ -115,8 +113,8 @@ def schema_facts():
 
 
 def name_facts():
-    targets = re.findall(r'{"(.+?)"', _initializer("src/model/target.c", "targets"))
-    targets.remove("x86-64-split16")  # only for tests
+    refusal = cli("compile", "model.onnx", "--target", "none", status=2).stderr
+    targets = re.search(r"the targets are native, (.*)", refusal)[1].split(", ")
     exports = re.findall(r'"(\w+)"', _initializer("src/compiler/standalone.c", "functions"))
     names = [f"target {name}" for name in targets] + [f"standalone {name}" for name in exports]
     return dict.fromkeys(names, "")
@@ -147,7 +145,8 @@ def _class_facts(name, kind):
         yield from ((f"{name} is {base.__name__}", "") for base in kind.__mro__[1:-3])
     is_result = dataclasses.is_dataclass(kind) and kind.__dataclass_params__.frozen
     if "__init__" in vars(kind) and not is_result:
-        yield from _argument_facts(name, kind)
+        for fact, value in _argument_facts(name, kind):
+            yield f"{name}()" if fact == name else fact, value
     for member in {m for base in own for m in [*vars(base), *inspect.get_annotations(base)]}:
         if not member.startswith("_"):
             yield from _object_facts(f"{name}.{member}", getattr(kind, member, None))
@@ -189,6 +188,21 @@ def command_facts():
 
 def current():
     return c_facts() | schema_facts() | name_facts() | python_facts() | command_facts()
+
+
+def documented(facts):
+    """Leaves out the Python classes that the manual does not show, with their members, and the
+    constructors that it does not call with arguments. The others follow ONNX Runtime's or ONNX's
+    interfaces, which the manual takes over whole."""
+    manual = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+
+    def is_shown(fact):
+        match = re.match(r"python ingot\.(?:backend\.|ray\.)?([A-Z]\w+)(\()?", fact)
+        return not match or re.search(
+            rf"[`.]{match[1]}" + (r"\([^)]" if match[2] else r"\b"), manual
+        )
+
+    return {name: value for name, value in facts.items() if is_shown(name)}
 
 
 def recorded():

@@ -10,7 +10,7 @@ enum {
     POOL_ITEM_CHANNELS = 256,
 };
 
-/* In the order of PoolKind. */
+/* Stored in model files, and in the order of PoolKind. */
 typedef enum { POOLING_MAX, POOLING_SUM, POOLING_MEAN, POOLING_MEAN_PADDED } Pooling;
 
 typedef struct {
