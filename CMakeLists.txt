@@ -29,16 +29,20 @@ if(INGOT_FUZZ)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-function(sources_of result)
-  list(TRANSFORM ARGN REPLACE "(.+)" "src/\\1/*.c" OUTPUT_VARIABLE patterns)
-  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${patterns})
+# The files that match a pattern, at any depth in the folders of src/ that follow it.
+function(files_of result pattern)
+  list(TRANSFORM ARGN REPLACE "(.+)" "src/\\1/${pattern}" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${patterns})
   set(${result} ${files} PARENT_SCOPE)
 endfunction()
 
-sources_of(runtime_sources base tensor model kernels runtime)
-sources_of(compiler_sources ir onnx passes planner codegen compiler)
-sources_of(per_cpu_sources kernels/per_cpu)
-list(FILTER runtime_sources EXCLUDE REGEX "/kernels/per_cpu/")
+set(runtime_folders base tensor model runtime)
+files_of(runtime_sources *.c ${runtime_folders})
+files_of(runtime_headers *.h ${runtime_folders} kernels)
+files_of(kernel_sources *.c kernels)
+files_of(per_cpu_sources *.c kernels/per_cpu)
+list(REMOVE_ITEM kernel_sources ${per_cpu_sources})
+files_of(compiler_sources *.c ir onnx passes planner codegen compiler)
 
 # Vector kernels are built once per instruction set; kernels/per_cpu.h picks among them.
 set(cpu_variants baseline)
@@ -57,39 +61,45 @@ foreach(variant IN LISTS cpu_variants)
   list(APPEND runtime_objects $<TARGET_OBJECTS:kernels_${variant}>)
 endforeach()
 
+# Gives the compiler a table of the text of the files.
 function(embed name)
-  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${ARGN})
+  set(files ${ARGN})
   add_custom_command(
     OUTPUT ${name}.c
     COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${files}" -DNAME=${name}
             -DOUTPUT=${name}.c -P ${PROJECT_SOURCE_DIR}/cmake/embed_files.cmake
     DEPENDS ${files} cmake/embed_files.cmake
     VERBATIM)
+  set(embedded_sources ${embedded_sources} ${name}.c PARENT_SCOPE)
 endfunction()
 
-# The compiler carries what generated code includes, and the runtime's source for --standalone.
-embed(embedded_headers src/kernels/templates/*.h include/ingot/runtime.h include/ingot/plugin.h)
-embed(embedded_runtime src/base/*.[ch] src/tensor/*.[ch] src/model/*.[ch] src/kernels/*.[ch]
-      src/runtime/*.[ch] src/standalone/*.[ch])
+# What generated code includes.
+files_of(template_headers *.h kernels/templates)
+embed(embedded_headers ${template_headers} include/ingot/runtime.h include/ingot/plugin.h)
+# What --standalone builds; see compiler/standalone.h.
+files_of(standalone_files *.[ch] standalone)
+embed(embedded_runtime ${runtime_sources} ${runtime_headers})
+embed(embedded_kernels ${kernel_sources})
+embed(embedded_vector_kernels ${per_cpu_sources})
+embed(embedded_overrides ${standalone_files})
 
 file(GLOB_RECURSE all_headers CONFIGURE_DEPENDS src/*.h include/*.h)
 add_custom_command(
   OUTPUT source_digest.c
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=source_digest.c
           -P ${PROJECT_SOURCE_DIR}/cmake/source_digest.cmake
-  DEPENDS ${runtime_sources} ${compiler_sources} ${per_cpu_sources} ${all_headers}
+  DEPENDS ${runtime_sources} ${kernel_sources} ${per_cpu_sources} ${compiler_sources} ${all_headers}
   VERBATIM)
 
-add_library(runtime_objects OBJECT ${runtime_sources})
-add_library(compiler_objects OBJECT ${compiler_sources} embedded_headers.c embedded_runtime.c
-                                    source_digest.c)
+add_library(runtime_objects OBJECT ${runtime_sources} ${kernel_sources})
+add_library(compiler_objects OBJECT ${compiler_sources} ${embedded_sources} source_digest.c)
 list(APPEND runtime_objects $<TARGET_OBJECTS:runtime_objects>)
 
 # Everything, with its internal symbols, for the command line and the tests.
 add_library(ingot_internal STATIC ${runtime_objects} $<TARGET_OBJECTS:compiler_objects>)
 target_link_libraries(ingot_internal PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})
 
-sources_of(cli_sources cli)
+files_of(cli_sources *.c cli)
 add_executable(ingot_cli ${cli_sources})
 target_link_libraries(ingot_cli ingot_internal)
 set_target_properties(ingot_cli PROPERTIES OUTPUT_NAME ingot)

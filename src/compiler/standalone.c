@@ -30,22 +30,6 @@ static const char *const functions[] = {
     "load", /* last, since the runtime's header does not declare it */
 };
 
-/* Replaced by standalone/linked.c, or of no use without files. */
-static const char *const left_out[] = {"base/file.c", "runtime/library.c", "kernels/builtin.c",
-                                       "model/write.c", "tensor/npy.c"};
-
-static const struct {
-    const char *file, *table;
-} families[] = {
-    [FAMILY_CORE] = {"kernels/core.c", "core_kernels"},
-    [FAMILY_LINEAR] = {"kernels/linear.c", "linear_kernels"},
-    [FAMILY_SEQUENCE] = {"kernels/sequence.c", "sequence_kernels"},
-    [FAMILY_IRREGULAR] = {"kernels/irregular/table.c", "irregular_kernels"},
-    [FAMILY_ML] = {"kernels/ml/table.c", "ml_kernels"},
-    [FAMILY_TEXT] = {"kernels/text/table.c", "text_kernels"},
-};
-_Static_assert(COUNT(families) == FAMILY_COUNT, "every family of kernels needs its row");
-
 typedef struct {
     Compilation *compilation;
     Arena *arena;
@@ -56,10 +40,6 @@ typedef struct {
     LIST(const char *const *) commands;
     Strings objects;
 } Package;
-
-static bool starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 static void note_kernels(Package *package, const PlanStep *step) {
     EACH (member, step->members)
@@ -73,37 +53,40 @@ static void note_kernels(Package *package, const PlanStep *step) {
 }
 
 /* Only vector code is built for the target. The rest runs anywhere, so it can refuse a CPU. */
-static void add_source(Package *package, const char *path, bool vector_code) {
+static void add_source(Package *package, const char *path, bool vector_code, Strings flags) {
     Arena *arena = package->arena;
     const char *object = arena_printf(arena, "%d.o", package->objects.count);
     Strings command = compile_command_for(arena, package->target, vector_code);
-    push_words(arena, &command,
-               (const char *[]){"-D_GNU_SOURCE", "-DCPU_VARIANT=baseline", "-DONE_CPU_VARIANT",
-                                "-ffunction-sections", "-fdata-sections", "-c", path, "-o", object,
-                                NULL});
+    EACH (flag, flags)
+        PUSH(arena, command, *flag);
+    push_words(
+        arena, &command,
+        (const char *[]){"-ffunction-sections", "-fdata-sections", "-c", path, "-o", object, NULL});
     PUSH(arena, command, NULL);
     PUSH(arena, package->commands, command.items);
     PUSH(arena, package->objects, object);
 }
 
-static const char *with_chosen_kernels(const Package *package, const EmbeddedHeader *file) {
-    Text text = {.arena = package->arena};
-    text_printf(&text, "%s", file->text);
-    for (int slot = 0; slot < package->kernels.count; slot++) {
-        KernelId id = package->kernels.items[slot], family = id / FIRST_KERNEL_OF(1);
-        if (strcmp(families[family].file, file->path) == 0)
-            text_printf(&text, "#include \"standalone/linked.h\"\nLINK_KERNEL(%d, %s, %u)\n", slot,
-                        families[family].table, id);
-    }
-    return text_string(&text);
+/* What turns the runtime's sources into those of this library: see standalone/overrides.h. */
+static Strings runtime_flags(const Package *package) {
+    Text used = {.arena = package->arena};
+    text_printf(&used, "-DUSED_KERNELS(X,...)=");
+    for (int slot = 0; slot < package->kernels.count; slot++)
+        text_printf(&used, "X(%d,%u,__VA_ARGS__)", slot, package->kernels.items[slot]);
+    Strings flags = {0};
+    push_words(package->arena, &flags,
+               (const char *[]){"-D_GNU_SOURCE", "-DCPU_VARIANT=baseline", "-DONE_CPU_VARIANT",
+                                text_string(&used), "-include", "standalone/overrides.h", NULL});
+    return flags;
 }
 
-static bool is_compiled(const Package *package, const char *path) {
-    for (size_t i = 0; i < COUNT(left_out); i++)
-        if (strcmp(path, left_out[i]) == 0)
-            return false;
-    return strcmp(strrchr(path, '.'), ".c") == 0 &&
-           (package->kernels.count || !starts_with(path, "kernels/"));
+static void add_embedded(Package *package, const EmbeddedHeader *files, bool vector_code,
+                         Strings flags) {
+    for (const EmbeddedHeader *file = files; file->path; file++) {
+        write_into(package->arena, package->jobs.folder, file->path, file->text);
+        if (strcmp(strrchr(file->path, '.'), ".c") == 0)
+            add_source(package, file->path, vector_code, flags);
+    }
 }
 
 static void add_sources(Package *package, Strings units) {
@@ -111,12 +94,14 @@ static void add_sources(Package *package, Strings units) {
     const char *folder = package->jobs.folder;
     write_sources(arena, folder, units, package->target);
     for (int i = 0; i < units.count; i++)
-        add_source(package, unit_name(arena, i, "c"), true);
-    for (const EmbeddedHeader *file = embedded_runtime; file->path; file++) {
-        write_into(arena, folder, file->path, with_chosen_kernels(package, file));
-        if (is_compiled(package, file->path))
-            add_source(package, file->path, starts_with(file->path, "kernels/per_cpu/"));
+        add_source(package, unit_name(arena, i, "c"), true, (Strings){0});
+    Strings flags = runtime_flags(package);
+    if (package->kernels.count) {
+        add_embedded(package, embedded_vector_kernels, true, flags);
+        add_embedded(package, embedded_kernels, false, flags);
     }
+    add_embedded(package, embedded_runtime, false, flags);
+    add_embedded(package, embedded_overrides, false, (Strings){0});
     write_into(arena, folder, "tables.c",
                arena_printf(arena,
                             "#include \"standalone/linked.h\"\n"
@@ -124,7 +109,7 @@ static void add_sources(Package *package, Strings units) {
                             "const ingot_generated_table *const linked_code = %s;\n"
                             "LinkedKernel linked_kernels[%d];\n",
                             units.count ? "&ingot_generated" : "NULL", package->kernels.count + 1));
-    add_source(package, "tables.c", false);
+    add_source(package, "tables.c", false, (Strings){0});
 }
 
 static void show_progress(void *user, int finished) {

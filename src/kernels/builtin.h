@@ -49,6 +49,12 @@ typedef struct {
     size_t count;
 } BuiltinFamily;
 
+/* Publishes an array of Builtin. A standalone library, which takes only the kernels that its model
+ * uses, has a definition of its own in standalone/overrides.h. */
+#ifndef DEFINE_FAMILY
+#define DEFINE_FAMILY(name, number, table) const BuiltinFamily name = {table, COUNT(table)}
+#endif
+
 /* NULL for an id that this release does not know. */
 const Builtin *builtin_find(KernelId id);
 

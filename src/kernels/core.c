@@ -272,4 +272,4 @@ static const Builtin kernels[] = {
     [K_GATHER] = {"gather", tile_gather, run_gather, sizeof(Map)},
 };
 
-const BuiltinFamily core_kernels = {kernels, COUNT(kernels)};
+DEFINE_FAMILY(core_kernels, FAMILY_CORE, kernels);

@@ -179,4 +179,4 @@ static const Builtin kernels[] = {
     KERNEL_AT(K_CONV) = {"conv", tile_conv, run_linear, sizeof(LinearStep)},
 };
 
-const BuiltinFamily linear_kernels = {kernels, COUNT(kernels)};
+DEFINE_FAMILY(linear_kernels, FAMILY_LINEAR, kernels);

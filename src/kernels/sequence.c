@@ -9,4 +9,4 @@ static const Builtin kernels[] = {
     KERNEL_AT(K_RECURRENT) = {"recurrent", tile_recurrent, run_recurrent, sizeof(RecurrentProblem)},
 };
 
-const BuiltinFamily sequence_kernels = {kernels, COUNT(kernels)};
+DEFINE_FAMILY(sequence_kernels, FAMILY_SEQUENCE, kernels);

@@ -1,6 +1,6 @@
-/* Part of every standalone library, and of no build of Ingot itself. It takes the place of
- * base/file.c, runtime/library.c and kernels/builtin.c: the model file, its generated code and its
- * built-in kernels are all linked into the program. */
+/* Part of every standalone library, and of no build of Ingot itself. It replaces the functions that
+ * overrides.h names: the model file, its generated code and its built-in kernels are all linked
+ * into the program. */
 #include "standalone/linked.h"
 
 #include "base/file.h"

@@ -21,4 +21,4 @@ static const Builtin kernels[] = {
 #undef KERNEL
 };
 
-const BuiltinFamily irregular_kernels = {kernels, COUNT(kernels)};
+DEFINE_FAMILY(irregular_kernels, FAMILY_IRREGULAR, kernels);

@@ -6,4 +6,4 @@ static const Builtin kernels[] = {
 #undef KERNEL
 };
 
-const BuiltinFamily ml_kernels = {kernels, COUNT(kernels)};
+DEFINE_FAMILY(ml_kernels, FAMILY_ML, kernels);

@@ -14,4 +14,4 @@ static const Builtin kernels[] = {
 #undef KERNEL
 };
 
-const BuiltinFamily text_kernels = {kernels, COUNT(kernels)};
+DEFINE_FAMILY(text_kernels, FAMILY_TEXT, kernels);
