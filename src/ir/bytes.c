@@ -1,6 +1,6 @@
 #include "ir/bytes.h"
 
-#include "ir/emit.h"
+#include "ir/build/emit.h"
 
 #include <assert.h>
 

@@ -1,6 +1,6 @@
 #include "ir/compact.h"
 
-#include "ir/emit.h"
+#include "ir/build/emit.h"
 
 enum {
     MIN_WEIGHTS = 1 << 15,

@@ -1,7 +1,7 @@
 #include "ir/custom.h"
 
 #include "base/memory.h"
-#include "ir/emit.h"
+#include "ir/build/emit.h"
 #include "model/args_layout.h"
 #include "model/schema.h"
 

@@ -1,5 +1,5 @@
 /* Modules and their strings. */
-#include "ir/emit.h"
+#include "ir/build/emit.h"
 
 Module *module_create(Arena *arena) {
     Module *module = NEW(arena, Module, 1);

@@ -1,6 +1,6 @@
 /* Builds a node again, so that the builder's simplifications see its new inputs. */
+#include "ir/build/emit.h"
 #include "ir/compact.h"
-#include "ir/emit.h"
 
 static Value *rebuild_simplified(Builder *b, const Node *node, Value *const *in, Shape shape) {
     const Value *out = node->outputs;

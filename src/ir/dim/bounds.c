@@ -1,5 +1,5 @@
 /* Bounds on sizes, and proofs that one size is at most another. */
-#include "ir/dim_pool.h"
+#include "ir/dim/pool.h"
 
 /* INT64_MIN as `low` and INT64_MAX as `high` stand for no bound. */
 typedef struct {

@@ -1,5 +1,5 @@
 /* What the builder requires of operands: now if it can tell, otherwise while running. */
-#include "ir/emit.h"
+#include "ir/build/emit.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Computes constants with the built-in kernels. The builder has bounded each recipe's depth. */
+#include "ir/build/emit.h"
 #include "ir/builtin_call.h"
 #include "ir/custom.h"
-#include "ir/emit.h"
 #include "kernels/core.h"
 
 #include <assert.h>

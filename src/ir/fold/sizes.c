@@ -1,6 +1,6 @@
 /* Shape arithmetic: primitives on small integer tensors, computed on symbolic sizes. */
+#include "ir/build/emit.h"
 #include "ir/builtin_call.h"
-#include "ir/emit.h"
 
 enum { MAX_ELEMENTS = 128 };
 

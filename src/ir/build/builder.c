@@ -1,5 +1,5 @@
 /* Builders, and the one door through which nodes enter a graph. */
-#include "ir/emit.h"
+#include "ir/build/emit.h"
 
 #include "ir/custom.h"
 

@@ -1,6 +1,6 @@
 /* Integer tensors that are linear in their own positions. Exporters index with these where they
  * mean a view, as in mask[arange(batch)[:, None], arange(length)]. */
-#include "ir/emit.h"
+#include "ir/build/emit.h"
 
 enum { MAX_DEPTH = 8 };
 

@@ -1,5 +1,5 @@
 /* Concatenation, padding and gathering. */
-#include "ir/emit.h"
+#include "ir/build/emit.h"
 
 Value *ir_concat(Builder *b, Value *const *parts, int count, int axis) {
     static const char what[] = "the sizes of joined tensors on their other axes";

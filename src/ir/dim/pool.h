@@ -1,4 +1,4 @@
-/* What the dim_*.c files share. */
+/* What the files behind dim.h share. */
 #pragma once
 
 #include "base/map.h"

@@ -1,5 +1,5 @@
 /* Reductions, and what is built from them. */
-#include "ir/emit.h"
+#include "ir/build/emit.h"
 
 #include <assert.h>
 

@@ -1,5 +1,5 @@
 /* The canonical form of sizes, and the ring operations on it. */
-#include "ir/dim_pool.h"
+#include "ir/dim/pool.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Reshapes, transposes and slices. Views merge, and a broadcast stays outermost, where elementwise
  * operations can see it. */
-#include "ir/emit.h"
+#include "ir/build/emit.h"
 
 /* Bounds on how far one slice looks for its source. */
 enum { MAX_SLICE_DEPTH = 8, MAX_SEARCHED_PARTS = 256 };

@@ -1,7 +1,7 @@
 /* Constants: which values are constant, and which are computed at once. */
 #include "base/hash.h"
+#include "ir/build/emit.h"
 #include "ir/custom.h"
-#include "ir/emit.h"
 
 #include <string.h>
 

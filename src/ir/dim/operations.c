@@ -1,5 +1,5 @@
 /* The operations on sizes that polynomials cannot express. Each makes an atom as a last resort. */
-#include "ir/dim_pool.h"
+#include "ir/dim/pool.h"
 
 static Dim binary_atom(SizeOp op, Dim a, Dim b) {
     return atom_of(op, a, b, dim_of(0));

@@ -1,5 +1,5 @@
 /* Elementwise operations and casts. */
-#include "ir/emit.h"
+#include "ir/build/emit.h"
 #include "kernels/core.h"
 
 #include <assert.h>

@@ -1,5 +1,5 @@
 /* If and Loop. */
-#include "ir/emit.h"
+#include "ir/build/emit.h"
 
 typedef struct {
     Arena *arena;

@@ -1,5 +1,5 @@
 /* Broadcasting, also of sizes that are known only while running. */
-#include "ir/emit.h"
+#include "ir/build/emit.h"
 
 enum { MAX_MEMBERS = 16 };
 

@@ -1,5 +1,5 @@
 /* Small integer tensors whose elements are sizes. */
-#include "ir/emit.h"
+#include "ir/build/emit.h"
 
 enum { MAX_KNOWN_ELEMENTS = 1 << 16, MAX_READ_ELEMENTS = 4096, MAX_READ_DEPTH = 6 };
 

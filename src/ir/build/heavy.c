@@ -1,5 +1,5 @@
 /* The heavy primitives, and calls of built-in kernels. */
-#include "ir/emit.h"
+#include "ir/build/emit.h"
 
 #include <assert.h>
 

@@ -1,6 +1,6 @@
 /* Algebraic identities of the scalar operations. They hold for NaN, infinities and signed zeros,
  * which rules out x + 0 and x * 0 on floats. */
-#include "ir/emit.h"
+#include "ir/build/emit.h"
 
 #include <math.h>
 
