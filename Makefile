@@ -58,7 +58,7 @@ bench: develop $(VENV)/bench.installed
 sanitize: $(VENV)/test.installed
 	.ci/get-cmocka
 	PYTHON=$(BIN)/python .ci/sanitize address
-	PYTHON=$(BIN)/python .ci/sanitize address -n $(JOBS) tests/test_conformance.py::test_built_in
+	PYTHON=$(BIN)/python .ci/sanitize address -n $(JOBS) tests/operators/test_conformance.py::test_built_in
 	PYTHON=$(BIN)/python .ci/sanitize thread
 
 # Adds what is new to the files and the public surface that tests hold every later release to.

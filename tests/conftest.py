@@ -16,7 +16,9 @@ FENCED = re.compile(
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the tests marked `full`")
-    parser.addoption("--fences", action="store_true", help="repeat runs as tests/fences.py says")
+    parser.addoption(
+        "--fences", action="store_true", help="repeat runs as tests/support/fences.py says"
+    )
 
 
 def pytest_collection_modifyitems(config, items):
@@ -36,7 +38,7 @@ def private_cache(tmp_path_factory):
 def with_fences(request):
     with pytest.MonkeyPatch.context() as patch:
         if request.config.getoption("--fences") and FENCED.match(request.path.stem):
-            import fences
+            from support import fences
 
             fences.install(patch)
         yield

@@ -1,4 +1,4 @@
-/* State in the executor. tests/test_state.py has whole models. */
+/* State in the executor. tests/runtime/test_state.py has whole models. */
 #include "base/memory.h"
 #include "plans.h"
 

@@ -1,6 +1,6 @@
 /* Checks vector.h and vector_math.h against libm. It needs no library but that, so that
- * tests/test_vector_math.py can build it for every target. The argument is the distance between
- * the floats to try: 1 tries them all. */
+ * tests/kernels/test_vector_math.py can build it for every target. The argument is the distance
+ * between the floats to try: 1 tries them all. */
 #include "kernels/templates/vector_math.h"
 
 #include <float.h>

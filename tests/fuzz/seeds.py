@@ -18,9 +18,9 @@ from onnx import helper, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
 import ingot
-import node_cases
 import support
-from random_graphs import random_graph
+from support import node_cases
+from support.random_graphs import random_graph
 
 MAX_BYTES = 16384
 CASES_PER_CHECK = 12
@@ -85,7 +85,7 @@ def random_models(count):
 def onnx_seeds(folder):
     for model in itertools.chain(standard_models(), random_models(400)):
         keep(folder, model.SerializeToString())
-    suites = [support.ROOT / "tests" / f"test_{name}.py" for name in SUITES]
+    suites = [next(support.ROOT.glob(f"tests/*/test_{name}.py")) for name in SUITES]
     command = [sys.executable, "-m", "pytest", "-p", "seeds", "-q", "--tb=no", "-rN", *suites]
     subprocess.run(command, env={**os.environ, "INGOT_SEEDS": str(folder)}, check=False)
 

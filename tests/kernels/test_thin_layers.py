@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from kernel_support import check_build, every_build
 from support import make_model, node, reference_session, steps
+from support.kernels import check_build, every_build
 
 # Rows that end within a tile, columns that end within a vector, odd depths, weights that do and do
 # not stay in L1, and an image too large for L2.

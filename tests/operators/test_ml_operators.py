@@ -21,8 +21,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
 import ingot
-from node_cases import Case, assert_near, each_way, integers, normal, run, strings
 from support import assert_close, make_model, node, reference, session
+from support.node_cases import Case, assert_near, each_way, integers, normal, run, strings
 
 ML = "ai.onnx.ml"
 MODES = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"]

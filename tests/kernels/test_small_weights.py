@@ -9,7 +9,8 @@ import onnx
 import pytest
 
 import ingot
-from quantized_support import (
+from support import ROOT, assert_close, cli, make_model, node, reference, session, steps
+from support.quantized import (
     Qdq,
     compile_for,
     f32,
@@ -21,7 +22,6 @@ from quantized_support import (
     rounded_in_groups,
     u8,
 )
-from support import ROOT, assert_close, cli, make_model, node, reference, session, steps
 
 
 def compact_cases(g, depth, columns):

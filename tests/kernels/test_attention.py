@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from kernel_support import check_build, every_build
 from support import assert_close, make_model, node, reference, session, steps
+from support.kernels import check_build, every_build
 
 F32 = np.float32
 LOWEST = np.finfo(F32).min

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 
 import ingot
 import trained
-from node_cases import assert_near, integers, normal
+from support.node_cases import assert_near, integers, normal
 
 pytestmark = pytest.mark.full
 

@@ -13,8 +13,8 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from graph_families import FAMILIES, blocks
 from support import INGOT, assert_close, make_graph, make_model, node, reference, session
+from support.graph_families import FAMILIES, blocks
 
 F32 = np.float32
 X = np.ones(3, F32)

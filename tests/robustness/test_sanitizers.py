@@ -22,4 +22,4 @@ def test_the_runtime_has_no_data_race():
 
 
 def test_kernels_stay_within_their_memory():
-    sanitize("address", *(path for path in (ROOT / "tests").iterdir() if FENCED.match(path.stem)))
+    sanitize("address", *(path for path in ROOT.glob("tests/*/*.py") if FENCED.match(path.stem)))

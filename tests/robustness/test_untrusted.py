@@ -6,10 +6,10 @@ import os
 import numpy as np
 import onnx
 import pytest
+from test_import import X, run, save_with_external
 
 import ingot
 from support import assert_close, cli, make_graph, make_model, node, session
-from test_import import X, run, save_with_external
 
 F32, I64 = np.float32, np.int64
 MARK = "Zq7"

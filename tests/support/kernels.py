@@ -8,8 +8,8 @@ from unittest import mock
 
 import pytest
 
-from fences import fenced
 from support import assert_close, session
+from support.fences import fenced
 
 
 def runnable_targets():

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from kernel_support import runnable_targets
 from support import ROOT
+from support.kernels import runnable_targets
 
 FULL = pytest.mark.full
 BUILDS = [

@@ -5,8 +5,8 @@ import pytest
 from onnx import TensorProto
 
 import ingot
-from kernel_support import check_build, every_build
 from support import check, make_model, node, session, steps
+from support.kernels import check_build, every_build
 
 RANDOM = np.random.default_rng(7)
 

@@ -10,8 +10,8 @@ import numpy as np
 import onnx
 import pytest
 
-from quantized_support import Qdq, f32, i8, i32, integers, random_nbits, rounded_in_groups, u8
 from support import INGOT, ROOT, assert_close, cli, make_model, node, reference
+from support.quantized import Qdq, f32, i8, i32, integers, random_nbits, rounded_in_groups, u8
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="cross-compiles from x86-64")
 FULL = pytest.mark.full

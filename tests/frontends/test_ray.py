@@ -32,7 +32,7 @@ def test_every_row_is_scored_once_although_an_actor_dies(tmp_path):
         "HOME": str(tmp_path),
         "PYTHONPATH": str(ROOT / "python"),
     }
-    job = [sys.executable, ROOT / "tests/ray_job.py", tmp_path, model]
+    job = [sys.executable, ROOT / "tests/frontends/ray_job.py", tmp_path, model]
     subprocess.run([*ISOLATED, *job], env=os.environ | settings, check=True)
 
     assert (tmp_path / "died").exists()

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from quantized_support import Qdq, compile_for, f32, i8, i32, integers, labels, rng, u8
 from support import assert_close, make_model, node, reference, session
+from support.quantized import Qdq, compile_for, f32, i8, i32, integers, labels, rng, u8
 
 
 @pytest.mark.parametrize(

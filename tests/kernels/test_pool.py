@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from kernel_support import check_build, every_build
 from support import make_model, node
+from support.kernels import check_build, every_build
 
 WINDOWS = {
     1: [

@@ -21,7 +21,7 @@ from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 
 import ingot
 import support
-from random_graphs import RUNS, random_graph
+from support.random_graphs import RUNS, random_graph
 
 GRAPHS_PER_MODEL = 20
 ENGINES = {

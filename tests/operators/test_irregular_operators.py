@@ -8,8 +8,19 @@ import pytest
 from onnx import TensorProto
 
 import ingot
-from node_cases import Case, Fixed, build, each_way, integers, ints, normal, run, strings, uniform
 from support import session
+from support.node_cases import (
+    Case,
+    Fixed,
+    build,
+    each_way,
+    integers,
+    ints,
+    normal,
+    run,
+    strings,
+    uniform,
+)
 
 
 @each_way

@@ -9,7 +9,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 import ingot
-from node_cases import (
+from support.node_cases import (
     Case,
     Fixed,
     each_way,

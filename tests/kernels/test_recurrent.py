@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from kernel_support import check_build, every_build
 from support import make_model, node, reference_session, session
+from support.kernels import check_build, every_build
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 FEATURES = 5

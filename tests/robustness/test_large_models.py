@@ -9,8 +9,8 @@ import pytest
 from onnx import TensorProto
 
 import ingot
-from graph_families import blocks
 from support import INGOT, check, make_model, node
+from support.graph_families import blocks
 
 # A child's peak starts from its parent's size, so a fresh interpreter does the measuring.
 MEASURE_PEAK = """

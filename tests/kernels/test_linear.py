@@ -15,8 +15,8 @@ import pytest
 from onnx import helper, numpy_helper
 
 import ingot
-from fences import fenced
 from support import steps
+from support.fences import fenced
 
 
 class Model:

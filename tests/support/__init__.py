@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 
 import ingot
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("INGOT_BUILD_DIR", ROOT / "build")).resolve()
 INGOT = BUILD / "ingot"
 

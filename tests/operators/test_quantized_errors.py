@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import ingot
-from quantized_support import MICROSOFT, f32, i8, i32, integers, u8
 from support import assert_close, make_model, node, reference, session
+from support.quantized import MICROSOFT, f32, i8, i32, integers, u8
 
 
 def ones(dtype, *shape):
