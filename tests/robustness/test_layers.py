@@ -44,6 +44,5 @@ def test_an_upward_include_is_found(tmp_path, folder, name):
 
 def test_only_the_ir_reaches_behind_its_builder():
     sources = (ROOT / "src").rglob("*.[ch]")
-    assert {path.parent.name for path in sources if '"ir/build/emit.h"' in path.read_text()} == {
-        "ir"
-    }
+    users = [path for path in sources if '"ir/build/emit.h"' in path.read_text()]
+    assert {path.relative_to(ROOT).parts[1] for path in users} == {"ir"}
