@@ -36,15 +36,15 @@ function(files_of result pattern)
   set(${result} ${files} PARENT_SCOPE)
 endfunction()
 
-set(runtime_folders base tensor model runtime)
+set(runtime_folders base target tensor model runtime)
 files_of(runtime_sources *.c ${runtime_folders})
 files_of(runtime_headers *.h ${runtime_folders} kernels)
 files_of(kernel_sources *.c kernels)
-files_of(per_cpu_sources *.c kernels/per_cpu)
-list(REMOVE_ITEM kernel_sources ${per_cpu_sources})
+files_of(simd_sources *_simd.c kernels)
+list(REMOVE_ITEM kernel_sources ${simd_sources})
 files_of(compiler_sources *.c ir onnx passes planner codegen compiler)
 
-# Vector kernels are built once per instruction set; kernels/per_cpu.h picks among them.
+# Vector kernels are built once per instruction set; kernels/simd/per_isa.h picks among them.
 set(cpu_variants baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND cpu_variants avx2 avx512)
@@ -55,8 +55,8 @@ set(avx2_flags -march=x86-64 -msse4.2 -mpopcnt -mcx16 -msahf -mavx2 -mfma -mf16c
 set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512cd -mavx512dq -mavx512vl
                  -mprefer-vector-width=512)
 foreach(variant IN LISTS cpu_variants)
-  add_library(kernels_${variant} OBJECT ${per_cpu_sources})
-  target_compile_definitions(kernels_${variant} PRIVATE CPU_VARIANT=${variant})
+  add_library(kernels_${variant} OBJECT ${simd_sources})
+  target_compile_definitions(kernels_${variant} PRIVATE KERNEL_ISA=${variant})
   target_compile_options(kernels_${variant} PRIVATE ${${variant}_flags})
   list(APPEND runtime_objects $<TARGET_OBJECTS:kernels_${variant}>)
 endforeach()
@@ -74,13 +74,13 @@ function(embed name)
 endfunction()
 
 # What generated code includes.
-files_of(template_headers *.h kernels/templates)
-embed(embedded_headers ${template_headers} include/ingot/runtime.h include/ingot/plugin.h)
+files_of(kernel_headers *.h kernels)
+embed(embedded_headers ${kernel_headers} include/ingot/runtime.h include/ingot/plugin.h)
 # What --standalone builds; see compiler/standalone.h.
 files_of(standalone_files *.[ch] standalone)
 embed(embedded_runtime ${runtime_sources} ${runtime_headers})
 embed(embedded_kernels ${kernel_sources})
-embed(embedded_vector_kernels ${per_cpu_sources})
+embed(embedded_vector_kernels ${simd_sources})
 embed(embedded_overrides ${standalone_files})
 
 file(GLOB_RECURSE all_headers CONFIGURE_DEPENDS src/*.h include/*.h)
@@ -88,7 +88,7 @@ add_custom_command(
   OUTPUT source_digest.c
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=source_digest.c
           -P ${PROJECT_SOURCE_DIR}/cmake/source_digest.cmake
-  DEPENDS ${runtime_sources} ${kernel_sources} ${per_cpu_sources} ${compiler_sources} ${all_headers}
+  DEPENDS ${runtime_sources} ${kernel_sources} ${simd_sources} ${compiler_sources} ${all_headers}
   VERBATIM)
 
 add_library(runtime_objects OBJECT ${runtime_sources} ${kernel_sources})

@@ -1,4 +1,4 @@
-"""Prints the coefficients of src/kernels/templates/vector_math.h and vector_math_tables.h."""
+"""Prints the coefficients of src/kernels/simd/vector_math.h and vector_math_tables.h."""
 
 import math
 from collections.abc import Callable

@@ -50,7 +50,7 @@ static bool suits_registers(Arena *arena, const Nest *nest, const Target *target
 }
 
 static void print_epilogue(Kernel *k, const Nest *nest) {
-    kernel_include(k, "epilogue.h");
+    kernel_include(k, "epilogue/epilogue.h");
     declare_outputs(k, nest, NULL);
     if (k->block_columns)
         kernel_line(k, "block.column = 0, block.columns = %s;",

@@ -1,15 +1,15 @@
 /* Writes the C source of a schedule's fused tasks. */
 #pragma once
 
-#include "model/target.h"
 #include "planner/schedule.h"
+#include "target/target.h"
 
 /* Translation units to compile and link into one library. They include only the files of
  * `embedded_headers`, by their paths. Empty if nothing needed generating. */
 Strings generate_code(Schedule *schedule, const Target *target);
 
 typedef struct {
-    const char *path; /* such as "kernels/templates/vector.h" or "ingot/plugin.h" */
+    const char *path; /* such as "kernels/simd/vector.h" or "ingot/plugin.h" */
     const char *text;
 } EmbeddedHeader;
 

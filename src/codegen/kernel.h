@@ -6,8 +6,8 @@
  * the model may reach the text. */
 #pragma once
 
-#include "model/target.h"
 #include "planner/schedule.h"
+#include "target/target.h"
 
 typedef struct Kernel Kernel;
 
@@ -37,7 +37,7 @@ typedef struct {
 } KernelWork;
 void kernel_end(Kernel *k, KernelWork work);
 
-/* A header of kernels/templates/, such as "gemm.h". */
+/* A header of kernels/, such as "gemm/gemm.h". */
 void kernel_include(Kernel *k, const char *header);
 /* Adds a line to the body. Indentation follows the braces. */
 void kernel_line(Kernel *k, const char *format, ...) PRINTF_LIKE(2);
@@ -65,7 +65,7 @@ typedef struct {
 } Packing;
 const char *kernel_packed(Kernel *k, Packing packing);
 
-/* The name of the Epilogue (kernels/templates/epilogue.h) that takes the node's result. */
+/* The name of the Epilogue (kernels/epilogue/epilogue.h) that takes the node's result. */
 const char *kernel_epilogue(Kernel *k);
 
 /* Optional, before kernel_epilogue: every block starts at a multiple of the vector width, and ends

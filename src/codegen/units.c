@@ -33,11 +33,11 @@ static const char *write_unit(const Generator *g, KernelSource *const *sources, 
                               int end) {
     Text out = {g->arena};
     Map seen = {g->arena};
-    text_printf(&out, "#include \"kernels/templates/loops.h\"\n");
+    text_printf(&out, "#include \"kernels/simd/loops.h\"\n");
     for (int i = first; i < end; i++)
         EACH (header, sources[i]->headers)
             if (first_time(&seen, *header))
-                text_printf(&out, "#include \"kernels/templates/%s\"\n", *header);
+                text_printf(&out, "#include \"kernels/%s\"\n", *header);
     for (int i = first; i < end; i++) {
         EACH (definition, sources[i]->definitions)
             if (first_time(&seen, *definition))

@@ -1,8 +1,8 @@
 /* Chooses which loop of a nest runs across the lanes of vectors. */
 #pragma once
 
-#include "model/target.h"
 #include "planner/nest.h"
+#include "target/target.h"
 
 enum { NO_AXIS = -1 };
 

@@ -4,9 +4,9 @@
 #include "compiler/sha256.h"
 #include "compiler/typed.h"
 #include "ingot/compiler.h"
-#include "model/target.h"
 #include "onnx/import.h"
 #include "passes/pipeline.h"
+#include "target/target.h"
 
 typedef LIST(const Target *) Targets;
 

@@ -75,7 +75,7 @@ static Strings runtime_flags(const Package *package) {
         text_printf(&used, "X(%d,%u,__VA_ARGS__)", slot, package->kernels.items[slot]);
     Strings flags = {0};
     push_words(package->arena, &flags,
-               (const char *[]){"-D_GNU_SOURCE", "-DCPU_VARIANT=baseline", "-DONE_CPU_VARIANT",
+               (const char *[]){"-D_GNU_SOURCE", "-DKERNEL_ISA=baseline", "-DONE_ISA",
                                 text_string(&used), "-include", "standalone/overrides.h", NULL});
     return flags;
 }

@@ -3,7 +3,7 @@
 
 #include "compiler/compilation.h"
 #include "compiler/jobs.h"
-#include "model/target.h"
+#include "target/target.h"
 
 /* Adds all that decides which compiler a target gets, and what that compiler is. */
 void toolchain_identify(Arena *arena, const Target *target, Sha256 *hash);

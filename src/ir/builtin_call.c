@@ -1,8 +1,8 @@
 #include "ir/builtin_call.h"
 
 #include "ir/heavy_calls.h"
-#include "kernels/core.h"
-#include "kernels/linear.h"
+#include "kernels/builtin/core.h"
+#include "kernels/builtin/linear.h"
 
 #include <assert.h>
 

@@ -6,8 +6,8 @@
 
 #include "base/text.h"
 #include "ir/dim.h"
-#include "kernels/builtin.h"
-#include "kernels/scalar_ops.h"
+#include "kernels/builtin/builtin.h"
+#include "kernels/builtin/scalar_ops.h"
 
 enum { MAX_RANK = INGOT_MAX_RANK, MAX_WINDOW_RANK = 4 };
 
@@ -40,7 +40,7 @@ typedef enum {
     /* Elementwise. All operands have the result's shape: broadcasting is a view. */
     P_SCALAR,     /* `op`, on arithmetic types */
     P_SELECT,     /* condition, a, b */
-    P_CAST,       /* `cast_flags` of kernels/core.h */
+    P_CAST,       /* `cast_flags` of kernels/builtin/core.h */
     P_EXPRESSION, /* a custom operator's, on float32; `call` */
     P_WRAP_INDEX, /* see K_WRAP_INDEX; `limit` */
 

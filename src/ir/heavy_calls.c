@@ -1,8 +1,8 @@
 #include "ir/heavy_calls.h"
 
-#include "kernels/linear.h"
-#include "kernels/sequence.h"
-#include "kernels/templates/pool_window.h"
+#include "kernels/builtin/linear.h"
+#include "kernels/builtin/sequence.h"
+#include "kernels/pool/pool_window.h"
 
 #include <string.h>
 

@@ -76,7 +76,7 @@ typedef struct {
 } PlanOperand;
 
 typedef enum {
-    STEP_BUILTIN,   /* `kernel` is a stable id of kernels/builtin.h */
+    STEP_BUILTIN,   /* `kernel` is a stable id of kernels/builtin/builtin.h */
     STEP_GENERATED, /* `kernel` is an index into the embedded library's table */
     STEP_CUSTOM, /* `kernel` is 0 for the operator's `execute`, or 1 + an index into its kernels */
     STEP_SLICED, /* runs its members in turn on one slice after another */

@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "model/schema.h"
-#include "model/target.h"
+#include "target/target.h"
 
 #include <inttypes.h>
 #include <string.h>

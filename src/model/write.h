@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/plan.h"
-#include "model/target.h"
+#include "target/target.h"
 
 /* One way to run the model. The loader takes the first whose target the CPU meets. */
 typedef struct {

@@ -1,6 +1,6 @@
 #include "onnx/tensor.h"
 
-#include "kernels/core.h"
+#include "kernels/builtin/core.h"
 #include "onnx/import.h"
 #include "onnx/wire.h"
 

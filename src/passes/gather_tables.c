@@ -1,5 +1,5 @@
 /* Picks rows from a table before widening them, so that the whole table is never wide. */
-#include "kernels/core.h"
+#include "kernels/builtin/core.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 

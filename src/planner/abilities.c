@@ -1,6 +1,6 @@
 #include "planner/abilities.h"
 
-#include "kernels/templates/product.h"
+#include "kernels/gemm/product.h"
 
 enum { SPLAT_MAX_CHANNELS = 4, SPLAT_MIN_OUTPUTS = 4 };
 

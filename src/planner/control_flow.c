@@ -1,7 +1,7 @@
 /* Turns If and Loop into stages and jumps. Their results live in cells, and the sizes that vary
  * are variables that a stage assigns as it ends. */
 #include "ir/builder.h"
-#include "kernels/core.h"
+#include "kernels/builtin/core.h"
 #include "planner/scheduler.h"
 
 static Storage *create_cell(Scheduler *s, DType dtype) {

@@ -2,7 +2,7 @@
 #include "ir/builder.h"
 #include "ir/bytes.h"
 #include "ir/custom.h"
-#include "kernels/core.h"
+#include "kernels/builtin/core.h"
 #include "planner/abilities.h"
 #include "planner/in_place.h"
 #include "planner/region.h"

@@ -5,7 +5,7 @@
 #include "planner/slicing.h"
 
 #include "ir/custom.h"
-#include "kernels/core.h"
+#include "kernels/builtin/core.h"
 
 enum {
     MAX_CHAIN = 32,

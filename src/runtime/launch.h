@@ -1,7 +1,7 @@
 /* One kernel of the plan, with the shapes it is bound to and the means to fill its arguments. */
 #pragma once
 
-#include "kernels/builtin.h"
+#include "kernels/builtin/builtin.h"
 #include "model/args_layout.h"
 #include "runtime/context.h"
 

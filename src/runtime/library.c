@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "model/target.h"
+#include "target/target.h"
 
 #include <dlfcn.h>
 #include <elf.h>

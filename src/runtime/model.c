@@ -2,11 +2,11 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "kernels/builtin.h"
-#include "model/target.h"
+#include "kernels/builtin/builtin.h"
 #include "runtime/library.h"
 #include "runtime/observe.h"
 #include "runtime/plugins.h"
+#include "target/target.h"
 
 #include <stdatomic.h>
 #include <string.h>

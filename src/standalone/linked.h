@@ -1,7 +1,7 @@
 /* What the generated files of a standalone library give to linked.c. */
 #pragma once
 
-#include "kernels/builtin.h"
+#include "kernels/builtin/builtin.h"
 
 INGOT_API ingot_error *ingot_load(ingot_model **out_model);
 

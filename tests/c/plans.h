@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/file.h"
-#include "kernels/core.h"
-#include "kernels/scalar_ops.h"
+#include "kernels/builtin/core.h"
+#include "kernels/builtin/scalar_ops.h"
 #include "model/step_args.h"
 #include "model/write.h"
 

@@ -1,7 +1,7 @@
 /* The core kernels on random shapes and strides, against loops over plain indices. */
-#include "kernels/core.h"
-#include "kernels/panels.h"
-#include "kernels/templates/scalar.h"
+#include "kernels/builtin/core.h"
+#include "kernels/builtin/panels.h"
+#include "kernels/simd/scalar.h"
 
 #include <math.h>
 #include <setjmp.h>

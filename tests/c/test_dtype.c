@@ -1,5 +1,5 @@
 /* What the Python tests of casts and layouts cannot reach: sizes, printed formats, cast flags. */
-#include "kernels/templates/scalar.h"
+#include "kernels/simd/scalar.h"
 #include "tensor/cast.h"
 #include "tensor/format.h"
 #include "tensor/small_float.h"

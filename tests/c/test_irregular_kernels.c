@@ -1,6 +1,6 @@
 /* What models cannot show of the irregular kernels: damaged tables, and any sharing of items. */
-#include "kernels/irregular.h"
-#include "kernels/ml.h"
+#include "kernels/builtin/irregular.h"
+#include "kernels/builtin/ml.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

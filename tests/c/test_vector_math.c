@@ -1,7 +1,7 @@
 /* Checks vector.h and vector_math.h against libm. It needs no library but that, so that
  * tests/kernels/test_vector_math.py can build it for every target. The argument is the distance
  * between the floats to try: 1 tries them all. */
-#include "kernels/templates/vector_math.h"
+#include "kernels/simd/vector_math.h"
 
 #include <float.h>
 #include <math.h>

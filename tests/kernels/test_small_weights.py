@@ -222,7 +222,7 @@ def test_a_bfloat16_model_keeps_its_weights():
 
 
 def test_any_templates_can_share_a_translation_unit():
-    headers = sorted((ROOT / "src/kernels/templates").glob("*.h"))
+    headers = sorted((ROOT / "src/kernels/gemm").glob("*.h"))
     source = "".join(f'#include "{header}"\n' for header in headers)
     flags = ["-fsyntax-only", "-w", f"-I{ROOT}/src", f"-I{ROOT}/include", "-xc", "-"]
     subprocess.run(["cc", *flags], input=source, text=True, check=True)

@@ -32,7 +32,7 @@ def test_includes_follow_the_documented_order():
     assert not upward_includes(ROOT)
 
 
-@pytest.mark.parametrize("folder", ["include/ingot", "src/kernels/templates"])
+@pytest.mark.parametrize("folder", ["include/ingot", "src/kernels/simd"])
 @pytest.mark.parametrize("name", ['"ir/x.h"', "<ir/x.h>", '"{up}src/ir/x.h"'])
 def test_an_upward_include_is_found(tmp_path, folder, name):
     up = "../" * len(folder.split("/"))

@@ -1,5 +1,5 @@
 #include "codegen/heavy.h"
-#include "kernels/templates/attention_sizes.h"
+#include "kernels/attention/attention_sizes.h"
 
 /* A list of sizes for an initialiser. */
 static const char *size_list(const HeavyJob *job, Kernel *k, const Dim *sizes, int count) {
@@ -67,7 +67,7 @@ void emit_attention(const HeavyJob *job) {
     const Dim sizes[] = {q.dims[rank], v.dims[rank], q.dims[rank + 1], v.dims[rank + 1]};
 
     Kernel *k = kernel_begin(job, "attention");
-    kernel_include(k, "attention.h");
+    kernel_include(k, "attention/attention.h");
     kernel_line(k, "const AttentionProblem problem = {");
     kernel_line(k, "%s,", size_list(job, k, sizes, COUNT(sizes)));
     kernel_line(k, ".batch_rank = %d, .batch = {%s},", rank, size_list(job, k, q.dims, rank));

@@ -3,7 +3,7 @@
 
 #include "codegen/heavy.h"
 #include "codegen/heavy/product_rows.h"
-#include "kernels/templates/byte_sizes.h"
+#include "kernels/gemm/byte_sizes.h"
 
 #include <inttypes.h>
 
@@ -148,7 +148,7 @@ void emit_byte_product(const HeavyJob *job) {
 
     ProductRows a = begin_product(job, " int8");
     Kernel *k = a.kernel;
-    kernel_include(k, "byte_product.h");
+    kernel_include(k, "gemm/byte_product.h");
     kernel_line(k, "_Static_assert(LANES == %d && TILE_REGISTERS == %d, \"another target\");",
                 job->target->lanes, job->target->registers);
     kernel_line(k, "const ByteProduct p = {");

@@ -54,7 +54,7 @@ bool emit_compact_product(const HeavyJob *job) {
     ProductRows a = begin_product(job, suffix);
     Kernel *k = a.kernel;
     int64_t block_rows = compact_block_rows(p->depth, a.slides, w->format);
-    kernel_include(k, "compact_product.h");
+    kernel_include(k, "gemm/compact_product.h");
     kernel_line(k,
                 "_Static_assert(LANES == %" PRId64 " && COMPACT_WIDTH == %" PRId64
                 ", \"another target\");",

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/kernel.h"
-#include "kernels/templates/compact_sizes.h"
+#include "kernels/gemm/compact_sizes.h"
 
 /* A matrix that lies in a dense constant: element [k][n] is at rows[k] + n * column_stride. */
 typedef struct {

@@ -2,7 +2,7 @@
 
 #include "codegen/heavy.h"
 #include "codegen/heavy/product.h"
-#include "kernels/templates/product.h"
+#include "kernels/gemm/product.h"
 #include "planner/abilities.h"
 
 #include <inttypes.h>
@@ -128,7 +128,7 @@ static void emit_depthwise(const Conv *conv) {
     Dim lines = shape_elements((Shape){conv->rank, job->node->outputs[0].shape.dims});
     Dim items = dim_mul(
         lines, dim_ceil_div(conv->positions[conv->rank - 1], dim_of(DEPTHWISE_ITEM_PIXELS)));
-    kernel_include(k, "depthwise.h");
+    kernel_include(k, "conv/depthwise.h");
     kernel_weigh(k, 200);
     conv_write_slide(k, conv);
     kernel_line(k, "const Depthwise d = {");

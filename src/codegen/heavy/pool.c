@@ -1,5 +1,5 @@
 #include "codegen/heavy.h"
-#include "kernels/templates/pool_window.h"
+#include "kernels/pool/pool_window.h"
 
 void emit_pool(const HeavyJob *job) {
     static const char *const labels[] = {"max pool", "sum pool", "mean pool", "mean pool"};
@@ -9,7 +9,7 @@ void emit_pool(const HeavyJob *job) {
     Dim items = dim_mul(y.dims[0], dim_ceil_div(channels, dim_of(POOL_ITEM_CHANNELS)));
 
     Kernel *k = kernel_begin(job, labels[job->node->pool.kind]);
-    kernel_include(k, "pool.h");
+    kernel_include(k, "pool/pool.h");
     kernel_line(k, "const PoolProblem problem = {%d, %s, {", job->node->pool.kind,
                 kernel_size(k, channels));
     for (int axis = window->rank; axis < POOL_AXES; axis++)

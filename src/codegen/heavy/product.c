@@ -1,7 +1,7 @@
 #include "codegen/heavy/product.h"
 
 #include "ir/builder.h"
-#include "kernels/templates/product.h"
+#include "kernels/gemm/product.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -105,7 +105,7 @@ static void write_size(Kernel *k, const char *field, Dim size) {
 }
 
 static void write_blocked(Kernel *k, const ProductPlan *plan, const Weights *w, int vectors) {
-    kernel_include(k, "gemm.h");
+    kernel_include(k, "gemm/gemm.h");
     if (plan->batch_rank > 0)
         write_batch(k, plan, w);
     kernel_line(k, "const Product p = {");
@@ -135,7 +135,7 @@ static void write_blocked(Kernel *k, const ProductPlan *plan, const Weights *w, 
 }
 
 static void write_one_row(Kernel *k, const Weights *w) {
-    kernel_include(k, "gemv.h");
+    kernel_include(k, "gemm/gemv.h");
     kernel_weigh(k, 60);
     kernel_line(k,
                 w->narrow ? "row_dots(a, b, %" PRId64 ", %" PRId64 ", sink);"
@@ -175,12 +175,12 @@ static void write_shallow(const HeavyJob *job, Kernel *k, const ProductPlan *pla
                           const Weights *w) {
     bool tall = likely_rows(job, plan->rows) >= TALL_FLOATS / (w->depth + w->columns) &&
                 w->depth * w->columns <= RESIDENT_FLOATS;
-    kernel_include(k, "gemm_shallow.h");
+    kernel_include(k, "gemm/gemm_shallow.h");
     kernel_line(k, "shallow_product(%s, %d, sink, work);", fixed_product(k, job, plan, w), tall);
 }
 
 static void write_deep(const HeavyJob *job, Kernel *k, const ProductPlan *plan, const Weights *w) {
-    kernel_include(k, "gemm_deep.h");
+    kernel_include(k, "gemm/gemm_deep.h");
     kernel_line(k, "deep_product(%s, sink, work);", fixed_product(k, job, plan, w));
 }
 

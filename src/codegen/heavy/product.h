@@ -3,7 +3,7 @@
 
 #include "codegen/kernel.h"
 
-/* A Product of kernels/templates/product.h, with symbolic sizes. */
+/* A Product of kernels/gemm/product.h, with symbolic sizes. */
 typedef struct {
     Dim rows, columns, segments, segment_depth;
     int64_t groups;
@@ -23,13 +23,13 @@ typedef struct {
 /* Writes the rest of the kernel, and ends it. */
 void emit_product(const HeavyJob *job, Kernel *k, const ProductPlan *plan);
 
-/* As count_bands of kernels/templates/product.h. */
+/* As count_bands of kernels/gemm/product.h. */
 Dim bands_in(Dim rows, int64_t least);
 
 /* Copies [depth, columns] of a matrix into zeroed panels, and returns their end. */
 float *pack_panels(const Target *target, const float *matrix, int64_t stride, int64_t depth,
                    int64_t columns, float *out);
 
-/* A Sink of kernels/templates/linear_base.h. Blocks are cut at multiples of `block_columns` within
+/* A Sink of kernels/gemm/linear_base.h. Blocks are cut at multiples of `block_columns` within
  * each of the output's `groups`, which is a multiple of the vector width. */
 const char *sink_for(const HeavyJob *job, Kernel *k, int64_t groups, int64_t block_columns);

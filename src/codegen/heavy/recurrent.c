@@ -75,7 +75,7 @@ void emit_recurrent(const HeavyJob *job) {
     bool packed = weights->constant && dim_is_static(hidden) && hidden.constant > 0;
 
     Kernel *k = kernel_begin(job, labels[kind]);
-    kernel_include(k, "recurrent.h");
+    kernel_include(k, "recurrent/recurrent.h");
     emit_problem(job, k, packed);
     kernel_line(k, "const RecurrentData data = {");
     for (int i = 0; i < RECURRENT_INPUTS; i++)

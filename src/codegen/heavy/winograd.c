@@ -2,7 +2,7 @@
 #include "codegen/heavy/conv.h"
 #include "codegen/heavy/product.h"
 #include "ir/builder.h"
-#include "kernels/templates/product.h"
+#include "kernels/gemm/product.h"
 
 #include <inttypes.h>
 
@@ -190,7 +190,7 @@ static void write_form(Kernel *k, Arena *arena, Weights w) {
     kernel_line(k, "WinogradForm form = %s;", w.form->name);
     if (!w.form->lean)
         return;
-    kernel_include(k, "winograd_lean.h");
+    kernel_include(k, "conv/winograd_lean.h");
     const char *text =
         arena_printf(arena,
                      "static void @(const WinogradRun *run, int64_t tiles, Range columns) {\n"
@@ -209,7 +209,7 @@ static void write_kernel(const Conv *conv, Weights w) {
 
     Kernel *k = conv_begin(conv, arena_printf(job->arena, " winograd %dx%d%s", w.form->y->outputs,
                                               w.form->x->outputs, w.form->lean ? " lean" : ""));
-    kernel_include(k, "winograd.h");
+    kernel_include(k, "conv/winograd.h");
     kernel_line(k, "const Winograd w = {");
     kernel_line(k, ".images = %s,", kernel_size(k, conv->image.shape.dims[0]));
     kernel_line(k, ".image_step = %s,", kernel_size(k, conv->image.strides[0]));

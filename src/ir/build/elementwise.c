@@ -1,6 +1,6 @@
 /* Elementwise operations and casts. */
 #include "ir/build/emit.h"
-#include "kernels/core.h"
+#include "kernels/builtin/core.h"
 
 #include <assert.h>
 

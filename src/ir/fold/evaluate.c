@@ -2,7 +2,7 @@
 #include "ir/build/emit.h"
 #include "ir/builtin_call.h"
 #include "ir/custom.h"
-#include "kernels/core.h"
+#include "kernels/builtin/core.h"
 
 #include <assert.h>
 

@@ -1,4 +1,4 @@
-#include "kernels/core.h"
+#include "kernels/builtin/core.h"
 #include "onnx/lower.h"
 #include "onnx/tensor.h"
 

@@ -1,7 +1,7 @@
 /* A tree ensemble as the model describes it, and its layout for K_FOREST. */
 #pragma once
 
-#include "kernels/ml.h"
+#include "kernels/builtin/ml.h"
 #include "onnx/lower.h"
 
 /* In the order of TreeEnsemble's attribute. */

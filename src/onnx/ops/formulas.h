@@ -1,7 +1,7 @@
 /* Short spellings of the arithmetic that long formulas repeat. Numbers take the tensor's type. */
 #pragma once
 
-#include "kernels/irregular.h"
+#include "kernels/builtin/irregular.h"
 #include "onnx/lower.h"
 
 static inline Value *plus(Builder *b, Value *x, double number) {

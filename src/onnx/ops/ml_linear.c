@@ -1,5 +1,5 @@
 /* Linear models and support vector machines, as matrix products. */
-#include "kernels/ml.h"
+#include "kernels/builtin/ml.h"
 #include "onnx/ops/formulas.h"
 #include "onnx/ops/scores.h"
 #include "onnx/ops/tables.h"

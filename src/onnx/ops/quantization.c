@@ -1,6 +1,6 @@
 /* Linear quantisation. Products of quantised tensors are exact: they are int32 products of
  * `cast(x) - zero_point`. */
-#include "kernels/core.h"
+#include "kernels/builtin/core.h"
 #include "onnx/ops/formulas.h"
 #include "onnx/ops/spatial.h"
 

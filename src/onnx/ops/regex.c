@@ -3,7 +3,7 @@
 #include "onnx/ops/regex.h"
 
 #include "base/utf8.h"
-#include "kernels/text.h"
+#include "kernels/builtin/text.h"
 
 #include <stdlib.h>
 #include <string.h>

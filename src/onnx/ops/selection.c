@@ -1,5 +1,5 @@
 /* Operators that order, choose or run along elements. */
-#include "kernels/text.h"
+#include "kernels/builtin/text.h"
 #include "onnx/ops/formulas.h"
 #include "onnx/ops/tables.h"
 

@@ -1,7 +1,7 @@
 #include "onnx/ops/tables.h"
 
-#include "kernels/irregular/sort.h"
-#include "kernels/ml.h"
+#include "kernels/builtin/irregular/sort.h"
+#include "kernels/builtin/ml.h"
 #include "onnx/ops/formulas.h"
 
 #include <inttypes.h>

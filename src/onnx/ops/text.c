@@ -1,5 +1,5 @@
 /* Operators on strings. */
-#include "kernels/text.h"
+#include "kernels/builtin/text.h"
 #include "base/map.h"
 #include "onnx/ops/formulas.h"
 #include "onnx/ops/regex.h"

@@ -1,0 +1,87 @@
+/* Non-maximum suppression, with one work item for each class of each image. */
+#include "kernels/builtin/irregular/functions.h"
+#include "kernels/builtin/irregular/sort.h"
+
+enum { BOXES, SCORES, MOST_OVERLAP, LEAST_SCORE, KEPT };
+
+typedef struct {
+    float top, left, bottom, right, area;
+} Box;
+
+static float lesser(float a, float b) {
+    return a < b ? a : b;
+}
+
+static float greater(float a, float b) {
+    return a > b ? a : b;
+}
+
+static Box box_at(const float *corners) {
+    Box box = {lesser(corners[0], corners[2]), lesser(corners[1], corners[3]),
+               greater(corners[0], corners[2]), greater(corners[1], corners[3])};
+    box.area = (box.right - box.left) * (box.bottom - box.top);
+    return box;
+}
+
+static bool overlaps_any(Box box, const Box *others, int64_t count, float most_overlap) {
+    for (const Box *other = others; other < others + count; other++) {
+        float width = lesser(box.right, other->right) - greater(box.left, other->left);
+        float height = lesser(box.bottom, other->bottom) - greater(box.top, other->top);
+        if (!(lesser(width, height) > 0))
+            continue;
+        float shared = width * height;
+        if (shared / (box.area + other->area - shared) > most_overlap)
+            return true;
+    }
+    return false;
+}
+
+const char *tile_suppress(ingot_tiling *step) {
+    REQUIRE(step_has(step, 4, 1, 0) && step_dense(step), "suppression has the wrong operands");
+    const Operand *in = step->inputs, *kept = step->outputs;
+    const int64_t *shape = in[SCORES].shape;
+    REQUIRE(
+        operand_is(&in[SCORES], INGOT_FLOAT, 3) && kept->rank == 3 &&
+            HAS_SHAPE(&in[BOXES], INGOT_FLOAT, shape[0], shape[2], 4) &&
+            operand_is(&in[MOST_OVERLAP], INGOT_FLOAT, 0) &&
+            (!operand_present(&in[LEAST_SCORE]) || operand_is(&in[LEAST_SCORE], INGOT_FLOAT, 0)) &&
+            HAS_SHAPE(kept, INGOT_INT64, shape[0], shape[1], kept->shape[2]) &&
+            kept->shape[2] <= shape[2],
+        "suppression has operands of the wrong type or shape");
+    step->block_dim = operand_elements(kept) ? shape[0] * shape[1] : 0;
+    step->scratch_bytes =
+        step->block_dim ? saturating_mul(shape[2], 2 * sizeof(SortEntry) + sizeof(Box)) : 0;
+    step->cost = saturating_mul(operand_elements(&in[SCORES]), 8 * SCALAR_STEP_COST);
+    return NULL;
+}
+
+int32_t run_suppress(const void *block, ingot_work *work) {
+    const BuiltinArgs *args = block;
+    const Operand *in = args->tiling->inputs;
+    int64_t classes = in[SCORES].shape[1], n = in[SCORES].shape[2];
+    int64_t room = args->tiling->outputs->shape[2];
+    float most_overlap = *(const float *)args->data[MOST_OVERLAP];
+    bool filtered = operand_present(&in[LEAST_SCORE]);
+    float least_score = filtered ? *(const float *)args->data[LEAST_SCORE] : 0;
+    SortEntry *candidates = work->scratch, *spare = candidates + n;
+    Box *kept_boxes = (Box *)(spare + n);
+    for (int64_t item = work->begin; item < work->end; item++) {
+        const float *corners = (const float *)args->data[BOXES] + item / classes * n * 4;
+        const float *scores = (const float *)args->data[SCORES] + item * n;
+        int64_t *kept = (int64_t *)args->data[KEPT] + item * room, count = 0, kept_count = 0;
+        for (int64_t i = 0; i < n; i++)
+            if (!filtered || scores[i] > least_score)
+                candidates[count++] = (SortEntry){~float_sort_key(scores[i]), i};
+        sort_entries(candidates, spare, count);
+        for (int64_t i = 0; i < count && kept_count < room; i++) {
+            Box box = box_at(corners + candidates[i].index * 4);
+            if (overlaps_any(box, kept_boxes, kept_count, most_overlap))
+                continue;
+            kept_boxes[kept_count] = box;
+            kept[kept_count++] = candidates[i].index;
+        }
+        while (kept_count < room)
+            kept[kept_count++] = -1;
+    }
+    return INGOT_KERNEL_OK;
+}

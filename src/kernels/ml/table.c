@@ -1,9 +1,0 @@
-#include "kernels/ml/functions.h"
-
-static const Builtin kernels[] = {
-#define KERNEL(id, name, ...) {#name, tile_##name, run_##name, __VA_ARGS__},
-#include "kernels/ml/list.h"
-#undef KERNEL
-};
-
-DEFINE_FAMILY(ml_kernels, FAMILY_ML, kernels);
