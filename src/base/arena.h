@@ -77,7 +77,7 @@ void arena_extend_limit(Arena *arena, size_t bytes);
 
 /* Points `item` at each entry of anything with `items` and `count`. */
 #define EACH(item, list)                                                                           \
-    for (__typeof__(&*(list).items) item = (list).items;                                           \
+    for (__typeof__(*(list).items) *item = (list).items;                                           \
          item && item < (list).items + (list).count; item++)
 
 __attribute__((returns_nonnull)) void *arena_grow(Arena *arena, const void *items, int *capacity,

@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -63,35 +62,49 @@ typedef struct {
 } Place;
 
 /* A stream of -1 is /dev/null. */
-static bool redirect(posix_spawn_file_actions_t *actions, int stream, int number) {
-    return stream < 0 ? !posix_spawn_file_actions_addopen(actions, number, "/dev/null", O_RDWR, 0)
-                      : !posix_spawn_file_actions_adddup2(actions, stream, number);
+static bool redirect(int stream, int number) {
+    if (stream < 0)
+        stream = open("/dev/null", O_RDWR | O_CLOEXEC);
+    return stream == number ? fcntl(number, F_SETFD, 0) == 0 : dup2(stream, number) == number;
 }
 
-/* Returns an errno. */
+/* Runs in a child that still shares its parent's memory, so it makes only system calls. Returns an
+ * errno, or does not return. */
+static int become(const char *const *command, const Place *place, int input, int output) {
+    /* A host that handles, ignores or blocks signals must not pass that on. */
+    for (int number = 1; number < NSIG; number++)
+        sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    sigset_t none;
+    sigemptyset(&none);
+    if (setpgid(0, place->group) == 0 && chdir(place->folder) == 0 &&
+        redirect(input, STDIN_FILENO) && redirect(output, STDOUT_FILENO) &&
+        redirect(output, STDERR_FILENO) && sigprocmask(SIG_SETMASK, &none, NULL) == 0)
+        execve(command[0], (char *const *)command, place->environment);
+    return errno;
+}
+
+/* Returns an errno. posix_spawn cannot choose the child's folder before glibc 2.29, and fork would
+ * copy the page tables of a large host. */
 static int spawn(pid_t *out_process, const char *const *command, const Place *place, int input,
                  int output) {
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t none, all;
-    sigemptyset(&none);
+    sigset_t all, callers;
     sigfillset(&all);
-    posix_spawn_file_actions_init(&actions);
-    posix_spawnattr_init(&attributes);
-    /* A host that ignores or blocks signals must not pass that on. */
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setpgroup(&attributes, place->group);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
-                                              POSIX_SPAWN_SETSIGDEF);
-    int error = ENOMEM;
-    if (redirect(&actions, input, STDIN_FILENO) && redirect(&actions, output, STDOUT_FILENO) &&
-        redirect(&actions, output, STDERR_FILENO) &&
-        posix_spawn_file_actions_addchdir_np(&actions, place->folder) == 0)
-        error = posix_spawn(out_process, command[0], &actions, &attributes, (char *const *)command,
-                            place->environment);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
+    pthread_sigmask(SIG_SETMASK, &all,
+                    &callers); /* no handler of the host's may run in the child */
+    volatile int error = 0;
+    // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    pid_t process = vfork();
+    if (process == 0) {
+        error = become(command, place, input, output);
+        _exit(127);
+    }
+    // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    if (process < 0)
+        error = errno;
+    else if (error)
+        waitpid(process, NULL, 0);
+    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    *out_process = error ? 0 : process;
     return error;
 }
 
@@ -106,8 +119,7 @@ static pid_t start_guardian(Arena *arena, const Place *place) {
     if (pipe2(ends, O_CLOEXEC) != 0)
         return 0;
     guardian->pipe = ends[1];
-    if (spawn(&guardian->process, command, place, ends[0], -1) != 0)
-        guardian->process = 0;
+    spawn(&guardian->process, command, place, ends[0], -1);
     close(ends[0]);
     return guardian->process;
 }
