@@ -4,6 +4,8 @@
 `import ingot as ort` is the whole migration.
 """
 
+import importlib.util
+import os
 import sys
 
 from . import _native
@@ -32,6 +34,10 @@ from ._session import PROVIDER as _PROVIDER
 from ._session import InferenceSession, ModelMetadata, NodeArg, compile, load
 
 __version__: str = _native.version
+
+# The C compiler of the `compiler` extra, for a machine that has no other.
+if (_ziglang := importlib.util.find_spec("ziglang")) and _ziglang.origin:
+    _native.offer_zig(os.path.join(os.path.dirname(_ziglang.origin), "zig"))
 
 
 def get_available_providers() -> list[str]:

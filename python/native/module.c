@@ -2,6 +2,8 @@
 #define IMPORTS_NUMPY
 #include "native.h"
 
+#include "compiler/c_compiler.h"
+
 PyObject *to_str(const char *text) {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "surrogateescape");
 }
@@ -54,10 +56,21 @@ static PyObject *maps_of_rows(PyObject *module, PyObject *arguments) {
     return maps;
 }
 
+static PyObject *offer_zig_at(PyObject *module, PyObject *path) {
+    (void)module;
+    PyObject *encoded;
+    if (!PyUnicode_FSConverter(path, &encoded))
+        return NULL;
+    offer_zig(PyBytes_AS_STRING(encoded));
+    Py_DECREF(encoded);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
     {"compile_model", compile_model, METH_VARARGS, NULL},
     {"convert_array", convert_array, METH_VARARGS, NULL},
     {"maps_of_rows", maps_of_rows, METH_VARARGS, NULL},
+    {"offer_zig", offer_zig_at, METH_O, NULL},
     {"read_signature", read_signature, METH_O, NULL},
     {0},
 };

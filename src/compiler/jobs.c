@@ -44,13 +44,21 @@ static void stop_worker(void *state) {
     close_pipe(worker);
 }
 
-/* A program that is killed then leaves nothing outside `folder`. */
+/* They all point at the jobs' folder, so that a program leaves nothing outside it. */
+static const char *const folder_variables[] = {
+    "TMPDIR=", "ZIG_GLOBAL_CACHE_DIR=", "ZIG_LOCAL_CACHE_DIR="};
+
 static char **environment_in(Arena *arena, const char *folder) {
     LIST(char *) variables = {0};
-    for (char **variable = environ; variable && *variable; variable++)
-        if (strncmp(*variable, "TMPDIR=", strlen("TMPDIR=")) != 0)
+    for (char **variable = environ; variable && *variable; variable++) {
+        bool replaced = false;
+        for (size_t i = 0; i < COUNT(folder_variables); i++)
+            replaced |= strncmp(*variable, folder_variables[i], strlen(folder_variables[i])) == 0;
+        if (!replaced)
             PUSH(arena, variables, *variable);
-    PUSH(arena, variables, arena_printf(arena, "TMPDIR=%s", folder));
+    }
+    for (size_t i = 0; i < COUNT(folder_variables); i++)
+        PUSH(arena, variables, arena_printf(arena, "%s%s", folder_variables[i], folder));
     PUSH(arena, variables, NULL);
     return variables.items;
 }

@@ -137,7 +137,7 @@ static const char merge_sections[] = "SECTIONS {\n"
  * several such libraries, and Ingot's own, share a program. */
 static void make_archive(Package *package) {
     Arena *arena = package->arena;
-    Strings join = compiler_command(arena, package->target);
+    Strings join = compiler_command(arena, package->target, false);
     Strings hide = tool_command(arena, package->target, "objcopy", "OBJCOPY");
     Strings rename = tool_command(arena, package->target, "objcopy", "OBJCOPY");
     Strings archive = tool_command(arena, package->target, "ar", "AR");

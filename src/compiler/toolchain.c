@@ -7,11 +7,9 @@
 #include "runtime/library.h"
 #include "runtime/machine.h"
 
-#include <elf.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { DEFAULT_SECONDS = 120 };
@@ -46,107 +44,9 @@ static const char *const link_flags[] = {
     NULL,
 };
 
-void push_words(Arena *arena, Strings *list, const char *const *words) {
-    for (; *words; words++)
-        PUSH(arena, *list, *words);
-}
-
-static const char *setting(const char *name) {
-    const char *value = getenv(name);
-    return value && value[strspn(value, " \t")] ? value : NULL;
-}
-
-/* Absolute, since programs run in another folder. Links stay: some compilers go by their name. */
-static const char *program_at(Arena *arena, const char *path) {
-    struct stat about;
-    char here[PATH_MAX];
-    if (stat(path, &about) != 0 || !S_ISREG(about.st_mode) || access(path, X_OK) != 0)
-        return NULL;
-    if (path[0] == '/')
-        return path;
-    return getcwd(here, sizeof here) ? arena_printf(arena, "%s/%s", here, path) : NULL;
-}
-
-static const char *find_program(Arena *arena, const char *name) {
-    if (strchr(name, '/'))
-        return program_at(arena, name);
-    const char *folders = getenv("PATH"), *found = NULL;
-    for (const char *next = folders ? folders : "/usr/bin:/bin"; *next && !found;) {
-        int length = (int)strcspn(next, ":");
-        if (length)
-            found = program_at(arena, arena_printf(arena, "%.*s/%s", length, next, name));
-        next += length + (next[length] == ':');
-    }
-    return found;
-}
-
-static const char *machine_name(const Target *target) {
-    return target->elf_machine == EM_AARCH64 ? "aarch64" : "x86_64";
-}
-
-/* The words of a setting such as "ccache gcc". There is always one. */
-static Strings compiler_words(Arena *arena, const Target *target) {
-    const char *machine = machine_name(target);
-    const char *command = setting(arena_printf(arena, "CC_%s", machine));
-    if (!command && target->elf_machine != cpu_elf_machine()) {
-        command = arena_printf(arena, "%s-linux-gnu-gcc", machine);
-        if (!find_program(arena, command) && setting("CC"))
-            command = NULL;
-    }
-    if (!command)
-        command = setting("CC");
-    char *text = arena_printf(arena, "%s", command ? command : "cc"), *rest;
-    Strings words = {0};
-    if (find_program(arena, text)) /* its path may hold spaces */
-        PUSH(arena, words, text);
-    else
-        for (char *word = strtok_r(text, " \t", &rest); word; word = strtok_r(NULL, " \t", &rest))
-            PUSH(arena, words, word);
-    return words;
-}
-
-void toolchain_identify(Arena *arena, const Target *target, Sha256 *hash) {
-    Strings words = compiler_words(arena, target);
-    EACH (word, words) {
-        const char *program = find_program(arena, *word);
-        struct stat about;
-        sha256_add_text(hash, program ? program : *word);
-        if (program && stat(program, &about) == 0) {
-            const int64_t version[] = {about.st_size, about.st_mtim.tv_sec, about.st_mtim.tv_nsec};
-            sha256_add_field(hash, version, sizeof version);
-        }
-    }
-    sha256_add_text(hash, target->name);
-}
-
-Strings compiler_command(Arena *arena, const Target *target) {
-    Strings words = compiler_words(arena, target);
-    const char *program = find_program(arena, words.items[0]);
-    if (!program)
-        arena_fail(arena, INGOT_ERROR_IO,
-                   "the C compiler '%s' was not found; install gcc or clang, or set CC",
-                   words.items[0]);
-    words.items[0] = program;
-    return words;
-}
-
 Strings compile_command_for(Arena *arena, const Target *target, bool with_extensions) {
-    Strings command = compiler_command(arena, target);
+    Strings command = compiler_command(arena, target, with_extensions);
     push_words(arena, &command, compile_flags);
-    if (with_extensions)
-        push_words(arena, &command, target->cc_flags);
-    return command;
-}
-
-Strings tool_command(Arena *arena, const Target *target, const char *tool, const char *variable) {
-    const char *name = setting(variable);
-    if (!name && target->elf_machine != cpu_elf_machine())
-        name = arena_printf(arena, "%s-linux-gnu-%s", machine_name(target), tool);
-    Strings command = {0};
-    PUSH(arena, command, find_program(arena, name ? name : tool));
-    if (!command.items[0])
-        arena_fail(arena, INGOT_ERROR_IO, "'%s' was not found; install binutils, or set %s",
-                   name ? name : tool, variable);
     return command;
 }
 
@@ -213,7 +113,7 @@ static void show_progress(void *user, int finished) {
 static void compile_and_link(void *state) {
     Build *build = state;
     Arena *arena = build->arena;
-    Strings link = compiler_command(arena, build->target);
+    Strings link = compiler_command(arena, build->target, false);
     build->jobs.folder = temporary_folder(arena);
     write_sources(arena, build->jobs.folder, build->units, build->target);
 
@@ -247,7 +147,7 @@ static void compile_and_link(void *state) {
 }
 
 static int positive_setting(Arena *arena, const char *name, int fallback) {
-    const char *text = setting(name);
+    const char *text = environment_setting(name);
     if (!text)
         return fallback;
     char *end;

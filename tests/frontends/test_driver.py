@@ -133,7 +133,8 @@ def test_a_failing_compiler_costs_one_warning(script, cause, use_compiler, monke
         use_compiler(script)
     else:
         monkeypatch.setenv("CC", "no-such-compiler")
-    warning = cli("compile", "m.onnx", "-o", "f", "--target", "native,aarch64").stderr
+    targets = "x86-64,x86-64-v2" if os.uname().machine == "x86_64" else "aarch64,aarch64-dotprod"
+    warning = cli("compile", "m.onnx", "-o", "f", "--target", targets).stderr
     assert warning.count("ingot: warning") == 1
     assert cause in warning
     assert len(warning) < 5000

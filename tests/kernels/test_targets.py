@@ -4,6 +4,7 @@ import platform
 import re
 import shutil
 import subprocess
+import sys
 from itertools import product
 
 import numpy as np
@@ -15,6 +16,7 @@ from support.quantized import Qdq, f32, i8, i32, integers, random_nbits, rounded
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="cross-compiles from x86-64")
 FULL = pytest.mark.full
+ZIG = f"{sys.executable} -m ziglang cc"
 RANDOM = np.random.default_rng(11)
 
 
@@ -147,10 +149,12 @@ def test_a_small_network_on_aarch64(tmp_path):
     [
         *product(["x86-64", "x86-64-split16", "x86-64-v3,x86-64"], ["gcc", "clang"]),
         ("native", "clang"),
+        pytest.param("native", ZIG, id="native-zig"),
+        pytest.param("x86-64", ZIG, id="x86-64-zig"),
     ],
 )
 def test_x86(cc, target, tmp_path):
-    require(cc)
+    require(cc.split()[0])
     compile_and_compare(tmp_path, [INGOT], "--target", target, env={"CC": cc})
 
 
@@ -173,6 +177,7 @@ def test_aarch64_under_emulation(emulated, tmp_path):
     compile_and_compare(tmp_path, runner, "--target", "x86-64,aarch64")
     clang = {"CC_aarch64": "clang --target=aarch64-linux-gnu"}
     compile_and_compare(tmp_path, runner, "--target", "aarch64", env=clang)
+    compile_and_compare(tmp_path, runner, "--target", "aarch64", env={"CC_aarch64": ZIG})
 
 
 def write_quantised_model(folder):
@@ -216,6 +221,8 @@ def compare_quantised(folder, runner, target, env):
     ("target", "cc"),
     [
         ("native", "clang"),
+        pytest.param("native", ZIG, id="native-zig"),
+        pytest.param("x86-64", ZIG, id="x86-64-zig"),
         ("x86-64-v2", "gcc"),
         ("x86-64-split16", "gcc"),
         ("native", "gcc -DDOT_STAND_IN"),
@@ -253,6 +260,7 @@ def test_quantised_on_aarch64(emulated, tmp_path):
     compare_quantised(tmp_path, emulated, "aarch64-dotprod", {})
     clang = {"CC_aarch64": "clang --target=aarch64-linux-gnu"}
     compare_quantised(tmp_path, emulated, "aarch64-dotprod", clang)
+    compare_quantised(tmp_path, emulated, "aarch64-dotprod", {"CC_aarch64": ZIG})
     refusal = subprocess.run(
         [*old_cpu, *RUN_QUANTISED], cwd=tmp_path, capture_output=True, text=True, check=False
     )
