@@ -22,6 +22,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototy
                     -ffunction-sections -fdata-sections $<$<BOOL:${INGOT_WERROR}>:-Werror>)
 add_link_options(LINKER:--gc-sections,-z,relro,-z,now,-z,noexecstack)
 include_directories(include src)
+if(INGOT_TESTS)
+  add_compile_definitions(CHECK_CONTRACTS)
+endif()
 if(INGOT_FUZZ)
   # An empty list has NULL items, to which loops add 0. ASan catches any use of such a pointer.
   add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize=pointer-overflow,null
@@ -39,48 +42,35 @@ endfunction()
 set(runtime_folders base target tensor model runtime)
 files_of(runtime_sources *.c ${runtime_folders})
 files_of(runtime_headers *.h ${runtime_folders} kernels)
-files_of(kernel_sources *.c kernels)
-files_of(simd_sources *_simd.c kernels)
-list(REMOVE_ITEM kernel_sources ${simd_sources})
 files_of(compiler_sources *.c ir onnx passes planner codegen compiler)
+include(cmake/kernels.cmake)
 
-# Vector kernels are built once per instruction set; kernels/simd/per_isa.h picks among them.
-set(cpu_variants baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(APPEND cpu_variants avx2 avx512)
-endif()
-# These are x86-64-v3 and x86-64-v4, whose names gcc 10 does not know.
-set(avx2_flags -march=x86-64 -msse4.2 -mpopcnt -mcx16 -msahf -mavx2 -mfma -mf16c -mbmi -mbmi2 -mlzcnt
-               -mmovbe)
-set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512cd -mavx512dq -mavx512vl
-                 -mprefer-vector-width=512)
-foreach(variant IN LISTS cpu_variants)
-  add_library(kernels_${variant} OBJECT ${simd_sources})
-  target_compile_definitions(kernels_${variant} PRIVATE KERNEL_ISA=${variant})
-  target_compile_options(kernels_${variant} PRIVATE ${${variant}_flags})
-  list(APPEND runtime_objects $<TARGET_OBJECTS:kernels_${variant}>)
-endforeach()
-
-# Gives the compiler a table of the text of the files.
-function(embed name)
-  set(files ${ARGN})
+# Gives the compiler a table of the contents of files, whose paths start from `root`.
+function(embed_from root name files dependencies)
   add_custom_command(
     OUTPUT ${name}.c
-    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${files}" -DNAME=${name}
-            -DOUTPUT=${name}.c -P ${PROJECT_SOURCE_DIR}/cmake/embed_files.cmake
-    DEPENDS ${files} cmake/embed_files.cmake
+    COMMAND ${CMAKE_COMMAND} -DROOT=${root} "-DFILES=${files}" -DNAME=${name} -DOUTPUT=${name}.c
+            -P ${PROJECT_SOURCE_DIR}/cmake/embed_files.cmake
+    DEPENDS ${dependencies} cmake/embed_files.cmake
     VERBATIM)
   set(embedded_sources ${embedded_sources} ${name}.c PARENT_SCOPE)
 endfunction()
 
-# What generated code includes.
-files_of(kernel_headers *.h kernels)
+macro(embed name)
+  embed_from(${PROJECT_SOURCE_DIR} ${name} "${ARGN}" "${ARGN}")
+endmacro()
+
+embed_from(${PROJECT_BINARY_DIR}/kernel-libraries embedded_libraries "${kernel_library_files}"
+           "${kernel_library_targets}")
+embed(embedded_library_sources ${library_sources})
+# What generated code and the kernel library include.
+files_of(kernel_headers *.h base target tensor kernels)
 embed(embedded_headers ${kernel_headers} include/ingot/runtime.h include/ingot/plugin.h)
 # What --standalone builds; see compiler/standalone.h.
 files_of(standalone_files *.[ch] standalone)
 embed(embedded_runtime ${runtime_sources} ${runtime_headers})
-embed(embedded_kernels ${kernel_sources})
-embed(embedded_vector_kernels ${simd_sources})
+embed(embedded_kernels ${builtin_sources})
+embed(embedded_vector_kernels ${builtin_simd_sources})
 embed(embedded_overrides ${standalone_files})
 
 file(GLOB_RECURSE all_headers CONFIGURE_DEPENDS src/*.h include/*.h)
@@ -88,12 +78,13 @@ add_custom_command(
   OUTPUT source_digest.c
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=source_digest.c
           -P ${PROJECT_SOURCE_DIR}/cmake/source_digest.cmake
-  DEPENDS ${runtime_sources} ${kernel_sources} ${simd_sources} ${compiler_sources} ${all_headers}
+  DEPENDS ${runtime_sources} ${builtin_sources} ${builtin_simd_sources} ${library_sources}
+          ${compiler_sources} ${all_headers}
   VERBATIM)
 
-add_library(runtime_objects OBJECT ${runtime_sources} ${kernel_sources})
+add_library(runtime_objects OBJECT ${runtime_sources})
 add_library(compiler_objects OBJECT ${compiler_sources} ${embedded_sources} source_digest.c)
-list(APPEND runtime_objects $<TARGET_OBJECTS:runtime_objects>)
+set(runtime_objects $<TARGET_OBJECTS:runtime_objects> ${kernel_objects})
 
 # Everything, with its internal symbols, for the command line and the tests.
 add_library(ingot_internal STATIC ${runtime_objects} $<TARGET_OBJECTS:compiler_objects>)

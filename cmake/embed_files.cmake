@@ -8,7 +8,8 @@ foreach(file IN LISTS FILES)
   # The digest lets compiler caches see a change in a file that only the assembler reads.
   file(SHA256 "${ROOT}/${file}" digest)
   string(APPEND texts "EMBED(${label}, \"${ROOT}/${file}\", \"${digest}\")\n")
-  string(APPEND entries "    {\"${path}\", ${label}},\n")
+  file(SIZE "${ROOT}/${file}" size)
+  string(APPEND entries "    {\"${path}\", ${label}, ${size}},\n")
   math(EXPR number "${number} + 1")
 endforeach()
 file(WRITE "${OUTPUT}" [[

@@ -37,6 +37,8 @@ struct ingot_services {
     int64_t (*string_number)(const ingot_services *self, const char *text, int64_t length);
     /* Differs on every call, and between contexts. */
     uint64_t (*fresh_seed)(const ingot_services *self);
+    /* The model's generated code, or NULL. Ingot's own kernels find their epilogues here. */
+    const struct ingot_generated_table *generated;
 };
 
 /* One thread's share of a step. A kernel's results must not depend on how items are shared out. */
@@ -75,7 +77,7 @@ typedef struct {
 } ingot_tiling;
 
 /* The one symbol, `ingot_generated`, that Ingot's generated code exports. Plugins have none. */
-typedef struct {
+typedef struct ingot_generated_table {
     uint32_t abi_version;
     uint32_t kernel_count;
     ingot_kernel *const *kernels;

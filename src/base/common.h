@@ -48,3 +48,13 @@ static inline bool checked_add(int64_t a, int64_t b, int64_t *out) {
 static inline bool checked_mul(int64_t a, int64_t b, int64_t *out) {
     return !__builtin_mul_overflow(a, b, out);
 }
+
+static inline int64_t saturating_add(int64_t a, int64_t b) {
+    int64_t sum;
+    return checked_add(a, b, &sum) ? sum : a < 0 ? INT64_MIN : INT64_MAX;
+}
+
+static inline int64_t saturating_mul(int64_t a, int64_t b) {
+    int64_t product;
+    return checked_mul(a, b, &product) ? product : (a < 0) != (b < 0) ? INT64_MIN : INT64_MAX;
+}

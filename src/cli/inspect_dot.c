@@ -33,7 +33,8 @@ static void draw_step(Drawing *drawing, const PlanStep *step) {
         return;
     }
     printf("  %s [fillcolor=%s, label=\"%s\\n", box,
-           step->kind == STEP_GENERATED ? "lightblue" : "lightgrey", dot_text(arena, step->label));
+           step->kind == STEP_GENERATED || step->kind == STEP_LIBRARY ? "lightblue" : "lightgrey",
+           dot_text(arena, step->label));
     for (int i = 0; i < smaller(step->sources.count, SHOWN_SOURCES); i++)
         printf("%s\\l", dot_text(arena, step->sources.items[i]));
     if (step->sources.count > SHOWN_SOURCES)

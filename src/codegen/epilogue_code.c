@@ -62,6 +62,15 @@ static void print_epilogue(Kernel *k, const Nest *nest) {
     kernel_line(k, "}");
 }
 
+Launch generate_epilogue(Generator *g, const Nest *nest, BlockPromise blocks) {
+    Kernel *k = kernel_create(g, "epilogue");
+    k->is_epilogue = true;
+    k->aligned_blocks = blocks.aligned;
+    k->block_columns = blocks.columns;
+    print_epilogue(k, nest);
+    return kernel_finish(k, (KernelWork){0});
+}
+
 const char *kernel_epilogue(Kernel *k) {
     if (k->epilogue.length == 0) {
         const Nest *nest = epilogue_of(k);

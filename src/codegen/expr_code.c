@@ -61,8 +61,7 @@ static const char *element(const NestPrinter *p, Storage *storage, Affine at, co
 
 static const char *product_element(const NestPrinter *p, DType dtype, bool in_lane) {
     const char *row =
-        arena_printf(p->arena, "%s[r * block.stride",
-                     dtype == INGOT_FLOAT ? "block.values" : "((const i32 *)block.values)");
+        arena_printf(p->arena, "((const %s *)block.values)[r * block.stride", dtype_suffix(dtype));
     if (p->nest->row_axes == p->nest->axis_count)
         return arena_printf(p->arena, "%s]", row);
     return arena_printf(p->arena, "%s + i%d - shift%s]", row, p->nest->row_axes,

@@ -11,6 +11,7 @@ Strings generate_code(Schedule *schedule, const Target *target);
 typedef struct {
     const char *path; /* such as "kernels/simd/vector.h" or "ingot/plugin.h" */
     const char *text;
+    size_t size;
 } EmbeddedHeader;
 
 /* Ends with a NULL path. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "codegen/kernel.h"
+#include "codegen/library_call.h"
 #include "planner/region.h"
 
 /* Stands for a kernel's name until it is known whether an equal kernel exists. */
@@ -39,6 +39,7 @@ struct Kernel {
     int depth;
     bool aligned_blocks; /* see kernel_align_blocks */
     int64_t block_columns;
+    bool is_epilogue;      /* it takes EpilogueArgs */
     bool inlined_epilogue; /* see kernel_inline_epilogue */
 };
 
@@ -54,6 +55,9 @@ void add_once(Arena *arena, Strings *strings, const char *text);
 
 /* labels.c: such as "add + mul + reduce add", or "" for copies. */
 const char *describe_nests(Arena *arena, const Nest *const *nests, int count);
+
+/* epilogue_code.c: a generated function for a kernel of the library to deliver its blocks to. */
+Launch generate_epilogue(Generator *g, const Nest *nest, BlockPromise blocks);
 
 /* region_code.c */
 void emit_region(Generator *g, const Region *region);

@@ -154,17 +154,20 @@ static const void *run_packing(const void *state, Arena *temporary) {
     return bytes;
 }
 
-const char *kernel_packed(Kernel *k, Packing packing) {
-    Generator *g = k->generator;
-    const char *key = arena_printf(k->arena, "%p %s", (const void *)packing.source, packing.key);
+View packed_view(Generator *g, Packing packing) {
+    const char *key = arena_printf(g->scratch, "%p %s", (const void *)packing.source, packing.key);
     Storage **storage = (Storage **)map_slot(&g->packings, key, strlen(key));
     Dim bytes = dim_of((int64_t)packing.bytes);
     if (!*storage) {
         *storage = storage_create(g->schedule, STORAGE_CONSTANT, INGOT_UINT8, bytes);
         (*storage)->blob = (Blob){packing.bytes, run_packing, COPY(g->arena, Packing, &packing, 1)};
     }
+    return view_from(g->arena, *storage, dim_of(0));
+}
+
+const char *kernel_packed(Kernel *k, Packing packing) {
     return arena_printf(k->arena, "((const void *)%s)",
-                        kernel_read(k, view_from(k->generator->arena, *storage, dim_of(0))));
+                        kernel_read(k, packed_view(k->generator, packing)));
 }
 
 void kernel_weigh(Kernel *k, int64_t milliseconds) {
@@ -172,19 +175,27 @@ void kernel_weigh(Kernel *k, int64_t milliseconds) {
 }
 
 static void declare_operands(Text *out, const Views *operands, const char *qualifier,
-                             const char *prefix, int first_slot) {
+                             const char *prefix, int first) {
     for (int i = 0; i < operands->count; i++)
-        text_printf(out, "    %s%s *const %s%d = ((void *const *)args)[%d];\n", qualifier,
-                    dtype_suffix(operands->items[i].dtype), prefix, i, first_slot + i);
+        text_printf(out, "    %s%s *const %s%d = tensors[%d];\n", qualifier,
+                    dtype_suffix(operands->items[i].dtype), prefix, i, first + i);
 }
 
-/* Names the slots of GENERATED_ARGS_FORMAT. */
+/* Names the slots of GENERATED_ARGS_FORMAT, or the fields of EpilogueArgs. */
 static const char *unpack_arguments(const Kernel *k) {
     Text out = {k->arena};
+    if (k->is_epilogue)
+        text_printf(&out, "    const EpilogueArgs *const given = args;\n"
+                          "    const i64 *const sizes = given->params;\n"
+                          "    void *const *const tensors = given->tensors;\n"
+                          "    Block block = given->block;\n");
+    else
+        text_printf(&out, "    const i64 *const sizes = *(const i64 *const *)args;\n"
+                          "    void *const *const tensors = (void *const *)args + 1;\n");
     for (int i = 0; i < k->launch.params.count; i++)
-        text_printf(&out, "    const i64 size%d = (*(const i64 *const *)args)[%d];\n", i, i);
-    declare_operands(&out, &k->launch.inputs, "const ", "input", 1);
-    declare_operands(&out, &k->launch.outputs, "", "output", 1 + k->launch.inputs.count);
+        text_printf(&out, "    const i64 size%d = sizes[%d];\n", i, i);
+    declare_operands(&out, &k->launch.inputs, "const ", "input", 0);
+    declare_operands(&out, &k->launch.outputs, "", "output", k->launch.inputs.count);
     return text_string(&out);
 }
 

@@ -63,6 +63,7 @@ typedef struct {
     void (*pack)(const void *state, void *out, Arena *temporary);
     const void *state;
 } Packing;
+View packed_view(struct Generator *g, Packing packing);
 const char *kernel_packed(Kernel *k, Packing packing);
 
 /* The name of the Epilogue (kernels/epilogue/epilogue.h) that takes the node's result. */

@@ -4,6 +4,7 @@
 #include "codegen/generate.h"
 #include "compiler/expressions.h"
 #include "compiler/folder.h"
+#include "compiler/kernel_library.h"
 #include "compiler/plugins.h"
 #include "compiler/toolchain.h"
 #include "model/read.h"
@@ -175,17 +176,22 @@ static void add_generated_variant(Compilation *compilation, Modules modules, con
                           ? arena_printf(arena, "%s/%s", options->emit_c, target->name)
                           : options->emit_c,
                       units, target);
-    Variant variant = {.target = units.count ? target : NULL};
+    Blobs blobs = image->blobs; /* the image takes them only if the variant comes about */
+    Variant variant = {assemble_plan(schedule, &blobs)};
+    bool needs_kernels = library_kernels_in(variant.plan);
+    variant.target = units.count || needs_kernels ? target : NULL;
     Status failure = OK;
     if (compilation->out_units)
         *compilation->out_units = units;
     else if (units.count)
         failure = build_library(compilation, units, target, &variant.library);
+    if (!failure && needs_kernels && !compilation->out_units)
+        failure = kernel_library_for(compilation, target, &variant.kernels);
     if (failure) {
         fall_back(compilation, failure);
         return;
     }
-    variant.plan = assemble_plan(schedule, &image->blobs);
+    image->blobs = blobs;
     PUSH(arena, image->variants, variant);
 }
 

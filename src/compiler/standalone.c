@@ -2,10 +2,12 @@
 
 #include "base/file.h"
 #include "compiler/folder.h"
+#include "compiler/kernel_library.h"
 #include "compiler/toolchain.h"
 #include "runtime/plugins.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 /* What the library offers, each as NAME_function for the runtime's ingot_function. */
@@ -37,6 +39,7 @@ typedef struct {
     const Target *target;
     JobOptions jobs;
     LIST(KernelId) kernels; /* the built-in ones that the plan uses */
+    uint64_t library_kernels;
     LIST(const char *const *) commands;
     Strings objects;
 } Package;
@@ -100,6 +103,11 @@ static void add_sources(Package *package, Strings units) {
         add_embedded(package, embedded_vector_kernels, true, flags);
         add_embedded(package, embedded_kernels, false, flags);
     }
+    if (package->kernels.count || package->library_kernels) {
+        PUSH(arena, flags,
+             arena_printf(arena, "-DLINKED_KERNELS=%#" PRIx64, package->library_kernels));
+        add_embedded(package, embedded_library_sources, true, flags);
+    }
     add_embedded(package, embedded_runtime, false, flags);
     add_embedded(package, embedded_overrides, false, (Strings){0});
     write_into(arena, folder, "tables.c",
@@ -107,8 +115,12 @@ static void add_sources(Package *package, Strings units) {
                             "#include \"standalone/linked.h\"\n"
                             "extern const ingot_generated_table ingot_generated;\n"
                             "const ingot_generated_table *const linked_code = %s;\n"
+                            "extern const KernelLibrary ingot_kernel_library;\n"
+                            "const KernelLibrary *const linked_library = %s;\n"
                             "LinkedKernel linked_kernels[%d];\n",
-                            units.count ? "&ingot_generated" : "NULL", package->kernels.count + 1));
+                            units.count ? "&ingot_generated" : "NULL",
+                            package->library_kernels ? "&ingot_kernel_library" : "NULL",
+                            package->kernels.count + 1));
     add_source(package, "tables.c", false, (Strings){0});
 }
 
@@ -229,6 +241,8 @@ void compile_standalone(Compilation *compilation, const char *folder, const char
     /* The loader asks for generated code only if the file says that it has some. */
     variant->target = package.target;
     variant->library = (Bytes){(const uint8_t *)"linked", units.count ? strlen("linked") : 0};
+    package.library_kernels = library_kernels_in(variant->plan);
+    variant->kernels = (Bytes){variant->library.data, package.library_kernels ? 1 : 0};
     model_write(arena, &image, arena_printf(arena, "%s/model.ingot", package.jobs.folder));
     add_sources(&package, units);
     make_archive(&package);

@@ -140,8 +140,8 @@ static void compile_and_link(void *state) {
     build->library = map_in(arena, path);
     arena_check(arena, status_in(library_check(build->library, build->target->elf_machine),
                                  "'%s' wrote no usable library", link.items[0]));
-    static const char table[] = "ingot_generated";
-    if (!memmem(build->library.data, build->library.size, table, sizeof table))
+    static const char prefix[] = "ingot_"; /* of the table, in generated code and in the library */
+    if (!memmem(build->library.data, build->library.size, prefix, strlen(prefix)))
         arena_fail(arena, INGOT_ERROR_IO, "'%s' wrote a library without the kernels",
                    link.items[0]);
 }

@@ -2,7 +2,7 @@
 
 #include "kernels/builtin/linear.h"
 #include "kernels/builtin/sequence.h"
-#include "kernels/pool/pool_window.h"
+#include "kernels/pool/pool.h"
 
 #include <string.h>
 

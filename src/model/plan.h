@@ -77,9 +77,10 @@ typedef struct {
 
 typedef enum {
     STEP_BUILTIN,   /* `kernel` is a stable id of kernels/builtin/builtin.h */
-    STEP_GENERATED, /* `kernel` is an index into the embedded library's table */
-    STEP_CUSTOM, /* `kernel` is 0 for the operator's `execute`, or 1 + an index into its kernels */
-    STEP_SLICED, /* runs its members in turn on one slice after another */
+    STEP_GENERATED, /* `kernel` is an index into the table of the embedded generated code */
+    STEP_CUSTOM,  /* `kernel` is 0 for the operator's `execute`, or 1 + an index into its kernels */
+    STEP_SLICED,  /* runs its members in turn on one slice after another */
+    STEP_LIBRARY, /* `kernel` is an index into the table of the embedded kernel library */
 } StepKind;
 
 typedef struct {

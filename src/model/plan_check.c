@@ -126,14 +126,14 @@ static void check_custom(const Checker *c, const PlanStep *step) {
 }
 
 static void check_step(const Checker *c, const PlanStep *step, uint32_t position) {
-    require_known(c, step->kind <= STEP_SLICED, "a kind of step");
+    require_known(c, step->kind <= STEP_LIBRARY, "a kind of step");
     require(c, step->args_format, "a step has no args format");
     if (step->kind == STEP_CUSTOM)
         check_custom(c, step);
     if (step->kind == STEP_SLICED)
         require(c, step->members.count && !step_operand_count(step) && !*step->args_format,
                 "a sliced step has arguments, or no members");
-    if (step->kind == STEP_BUILTIN)
+    if (step->kind == STEP_BUILTIN || step->kind == STEP_LIBRARY)
         require(c, strcmp(step->args_format, BUILTIN_ARGS_FORMAT) == 0 && !step->members.count,
                 "a built-in kernel has other arguments than its own");
     EACH (operand, step->inputs)

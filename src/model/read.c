@@ -74,8 +74,9 @@ static void read_variant(Arena *arena, ModelFile *model, Bytes bytes) {
     StoredVariant variant = {0};
     record_decode(arena, &variant_type, bytes, &variant);
     PUSH(arena, model->variants, variant);
-    model->code_bytes += variant.library.size;
-    model->plan_bytes += bytes.size - variant.library.size;
+    size_t code_bytes = variant.library.size + variant.kernels.size;
+    model->code_bytes += code_bytes;
+    model->plan_bytes += bytes.size - code_bytes;
 }
 
 static void read_section(Arena *arena, ModelFile *model, Bytes file, Section section) {

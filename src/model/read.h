@@ -9,6 +9,7 @@ typedef struct {
     uint32_t elf_machine;
     uint64_t features;
     Bytes library; /* the generated code, or empty */
+    Bytes kernels; /* the kernel library, or empty */
 } StoredVariant;
 
 typedef struct {

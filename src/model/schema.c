@@ -135,6 +135,7 @@ const FieldType variant_type = RECORD(StoredVariant,
     FIELD(StoredVariant, target, TEXT),
     FIELD(StoredVariant, elf_machine, U32),
     FIELD(StoredVariant, features, I64),
-    FIELD(StoredVariant, library, &bytes_type));
+    FIELD(StoredVariant, library, &bytes_type),
+    FIELD(StoredVariant, kernels, &bytes_type));
 
 /* clang-format on */

@@ -78,7 +78,8 @@ static void write_blob(Writer *w, const Blob *blob, Arena *temporary, BlobEntry 
 }
 
 static void write_variant(Writer *w, const Variant *variant, Arena *temporary) {
-    StoredVariant stored = {.plan = *variant->plan, .library = variant->library};
+    StoredVariant stored = {
+        .plan = *variant->plan, .library = variant->library, .kernels = variant->kernels};
     if (variant->target) {
         stored.target = variant->target->name;
         stored.elf_machine = variant->target->elf_machine;

@@ -9,6 +9,7 @@ typedef struct {
     const Plan *plan;
     const Target *target; /* NULL for built-in kernels alone, which run anywhere */
     Bytes library;        /* the generated code, or empty */
+    Bytes kernels;        /* the kernel library, or empty */
 } Variant;
 
 typedef struct {

@@ -67,7 +67,8 @@ static PlanOperand operand_for(Assembler *a, const View *view) {
 
 static const char *format_for(Assembler *a, const Launch *launch, const PlanStep *step) {
     switch (step->kind) {
-    case STEP_BUILTIN: return BUILTIN_ARGS_FORMAT;
+    case STEP_BUILTIN:
+    case STEP_LIBRARY: return BUILTIN_ARGS_FORMAT;
     case STEP_CUSTOM: return launch->custom->launches.items[launch->kernel].args_format;
     case STEP_SLICED: return "";
     case STEP_GENERATED: break;

@@ -123,8 +123,8 @@ ingot_error *ingot_context_create(ingot_model *model, const ingot_context_option
     context->model = model;
     context->plan = model->plan;
     context->threads = chosen.threads ? chosen.threads : (int)smaller(usable_cores(), MAX_THREADS);
-    context->services =
-        (ingot_services){sizeof(ingot_services), string_text, string_number, fresh_seed};
+    context->services = (ingot_services){sizeof(ingot_services), string_text, string_number,
+                                         fresh_seed, context->model->generated};
     context->strings.model = model;
     const int64_t entropy[] = {now_ns(), getpid(), (int64_t)(uintptr_t)context,
                                (int64_t)fork_stamp()};

@@ -6,6 +6,12 @@
 #include <inttypes.h>
 #include <string.h>
 
+static void use_tiled(Arena *arena, Launch *launch, LibraryKernel kernel) {
+    launch->tiled = kernel;
+    launch->kernel = kernel.run;
+    launch->tiling.tiling_data = arena_alloc(arena, kernel.tiling_bytes, 1);
+}
+
 void launch_create(ingot_context *context, Launch *launch, const PlanStep *step) {
     Arena *arena = &context->arena;
     int count = step_operand_count(step);
@@ -34,10 +40,12 @@ void launch_create(ingot_context *context, Launch *launch, const PlanStep *step)
     if (step->kind == STEP_CUSTOM) {
         custom_step_create(context, launch);
     } else if (step->kind == STEP_BUILTIN) {
-        launch->builtin = builtin_find(step->kernel);
-        launch->kernel = launch->builtin->run;
-        launch->tiling.op_type = launch->builtin->name;
-        launch->tiling.tiling_data = arena_alloc(arena, launch->builtin->tiling_bytes, 1);
+        const Builtin *builtin = builtin_find(step->kernel);
+        launch->tiling.op_type = builtin->name;
+        use_tiled(arena, launch,
+                  (LibraryKernel){builtin->tile, builtin->run, builtin->tiling_bytes});
+    } else if (step->kind == STEP_LIBRARY) {
+        use_tiled(arena, launch, *context->model->library->kernels[step->kernel]);
     } else if (step->kind == STEP_GENERATED &&
                step->kernel < context->model->generated->kernel_count) {
         launch->kernel = context->model->generated->kernels[step->kernel];
@@ -97,7 +105,8 @@ Status launch_measure(const ingot_context *context, Launch *launch) {
     const PlanStep *step = launch->step;
     const int64_t *values = context->sizes.values;
     for (int i = 0; i < launch->operand_count; i++)
-        TRY_IN(measure_operand(values, step_operand(step, i), step->kind == STEP_GENERATED,
+        TRY_IN(measure_operand(values, step_operand(step, i),
+                               step->kind == STEP_GENERATED || step->kind == STEP_LIBRARY,
                                &launch->operands[i]),
                "%s", step_source(step, 0));
     for (int i = 0; i < step->params.count; i++)
@@ -112,7 +121,7 @@ Status launch_tile(const ingot_context *context, Launch *launch) {
     ingot_tiling *tiling = &launch->tiling;
     if (launch->custom)
         return custom_step_tile(launch);
-    if (!launch->builtin) {
+    if (!launch->tiled.tile) {
         tiling->block_dim = context->sizes.values[step->items];
         tiling->scratch_bytes = context->sizes.values[step->scratch_bytes];
         tiling->cost = context->sizes.values[step->cost];
@@ -120,8 +129,8 @@ Status launch_tile(const ingot_context *context, Launch *launch) {
     }
     tiling->block_dim = 1;
     tiling->tiling_key = tiling->scratch_bytes = tiling->cost = 0;
-    memset(tiling->tiling_data, 0, launch->builtin->tiling_bytes);
-    const char *problem = launch->builtin->tile(tiling);
+    memset(tiling->tiling_data, 0, launch->tiled.tiling_bytes);
+    const char *problem = launch->tiled.tile(tiling);
     return problem ? fail(INGOT_ERROR_RUN, "%s: %s", step_source(step, 0), problem) : OK;
 }
 

@@ -17,7 +17,7 @@ static inline uint8_t *operand_address(const Operand *operand) {
 
 typedef struct Launch {
     const PlanStep *step;
-    const Builtin *builtin; /* or NULL */
+    LibraryKernel tiled; /* of a built-in or library kernel; else zeros */
     ingot_kernel *kernel;
     int operand_count;
     Operand *operands; /* the inputs, then the outputs; the caller sets each `base` */

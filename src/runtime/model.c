@@ -59,18 +59,21 @@ static const StoredVariant *choose_variant(Arena *arena, const ModelFile *file, 
                native ? "--target " : "--no-codegen", native ? native->name : "");
 }
 
-static const ingot_generated_table *open_generated(Arena *arena, Bytes image) {
+/* Opens embedded code, if there is any, and finds its table, which starts with its ABI version. */
+static const void *open_table(Arena *arena, Bytes image, const char *symbol, const char *what) {
+    if (!image.size)
+        return NULL;
     Library *library;
-    arena_check(arena, status_in(library_open(image, &library), "its generated code"));
+    arena_check(arena, status_in(library_open(image, &library), "%s", what));
     arena_defer(arena, close_library, library);
-    const ingot_generated_table *table = library_symbol(library, "ingot_generated");
-    if (!table)
-        arena_fail(arena, INGOT_ERROR_INVALID_MODEL, "its generated code has no table of kernels");
-    if (table->abi_version < 1 || table->abi_version > INGOT_ABI_VERSION)
+    const uint32_t *abi_version = library_symbol(library, symbol);
+    if (!abi_version)
+        arena_fail(arena, INGOT_ERROR_INVALID_MODEL, "%s has no table of kernels", what);
+    if (*abi_version < 1 || *abi_version > INGOT_ABI_VERSION)
         arena_fail(arena, INGOT_ERROR_UNSUPPORTED,
-                   "its generated code has ABI version %u, and this release has %d; upgrade Ingot",
-                   table->abi_version, INGOT_ABI_VERSION);
-    return table;
+                   "%s has ABI version %u, and this release has %d; upgrade Ingot", what,
+                   *abi_version, INGOT_ABI_VERSION);
+    return abi_version;
 }
 
 static void check_kernel(ingot_model *model, const PlanStep *step) {
@@ -81,6 +84,10 @@ static void check_kernel(ingot_model *model, const PlanStep *step) {
     if (step->kind == STEP_GENERATED &&
         (!model->generated || step->kernel >= model->generated->kernel_count))
         arena_fail(&model->arena, INGOT_ERROR_INVALID_MODEL, "its generated code lacks kernel %u",
+                   step->kernel);
+    if (step->kind == STEP_LIBRARY &&
+        (!model->library || step->kernel >= model->library->kernel_count))
+        arena_fail(&model->arena, INGOT_ERROR_INVALID_MODEL, "its kernel library lacks kernel %u",
                    step->kernel);
     if (step->kind == STEP_CUSTOM)
         plugins_check_step(&model->arena, model->operators, step);
@@ -119,8 +126,9 @@ static void load(void *state) {
                                                         : aligned_copy(arena, loading->bytes));
     const StoredVariant *variant = choose_variant(arena, model->file, loading->options.refuse_code);
     const Plan *plan = model->plan = &variant->plan;
-    if (variant->library.size)
-        model->generated = open_generated(arena, variant->library);
+    model->generated = open_table(arena, variant->library, "ingot_generated", "its generated code");
+    model->library =
+        open_table(arena, variant->kernels, KERNEL_LIBRARY_SYMBOL, "its kernel library");
     model->operators = plugins_load(arena, model->file, plan);
     EACH (stage, plan->stages)
         EACH (step, stage->steps)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "ingot/plugin.h"
+#include "kernels/library/library.h"
 #include "model/read.h"
 #include "runtime/registry.h"
 
@@ -13,6 +13,7 @@ struct ingot_model {
     const ModelFile *file;
     const Plan *plan;
     const ingot_generated_table *generated; /* NULL without generated code */
+    const KernelLibrary *library;           /* NULL if no step needs it */
     Registry *operators;                    /* NULL without custom operators */
     ingot_port *inputs, *outputs;
     Map strings; /* from a string constant to its place in the plan */

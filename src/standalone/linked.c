@@ -6,6 +6,8 @@
 #include "base/file.h"
 #include "runtime/library.h"
 
+#include <string.h>
+
 __asm__(".section .rodata.model, \"a\"\n"
         ".balign 64\n"
         "model_start: .incbin \"model.ingot\"\n"
@@ -41,8 +43,8 @@ void library_close(Library *library) {
 }
 
 void *library_symbol(const Library *library, const char *name) {
-    (void)library, (void)name;
-    return (void *)linked_code;
+    (void)library;
+    return strcmp(name, KERNEL_LIBRARY_SYMBOL) == 0 ? (void *)linked_library : (void *)linked_code;
 }
 
 const Builtin *builtin_find(KernelId id) {

@@ -86,6 +86,13 @@ Status target_find(const char *name, const Target **out_target) {
     return fail(INGOT_ERROR_ARGUMENT, "unknown target '%s'; the targets are %s", name, known);
 }
 
+const Target *target_of_library(const Target *target) {
+    while (target > targets && target[-1].elf_machine == target->elf_machine &&
+           target[-1].lanes == target->lanes)
+        target--;
+    return target;
+}
+
 int target_rank(const Target *target) {
     return (int)(target - targets);
 }

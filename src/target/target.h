@@ -25,6 +25,10 @@ typedef struct {
 /* "native" is the best target that this CPU runs. An unknown name's error lists the known ones. */
 MUST_CHECK Status target_find(const char *name, const Target **out_target);
 
+/* The target that the kernel library of `target` is built for: the same without the extensions,
+ * which the library reaches through its table of microkernels. */
+const Target *target_of_library(const Target *target);
+
 /* Of two targets that one CPU runs, the faster has the higher rank. */
 int target_rank(const Target *target);
 

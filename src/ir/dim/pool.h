@@ -24,16 +24,6 @@ static inline DimPool *pool_of(Dim a, Dim b) {
     return a.terms ? a.terms->pool : b.terms->pool;
 }
 
-static inline int64_t saturating_add(int64_t a, int64_t b) {
-    int64_t sum;
-    return checked_add(a, b, &sum) ? sum : a < 0 ? INT64_MIN : INT64_MAX;
-}
-
-static inline int64_t saturating_mul(int64_t a, int64_t b) {
-    int64_t product;
-    return checked_mul(a, b, &product) ? product : (a < 0) != (b < 0) ? INT64_MIN : INT64_MAX;
-}
-
 /* Whether coefficients of `d` can be multiplied by those of another such Dim without overflow. */
 static inline bool is_moderate(Dim d) {
     return dim_magnitude(d) < INT64_C(1) << 30;

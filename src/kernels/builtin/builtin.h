@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "ingot/plugin.h"
+#include "kernels/library/library.h"
 #include "tensor/dtype.h"
 
 /* Model files name a kernel by family and position, and rely on its operands and parameters
@@ -25,17 +25,7 @@ typedef uint32_t KernelId;
 /* In a family's table: `KERNEL_AT(K_CONV) = {...}`. */
 #define KERNEL_AT(id) [(id) % FIRST_KERNEL_OF(1)]
 
-/* The argument block of BUILTIN_ARGS_FORMAT. */
-typedef struct {
-    const ingot_tiling *tiling;
-    void *data[]; /* the inputs, then the outputs */
-} BuiltinArgs;
-
-/* Runs whenever shapes change. It checks all that the kernel relies on, since a damaged file may
- * say anything, and fills in the rest of `tiling`. The caller has checked that every operand lies
- * within its buffer. Returns NULL, or what is wrong. */
-typedef const char *TilingFunction(ingot_tiling *tiling);
-
+/* Its `tile` checks all that it relies on, since a damaged file may say anything. */
 typedef struct {
     const char *name;
     TilingFunction *tile;

@@ -11,7 +11,7 @@ typedef struct {
 static void store_block(const void *args, Block block) {
     const Output out = *(const Output *)args;
     for (int64_t r = 0; r < block.rows; r++) {
-        const float *from = block.values + r * block.stride;
+        const float *from = (const float *)block.values + r * block.stride;
         float *to = out.data + (block.row + r) * out.columns + block.column;
         int64_t n = 0;
         for (; n + LANES <= block.columns; n += LANES)

@@ -41,12 +41,6 @@ bool operands_same_shape(const Operand *a, const Operand *b);
 /* Whether every operand of the step that is present is dense. */
 bool step_dense(const ingot_tiling *step);
 
-/* For sizes and costs, which are not negative. */
-static inline int64_t saturating_mul(int64_t a, int64_t b) {
-    int64_t product;
-    return checked_mul(a, b, &product) ? product : INT64_MAX;
-}
-
 /* In a `run` function: `return kernel_invalid(work, "...")`. */
 static inline int32_t kernel_invalid(ingot_work *work, const char *message) {
     work->fault.message = message;

@@ -1,6 +1,6 @@
+#include "kernels/pool/pool.h"
 #include "kernels/builtin/operands.h"
 #include "kernels/builtin/sequence_kernels.h"
-#include "kernels/pool/pool_window.h"
 
 #include "tensor/cast.h"
 
@@ -29,7 +29,8 @@ const char *tile_pool(ingot_tiling *step) {
     REQUIRE(step->params[0] >= 0 && step->params[0] <= POOLING_MEAN_PADDED, "unknown kind of pool");
 
     PoolProblem *p = step->tiling_data;
-    *p = (PoolProblem){(Pooling)step->params[0],
+    *p = (PoolProblem){step->params[0],
+                       x->shape[0],
                        x->shape[rank + 1],
                        {UNUSED_POOL_AXIS, UNUSED_POOL_AXIS, UNUSED_POOL_AXIS, UNUSED_POOL_AXIS}};
     step->cost = operand_elements(y);
@@ -42,17 +43,11 @@ const char *tile_pool(ingot_tiling *step) {
         p->axes[POOL_AXES - rank + i] = axis;
         step->cost = saturating_mul(step->cost, axis.taps);
     }
-    int64_t pixels = operand_elements(y) ? operand_span(y, 0, rank + 1) : 0;
-    int64_t positions = p->axes[POOL_AXES - 1].positions;
-    step->block_dim = pixels;
-    step->cost = saturating_mul(step->cost, x->dtype == INGOT_FLOAT ? 4 : 64);
-    if (x->dtype == INGOT_FLOAT && pixels) {
-        step->block_dim = pixels / positions * ceil_div(positions, POOL_ITEM_PIXELS) *
-                          ceil_div(p->channels, POOL_ITEM_CHANNELS);
-        step->scratch_bytes = POOL_ITEM_PIXELS * POOL_ITEM_CHANNELS * sizeof(float);
-    } else {
-        step->scratch_bytes = saturating_mul(p->channels, sizeof(double));
-    }
+    step->block_dim = operand_elements(y) ? operand_span(y, 0, rank + 1) : 0;
+    step->cost = saturating_mul(step->cost, 64);
+    step->scratch_bytes = saturating_mul(p->channels, sizeof(double));
+    if (x->dtype == INGOT_FLOAT)
+        pool_geometry(p, step);
     return NULL;
 }
 
@@ -84,7 +79,7 @@ static void pool_in_doubles(const BuiltinArgs *args, int64_t pixel, double *resu
     EACH_POOL_TAP(tap, spans) {
         (dtype == INGOT_DOUBLE ? accumulate_f64
          : dtype == INGOT_INT8 ? accumulate_i8
-                               : accumulate_u8)(p->kind, results, args->data[0],
+                               : accumulate_u8)((Pooling)p->kind, results, args->data[0],
                                                 pool_pixel(p, image, spans, tap) * p->channels,
                                                 p->channels);
     }

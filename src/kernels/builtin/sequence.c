@@ -1,6 +1,6 @@
 #include "kernels/attention/attention_problem.h"
 #include "kernels/builtin/sequence_kernels.h"
-#include "kernels/pool/pool_window.h"
+#include "kernels/pool/pool.h"
 #include "kernels/recurrent/recurrent_problem.h"
 
 static const Builtin kernels[] = {

@@ -8,7 +8,6 @@ TilingFunction tile_pool, tile_attention, tile_recurrent;
 ingot_kernel run_pool, run_attention, run_recurrent;
 
 /* For float32. */
-DECLARE_PER_ISA(ingot_kernel, vector_pool);
 DECLARE_PER_ISA(ingot_kernel, vector_attention);
 DECLARE_PER_ISA(ingot_kernel, vector_recurrent);
 DECLARE_PER_ISA(const int, attention_lanes);

@@ -7,11 +7,19 @@
  * axes together the rows. It computes a block of that matrix in cache and passes it on. The values
  * of an integer product are int32. */
 typedef struct {
-    const float *values; /* a row may be read up to the end of the vector that holds its last one */
-    int64_t stride;      /* between rows of `values` */
+    const void *values; /* a row may be read up to the end of the vector that holds its last one */
+    int64_t stride;     /* between rows of `values` */
     int64_t row, rows;
     int64_t column, columns;
 } Block;
+
+/* An epilogue is an ingot_kernel with these arguments. It applies whatever was fused after the
+ * heavy kernel, and stores the outcome. Each element of the output passes through exactly once. */
+typedef struct {
+    const int64_t *params;
+    void *const *tensors; /* its inputs, then its outputs */
+    Block block;
+} EpilogueArgs;
 
 /* Applies whatever was fused after the kernel and stores the outcome. Each element of the output
  * passes through exactly once. `args` is the step's argument block. */

@@ -1,66 +1,92 @@
-/* Pooling of float32 images, a channel to a lane. */
+/* The geometry of pooling, for every element type. See P_POOL in ir/graph.h. */
 #pragma once
 
-#include "kernels/epilogue/epilogue.h"
-#include "kernels/pool/pool_window.h"
+#include "kernels/epilogue/sink.h"
+#include "kernels/simd/vector.h"
 
-enum { POOL_VECTORS = 4 };
+enum {
+    POOL_AXES = 4,
+    /* A work item is at most this many neighbours on the last axis, by this many channels. */
+    POOL_ITEM_PIXELS = 16,
+    POOL_ITEM_CHANNELS = 256,
+};
 
-/* Pools `vectors` vectors of one window's channels. The last has `count` lanes. */
-INLINE void pool_vectors(const PoolProblem *p, const float *x, int64_t image,
-                         const PoolSpan spans[POOL_AXES], float factor, float *out, int vectors,
-                         int64_t count) {
-    vf32 results[POOL_VECTORS];
-    UNROLL for (int v = 0; v < vectors; v++) results[v] =
-        v_splat(p->kind == POOLING_MAX ? -__builtin_inff() : 0);
-    int64_t tap[POOL_AXES];
-    EACH_POOL_TAP(tap, spans) {
-        const float *pixel = x + pool_pixel(p, image, spans, tap) * p->channels;
-        UNROLL for (int v = 0; v < vectors; v++) {
-            vf32 value = v_load_part(pixel + v * LANES, v == vectors - 1 ? count : LANES);
-            results[v] = p->kind == POOLING_MAX ? v_max(results[v], value) : results[v] + value;
-        }
-    }
-    UNROLL for (int v = 0; v < vectors; v++)
-        v_store(out + v * LANES, p->kind == POOLING_MAX ? results[v] : results[v] * factor);
+/* Stored in model files, and in the order of PoolKind. */
+typedef enum { POOLING_MAX, POOLING_SUM, POOLING_MEAN, POOLING_MEAN_PADDED } Pooling;
+
+typedef struct {
+    int64_t size, positions, taps, stride, dilation, pad_before, pad_after;
+} PoolAxis;
+
+#define UNUSED_POOL_AXIS                                                                           \
+    { 1, 1, 1, 1, 1, 0, 0 }
+
+/* A window of lower rank has UNUSED_POOL_AXIS first. */
+typedef struct {
+    int64_t kind; /* a Pooling */
+    int64_t images, channels;
+    PoolAxis axes[POOL_AXES];
+} PoolProblem;
+
+/* Of L_POOL, whose input is the dense image. */
+typedef struct {
+    PoolProblem problem;
+    EpilogueDescriptor epilogue;
+} PoolDescriptor;
+
+/* Sets the work items, scratch memory and cost of the float32 kernel. */
+void pool_geometry(const PoolProblem *p, ingot_tiling *tiling);
+/* The built-in kernel for float32, whose tiling data is its PoolProblem. */
+DECLARE_PER_ISA(ingot_kernel, vector_pool);
+
+/* The taps of one position that lie within the input. */
+typedef struct {
+    int64_t first, count;
+    int64_t divisor; /* the axis's factor of a mean's */
+} PoolSpan;
+
+/* How many taps lie less than `distance` after the first. */
+INLINE int64_t pool_taps_within(const PoolAxis *axis, int64_t distance) {
+    return distance <= 0 ? 0 : at_most(axis->taps, (distance - 1) / axis->dilation + 1);
 }
 
-INLINE void pool_window(const PoolProblem *p, const float *x, int64_t image,
-                        const PoolSpan spans[POOL_AXES], float *out, int64_t channels) {
-    float factor = 1 / (float)pool_divisor(p, spans);
-    int64_t c = 0;
-    for (; c + POOL_VECTORS * LANES <= channels; c += POOL_VECTORS * LANES)
-        pool_vectors(p, x + c, image, spans, factor, out + c, POOL_VECTORS, LANES);
-    if (p->channels % (POOL_VECTORS * LANES) >= 2 * LANES && c < channels) {
-        pool_vectors(p, x + c, image, spans, factor, out + c, 2, LANES);
-        c += 2 * LANES;
-    }
-    for (; p->channels % (2 * LANES) && c < channels; c += LANES)
-        pool_vectors(p, x + c, image, spans, factor, out + c, 1, lanes_from(c, channels));
+INLINE PoolSpan pool_span(const PoolProblem *p, int axis_number, int64_t position) {
+    const PoolAxis *axis = &p->axes[axis_number];
+    int64_t start = position * axis->stride - axis->pad_before;
+    int64_t skipped = pool_taps_within(axis, -start);
+    int64_t count = pool_taps_within(axis, axis->size - start) - skipped;
+    int64_t padded = pool_taps_within(axis, axis->size + axis->pad_after - start);
+    return (PoolSpan){count ? start + skipped * axis->dilation : 0, count,
+                      p->kind == POOLING_MEAN_PADDED ? padded : count};
 }
 
-/* `scratch` holds POOL_ITEM_PIXELS * POOL_ITEM_CHANNELS floats. */
-INLINE void pool(const PoolProblem *p, const float *x, Epilogue *epilogue, const void *args,
-                 int64_t begin, int64_t end, float *scratch) {
-    enum { LAST = POOL_AXES - 1 };
-    int64_t positions = p->axes[LAST].positions;
-    int64_t runs = (positions + POOL_ITEM_PIXELS - 1) / POOL_ITEM_PIXELS;
-    int64_t groups = (p->channels + POOL_ITEM_CHANNELS - 1) / POOL_ITEM_CHANNELS;
-    int64_t stride = at_most(POOL_ITEM_CHANNELS, (p->channels + LANES - 1) / LANES * LANES);
-    for (int64_t item = begin; item < end; item++) {
-        int64_t line = item / groups / runs, first = item / groups % runs * POOL_ITEM_PIXELS;
-        Block block = {.values = scratch,
-                       .stride = stride,
-                       .row = line * positions + first,
-                       .rows = at_most(POOL_ITEM_PIXELS, positions - first),
-                       .column = item % groups * POOL_ITEM_CHANNELS};
-        block.columns = at_most(POOL_ITEM_CHANNELS, p->channels - block.column);
-        PoolSpan spans[POOL_AXES];
-        int64_t image = pool_line(p, line, spans);
-        for (int64_t i = 0; i < block.rows; i++) {
-            spans[LAST] = pool_span(p, LAST, first + i);
-            pool_window(p, x + block.column, image, spans, scratch + i * stride, block.columns);
-        }
-        epilogue(args, block);
+/* Fills in the spans of all axes but the last for a line of the result, and returns its image. */
+INLINE int64_t pool_line(const PoolProblem *p, int64_t line, PoolSpan spans[POOL_AXES]) {
+    UNROLL for (int axis = POOL_AXES - 2; axis >= 0; axis--) {
+        spans[axis] = pool_span(p, axis, line % p->axes[axis].positions);
+        line /= p->axes[axis].positions;
     }
+    return line;
+}
+
+/* The input's pixel under a tap, whose numbers count within the spans. */
+INLINE int64_t pool_pixel(const PoolProblem *p, int64_t image, const PoolSpan spans[POOL_AXES],
+                          const int64_t tap[POOL_AXES]) {
+    int64_t pixel = image;
+    UNROLL for (int axis = 0; axis < POOL_AXES; axis++) pixel =
+        pixel * p->axes[axis].size + spans[axis].first + tap[axis] * p->axes[axis].dilation;
+    return pixel;
+}
+
+#define EACH_POOL_TAP(tap, spans)                                                                  \
+    for (tap[0] = 0; tap[0] < (spans)[0].count; tap[0]++)                                          \
+        for (tap[1] = 0; tap[1] < (spans)[1].count; tap[1]++)                                      \
+            for (tap[2] = 0; tap[2] < (spans)[2].count; tap[2]++)                                  \
+                for (tap[3] = 0; tap[3] < (spans)[3].count; tap[3]++)
+
+INLINE double pool_divisor(const PoolProblem *p, const PoolSpan spans[POOL_AXES]) {
+    double divisor = 1;
+    if (p->kind == POOLING_MEAN || p->kind == POOLING_MEAN_PADDED)
+        UNROLL for (int axis = 0; axis < POOL_AXES; axis++) divisor *= (double)spans[axis].divisor;
+    return divisor;
 }

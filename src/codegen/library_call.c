@@ -1,0 +1,47 @@
+#include "codegen/library_call.h"
+
+#include "codegen/generator.h"
+#include "kernels/epilogue/sink.h"
+
+Launch *call_begin(const HeavyJob *job, LibraryKernelId kernel, size_t descriptor_bytes,
+                   const char *label) {
+    int fields = (int)(descriptor_bytes / sizeof(int64_t));
+    Launch call = {STEP_LIBRARY, kernel, .params = {NEW(job->arena, Dim, fields), fields, fields},
+                   .label = label};
+    origins_add(job->arena, &call.sources, job->node->origin);
+    return COPY(job->arena, Launch, &call, 1);
+}
+
+void call_input(const HeavyJob *job, Launch *call, View view) {
+    PUSH(job->arena, call->inputs, view);
+}
+
+void call_output(const HeavyJob *job, Launch *call, View view) {
+    PUSH(job->arena, call->outputs, view);
+}
+
+#define EPILOGUE(field) call->params.items[(offset + offsetof(EpilogueDescriptor, field)) / 8]
+
+void call_epilogue(const HeavyJob *job, Launch *call, size_t offset, BlockPromise blocks) {
+    Arena *arena = job->arena;
+    const Nest *nest = job->generator->task->heavy->epilogue;
+    Launch epilogue = generate_epilogue(job->generator, nest, blocks);
+    EPILOGUE(kind) = dim_of(EPILOGUE_GENERATED);
+    EPILOGUE(function) = dim_of(epilogue.kernel);
+    EPILOGUE(first_param) = dim_of(call->params.count);
+    EPILOGUE(first_tensor) = dim_of(call->inputs.count);
+    EACH (param, epilogue.params)
+        PUSH(arena, call->params, *param);
+    EACH (input, epilogue.inputs)
+        call_input(job, call, *input);
+    call->outputs = epilogue.outputs;
+    EACH (origin, nest->sources)
+        origins_add(arena, &call->sources, *origin);
+    const char *operations = describe_nests(arena, &nest, 1);
+    if (*operations)
+        call->label = arena_printf(arena, "%s + %s", call->label, operations);
+}
+
+void call_end(const HeavyJob *job, const Launch *call) {
+    PUSH(job->arena, job->generator->task->launches, *call);
+}

@@ -1,0 +1,31 @@
+/* Making a step that calls the kernel library; see kernels/library/library.h. */
+#pragma once
+
+#include "codegen/kernel.h"
+#include "kernels/library/library.h"
+#include "planner/task.h"
+
+/* Its descriptor starts as zeros. `label` says what it computes, such as "conv 3x3 winograd". */
+Launch *call_begin(const HeavyJob *job, LibraryKernelId kernel, size_t descriptor_bytes,
+                   const char *label);
+
+/* A field of the descriptor, as a Dim to assign. */
+#define DESCRIBE(call, Descriptor, field)                                                          \
+    ((call)->params.items[offsetof(Descriptor, field) / sizeof(int64_t)])
+
+/* These add the kernel's operands, in its order. A view without storage is an absent input. */
+void call_input(const HeavyJob *job, Launch *call, View view);
+void call_output(const HeavyJob *job, Launch *call, View view);
+
+/* What a kernel promises of the blocks that it delivers. */
+typedef struct {
+    bool aligned;    /* each starts at a multiple of the lanes, and ends at one or with the row */
+    int64_t columns; /* if not 0, each is a row's full width, which is this */
+} BlockPromise;
+
+/* After the inputs, and instead of outputs: adds the task's epilogue, and describes it in the
+ * EpilogueDescriptor that lies `offset` bytes into the descriptor. */
+void call_epilogue(const HeavyJob *job, Launch *call, size_t offset, BlockPromise blocks);
+
+/* Adds the step to the task. */
+void call_end(const HeavyJob *job, const Launch *call);

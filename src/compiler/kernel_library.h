@@ -1,0 +1,16 @@
+/* Gets the kernel library (kernels/library/library.h) that a model is to carry. */
+#pragma once
+
+#include "codegen/generate.h"
+#include "compiler/compilation.h"
+
+/* A bit for each LibraryKernelId that the plan calls. */
+uint64_t library_kernels_in(const Plan *plan);
+
+/* The library that was built with Ingot, if there is one for the target. For any other target it is
+ * built from source, once for all models, and fails as build_library does. */
+MUST_CHECK Status kernel_library_for(Compilation *compilation, const Target *target,
+                                     Bytes *out_library);
+
+/* From the build. The libraries' paths are the names of their targets. */
+extern const EmbeddedHeader embedded_libraries[], embedded_library_sources[];

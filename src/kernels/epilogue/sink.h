@@ -1,0 +1,37 @@
+/* Where a heavy kernel sends its results. */
+#pragma once
+
+#include "kernels/epilogue/epilogue.h"
+#include "kernels/library/library.h"
+#include "kernels/simd/per_isa.h"
+
+typedef enum {
+    EPILOGUE_GENERATED, /* a function of the model's generated code */
+} EpilogueKind;
+
+/* The part of a descriptor that names the step's epilogue. */
+typedef struct {
+    int64_t kind;
+    int64_t function;                  /* if it is generated: its place in that table */
+    int64_t first_param, first_tensor; /* the epilogue's own follow the kernel's */
+} EpilogueDescriptor;
+
+typedef struct {
+    ingot_kernel *epilogue;
+    const int64_t *params;
+    void *const *tensors;
+    ingot_work *work;
+} Sink;
+
+static inline void sink_deliver(const Sink *sink, Block block) {
+    sink->epilogue(&(EpilogueArgs){sink->params, sink->tensors, block}, sink->work);
+}
+
+#ifdef KERNEL_ISA
+/* For a step of the library. */
+Sink PER_ISA(sink_of_step)(const BuiltinArgs *args, const EpilogueDescriptor *epilogue,
+                           ingot_work *work);
+
+/* For a built-in kernel: stores the results in `*output`, a dense float32 matrix. */
+Sink PER_ISA(sink_of_matrix)(void *const *output, const int64_t *columns);
+#endif

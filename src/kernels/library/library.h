@@ -1,0 +1,51 @@
+/* The kernel library: the heavy kernels, built once for each instruction set when Ingot is built.
+ * The compiler copies it into a model that needs it, so the model has its own reader for the
+ * weights that were packed for it, and none of that needs a C compiler.
+ *
+ * A step describes its problem in a descriptor: a struct of int64 fields, which are the step's
+ * first parameters. Descriptors, packed layouts and the numbers of kernels are private to one build
+ * of Ingot. Only the three structs here are read by later releases, and never change. */
+#pragma once
+
+#include "ingot/plugin.h"
+
+/* The argument block of BUILTIN_ARGS_FORMAT. */
+typedef struct {
+    const ingot_tiling *tiling;
+    void *data[]; /* the inputs, then the outputs */
+} BuiltinArgs;
+
+/* Runs whenever shapes change, and fills in the rest of `tiling`. The caller has checked that every
+ * operand lies within its buffer. Returns NULL, or what is wrong. */
+typedef const char *TilingFunction(ingot_tiling *tiling);
+
+typedef struct {
+    TilingFunction *tile;
+    ingot_kernel *run;
+    uint64_t tiling_bytes; /* the zeroed room that `tile` needs at tiling_data */
+} LibraryKernel;
+
+/* The one symbol that the library exports. */
+#define KERNEL_LIBRARY_SYMBOL "ingot_kernel_library"
+typedef struct {
+    uint32_t abi_version, kernel_count;
+    const LibraryKernel *const *kernels;
+} KernelLibrary;
+
+typedef enum {
+#define LIBRARY_KERNEL(ID, name) ID,
+#include "kernels/library/list.h"
+    LIBRARY_KERNEL_COUNT
+} LibraryKernelId;
+
+static inline const void *descriptor_of(const ingot_tiling *tiling) {
+    return tiling->params;
+}
+
+/* States what a kernel relies on. Test builds check it. */
+#ifdef CHECK_CONTRACTS
+#include <assert.h>
+#define CONTRACT(condition) assert(condition)
+#else
+#define CONTRACT(condition) ((void)sizeof(condition))
+#endif

@@ -1,0 +1,5 @@
+/* The kernels of the library. LIBRARY_KERNEL(ID, name) numbers one, and declares the LibraryKernel
+ * PER_ISA(name), which its family's *_simd.c file defines. */
+LIBRARY_KERNEL(L_POOL, pool_kernel)
+
+#undef LIBRARY_KERNEL
