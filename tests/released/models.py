@@ -125,6 +125,11 @@ KEPT = {
         network_runs,
         True,
     ),
+    "1-library.ingot": Kept(
+        lambda path: ingot.compile(network(), path, target="x86-64", require_codegen=True),
+        network_runs,
+        True,
+    ),
     "1-loop.ingot": Kept(
         lambda path: ingot.compile(with_loop(), path, const=FIXED, no_codegen=True),
         loop_runs,
