@@ -4,7 +4,7 @@
 #include "compiler/plugins.h"
 #include "compiler/toolchain.h"
 #include "model/read.h"
-#include "runtime/model.h"
+#include "runtime/load/model.h"
 
 #include <unistd.h>
 

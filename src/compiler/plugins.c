@@ -1,7 +1,7 @@
 #include "compiler/plugins.h"
 
-#include "runtime/library.h"
-#include "runtime/plugins.h"
+#include "runtime/load/library.h"
+#include "runtime/load/plugins.h"
 
 static Strings process_types(Arena *arena) {
     Strings types = {0};

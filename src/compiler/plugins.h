@@ -3,7 +3,7 @@
 
 #include "compiler/options.h"
 #include "model/write.h"
-#include "runtime/registry.h"
+#include "runtime/load/registry.h"
 
 /* Those of the options' libraries, and then the process's. The arena frees it. */
 Registry *open_operators(Arena *arena, const CompileOptions *options);

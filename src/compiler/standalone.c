@@ -4,7 +4,7 @@
 #include "compiler/folder.h"
 #include "compiler/kernel_library.h"
 #include "compiler/toolchain.h"
-#include "runtime/plugins.h"
+#include "runtime/load/plugins.h"
 
 #include <errno.h>
 #include <inttypes.h>

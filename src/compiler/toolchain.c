@@ -4,7 +4,7 @@
 #include "codegen/generate.h"
 #include "compiler/folder.h"
 #include "compiler/jobs.h"
-#include "runtime/library.h"
+#include "runtime/load/library.h"
 #include "runtime/machine.h"
 
 #include <limits.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/builder.h"
-#include "runtime/custom_node.h"
+#include "runtime/bind/custom_node.h"
 
 typedef struct {
     uint32_t kernel; /* as a PlanStep has it */

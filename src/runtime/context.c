@@ -2,9 +2,9 @@
 
 #include "base/hash.h"
 #include "base/memory.h"
+#include "runtime/bind/ports.h"
+#include "runtime/bind/stage.h"
 #include "runtime/machine.h"
-#include "runtime/ports.h"
-#include "runtime/stage.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>

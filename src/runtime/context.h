@@ -1,11 +1,11 @@
 /* A context: one caller's bindings of a model. */
 #pragma once
 
+#include "runtime/bind/size_values.h"
+#include "runtime/bind/slab.h"
+#include "runtime/exec/pool.h"
+#include "runtime/exec/string_table.h"
 #include "runtime/observe.h"
-#include "runtime/pool.h"
-#include "runtime/size_values.h"
-#include "runtime/slab.h"
-#include "runtime/string_table.h"
 
 /* Where an input, output, constant or cell is now. */
 typedef struct {

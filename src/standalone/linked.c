@@ -4,7 +4,7 @@
 #include "standalone/linked.h"
 
 #include "base/file.h"
-#include "runtime/library.h"
+#include "runtime/load/library.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* What custom kernels find in their argument blocks, whole and in slices. */
 #include "plans.h"
-#include "runtime/custom_node.h"
+#include "runtime/bind/custom_node.h"
 
 static uint64_t seen[64];
 static size_t seen_bytes;

@@ -1,4 +1,4 @@
-#include "runtime/placement.h"
+#include "runtime/bind/placement.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

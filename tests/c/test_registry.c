@@ -1,6 +1,6 @@
 /* The registry of custom operators, their libraries and their saved states. */
 #include "plans.h"
-#include "runtime/plugins.h"
+#include "runtime/load/plugins.h"
 
 #include <pthread.h>
 

@@ -1,6 +1,6 @@
-#include "runtime/placement.h"
+#include "runtime/bind/placement.h"
 
-#include "runtime/slab.h"
+#include "runtime/bind/slab.h"
 
 #include <stdlib.h>
 

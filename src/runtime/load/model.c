@@ -1,11 +1,11 @@
-#include "runtime/model.h"
+#include "runtime/load/model.h"
 
 #include "base/file.h"
 #include "base/memory.h"
 #include "kernels/builtin/builtin.h"
-#include "runtime/library.h"
+#include "runtime/load/library.h"
+#include "runtime/load/plugins.h"
 #include "runtime/observe.h"
-#include "runtime/plugins.h"
 #include "target/target.h"
 
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 /* The part of binding that depends on the plan alone. */
 #include "model/schema.h"
-#include "runtime/slices.h"
-#include "runtime/stage.h"
+#include "runtime/bind/slices.h"
+#include "runtime/bind/stage.h"
 
 typedef struct {
     ingot_context *context;

@@ -1,4 +1,4 @@
-#include "runtime/size_values.h"
+#include "runtime/bind/size_values.h"
 
 #include "model/schema.h"
 

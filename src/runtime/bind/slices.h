@@ -4,7 +4,7 @@
  * block of memory per item. */
 #pragma once
 
-#include "runtime/launch.h"
+#include "runtime/bind/launch.h"
 
 enum { MAX_SLICES = 65535 };
 

@@ -1,7 +1,7 @@
 /* The numbers that stand for strings within a run. The model's constants come first. */
 #pragma once
 
-#include "runtime/model.h"
+#include "runtime/load/model.h"
 
 /* Starts as {.model = model}. */
 typedef struct {

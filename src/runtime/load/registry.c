@@ -1,8 +1,8 @@
-#include "runtime/registry.h"
+#include "runtime/load/registry.h"
 
 #include "base/memory.h"
-#include "runtime/library.h"
-#include "runtime/model.h"
+#include "runtime/load/library.h"
+#include "runtime/load/model.h"
 
 #include <pthread.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 /* The executor: walks the stages, and runs their steps. */
 #include "base/memory.h"
+#include "runtime/bind/ports.h"
+#include "runtime/bind/slices.h"
+#include "runtime/bind/stage.h"
+#include "runtime/bind/state.h"
 #include "runtime/machine.h"
-#include "runtime/ports.h"
-#include "runtime/slices.h"
-#include "runtime/stage.h"
-#include "runtime/state.h"
 
 #include <stdatomic.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "runtime/custom_step.h"
+#include "runtime/bind/custom_step.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/read.h"
-#include "runtime/registry.h"
+#include "runtime/load/registry.h"
 
 /* A registry that the arena frees. */
 Registry *registry_in(Arena *arena);

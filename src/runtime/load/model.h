@@ -4,7 +4,7 @@
 #include "base/map.h"
 #include "kernels/library/library.h"
 #include "model/read.h"
-#include "runtime/registry.h"
+#include "runtime/load/registry.h"
 
 struct ingot_model {
     _Atomic int64_t references; /* the caller's, and one per context */

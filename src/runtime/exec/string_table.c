@@ -1,4 +1,4 @@
-#include "runtime/string_table.h"
+#include "runtime/exec/string_table.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* The addresses that an application registers for entries of args formats. */
-#include "runtime/stage.h"
+#include "runtime/bind/stage.h"
 
 typedef struct {
     int64_t kind, index, value;

@@ -1,6 +1,6 @@
-#include "runtime/slices.h"
+#include "runtime/bind/slices.h"
 
-#include "runtime/custom_step.h"
+#include "runtime/bind/custom_step.h"
 
 typedef struct {
     uint8_t *first;   /* the address in slice 0 that the blocks were filled with */

@@ -1,4 +1,4 @@
-#include "runtime/library.h"
+#include "runtime/load/library.h"
 
 #include "base/file.h"
 #include "base/memory.h"

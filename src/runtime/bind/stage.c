@@ -1,8 +1,8 @@
-#include "runtime/stage.h"
+#include "runtime/bind/stage.h"
 
-#include "runtime/custom_step.h"
+#include "runtime/bind/custom_step.h"
+#include "runtime/bind/slices.h"
 #include "runtime/machine.h"
-#include "runtime/slices.h"
 
 #include <inttypes.h>
 #include <stdio.h>

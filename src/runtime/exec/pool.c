@@ -2,7 +2,7 @@
  * own share from the front, so from step to step it meets the data that is in its cache, and then
  * takes from the back of the others'. The caller waits only for workers that have joined a job, so
  * one that is asleep or has lost its core delays nobody. */
-#include "runtime/pool.h"
+#include "runtime/exec/pool.h"
 
 #include "base/memory.h"
 #include "runtime/machine.h"

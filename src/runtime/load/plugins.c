@@ -1,4 +1,4 @@
-#include "runtime/plugins.h"
+#include "runtime/load/plugins.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* Binding a launch of a custom operator. Its block starts with a NodeRecord. */
 #pragma once
 
-#include "runtime/custom_node.h"
-#include "runtime/launch.h"
+#include "runtime/bind/custom_node.h"
+#include "runtime/bind/launch.h"
 
 void custom_step_create(ingot_context *context, Launch *launch);
 MUST_CHECK Status custom_step_tile(Launch *launch);

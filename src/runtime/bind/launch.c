@@ -1,7 +1,7 @@
-#include "runtime/launch.h"
+#include "runtime/bind/launch.h"
 
 #include "model/step_args.h"
-#include "runtime/custom_step.h"
+#include "runtime/bind/custom_step.h"
 
 #include <inttypes.h>
 #include <string.h>

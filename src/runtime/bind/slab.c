@@ -1,4 +1,4 @@
-#include "runtime/slab.h"
+#include "runtime/bind/slab.h"
 
 #include "base/memory.h"
 

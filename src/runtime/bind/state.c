@@ -1,4 +1,4 @@
-#include "runtime/state.h"
+#include "runtime/bind/state.h"
 
 #include <inttypes.h>
 #include <string.h>

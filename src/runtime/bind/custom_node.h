@@ -1,7 +1,7 @@
 /* The ingot_node that a custom operator's functions get, while compiling and while running. */
 #pragma once
 
-#include "runtime/registry.h"
+#include "runtime/load/registry.h"
 
 /* What all calls for one node share. */
 typedef struct CustomNode {

@@ -1,8 +1,8 @@
-#include "runtime/ports.h"
+#include "runtime/bind/ports.h"
 
 #include "base/hash.h"
 #include "model/schema.h"
-#include "runtime/state.h"
+#include "runtime/bind/state.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* A stage of the plan as one context has bound it. Binding redoes only what has changed. */
 #pragma once
 
-#include "runtime/launch.h"
-#include "runtime/placement.h"
+#include "runtime/bind/launch.h"
+#include "runtime/bind/placement.h"
 
 /* A slot of an argument block that holds a tensor's address. */
 typedef struct {

@@ -1,4 +1,4 @@
-#include "runtime/custom_node.h"
+#include "runtime/bind/custom_node.h"
 
 #include <stdio.h>
 #include <string.h>
