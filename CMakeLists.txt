@@ -113,9 +113,14 @@ endif()
 
 if(INGOT_TESTS)
   enable_testing()
-  set(unpacked ${PROJECT_SOURCE_DIR}/.work/cmocka/usr) # by .ci/get-cmocka
-  find_path(CMOCKA_HEADERS cmocka.h PATHS ${unpacked}/include REQUIRED)
-  find_library(CMOCKA cmocka PATHS ${unpacked}/lib REQUIRED)
+  list(PREPEND CMAKE_PREFIX_PATH ${PROJECT_SOURCE_DIR}/.work/cmocka/usr) # from .ci/get-cmocka
+  find_path(CMOCKA_HEADERS cmocka.h REQUIRED)
+  find_library(CMOCKA cmocka REQUIRED)
+  # Only the tests compile these, as they run. The target is never built: it tells clang-tidy of
+  # them.
+  file(GLOB loose_sources CONFIGURE_DEPENDS src/standalone/*.c examples/operators/*.c
+       tests/c/libraries/*.c tests/released/*.c)
+  add_library(loose_objects OBJECT EXCLUDE_FROM_ALL ${loose_sources})
   file(GLOB fuzzer_sources CONFIGURE_DEPENDS tests/fuzz/*.c)
   add_library(fuzzer_objects OBJECT ${fuzzer_sources}) # only so that they keep compiling
   file(GLOB test_sources CONFIGURE_DEPENDS tests/c/test_*.c)

@@ -9,7 +9,7 @@ C_FILES = $(shell find include src python tests examples bench -name '*.[ch]')
 PYTEST = INGOT_BUILD_DIR=$(BUILD) $(BIN)/python -m pytest -n $(JOBS) --dist worksteal
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install demo develop test test-full fuzz sanitize record bench lint format clean
+.PHONY: all install demo develop test test-tools test-full fuzz sanitize record bench lint format clean
 
 all:
 	cmake -S . -B $(BUILD) -DINGOT_PYTHON=OFF -DINGOT_TESTS=OFF
@@ -39,6 +39,10 @@ develop: $(VENV)/test.installed
 test: develop
 	cd $(BUILD) && ctest -j $(JOBS) --output-on-failure
 	$(PYTEST) $(ARGS)
+
+# The tests that `make test` skips where clang, a cross compiler or another tool is missing.
+test-tools: develop
+	$(PYTEST) -m needs $(ARGS)
 
 test-full: develop $(VENV)/full.installed
 	cd $(BUILD) && ctest -j $(JOBS) --output-on-failure

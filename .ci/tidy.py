@@ -8,12 +8,17 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+C_FOLDERS = ["src", "python", "tests", "examples", "bench"]
+
 
 def main() -> int:
     build = Path(sys.argv[1]).resolve()
     commands = json.loads((build / "compile_commands.json").read_text())
     # Vector kernels are built once for each instruction set, and one of those is enough.
     by_file = {c["file"]: c for c in commands if build not in Path(c["file"]).parents}
+    sources = (path for folder in C_FOLDERS for path in Path(folder).resolve().rglob("*.c"))
+    if unseen := sorted(set(map(str, sources)) - by_file.keys()):
+        sys.exit(f"clang-tidy cannot check files that no CMake target has: {' '.join(unseen)}")
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "compile_commands.json").write_text(json.dumps(list(by_file.values())))
 

@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 
 import pytest
 
@@ -26,6 +27,11 @@ def pytest_collection_modifyitems(config, items):
         for item in items:
             if item.get_closest_marker("full"):
                 item.add_marker(pytest.mark.skip(reason="slow, or needs downloads: use --full"))
+    if "needs" not in config.getoption("markexpr"):
+        for item in items:
+            programs = [program for mark in item.iter_markers("needs") for program in mark.args]
+            if missing := [program for program in programs if not shutil.which(program)]:
+                item.add_marker(pytest.mark.skip(reason=f"needs {', '.join(missing)}"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,6 +1,7 @@
 /* The IR as text, one node a line. */
 #include "ir/graph.h"
 
+#include "ir/compact.h"
 #include "ir/custom.h"
 
 #include <inttypes.h>
@@ -142,6 +143,11 @@ static void print_attributes(Printer *p, const Node *node) {
         break;
     default: break;
     }
+    if (node->on_bytes)
+        text_printf(p->out, " on_bytes");
+    if (node->rounding != ROUNDING_FORBIDDEN)
+        text_printf(p->out, " rounding=%s",
+                    node->rounding == ROUNDING_CHOSEN ? "chosen" : "granted");
     if (node->defines.count)
         print_dims(p, " defines=", node->defines.items, node->defines.count);
 }
@@ -200,6 +206,8 @@ void ir_print(const Module *module, Text *out) {
     Printer p = {out, arena, NEW(arena, int, module->value_count)};
     print_ports(&p, "inputs", module->inputs.items, module->inputs.count);
     print_ports(&p, "outputs", module->outputs.items, module->outputs.count);
+    if (module->allows_winograd)
+        text_printf(out, "allows: winograd\n");
     print_graph(&p, "graph", module->graph, 0);
     arena_release(arena);
 }

@@ -123,10 +123,8 @@ def test_zig_does_not_replace_a_compiler_that_was_asked_for(without_cc):
 
 
 @pytest.mark.full
-@pytest.mark.skipif(
-    platform.machine() != "x86_64" or not shutil.which("micromamba"),
-    reason="micromamba fetches an x86-64 toolchain",
-)
+@pytest.mark.needs("micromamba")
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the toolchain is for x86-64")
 def test_gcc_10_and_glibc_2_28_build_ingot_and_its_generated_code(tmp_path):
     prefix = ROOT / ".work/gcc10"
     gcc = prefix / "bin/x86_64-conda-linux-gnu-gcc"

@@ -89,10 +89,10 @@ def test_equal_input_gives_an_identical_file(tmp_path):
     assert Path("first").read_bytes() == Path("second").read_bytes() == Path("warm").read_bytes()
 
 
-@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize(
+    "compiler", ["cc", pytest.param("clang", marks=pytest.mark.needs("clang"))]
+)
 def test_the_library_is_hardened_and_stands_alone(compiler):
-    if not shutil.which(compiler):
-        pytest.skip(f"{compiler} is not installed")
     cli("compile", "m.onnx", "-o", "f", "--require-codegen", env={"CC": compiler})
     run("f")
     contents = Path("f").read_bytes()

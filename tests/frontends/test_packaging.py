@@ -86,7 +86,10 @@ def test_the_stripped_runtime_is_under_a_megabyte(libraries, tmp_path):
     assert (tmp_path / "stripped").stat().st_size < 1_000_000
 
 
-@pytest.mark.parametrize("compiler", ["cc -xc -std=c99", "c++ -xc++ -std=c++11"])
+@pytest.mark.parametrize(
+    "compiler",
+    ["cc -xc -std=c99", pytest.param("c++ -xc++ -std=c++11", marks=pytest.mark.needs("c++"))],
+)
 def test_each_header_compiles_alone(project, compiler):
     for header in (project / "prefix/include/ingot").iterdir():
         run(*compiler.split(), "-fsyntax-only", "-Wall", "-Wextra", "-pedantic", "-Werror", header)
@@ -96,6 +99,7 @@ def test_the_manual_shows_the_example_that_is_built():
     assert code_blocks("docs/c.md", "c")[0] == (ROOT / "examples/minimal.c").read_text()
 
 
+@pytest.mark.needs("pkg-config")
 def test_a_program_builds_with_pkg_config(project, libraries):
     where = libraries / "pkgconfig"
     flags = run("pkg-config", "--cflags", "--libs", "ingot_runtime", PKG_CONFIG_PATH=where)
@@ -144,3 +148,15 @@ def test_pip_installs_the_module_its_types_and_the_command(origin, tmp_path):
     )
     answers = run(programs / "python", "-c", script, cwd=tmp_path, PYTHONPATH="").split()
     assert np.mean(np.array(answers, int) == SAMPLES[:, 0]) >= 0.9
+
+
+@pytest.mark.full
+def test_pip_installs_a_compiler_for_the_module_and_the_command(tmp_path):
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    programs = tmp_path / "venv/bin"
+    run(programs / "pip", "install", f"{ROOT}[compiler]", PYTHONPATH="")
+    shutil.copy(DIGITS / "digits.onnx", tmp_path)
+    bare = {"cwd": tmp_path, "PATH": "", "CC": "", "PYTHONPATH": "", "INGOT_CACHE_MB": 0}
+    run(programs / "ingot", "compile", "digits.onnx", "-o", "m.ingot", "--require-codegen", **bare)
+    script = "import ingot; ingot.compile('digits.onnx', require_codegen=True)"
+    run(programs / "python", "-c", script, **bare)

@@ -129,9 +129,9 @@ def test_a_small_network_on_16_lanes(tmp_path):
     compile_and_compare(tmp_path, [INGOT], *flags, model=SMALL, image=SMALL_IMAGE)
 
 
+@pytest.mark.needs("aarch64-linux-gnu-gcc", "qemu-aarch64")
 def test_a_small_network_on_aarch64(tmp_path):
     """As a standalone library, which is built far sooner than the whole command."""
-    require("aarch64-linux-gnu-gcc", "qemu-aarch64")
     compile_deep(tmp_path, SMALL, "--standalone", ".", "--name", "small", "--target", "aarch64")
     (tmp_path / "main.c").write_text(SMALL_PROGRAM)
     link = ["aarch64-linux-gnu-gcc", "main.c", "libsmall.a", "-lm", "-pthread", "-static"]

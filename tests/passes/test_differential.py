@@ -183,13 +183,14 @@ def random_cases(count, seed):
 
     collect()
     usable = [case for case in cases if case]
-    assert len(usable) >= count // 2
+    assert len(usable) >= count / 2
     return usable
 
 
 def faults_among(count, seed, folder, engines=tuple(ENGINES)):
-    for batch in range(count // GRAPHS_PER_MODEL):
-        cases = random_cases(GRAPHS_PER_MODEL, seed * 1_000_000 + batch)
+    assert count > 0
+    for batch, first in enumerate(range(0, count, GRAPHS_PER_MODEL)):
+        cases = random_cases(min(GRAPHS_PER_MODEL, count - first), seed * 1_000_000 + batch)
         engine = next((name for name in engines if fault_in(cases, ENGINES[name])), None)
         if engine:
             yield report(cases, engine, folder)
@@ -201,6 +202,15 @@ def test_built_in_kernels_on_random_graphs(tmp_path):
 
 def test_generated_code_on_random_graphs(tmp_path):
     assert not list(faults_among(20, 0, tmp_path, ["generated code"]))
+
+
+@pytest.mark.parametrize("count", [10, 25])
+def test_every_graph_that_is_asked_for_is_tried(count, tmp_path, monkeypatch):
+    tried = []
+    monkeypatch.setitem(globals(), "random_cases", lambda size, seed: [seed] * size)
+    monkeypatch.setitem(globals(), "fault_in", lambda cases, options: tried.extend(cases))
+    assert not list(faults_among(count, 0, tmp_path, ["generated code"]))
+    assert len(tried) == count
 
 
 @pytest.mark.full

@@ -11,7 +11,7 @@ import ingot
 from released import FOLDER, KEPT, contents, models, surface
 from support import ROOT, assert_close, cli
 
-needs_clang = pytest.mark.skipif(not shutil.which("clang"), reason="clang reads the headers")
+needs_clang = pytest.mark.needs("clang")  # it reads the headers
 
 
 @pytest.mark.parametrize("name", KEPT)

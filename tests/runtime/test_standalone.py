@@ -1,8 +1,6 @@
 """Static libraries that hold a model and the runtime. Each takes a while to build."""
 
-import os
 import re
-import shutil
 import subprocess
 
 import numpy as np
@@ -96,11 +94,7 @@ def test_two_models_link_into_one_small_program(tmp_path):
 
 
 @pytest.mark.full
-@pytest.mark.skipif(
-    os.uname().machine != "x86_64"
-    or not all(map(shutil.which, ["aarch64-linux-gnu-gcc", "qemu-aarch64"])),
-    reason="needs a cross compiler and an emulator",
-)
+@pytest.mark.needs("aarch64-linux-gnu-gcc", "qemu-aarch64")
 def test_a_library_for_another_machine(tmp_path):
     cli("compile", DIGITS, "--standalone", tmp_path, "--target", "aarch64", "--name", "arm")
     assert_prints(
