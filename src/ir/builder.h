@@ -68,12 +68,8 @@ Value *ir_select(Builder *b, Value *condition, Value *x, Value *y);
 Value *ir_cast(Builder *b, Value *x, DType dtype); /* with CAST_SATURATE */
 Value *ir_cast_with(Builder *b, Value *x, DType dtype, unsigned flags);
 Value *ir_wrap_index(Builder *b, Value *index, Dim limit); /* any integer type; gives int64 */
-/* `x` in the type that arithmetic on it is done in, and the way back. Between the two, a half type
- * is not rounded. */
+/* `x` in the type that arithmetic on it is done in. */
 Value *ir_widen(Builder *b, Value *x);
-Value *ir_narrow(Builder *b, Value *x, DType dtype);
-/* `x`, with a rounding that ir_widen does not undo. */
-Value *ir_round_for_good(Builder *b, Value *x);
 
 static inline Value *ir_add(Builder *b, Value *x, Value *y) {
     return ir_binary(b, S_ADD, x, y);

@@ -161,7 +161,6 @@ typedef struct {
 
 struct Node {
     Primitive primitive;
-    bool implicit;      /* a P_CAST back to a half type, after computing in float32 */
     bool on_bytes;      /* a product of 8-bit integers; see ir/bytes.h */
     uint8_t rounding;   /* of a product's activations; see ir/compact.h */
     const Graph *graph; /* the graph or body that lists it */

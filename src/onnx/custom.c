@@ -110,7 +110,7 @@ static Value *lower_custom(Lowering *l) {
         ArgPort *port = &plan.inputs.items[i];
         for (uint32_t places = port->count; places > 0; places--, at++) {
             if (at < l->input_count && l->inputs[at])
-                PUSH(l->arena, inputs, l->inputs[at]);
+                PUSH(l->arena, inputs, rounded_input(l, at));
             else if (port->kind == INGOT_OPTIONAL)
                 port->count = 0;
             else
@@ -118,8 +118,10 @@ static Value *lower_custom(Lowering *l) {
         }
     }
     Values outputs = ir_custom(l->b, instance, plan, inputs);
-    for (int i = 0; i < l->output_count; i++)
+    for (int i = 0; i < l->output_count; i++) {
         l->outputs[i] = outputs.items[i];
+ l->output_types[i] = INGOT_FLOAT;
+}
     return NULL;
 }
 

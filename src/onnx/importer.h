@@ -113,8 +113,7 @@ Outcome specialise(Scope *s, int from, int to, int *out_next);
 
 typedef struct {
     Value *go_on; /* a bool scalar; NULL for always */
-    Items carried;
-    Values stacked;
+    Items carried, stacked; /* the latter are tensors */
 } Iteration;
 
 typedef struct {

@@ -1,6 +1,6 @@
 #include "onnx/item.h"
 
-#include "onnx/lower.h"
+#include "onnx/halves.h"
 #include "onnx/tensor.h"
 
 const Item *new_item(Arena *arena, Item item) {
@@ -11,16 +11,32 @@ const Item *tensor_item(Arena *arena, Value *tensor) {
     return new_item(arena, (Item){ITEM_TENSOR, .tensor = tensor});
 }
 
+const Item *tensor_from(Arena *arena, const Item *source, Value *tensor) {
+    return new_item(arena, (Item){ITEM_TENSOR, source->half, .tensor = tensor});
+}
+
+DType item_type(const Item *item) {
+    if (item->half)
+        return item->half;
+    switch (item->kind) {
+    case ITEM_TENSOR: return item->tensor->dtype;
+    case ITEM_LIST: return item->list.dtype;
+    case ITEM_PACKED: return item->packed.form.dtype;
+    case ITEM_OPTIONAL: return item_type(item->optional.content);
+    default: return INGOT_UNDEFINED;
+    }
+}
+
 const char *item_text(Arena *arena, const Item *item) {
     switch (item->kind) {
     case ITEM_TENSOR:
-        return arena_printf(arena, "%s %s", dtype_name(item->tensor->dtype),
+        return arena_printf(arena, "%s %s", dtype_name(item_type(item)),
                             shape_text(arena, item->tensor->shape));
     case ITEM_LIST:
         return arena_printf(arena, "a sequence of %d %s tensors", item->list.elements.count,
-                            dtype_name(item->list.dtype));
+                            dtype_name(item_type(item)));
     case ITEM_PACKED:
-        return arena_printf(arena, "a sequence of %s tensors", dtype_name(item->packed.form.dtype));
+        return arena_printf(arena, "a sequence of %s tensors", dtype_name(item_type(item)));
     case ITEM_OPTIONAL:
         return arena_printf(arena, "optionally %s", item_text(arena, item->optional.content));
     default: return "a map";
@@ -48,7 +64,7 @@ const Item *pack_sequence(Builder *b, const Item *sequence) {
     Value *shapes =
         ir_sizes(b, INGOT_INT64, SHAPE(dim_of(elements.count), dim_of(MAX_RANK)), sizes);
     return new_item(b->arena,
-                    (Item){ITEM_PACKED, .packed = {form_of(b, sequence), values, shapes}});
+                    (Item){ITEM_PACKED, sequence->half, .packed = {form_of(b, sequence), values, shapes}});
 }
 
 const Item *item_content(Builder *b, const Item *item) {
@@ -69,9 +85,10 @@ const Item *absent_item(Builder *b, Form form) {
                 dim_is(form.shape.dims[axis], ANY_SIZE) ? dim_of(0) : form.shape.dims[axis];
         content = (Item){ITEM_TENSOR, .tensor = zeros(b, form.dtype, (Shape){rank, dims})};
     }
+    content.half = form.half;
     Value *present = ir_integer(b, INGOT_BOOL, false);
     return new_item(b->arena,
-                    (Item){ITEM_OPTIONAL, .optional = {present, new_item(b->arena, content)}});
+                    (Item){ITEM_OPTIONAL, form.half, .optional = {present, new_item(b->arena, content)}});
 }
 
 Form form_of_type(Builder *b, const OnnxType *type) {
@@ -107,20 +124,23 @@ static bool is_absent(const Item *item) {
 Form form_of(Builder *b, const Item *item) {
     Form form;
     switch (item->kind) {
-    case ITEM_TENSOR: return (Form){.dtype = item->tensor->dtype, .shape = item->tensor->shape};
+    case ITEM_TENSOR: form = (Form){.dtype = item->tensor->dtype, .shape = item->tensor->shape};
+ break;
     case ITEM_LIST:
         form = (Form){.sequence = true, .vacant = true, item->list.dtype, {ANY_RANK}};
         EACH (x, item->list.elements)
             form_join(b->arena, &form, (Form){.sequence = true, .dtype = form.dtype, (*x)->shape});
-        return form;
-    case ITEM_PACKED: return item->packed.form;
+        break;
+    case ITEM_PACKED: form = item->packed.form; break;
     case ITEM_OPTIONAL:
         form = form_of(b, item->optional.content);
         form.optional = true;
         form.vacant |= is_absent(item);
-        return form;
+        break;
     default: ir_unsupported(b, "a map cannot pass through control flow or be optional");
     }
+    form.half = item->half;
+    return form;
 }
 
 static bool is_older(Dim size, const DimAtom *mark) {
@@ -143,8 +163,13 @@ Form form_outside(Arena *arena, Form form, Dim mark) {
 }
 
 bool form_join(Arena *arena, Form *form, Form other) {
-    if (form->sequence != other.sequence || form->dtype != other.dtype)
+    if (form->sequence != other.sequence ||
+        (form->half ? form->half : form->dtype) != (other.half ? other.half : other.dtype))
         return false;
+    if (other.half) {
+        form->dtype = other.dtype;
+        form->half = other.half;
+    }
     form->optional |= other.optional;
     if (other.vacant)
         return true;
@@ -174,6 +199,8 @@ bool form_same(Form a, Form b) {
 void append_parts(Builder *b, const Item *item, Form form, Values *parts) {
     if (is_absent(item))
         item = absent_item(b, form);
+    if (form.half)
+        item = widened_item(b, item);
     if (item->kind == ITEM_OPTIONAL) {
         PUSH(b->arena, *parts, item->optional.present);
         item = item->optional.content;
@@ -194,11 +221,11 @@ const Item *item_from_parts(Arena *arena, Form form, Value *const **parts) {
     if (form.optional) {
         form.optional = false;
         return new_item(
-            arena, (Item){ITEM_OPTIONAL, .optional = {first, item_from_parts(arena, form, parts)}});
+            arena, (Item){ITEM_OPTIONAL, form.half, .optional = {first, item_from_parts(arena, form, parts)}});
     }
     if (form.sequence)
-        return new_item(arena, (Item){ITEM_PACKED, .packed = {form, first, *(*parts)++}});
-    return tensor_item(arena, first);
+        return new_item(arena, (Item){ITEM_PACKED, form.half, .packed = {form, first, *(*parts)++}});
+    return new_item(arena, (Item){ITEM_TENSOR, form.half, .tensor = first});
 }
 
 static Dim new_symbol(Builder *b, const char *name, Dims *symbols) {

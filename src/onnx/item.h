@@ -14,6 +14,7 @@ typedef struct {
     bool vacant; /* it holds no tensor, so `shape` binds nothing */
     DType dtype;
     Shape shape; /* of the tensor, or of each element */
+    DType half; /* as Item.half */
 } Form;
 
 typedef enum {
@@ -26,6 +27,7 @@ typedef enum {
 
 typedef struct Item {
     ItemKind kind;
+    DType half; /* if set, its values are float32 and stand for this type; see onnx/halves.h */
     union {
         Value *tensor;
         struct {
@@ -51,6 +53,10 @@ typedef LIST(const Item *) Items;
 
 const Item *new_item(Arena *arena, Item item);
 const Item *tensor_item(Arena *arena, Value *tensor);
+/* A tensor whose elements were taken from `source`. */
+const Item *tensor_from(Arena *arena, const Item *source, Value *tensor);
+/* The type that the model gives its elements. A map has none. */
+DType item_type(const Item *item);
 /* Such as "float32 [batch, 3]". */
 const char *item_text(Arena *arena, const Item *item);
 

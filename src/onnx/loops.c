@@ -1,6 +1,7 @@
 /* Builds loops. A body is first lowered for the sizes that it starts with. If it gives back others,
  * those sizes become symbols and it is lowered again, until nothing changes. If it gives back
  * another rank, as a sum that starts from a scalar does, one iteration is lowered ahead of it. */
+#include "onnx/halves.h"
 #include "onnx/importer.h"
 #include "onnx/ops/formulas.h"
 
@@ -90,7 +91,10 @@ static Iteration peel_iteration(Scope *s, const LoopSpec *spec) {
     rest.peeled++;
     Iteration last = lower_loop(s, &rest);
     for (int i = 0; i < last.stacked.count; i++) {
-        Value *head = ir_unsqueeze(b, first.stacked.items[i], 0), *tail = last.stacked.items[i];
+        const Item *one = first.stacked.items[i], *others = last.stacked.items[i];
+        if (one->half || others->half)
+            one = widened_item(b, one), others = widened_item(b, others);
+        Value *head = ir_unsqueeze(b, one->tensor, 0), *tail = others->tensor;
         Dim length = tail->shape.dims[0];
         for (int axis = 1; axis < smaller(head->shape.rank, tail->shape.rank); axis++)
             ir_require(b,
@@ -98,7 +102,7 @@ static Iteration peel_iteration(Scope *s, const LoopSpec *spec) {
                                   dim_of(1)),
                        "all iterations must give a stacked output one shape", SCALAR_SHAPE);
         tail = ir_reshape(b, tail, shape_with(b->arena, head->shape, 0, length));
-        last.stacked.items[i] = ir_concat(b, OPERANDS(head, tail), 0);
+        last.stacked.items[i] = tensor_from(b->arena, one, ir_concat(b, OPERANDS(head, tail), 0));
     }
     return last;
 }
@@ -147,8 +151,8 @@ Iteration lower_loop(Scope *s, const LoopSpec *spec) {
         append_parts(b, spec->carried.items[i], forms[i], &initial);
         append_parts(body, next.carried.items[i], forms[i], &outputs);
     }
-    EACH (value, next.stacked)
-        PUSH(arena, outputs, *value);
+    EACH (item, next.stacked)
+        PUSH(arena, outputs, (*item)->tensor);
     const bool *appends = find_appends(body, outputs.items + 1);
     Loop loop = {builder_finish(body, outputs.items, outputs.count), initial.count, iteration,
                  appends};
@@ -164,6 +168,6 @@ Iteration lower_loop(Scope *s, const LoopSpec *spec) {
     bool runs_out = is_always_true(spec->start) && is_always_true(next.go_on);
     for (int i = 0; i < next.stacked.count; i++)
         PUSH(arena, last.stacked,
-             runs_out ? with_known_length(b, parts[i], spec->trip_count) : parts[i]);
+             tensor_from(arena, next.stacked.items[i], runs_out ? with_known_length(b, parts[i], spec->trip_count) : parts[i]));
     return last;
 }

@@ -17,8 +17,11 @@ typedef struct {
     const OpDef *def;
     int opset;                     /* the model's version of the operator's domain */
     int input_count, output_count; /* as the node lists them, absent ones included */
-    /* Both can be indexed up to the entry's maximum. An absent input is NULL. */
+    /* Both can be indexed up to the entry's maximum. An absent input is NULL.
+     * Half types arrive as float32; see onnx/halves.h. */
     Value **inputs, **outputs;
+    /* The type that the model gives each float32 output. It starts as the first float input's. */
+    DType *output_types;
 
     /* The importer's own; see onnx/importer.h. */
     struct Scope *scope;
@@ -57,9 +60,6 @@ struct OpDef {
     ScalarOp scalar;
     int variant; /* tells apart the entries that share a lowering */
     int outputs; /* the most that a node may have; 0 means 1 */
-    /* The importer casts floats narrower than 32 bits to float32 on the way in, and every float32
-     * output back to the first such input's type. So a result is rounded only once. */
-    bool widen;
     bool containers;    /* inputs may be sequences, optionals or maps, which `inputs` has as NULL */
     const char *domain; /* NULL for the default one */
     const char *note;   /* a limit that users should know, for docs/operators.md */
@@ -80,6 +80,10 @@ extern const OpDef microsoft_fused_ops[], microsoft_quantized_ops[], microsoft_a
 
 /* Whether the node names this output. A lowering must set those that it does. */
 bool output_wanted(const Lowering *l, int output);
+
+/* An input's type in the model, and its value in that type, which may be a half type. */
+DType input_type(const Lowering *l, int input);
+Value *rounded_input(const Lowering *l, int input);
 
 /* Attributes. One of the wrong type raises an error, and an absent list is empty. */
 

@@ -119,39 +119,6 @@ bool is_read_from(const OnnxGraph *graph, const char *name, int position) {
     return (intptr_t)name_get(&graph->last_reads, name) > position;
 }
 
-static void count_readers(OnnxGraph *graph, const char *name, intptr_t more) {
-    void **readers = name_slot(&graph->readers, name);
-    *readers = (void *)((intptr_t)*readers + more);
-}
-
-/* As how many readers of an input's elements the node counts. */
-static intptr_t readers_in(const OnnxNode *node, int input) {
-    const char *op = node->op_type;
-    if (input == 1 ? strcmp(op, "CastLike") == 0
-                   : strcmp(op, "Shape") == 0 || strcmp(op, "Size") == 0)
-        return 0;
-    /* Any number of nodes may read from a container, or within a subgraph. */
-    bool hands_on = strstr(op, "Sequence") || strstr(op, "Optional");
-    EACH (attr, node->attrs)
-        hands_on |= attr->graph != NULL;
-    return hands_on ? 2 : 1;
-}
-
-static void find_shared(Arena *arena, OnnxGraph *graph) {
-    graph->readers = (Map){.arena = arena};
-    EACH (node, graph->nodes) {
-        intptr_t first = readers_in(node, 0), second = readers_in(node, 1);
-        for (int i = 0; i < node->reads.count; i++)
-            count_readers(graph, node->reads.items[i], i == 1 ? second : first);
-    }
-    EACH (output, graph->outputs)
-        count_readers(graph, output->name, 1);
-}
-
-bool has_several_readers(const OnnxGraph *graph, const char *name) {
-    return (intptr_t)name_get(&graph->readers, name) > 1;
-}
-
 static Strings order_and_list_outer_reads(Arena *arena, OnnxGraph *graph) {
     Sorter s = {arena, {.arena = arena}};
     int total = graph->nodes.count, count = 0;
@@ -174,8 +141,6 @@ static Strings order_and_list_outer_reads(Arena *arena, OnnxGraph *graph) {
             record_read(graph, *name, i, &all);
     EACH (output, graph->outputs)
         record_read(graph, output->name, count, &all);
-
-    find_shared(arena, graph);
 
     Map given = {.arena = arena};
     EACH (input, graph->inputs)

@@ -11,9 +11,6 @@ void order_graph(Arena *arena, OnnxGraph *graph);
 /* Whether an ordered graph's outputs, or its nodes from `position` on, read this name. */
 bool is_read_from(const OnnxGraph *graph, const char *name, int position);
 
-/* Whether several nodes or outputs may read the tensor's elements. */
-bool has_several_readers(const OnnxGraph *graph, const char *name);
-
 /* Such as "Conv node 'stem'". A node without a name goes by its first output. */
 const char *node_label(const OnnxNode *node);
 const char *node_text(Arena *arena, const OnnxNode *node);

@@ -1,5 +1,6 @@
 /* The model's inputs and outputs, and the options that fix them. */
 #include "base/hash.h"
+#include "onnx/halves.h"
 #include "onnx/importer.h"
 #include "onnx/input_layout.h"
 
@@ -298,6 +299,7 @@ static void collect_output(void *state) {
     const Item *item = scope_find(out->scope, out->output->name);
     if (!item)
         return;
+    item = rounded_item(b, item);
     TypeKind declared = out->output->type->kind;
     if (declared == TYPE_TENSOR || declared == TYPE_SEQUENCE)
         item = item_content(b, item);

@@ -99,7 +99,7 @@ struct OnnxGraph {
     LIST(OnnxNode) nodes;
     LIST(OnnxTensor *) initializers;
     OnnxValueInfos inputs, outputs;
-    Map last_reads, readers; /* see order.h */
+    Map last_reads; /* see order.h */
 };
 
 typedef struct {

@@ -1,6 +1,7 @@
 /* Lowers graphs node by node. A node that fails is recorded and its outputs are marked, so that
  * everything that does not depend on it is still checked. */
 #include "base/hash.h"
+#include "onnx/halves.h"
 #include "onnx/operators.h"
 
 #include <string.h>
@@ -28,10 +29,6 @@ Scope *scope_within(const Scope *outer, Builder *b) {
 }
 
 void scope_bind(Scope *s, const char *name, const Item *item) {
-    /* All readers must see one value, and some cannot do without the rounding. */
-    if (item && item->kind == ITEM_TENSOR && item->tensor && dtype_is_half(item->tensor->dtype) &&
-        s->graph && has_several_readers(s->graph, name))
-        item = tensor_item(s->b->arena, ir_round_for_good(s->b, item->tensor));
     if (*name)
         *name_slot(&s->items, name) = (void *)(item ? item : &failed_item);
 }
@@ -110,20 +107,6 @@ static void check_operands(const Lowering *l) {
         require_type(l, l->inputs[0], def->types, "its first input");
 }
 
-/* Returns the type to narrow the outputs to. */
-static DType widen_inputs(Lowering *l) {
-    DType original = INGOT_FLOAT;
-    for (int i = 0; i < l->input_count; i++) {
-        Value *x = l->inputs[i];
-        if (!x || dtype_kind(x->dtype) != KIND_FLOAT || dtype_bits(x->dtype) >= 32)
-            continue;
-        if (original == INGOT_FLOAT)
-            original = x->dtype;
-        l->inputs[i] = ir_widen(l->b, x);
-    }
-    return original;
-}
-
 static Value *apply_scalar(Lowering *l) {
     return l->input_count == 1 ? ir_unary(l->b, l->def->scalar, l->inputs[0])
                                : ir_binary(l->b, l->def->scalar, l->inputs[0], l->inputs[1]);
@@ -131,16 +114,13 @@ static Value *apply_scalar(Lowering *l) {
 
 static void apply_operator(Lowering *l) {
     check_operands(l);
-    DType original = l->def->widen ? widen_inputs(l) : INGOT_FLOAT;
+    widen_inputs(l);
     Value *first = l->def->lower ? l->def->lower(l) : apply_scalar(l);
     if (first)
         l->outputs[0] = first;
-    for (int i = 0; i < l->output_count; i++) {
-        Value *y = l->outputs[i];
-        if (y && output_wanted(l, i))
-            l->output_items[i] =
-                tensor_item(l->arena, y->dtype == INGOT_FLOAT ? ir_narrow(l->b, y, original) : y);
-    }
+    for (int i = 0; i < l->output_count; i++)
+        if (l->outputs[i] && output_wanted(l, i))
+            l->output_items[i] = output_item(l, i);
 }
 
 static void call_function(Lowering *l, const OnnxFunction *function) {
@@ -176,6 +156,7 @@ static void gather_operands(Lowering *l) {
     int outputs = room_for(l->def ? l->def->outputs : 0, node->outputs.count);
     l->inputs = NEW(l->arena, Value *, inputs);
     l->outputs = NEW(l->arena, Value *, outputs);
+    l->output_types = NEW(l->arena, DType, outputs);
     l->input_items = NEW(l->arena, const Item *, inputs);
     l->output_items = NEW(l->arena, const Item *, outputs);
     for (int i = 0; i < node->inputs.count; i++) {

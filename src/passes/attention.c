@@ -5,9 +5,9 @@
 #include "passes/attention_scores.h"
 #include "passes/passes.h"
 
-/* Steps back over reshapes and rounding that keep the rows whole and have no other use. */
+/* Steps back over reshapes that keep the rows whole and have no other use. */
 static const Value *before_reshapes(const Rewriter *r, const Value *x) {
-    while (use_count(r, x) == 1 && (keeps_rows(x) || is_transparent_cast(x)))
+    while (use_count(r, x) == 1 && keeps_rows(x))
         x = x->node->inputs[0];
     return x;
 }

@@ -30,14 +30,6 @@ bool keeps_matrices(const Value *x) {
     return keeps_rows(x) && same_matrices(x->node->inputs[0]->shape, x->shape);
 }
 
-bool is_transparent_cast(const Value *x) {
-    if (!made_by(x, P_CAST))
-        return false;
-    DType from = x->node->inputs[0]->dtype;
-    return x->node->implicit ||
-           (x->dtype == INGOT_FLOAT && (from == INGOT_FLOAT16 || from == INGOT_BFLOAT16));
-}
-
 Value *with_batch(Builder *b, Value *x, Shape batch) {
     return ir_reshape(b, x, matrices(b, batch, from_end(x->shape, 2), from_end(x->shape, 1)));
 }
@@ -178,15 +170,13 @@ static bool passes_scores(const Node *node, int side) {
     if (node->primitive == P_SCALAR)
         return node->op == S_ADD || node->op == S_MUL ||
                (side == 0 && (node->op == S_SUB || node->op == S_DIV));
-    return node->primitive == P_BROADCAST || keeps_rows(node->outputs) ||
-           is_transparent_cast(node->outputs);
+    return node->primitive == P_BROADCAST || keeps_rows(node->outputs);
 }
 
 /* Applies a node to the scores, which are its operand `side`. */
 static bool apply(Rewriter *r, const Node *node, int side, Scores *scores) {
     Builder *b = r->b;
     switch (node->primitive) {
-    case P_CAST: return true;
     case P_RESHAPE: return reshape_scores(b, scores, node->outputs->shape);
     case P_BROADCAST: broadcast_scores(b, scores, node->outputs->shape); return true;
     case P_SELECT: {

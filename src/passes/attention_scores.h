@@ -21,8 +21,6 @@ const Value *before_centring(const Rewriter *r, const Value *x);
 /* Whether `x` is a reshape that leaves the last axis as it is, or the last two. */
 bool keeps_rows(const Value *x);
 bool keeps_matrices(const Value *x);
-/* Whether `x` only stores float32 as a half type between operations, or widens that again. */
-bool is_transparent_cast(const Value *x);
 
 /* The same matrices under other batch axes. */
 Value *with_batch(Builder *b, Value *x, Shape batch);

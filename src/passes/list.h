@@ -1,6 +1,6 @@
 /* The rewrites, in the order in which they run. An entry gives the name that users know a pass by,
  * and declares its function. A LOSSY_PASS changes the model, so it runs only on request. */
-PASS("attention", fuse_attention) /* first, since rebuilding a cast drops Node.implicit */
+PASS("attention", fuse_attention)
 PASS("layout", sink_transposes)
 PASS("padding", fold_padding)
 PASS("dequantized", join_dequantized)

@@ -107,7 +107,7 @@ static bool key_attributes(Text *key, Node *node) {
     switch (node->primitive) {
     case P_CONSTANT: key_number(key, (intptr_t)node->data); return true;
     case P_SCALAR: key_number(key, node->op); return true;
-    case P_CAST: key_number(key, 2 * node->cast_flags + node->implicit); return true;
+    case P_CAST: key_number(key, node->cast_flags); return true;
     case P_WRAP_INDEX: key_bytes(key, &node->limit, sizeof(Dim)); return true;
     case P_CONCAT:
     case P_GATHER: key_number(key, node->axis); return true;

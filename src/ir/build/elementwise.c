@@ -59,7 +59,7 @@ static bool can_skip(DType from, DType through, DType to) {
     return cast_is_exact(from, through) && (!saturates || cast_is_exact(from, to));
 }
 
-static Value *cast(Builder *b, Value *x, DType dtype, unsigned flags, bool implicit) {
+Value *ir_cast_with(Builder *b, Value *x, DType dtype, unsigned flags) {
     if (x->dtype == dtype)
         return x;
     for (int side = 0; side < 2; side++) {
@@ -69,22 +69,18 @@ static Value *cast(Builder *b, Value *x, DType dtype, unsigned flags, bool impli
     }
     Value *core = before_broadcast(x);
     const Node *earlier = made_by(core, P_CAST);
-    if (earlier && !implicit && can_skip(earlier->inputs[0]->dtype, x->dtype, dtype))
-        core = ir_round_for_good(b, earlier->inputs[0]);
+    if (earlier && can_skip(earlier->inputs[0]->dtype, x->dtype, dtype))
+        core = earlier->inputs[0];
     if (dtype_is_arithmetic(dtype) || dtype_is_half(dtype))
         flags = CAST_SATURATE; /* they make no difference, and equal casts should be one node */
     if (core->dtype != dtype)
-        core = emit_value(b, (Node){P_CAST, implicit, INPUTS(core), .cast_flags = flags}, dtype,
+        core = emit_value(b, (Node){P_CAST, INPUTS(core), .cast_flags = flags}, dtype,
                           core->shape);
     return ir_broadcast(b, core, x->shape);
 }
 
-Value *ir_cast_with(Builder *b, Value *x, DType dtype, unsigned flags) {
-    return cast(b, x, dtype, flags, false);
-}
-
 Value *ir_cast(Builder *b, Value *x, DType dtype) {
-    return cast(b, x, dtype, CAST_SATURATE, false);
+    return ir_cast_with(b, x, dtype, CAST_SATURATE);
 }
 
 static DType working_type(DType dtype) {
@@ -96,50 +92,14 @@ static DType working_type(DType dtype) {
 }
 
 Value *ir_widen(Builder *b, Value *x) {
-    const Node *back = made_by(before_broadcast(x), P_CAST);
-    if (back && back->implicit)
-        return ir_broadcast(b, back->inputs[0], x->shape);
     return ir_cast(b, x, working_type(x->dtype));
-}
-
-Value *ir_narrow(Builder *b, Value *x, DType dtype) {
-    return cast(b, x, dtype, CAST_SATURATE, dtype_is_half(dtype) && x->dtype == INGOT_FLOAT);
-}
-
-enum { MAX_VIEWS = 16, MAX_PARTS = 64 };
-
-/* A later view may undo these views, or pick one part of a concatenation. */
-static Value *round_behind_views(Builder *b, Value *x, int views, bool parts) {
-    const Node *node = x->node;
-    if (node->implicit)
-        return ir_cast(b, node->inputs[0], x->dtype);
-    bool joins = parts && node->primitive == P_CONCAT && node->input_count <= MAX_PARTS;
-    bool changed = false;
-    if (views == 0 || !(is_view(node->primitive) || joins))
-        return x;
-    Value **inputs = NEW(b->arena, Value *, node->input_count);
-    for (int i = 0; i < node->input_count; i++) {
-        inputs[i] = round_behind_views(b, node->inputs[i], views - 1, parts && !joins);
-        changed |= inputs[i] != node->inputs[i];
-    }
-    return changed ? ir_rebuild(b, node, inputs, NULL).items[0] : x;
-}
-
-Value *ir_round_for_good(Builder *b, Value *x) {
-    return dtype_is_half(x->dtype) ? round_behind_views(b, x, MAX_VIEWS, true) : x;
-}
-
-/* These results jump, so they must see the operand as the model's other nodes see it. */
-static bool needs_rounded_operands(ScalarOp op) {
-    return scalar_ops[op].gives_bool || op == S_FLOOR || op == S_CEIL || op == S_ROUND ||
-           op == S_REM || op == S_MOD;
 }
 
 static Value *operand_for(Builder *b, ScalarOp op, Value *x) {
     bool compares_strings = op == S_EQUAL && x->dtype == INGOT_STRING;
     if (!compares_strings && !scalar_op_accepts(op, working_type(x->dtype)))
         ir_invalid(b, "%s is not defined on %s", scalar_ops[op].name, dtype_name(x->dtype));
-    return needs_rounded_operands(op) ? ir_cast(b, x, working_type(x->dtype)) : ir_widen(b, x);
+    return ir_widen(b, x);
 }
 
 static Value *scalar(Builder *b, ScalarOp op, Value *x, Value *y, DType dtype) {
@@ -148,7 +108,7 @@ static Value *scalar(Builder *b, ScalarOp op, Value *x, Value *y, DType dtype) {
         Node draft = {P_SCALAR, .input_count = y ? 2 : 1, .inputs = (Value *[]){x, y}, .op = op};
         result = emit_elementwise(b, draft, scalar_ops[op].gives_bool ? INGOT_BOOL : x->dtype);
     }
-    return scalar_ops[op].gives_bool ? result : ir_narrow(b, result, dtype);
+    return scalar_ops[op].gives_bool ? result : ir_cast(b, result, dtype);
 }
 
 Value *ir_unary(Builder *b, ScalarOp op, Value *x) {

@@ -60,7 +60,7 @@ Value *ir_matmul(Builder *b, Value *x, Value *y) {
         product = ir_squeeze(b, product, product->shape.rank - 2);
     if (y->shape.rank == 1)
         product = ir_squeeze(b, product, product->shape.rank - 1);
-    return ir_narrow(b, product, x->dtype);
+    return ir_cast(b, product, x->dtype);
 }
 
 static Shape windowed_shape(Builder *b, Dim *dims, const Value *x, const Window *window,
@@ -113,7 +113,7 @@ Value *ir_conv(Builder *b, Value *x, Value *weights, const Window *window, int64
         ir_slice(b, product_operand(b, x), shape.rank - 1, dim_of(0), channels, dim_of(1));
     dims[shape.rank - 1] = features;
     Node draft = {P_CONV, INPUTS(image, kernel), .conv = {window, groups}};
-    return ir_narrow(b, emit_value(b, draft, image->dtype, shape), x->dtype);
+    return ir_cast(b, emit_value(b, draft, image->dtype, shape), x->dtype);
 }
 
 Value *ir_pool(Builder *b, Value *x, PoolKind kind, const Window *window, const Dim *positions) {
@@ -123,13 +123,13 @@ Value *ir_pool(Builder *b, Value *x, PoolKind kind, const Window *window, const 
     Shape shape = windowed_shape(b, dims, x, window, positions);
     Value *wide = ir_widen(b, x);
     Node draft = {P_POOL, INPUTS(wide), .pool = {window, kind}};
-    return ir_narrow(b, emit_value(b, draft, wide->dtype, shape), x->dtype);
+    return ir_cast(b, emit_value(b, draft, wide->dtype, shape), x->dtype);
 }
 
 static Value *as_float32(Builder *b, Value *x) {
     if (dtype_kind(x->dtype) != KIND_FLOAT)
         ir_invalid(b, "the operand must be a float, but is %s", dtype_name(x->dtype));
-    return ir_cast(b, ir_widen(b, x), INGOT_FLOAT);
+    return ir_cast(b, x, INGOT_FLOAT);
 }
 
 Value *ir_attention(Builder *b, Value *const inputs[ATTENTION_INPUTS], Attention attention) {
@@ -159,7 +159,7 @@ Value *ir_attention(Builder *b, Value *const inputs[ATTENTION_INPUTS], Attention
             in[i] = ir_broadcast(b, in[i], matrices(dims, batch, queries, keys));
     Node draft = {P_ATTENTION, .input_count = ATTENTION_INPUTS, .inputs = in,
                   .attention = attention};
-    return ir_narrow(b, emit_value(b, draft, INGOT_FLOAT, matrices(dims, batch, queries, width)),
+    return ir_cast(b, emit_value(b, draft, INGOT_FLOAT, matrices(dims, batch, queries, width)),
                      inputs[ATTENTION_Q]->dtype);
 }
 
@@ -200,7 +200,7 @@ Values ir_recurrent(Builder *b, Value *const inputs[RECURRENT_INPUTS], const Rec
                                      .output_count = recurrent->cell == CELL_LSTM ? 3 : 2,
                                      .outputs = outputs, .recurrent = recurrent});
     EACH (result, results)
-        *result = ir_narrow(b, *result, gates->dtype);
+        *result = ir_cast(b, *result, gates->dtype);
     return results;
 }
 

@@ -21,7 +21,7 @@ Value *ir_reduce(Builder *b, ScalarOp op, Value *x, uint32_t axes) {
     if (!axes)
         return x;
     Node draft = {P_REDUCE, INPUTS(wide), .reduce = {op, axes}};
-    return ir_narrow(b, emit_value(b, draft, wide->dtype, shape), x->dtype);
+    return ir_cast(b, emit_value(b, draft, wide->dtype, shape), x->dtype);
 }
 
 Value *ir_mean(Builder *b, Value *x, uint32_t axes) {
@@ -33,12 +33,12 @@ Value *ir_mean(Builder *b, Value *x, uint32_t axes) {
     for (int axis = 0; axis < x->shape.rank; axis++)
         if (axes >> axis & 1)
             count = dim_mul(count, x->shape.dims[axis]);
-    return ir_narrow(b, ir_div(b, sum, ir_cast(b, ir_size(b, count), sum->dtype)), x->dtype);
+    return ir_cast(b, ir_div(b, sum, ir_cast(b, ir_size(b, count), sum->dtype)), x->dtype);
 }
 
 Value *ir_softmax(Builder *b, Value *x, uint32_t axes) {
     Value *wide = ir_widen(b, x);
     Value *powers = ir_unary(b, S_EXP, ir_sub(b, wide, ir_reduce(b, S_MAX, wide, axes)));
     Value *sum = ir_reduce(b, S_ADD, powers, axes);
-    return ir_narrow(b, ir_mul(b, powers, ir_div(b, ir_like(b, sum, 1), sum)), x->dtype);
+    return ir_cast(b, ir_mul(b, powers, ir_div(b, ir_like(b, sum, 1), sum)), x->dtype);
 }

@@ -173,6 +173,7 @@ static Value *lower_attention(Lowering *l) {
         after_past(l, in[IN_PAST_K], by_head(l, in[IN_K], "kv_num_heads"));
     Value *v = l->outputs[OUT_PRESENT_V] =
         after_past(l, in[IN_PAST_V], by_head(l, in[IN_V], "kv_num_heads"));
+    l->output_types[OUT_PRESENT_V] = input_type(l, IN_V);
     Dim batch = q->shape.dims[0], heads = q->shape.dims[1], shared = k->shape.dims[1],
         keys = k->shape.dims[2];
     ir_require(b, dim_equal(dim_mul(dim_div(heads, shared), shared), heads),
@@ -301,15 +302,17 @@ static Value *lower_linear_attention(Lowering *l) {
     };
     Values results =
         ir_call(b, &(Call){K_LINEAR_ATTENTION, operands, COUNT(operands), outputs, COUNT(outputs)});
-    for (int i = 1; i < 3; i++)
+    for (int i = 1; i < 3; i++) {
         l->outputs[i] = ir_cast(b, results.items[i], in[in[STATE] ? STATE : QUERY]->dtype);
+ l->output_types[i] = input_type(l, in[STATE] ? STATE : QUERY);
+}
     Value *scale = attention_scale(l, INGOT_FLOAT, key_size, attr_float(l, "scale", 0) != 0);
     return ir_cast(b, ir_mul(b, merge_heads(b, results.items[0]), scale), in[QUERY]->dtype);
 }
 
 const OpDef attention_ops[] = {
     {"Attention", 23, {3, 7}, FLOATS, lower_attention, .outputs = 4},
-    {"RotaryEmbedding", 23, {3, 4}, FLOATS, lower_rotary_embedding, .widen = true},
+    {"RotaryEmbedding", 23, {3, 4}, FLOATS, lower_rotary_embedding},
     {"LinearAttention", 27, {3, 6}, FLOATS, lower_linear_attention, .outputs = 3},
     {0},
 };

@@ -5,10 +5,11 @@
 static Value *convert(Lowering *l, DType to) {
     static const unsigned rounding[] = {CAST_ROUND_UP, CAST_ROUND_DOWN, 0};
     Value *x = l->inputs[0];
-    if (x->dtype == to)
+    l->output_types[0] = to;
+    if (input_type(l, 0) == to)
         return x;
     if (x->dtype == INGOT_STRING || to == INGOT_STRING)
-        return cast_text(l, x, to);
+        return cast_text(l, rounded_input(l, 0), to);
     unsigned flags = attr_int(l, "saturate", 1) ? CAST_SATURATE : 0;
     if (to == INGOT_FLOAT8_E8M0)
         flags |= rounding[attr_choice(l, "round_mode", CHOICES("up", "down", "nearest"))];
@@ -25,12 +26,12 @@ static Value *lower_cast(Lowering *l) {
 }
 
 static Value *lower_cast_like(Lowering *l) {
-    return convert(l, l->inputs[1]->dtype);
+    return convert(l, input_type(l, 1));
 }
 
 static Value *lower_bit_cast(Lowering *l) {
-    Value *x = l->inputs[0];
-    DType to = target_type(l);
+    Value *x = rounded_input(l, 0);
+    DType to = l->output_types[0] = target_type(l);
     if (to == INGOT_STRING || dtype_bits(to) != dtype_bits(x->dtype))
         ir_invalid(l->b, "%s and %s differ in width", dtype_name(x->dtype), dtype_name(to));
     if (to == INGOT_BOOL) /* which must be 0 or 1 */

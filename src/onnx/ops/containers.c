@@ -16,11 +16,11 @@ static const Item *sequence_input(const Lowering *l) {
     return item;
 }
 
-static Value *tensor_of(Builder *b, const Item *item) {
+static const Item *tensor_of(Builder *b, const Item *item) {
     item = item_content(b, item);
     if (item->kind != ITEM_TENSOR)
         ir_invalid(b, "a sequence holds tensors, but is given %s", item_text(b->arena, item));
-    return item->tensor;
+    return item;
 }
 
 /* Counts from the front. With `may_append`, it may be the length itself. */
@@ -36,8 +36,8 @@ static Value *lower_empty(Lowering *l) {
 }
 
 static Value *lower_construct(Lowering *l) {
-    const Item *empty = list_item(l->arena, l->inputs[0]->dtype, (Values){0});
-    return give(l, sequence_splice(l->b, empty, dim_of(0), 0, (Values){l->inputs, l->input_count}));
+    const Item *empty = list_item(l->arena, input_type(l, 0), (Values){0});
+    return give(l, sequence_splice(l->b, empty, dim_of(0), 0, (Items){l->input_items, l->input_count}));
 }
 
 static Value *lower_length(Lowering *l) {
@@ -51,24 +51,23 @@ static Value *lower_at(Lowering *l) {
 
 static Value *lower_insert(Lowering *l) {
     const Item *sequence = sequence_input(l);
-    Value *x = tensor_of(l->b, l->input_items[1]);
+    const Item *x = tensor_of(l->b, l->input_items[1]);
     Dim position = position_input(l, 2, sequence_length(sequence), true);
-    return give(l, sequence_splice(l->b, sequence, position, 0, (Values){&x, 1}));
+    return give(l, sequence_splice(l->b, sequence, position, 0, (Items){&x, 1}));
 }
 
 static Value *lower_erase(Lowering *l) {
     const Item *sequence = sequence_input(l);
     Dim position = position_input(l, 1, sequence_length(sequence), false);
-    return give(l, sequence_splice(l->b, sequence, position, 1, (Values){0}));
+    return give(l, sequence_splice(l->b, sequence, position, 1, (Items){0}));
 }
 
-static Value *lower_split_to_sequence(Lowering *l) {
+static const Item *split_to_sequence(const Lowering *l, Value *x) {
     Builder *b = l->b;
-    Value *x = l->inputs[0], *split = l->inputs[1];
+    Value *split = l->inputs[1];
     int axis = attr_axis(l, "axis", 0, x->shape.rank);
     if (split && split->shape.rank > 0)
-        return give(l,
-                    list_item(l->arena, x->dtype, split_by_sizes(b, x, axis, input_sizes(l, 1))));
+        return list_item(l->arena, x->dtype, split_by_sizes(b, x, axis, input_sizes(l, 1)));
     Dim size = split ? input_size(l, 1) : dim_of(1), length = x->shape.dims[axis];
     /* The standard ignores 'keepdims' beside a split. ONNX Runtime does not, and PyTorch writes
      * `unbind` with a split of 1. */
@@ -77,14 +76,20 @@ static Value *lower_split_to_sequence(Lowering *l) {
     size = dim_max(size, dim_of(1));
     Dim count = dim_ceil_div(length, size);
     if (!dim_is_static(count) || count.constant > MAX_LISTED_PARTS)
-        return give(l, split_packed(b, x, axis, size, keep_axis));
+        return split_packed(b, x, axis, size, keep_axis);
     Values parts = {0};
     for (int64_t i = 0; i < count.constant; i++) {
         Dim start = dim_mul(size, dim_of(i));
         Value *part = slice_range(b, x, axis, start, dim_min(size, dim_sub(length, start)));
         PUSH(l->arena, parts, keep_axis ? part : ir_squeeze(b, part, axis));
     }
-    return give(l, list_item(l->arena, x->dtype, parts));
+    return list_item(l->arena, x->dtype, parts);
+}
+
+static Value *lower_split_to_sequence(Lowering *l) {
+    Item parts = *split_to_sequence(l, l->input_items[0]->tensor);
+    parts.half = l->input_items[0]->half;
+    return give(l, new_item(l->arena, parts));
 }
 
 static Value *lower_concat_from_sequence(Lowering *l) {
@@ -110,15 +115,15 @@ static Iteration map_step(Scope *s, Dim position, Items results, void *state) {
     for (int i = 0; i < l->input_count; i++) {
         const Item *item = l->input_items[i];
         PUSH(b->arena, inputs,
-             is_sequence(item) ? tensor_item(b->arena, sequence_at(s, item, position)) : item);
+             is_sequence(item) ? tensor_from(b->arena, item, sequence_at(s, item, position)) : item);
     }
     Items outputs = lower_body(s, attr_graph(l, "body"), inputs);
     Iteration next = {0};
     for (int i = 0; i < results.count; i++) {
-        Value *y = tensor_of(b, outputs.items[i]);
+        const Item *y = tensor_of(b, outputs.items[i]);
         PUSH(b->arena, next.carried,
              sequence_splice(b, results.items[i], sequence_length(results.items[i]), 0,
-                             (Values){&y, 1}));
+                             (Items){&y, 1}));
     }
     return next;
 }
@@ -165,7 +170,7 @@ static Value *lower_optional(Lowering *l) {
     if (content->kind == ITEM_OPTIONAL)
         ir_invalid(l->b, "its input is already optional");
     Value *present = ir_integer(l->b, INGOT_BOOL, true);
-    return give(l, new_item(l->arena, (Item){ITEM_OPTIONAL, .optional = {present, content}}));
+    return give(l, new_item(l->arena, (Item){ITEM_OPTIONAL, content->half, .optional = {present, content}}));
 }
 
 static Value *lower_has_element(Lowering *l) {

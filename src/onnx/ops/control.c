@@ -55,7 +55,7 @@ static Iteration split_outputs(Builder *b, Items outputs, int first, int carried
         if (i < first + carried)
             PUSH(b->arena, next.carried, outputs.items[i]);
         else if (outputs.items[i]->kind == ITEM_TENSOR)
-            PUSH(b->arena, next.stacked, outputs.items[i]->tensor);
+            PUSH(b->arena, next.stacked, outputs.items[i]);
         else
             ir_invalid(b, "its body's output %d is stacked, so it must be a tensor", i);
     }
@@ -67,7 +67,7 @@ static Value *set_outputs(Lowering *l, Iteration last) {
         if (i < last.carried.count)
             l->output_items[i] = last.carried.items[i];
         else if (i - last.carried.count < last.stacked.count)
-            l->outputs[i] = last.stacked.items[i - last.carried.count];
+            l->output_items[i] = last.stacked.items[i - last.carried.count];
     }
     return NULL;
 }
@@ -108,12 +108,16 @@ static Value *lower_onnx_loop(Lowering *l) {
 typedef struct {
     const Lowering *l;
     Items states;
-    Values scanned; /* each along axis 0 */
+    Items scanned; /* tensors, each along axis 0 */
     Value *lengths; /* opset 8 only, and optional */
 } Scan;
 
 static Value *row_at(Builder *b, Value *x, Dim position) {
     return ir_squeeze(b, slice_range(b, x, 0, position, dim_of(1)), 0);
+}
+
+static const Item *item_row(Builder *b, const Item *x, Dim position) {
+    return tensor_from(b->arena, x, row_at(b, x->tensor, position));
 }
 
 static Value *reversed(Builder *b, Value *x) {
@@ -129,10 +133,10 @@ static int64_t entry_of(const Lowering *l, const char *name, int index) {
     return entries.count ? entries.items[index] : 0;
 }
 
-static Dim common_length(Builder *b, Values tensors, int axis, const char *what) {
-    Dim length = tensors.items[0]->shape.dims[axis];
+static Dim common_length(Builder *b, Items tensors, int axis, const char *what) {
+    Dim length = tensors.items[0]->tensor->shape.dims[axis];
     EACH (x, tensors)
-        length = ir_require_equal(b, length, (*x)->shape.dims[axis], what);
+        length = ir_require_equal(b, length, (*x)->tensor->shape.dims[axis], what);
     return length;
 }
 
@@ -142,15 +146,15 @@ static Iteration scan_step(Scope *s, Dim iteration, Items states, void *state) {
     EACH (item, states)
         PUSH(s->b->arena, inputs, *item);
     EACH (x, scan->scanned)
-        PUSH(s->b->arena, inputs, tensor_item(s->b->arena, row_at(s->b, *x, iteration)));
+        PUSH(s->b->arena, inputs, item_row(s->b, *x, iteration));
     return split_outputs(s->b, lower_body(s, attr_graph(scan->l, "body"), inputs), 0, states.count);
 }
 
 static Iteration run_scan(Scope *s, Scan *scan, const char *directions) {
     Dim length = common_length(s->b, scan->scanned, 0, "the lengths of the scan inputs");
-    for (int i = 0; i < scan->scanned.count; i++)
-        if (entry_of(scan->l, directions, i))
-            scan->scanned.items[i] = reversed(s->b, scan->scanned.items[i]);
+    EACH (x, scan->scanned)
+        if (entry_of(scan->l, directions, (int)(x - scan->scanned.items)))
+            *x = tensor_from(s->b->arena, *x, reversed(s->b, (*x)->tensor));
     return lower_loop(s, &(LoopSpec){ir_size(s->b, length), NULL, scan->states, scan_step, scan});
 }
 
@@ -158,27 +162,24 @@ static Scan read_scan(const Lowering *l, int first) {
     int64_t count = attr_int(l, "num_scan_inputs", 0);
     if (count < 1 || count > l->input_count - first)
         ir_invalid(l->b, "attribute 'num_scan_inputs' does not fit its %d inputs", l->input_count);
-    Scan scan = {l, inputs_between(l, first, l->input_count - (int)count)};
-    Items scanned = inputs_between(l, l->input_count - (int)count, l->input_count);
-    EACH (item, scanned)
-        PUSH(l->arena, scan.scanned, (*item)->tensor);
-    return scan;
+    int states_end = l->input_count - (int)count;
+    return (Scan){l, inputs_between(l, first, states_end), inputs_between(l, states_end, l->input_count)};
 }
 
 static Value *lower_scan(Lowering *l) {
     Builder *b = l->b;
     Scan scan = read_scan(l, 0);
     for (int i = 0; i < scan.scanned.count; i++) {
-        Value **x = &scan.scanned.items[i];
-        int axis = normal_axis(l, entry_of(l, "scan_input_axes", i), (*x)->shape.rank);
-        *x = ir_move_axis(b, *x, axis, 0);
+        const Item *x = scan.scanned.items[i];
+        int axis = normal_axis(l, entry_of(l, "scan_input_axes", i), x->tensor->shape.rank);
+        scan.scanned.items[i] = tensor_from(l->arena, x, ir_move_axis(b, x->tensor, axis, 0));
     }
     Iteration last = run_scan(l->scope, &scan, "scan_input_directions");
     for (int i = 0; i < last.stacked.count; i++) {
-        Value **y = &last.stacked.items[i];
-        int axis = normal_axis(l, entry_of(l, "scan_output_axes", i), (*y)->shape.rank);
-        *y = ir_move_axis(b, entry_of(l, "scan_output_directions", i) ? reversed(b, *y) : *y, 0,
-                          axis);
+        Value *y = last.stacked.items[i]->tensor;
+        int axis = normal_axis(l, entry_of(l, "scan_output_axes", i), y->shape.rank);
+        y = ir_move_axis(b, entry_of(l, "scan_output_directions", i) ? reversed(b, y) : y, 0, axis);
+        last.stacked.items[i] = tensor_from(l->arena, last.stacked.items[i], y);
     }
     return set_outputs(l, last);
 }
@@ -194,15 +195,15 @@ static Iteration batch_step(Scope *s, Dim member, Items none, void *state) {
                "a sequence length is {}, but the inputs hold only {}", SHAPE(length, longest));
     Scan scan = {batch->l};
     EACH (item, batch->states)
-        PUSH(b->arena, scan.states, tensor_item(b->arena, row_at(b, (*item)->tensor, member)));
+        PUSH(b->arena, scan.states, item_row(b, *item, member));
     EACH (x, batch->scanned)
-        PUSH(b->arena, scan.scanned, slice_range(b, row_at(b, *x, member), 0, dim_of(0), length));
+        PUSH(b->arena, scan.scanned, tensor_from(b->arena, *x, slice_range(b, row_at(b, (*x)->tensor, member), 0, dim_of(0), length)));
     Iteration last = run_scan(s, &scan, "directions");
     Iteration results = split_outputs(b, last.carried, 0, 0);
-    EACH (y, last.stacked) {
-        Dim missing = dim_sub(longest, (*y)->shape.dims[0]);
-        PUSH(b->arena, results.stacked,
-             ir_pad(b, *y, 0, dim_of(0), missing, zero_scalar(b, (*y)->dtype)));
+    EACH (item, last.stacked) {
+        Value *y = (*item)->tensor;
+        y = ir_pad(b, y, 0, dim_of(0), dim_sub(longest, y->shape.dims[0]), zero_scalar(b, y->dtype));
+        PUSH(b->arena, results.stacked, tensor_from(b->arena, *item, y));
     }
     return results;
 }
@@ -211,12 +212,12 @@ static Iteration batch_step(Scope *s, Dim member, Items none, void *state) {
 static Value *lower_batched_scan(Lowering *l) {
     Scan scan = read_scan(l, 1);
     scan.lengths = l->inputs[0];
-    Values all = {0};
+    Items all = {0};
     for (int i = 0; i < l->input_count; i++) {
         if (!l->inputs[i])
             continue;
         require_rank(l, l->inputs[i], i > scan.states.count ? 2 : 1, i ? MAX_RANK : 1, "an input");
-        PUSH(l->arena, all, l->inputs[i]);
+        PUSH(l->arena, all, l->input_items[i]);
     }
     Value *size = ir_size(l->b, common_length(l->b, all, 0, "the batch sizes"));
     return set_outputs(l, lower_loop(l->scope, &(LoopSpec){size, .body = batch_step, &scan}));

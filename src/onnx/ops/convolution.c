@@ -248,8 +248,8 @@ static Value *lower_causal_conv(Lowering *l) {
 #define WINDOW_NOTE "At most 4 spatial axes."
 
 const OpDef convolution_ops[] = {
-    {"Conv", 1, {2, 3}, FLOATS, lower_conv, .widen = true, .note = WINDOW_NOTE},
-    {"ConvTranspose", 1, {2, 3}, FLOATS, lower_conv_transpose, .widen = true, .note = WINDOW_NOTE},
-    {"CausalConvWithState", 27, {2, 4}, FLOATS, lower_causal_conv, .outputs = 2, .widen = true},
+    {"Conv", 1, {2, 3}, FLOATS, lower_conv, .note = WINDOW_NOTE},
+    {"ConvTranspose", 1, {2, 3}, FLOATS, lower_conv_transpose, .note = WINDOW_NOTE},
+    {"CausalConvWithState", 27, {2, 4}, FLOATS, lower_causal_conv, .outputs = 2},
     {0},
 };

@@ -232,6 +232,6 @@ static Value *lower_einsum(Lowering *l) {
 }
 
 const OpDef einsum_ops[] = {
-    {"Einsum", 12, {1, VARIADIC}, NUMBERS, lower_einsum, .widen = true},
+    {"Einsum", 12, {1, VARIADIC}, NUMBERS, lower_einsum},
     {0},
 };

@@ -99,6 +99,6 @@ static Value *lower_range(Lowering *l) {
 const OpDef generator_ops[] = {
     {"Constant", 1, {0, 0}, 0, lower_constant},
     {"ConstantOfShape", 9, {1, 1}, INTEGERS, lower_constant_of_shape},
-    {"Range", 11, {3, 3}, NUMBERS, lower_range, .widen = true},
+    {"Range", 11, {3, 3}, NUMBERS, lower_range},
     {0},
 };

@@ -79,6 +79,7 @@ static Value *lower_one_hot(Lowering *l) {
         index = ir_select(b, ir_binary(b, S_LESS, index, ir_like(b, index, 0)),
                           ir_add(b, index, ir_size(b, depth)), index);
     Value *hot = ir_binary(b, S_EQUAL, index, iota_along(b, depth, axis, rank));
+    l->output_types[0] = input_type(l, 2);
     return ir_select(b, hot, pick(b, values, 0, 1), pick(b, values, 0, 0));
 }
 
@@ -104,8 +105,8 @@ static Value *lower_eye_like(Lowering *l) {
     Value *x = l->inputs[0];
     require_rank(l, x, 2, 2, "the input");
     Value *k = ir_integer(b, INGOT_INT64, attr_int(l, "k", 0));
-    return ir_cast(b, ir_binary(b, S_EQUAL, diagonal_numbers(b, x->shape), k),
-                   attr_dtype(l, "dtype", x->dtype));
+    DType dtype = l->output_types[0] = attr_dtype(l, "dtype", input_type(l, 0));
+    return ir_cast(b, ir_binary(b, S_EQUAL, diagonal_numbers(b, x->shape), k), dtype);
 }
 
 static Value *lower_reverse_sequence(Lowering *l) {

@@ -95,9 +95,9 @@ static Value *lower_det(Lowering *l) {
 }
 
 const OpDef matrix_ops[] = {
-    {"MatMul", 1, {2, 2}, NUMBERS, lower_matmul, .widen = true},
-    {"Gemm", 1, {2, 3}, NUMBERS, lower_gemm, .widen = true},
-    {"GroupedMatMul", 29, {3, 4}, FLOATS, lower_grouped_matmul, .widen = true},
+    {"MatMul", 1, {2, 2}, NUMBERS, lower_matmul},
+    {"Gemm", 1, {2, 3}, NUMBERS, lower_gemm},
+    {"GroupedMatMul", 29, {3, 4}, FLOATS, lower_grouped_matmul},
     {"Det", 11, {1, 1}, FLOATS, lower_det},
     {0},
 };

@@ -371,7 +371,7 @@ static Value *lower_grouped(Lowering *l) {
     return attend(l, h, false)[0];
 }
 
-#define MICROSOFT .widen = true, .domain = MICROSOFT_DOMAIN
+#define MICROSOFT .domain = MICROSOFT_DOMAIN
 
 const OpDef microsoft_attention_ops[] = {
     {"Attention",

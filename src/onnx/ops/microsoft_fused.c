@@ -9,6 +9,7 @@ enum { CENTRED, SIMPLIFIED };
 enum { EXACT_GELU, TANH_GELU };
 
 static Value *lower_simplified_norm(Lowering *l) {
+    l->output_types[0] = input_type(l, 1);
     return standard(l, (Standard){"RMSNormalization", l->inputs, 2, .inherit = true});
 }
 
@@ -29,8 +30,10 @@ static Value *lower_skip_norm(Lowering *l) {
     Value *sum = ir_add(l->b, with_bias(l, in[0], in[centred ? 4 : 3]),
                         ir_broadcast(l->b, in[1], in[0]->shape));
     Value **results = norm_of_rows(l, l->def->variant, sum, in[2], centred ? in[3] : NULL);
-    for (int i = 1; centred && i < 3; i++)
+    for (int i = 1; centred && i < 3; i++) {
         l->outputs[i] = results[i];
+ l->output_types[i] = INGOT_FLOAT;
+}
     l->outputs[3] = sum;
     return results[0];
 }
@@ -125,7 +128,7 @@ static Value *lower_fused_conv(Lowering *l) {
     return activate(l, y, parameters);
 }
 
-#define FUSED .widen = true, .domain = MICROSOFT_DOMAIN
+#define FUSED .domain = MICROSOFT_DOMAIN
 
 const OpDef microsoft_fused_ops[] = {
     {"SimplifiedLayerNormalization",

@@ -249,7 +249,7 @@ static Value *lower_tree_ensemble(Lowering *l) {
 }
 
 const OpDef ml_tree_ops[] = {
-    {"TreeEnsemble", 5, {1, 1}, FLOATS, lower_tree_ensemble, .widen = true, .domain = ML_DOMAIN},
+    {"TreeEnsemble", 5, {1, 1}, FLOATS, lower_tree_ensemble, .domain = ML_DOMAIN},
     {"TreeEnsembleClassifier",
      1,
      {1, 1},

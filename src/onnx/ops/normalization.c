@@ -79,6 +79,7 @@ static Value *lower_batch_norm(Lowering *l) {
         Value *old[] = {mean, variance}, *new[] = {batch.mean, batch.variance};
         for (int i = 0; i < 2; i++) {
             Value *running = ir_add(b, times(b, old[i], momentum), times(b, new[i], 1 - momentum));
+            l->output_types[1 + i] = l->output_types[3 + i] = input_type(l, 3 + i);
             l->outputs[1 + i] = like_input(l, running, 3 + i);
             l->outputs[3 + i] = like_input(l, new[i], 3 + i);
         }
@@ -100,6 +101,7 @@ static Value *lower_layer_norm(Lowering *l) {
     Moments moments = moments_of(b, precise_input(l), trailing_axes(l));
     Value *inverse = reciprocal(b, deviation(l, moments.variance));
     DType stash = attr_dtype(l, "stash_type", INGOT_FLOAT);
+    l->output_types[1] = l->output_types[2] = stash;
     l->outputs[1] = ir_cast(b, moments.mean, stash);
     l->outputs[2] = ir_cast(b, inverse, stash);
     Value *y = apply(b, S_MUL, ir_mul(b, moments.centred, inverse), l->inputs[1]);
@@ -110,6 +112,7 @@ static Value *lower_rms_norm(Lowering *l) {
     Builder *b = l->b;
     Value *x = precise_input(l);
     Value *inverse = reciprocal(b, deviation(l, ir_mean(b, ir_mul(b, x, x), trailing_axes(l))));
+    l->output_types[0] = input_type(l, 1);
     return ir_cast(b, apply(b, S_MUL, ir_mul(b, x, inverse), l->inputs[1]), l->inputs[1]->dtype);
 }
 
@@ -241,13 +244,13 @@ const OpDef normalization_ops[] = {
     {"BatchNormalization", 1, {5, 5}, FLOATS, lower_batch_norm, .outputs = 5},
     {"LayerNormalization", 1, {2, 3}, FLOATS, lower_layer_norm, .outputs = 3},
     {"RMSNormalization", 23, {2, 2}, FLOATS, lower_rms_norm},
-    {"InstanceNormalization", 1, {3, 3}, FLOATS, lower_instance_norm, .widen = true},
+    {"InstanceNormalization", 1, {3, 3}, FLOATS, lower_instance_norm},
     {"GroupNormalization", 18, {3, 3}, FLOATS, lower_group_norm},
-    {"MeanVarianceNormalization", 9, {1, 1}, FLOATS, lower_mean_variance_norm, .widen = true},
-    {"LpNormalization", 1, {1, 1}, FLOATS, lower_lp_norm, .widen = true},
-    {"LRN", 1, {1, 1}, FLOATS, lower_lrn, .widen = true},
-    {"Softmax", 1, {1, 1}, FLOATS, lower_softmax, .widen = true},
-    {"LogSoftmax", 1, {1, 1}, FLOATS, lower_log_softmax, .widen = true},
-    {"Hardmax", 1, {1, 1}, FLOATS, lower_hardmax, .widen = true},
+    {"MeanVarianceNormalization", 9, {1, 1}, FLOATS, lower_mean_variance_norm},
+    {"LpNormalization", 1, {1, 1}, FLOATS, lower_lp_norm},
+    {"LRN", 1, {1, 1}, FLOATS, lower_lrn},
+    {"Softmax", 1, {1, 1}, FLOATS, lower_softmax},
+    {"LogSoftmax", 1, {1, 1}, FLOATS, lower_log_softmax},
+    {"Hardmax", 1, {1, 1}, FLOATS, lower_hardmax},
     {0},
 };

@@ -122,11 +122,11 @@ static Value *lower_global_lp_pool(Lowering *l) {
 }
 
 const OpDef pooling_ops[] = {
-    {"AveragePool", 1, {1, 1}, FLOATS, lower_average_pool, .widen = true},
-    {"MaxPool", 1, {1, 1}, NUMBERS, lower_max_pool, .outputs = 2, .widen = true},
-    {"LpPool", 1, {1, 1}, FLOATS, lower_lp_pool, .widen = true},
-    {"GlobalAveragePool", 1, {1, 1}, FLOATS, lower_global_average_pool, .widen = true},
-    {"GlobalMaxPool", 1, {1, 1}, FLOATS, lower_global_max_pool, .widen = true},
-    {"GlobalLpPool", 1, {1, 1}, FLOATS, lower_global_lp_pool, .widen = true},
+    {"AveragePool", 1, {1, 1}, FLOATS, lower_average_pool},
+    {"MaxPool", 1, {1, 1}, NUMBERS, lower_max_pool, .outputs = 2},
+    {"LpPool", 1, {1, 1}, FLOATS, lower_lp_pool},
+    {"GlobalAveragePool", 1, {1, 1}, FLOATS, lower_global_average_pool},
+    {"GlobalMaxPool", 1, {1, 1}, FLOATS, lower_global_max_pool},
+    {"GlobalLpPool", 1, {1, 1}, FLOATS, lower_global_lp_pool},
     {0},
 };

@@ -124,7 +124,9 @@ static Value *lower_dequantize(Lowering *l) {
     if (l->inputs[2])
         x = ir_sub(b, x, parameter(l, 2, INGOT_FLOAT, "the zero point"));
     x = ir_mul(b, x, parameter(l, 1, INGOT_FLOAT, "the scale"));
-    return ir_cast(b, x, attr_optional_dtype(l, "output_dtype", precision_of(l->inputs[1])));
+    DType dtype = dtype_is_half(input_type(l, 1)) ? input_type(l, 1) : precision_of(l->inputs[1]);
+    dtype = l->output_types[0] = attr_optional_dtype(l, "output_dtype", dtype);
+    return dtype_is_half(dtype) ? x : ir_cast(b, x, dtype);
 }
 
 static Value *lower_dynamic_quantize(Lowering *l) {
@@ -144,6 +146,7 @@ static Value *lower_dynamic_quantize(Lowering *l) {
     Value *scale = ir_div(b, ir_sub(b, ends[1], ends[0]), ir_like(b, x, 255));
     scale = ir_select(b, ir_binary(b, S_EQUAL, ends[0], ends[1]), ir_like(b, x, 1), scale);
     l->outputs[1] = scale;
+    l->output_types[1] = INGOT_FLOAT;
     l->outputs[2] = to_integers(b, ir_sub(b, zero, ir_div(b, ends[0], scale)), NULL, INGOT_UINT8);
     return to_integers(b, ir_div(b, x, scale), l->outputs[2], INGOT_UINT8);
 }

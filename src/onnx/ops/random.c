@@ -72,7 +72,7 @@ static Value *uniform(const Lowering *l, Shape shape, DType dtype) {
 
 static TensorType generated_type(const Lowering *l) {
     Value *like = l->input_count > 0 ? l->inputs[0] : NULL;
-    DType dtype = attr_dtype(l, "dtype", like ? like->dtype : INGOT_FLOAT);
+    DType dtype = l->output_types[0] = attr_dtype(l, "dtype", like ? input_type(l, 0) : INGOT_FLOAT);
     if (dtype_kind(dtype) != KIND_FLOAT)
         ir_invalid(l->b, "the result would be %s; set 'dtype' to a float type", dtype_name(dtype));
     return (TensorType){dtype, like ? like->shape : attr_shape(l, "shape")};
@@ -102,7 +102,8 @@ static Value *lower_random_normal(Lowering *l) {
 static Value *lower_bernoulli(Lowering *l) {
     Value *p = as_real(l->b, l->inputs[0]);
     Value *hit = ir_binary(l->b, S_LESS, uniform(l, p->shape, p->dtype), p);
-    return ir_cast(l->b, hit, attr_dtype(l, "dtype", l->inputs[0]->dtype));
+    l->output_types[0] = attr_dtype(l, "dtype", input_type(l, 0));
+    return ir_cast(l->b, hit, l->output_types[0]);
 }
 
 /* A sample is the number of classes whose cumulative weight its random point has passed. */

@@ -181,8 +181,8 @@ static Value *lower_recurrent(Lowering *l) {
 }
 
 const OpDef recurrent_ops[] = {
-    {"RNN", 1, {3, 6}, FLOATS, lower_recurrent, .variant = CELL_RNN, .outputs = 2, .widen = true},
-    {"GRU", 1, {3, 6}, FLOATS, lower_recurrent, .variant = CELL_GRU, .outputs = 2, .widen = true},
-    {"LSTM", 1, {3, 8}, FLOATS, lower_recurrent, .variant = CELL_LSTM, .outputs = 3, .widen = true},
+    {"RNN", 1, {3, 6}, FLOATS, lower_recurrent, .variant = CELL_RNN, .outputs = 2},
+    {"GRU", 1, {3, 6}, FLOATS, lower_recurrent, .variant = CELL_GRU, .outputs = 2},
+    {"LSTM", 1, {3, 8}, FLOATS, lower_recurrent, .variant = CELL_LSTM, .outputs = 3},
     {0},
 };

@@ -56,15 +56,15 @@ static Value *lower_reduction(Lowering *l) {
 }
 
 const OpDef reduction_ops[] = {
-    {"ReduceSum", 1, {1, 2}, NUMBERS, lower_reduction, S_ADD, .widen = true},
-    {"ReduceProd", 1, {1, 2}, NUMBERS, lower_reduction, S_MUL, .widen = true},
-    {"ReduceMin", 1, {1, 2}, NUMBERS | BOOLS, lower_reduction, S_MIN, .widen = true},
-    {"ReduceMax", 1, {1, 2}, NUMBERS | BOOLS, lower_reduction, S_MAX, .widen = true},
-    {"ReduceMean", 1, {1, 2}, NUMBERS, lower_reduction, .variant = MEAN, .widen = true},
-    {"ReduceL1", 1, {1, 2}, NUMBERS, lower_reduction, .variant = L1, .widen = true},
-    {"ReduceL2", 1, {1, 2}, NUMBERS, lower_reduction, .variant = L2, .widen = true},
-    {"ReduceSumSquare", 1, {1, 2}, NUMBERS, lower_reduction, .variant = SUM_SQUARE, .widen = true},
-    {"ReduceLogSum", 1, {1, 2}, NUMBERS, lower_reduction, .variant = LOG_SUM, .widen = true},
-    {"ReduceLogSumExp", 1, {1, 2}, NUMBERS, lower_reduction, .variant = LOG_SUM_EXP, .widen = true},
+    {"ReduceSum", 1, {1, 2}, NUMBERS, lower_reduction, S_ADD},
+    {"ReduceProd", 1, {1, 2}, NUMBERS, lower_reduction, S_MUL},
+    {"ReduceMin", 1, {1, 2}, NUMBERS | BOOLS, lower_reduction, S_MIN},
+    {"ReduceMax", 1, {1, 2}, NUMBERS | BOOLS, lower_reduction, S_MAX},
+    {"ReduceMean", 1, {1, 2}, NUMBERS, lower_reduction, .variant = MEAN},
+    {"ReduceL1", 1, {1, 2}, NUMBERS, lower_reduction, .variant = L1},
+    {"ReduceL2", 1, {1, 2}, NUMBERS, lower_reduction, .variant = L2},
+    {"ReduceSumSquare", 1, {1, 2}, NUMBERS, lower_reduction, .variant = SUM_SQUARE},
+    {"ReduceLogSum", 1, {1, 2}, NUMBERS, lower_reduction, .variant = LOG_SUM},
+    {"ReduceLogSumExp", 1, {1, 2}, NUMBERS, lower_reduction, .variant = LOG_SUM_EXP},
     {0},
 };

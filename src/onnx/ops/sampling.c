@@ -259,9 +259,9 @@ static Value *lower_max_roi_pool(Lowering *l) {
 
 const OpDef sampling_ops[] = {
     {"GridSample", 16, {2, 2}, NUMBERS | BOOLS, lower_grid_sample},
-    {"AffineGrid", 20, {2, 2}, FLOATS, lower_affine_grid, .widen = true},
-    {"DeformConv", 19, {3, 5}, FLOATS, lower_deform_conv, .widen = true},
-    {"RoiAlign", 10, {3, 3}, FLOATS, lower_roi_align, .widen = true},
-    {"MaxRoiPool", 1, {2, 2}, FLOATS, lower_max_roi_pool, .widen = true},
+    {"AffineGrid", 20, {2, 2}, FLOATS, lower_affine_grid},
+    {"DeformConv", 19, {3, 5}, FLOATS, lower_deform_conv},
+    {"RoiAlign", 10, {3, 3}, FLOATS, lower_roi_align},
+    {"MaxRoiPool", 1, {2, 2}, FLOATS, lower_max_roi_pool},
     {0},
 };

@@ -136,8 +136,8 @@ static Value *lower_cumulation(Lowering *l) {
 }
 
 const OpDef selection_ops[] = {
-    {"ArgMax", 1, {1, 1}, NUMBERS, lower_arg_extreme, S_MAX, .widen = true},
-    {"ArgMin", 1, {1, 1}, NUMBERS, lower_arg_extreme, S_MIN, .widen = true},
+    {"ArgMax", 1, {1, 1}, NUMBERS, lower_arg_extreme, S_MAX},
+    {"ArgMin", 1, {1, 1}, NUMBERS, lower_arg_extreme, S_MIN},
     {"TopK", 1, {1, 1}, NUMBERS, lower_top_k, .outputs = 2},
     {"TopK", 10, {2, 2}, NUMBERS, lower_top_k, .outputs = 2},
     {"Unique", 11, {1, 1}, NUMBERS | BOOLS | STRINGS, lower_unique, .outputs = 4},

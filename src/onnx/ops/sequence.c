@@ -1,5 +1,6 @@
 #include "onnx/ops/sequence.h"
 
+#include "onnx/halves.h"
 #include "onnx/ops/formulas.h"
 
 const Item *list_item(Arena *arena, DType dtype, Values elements) {
@@ -84,13 +85,8 @@ static Value *replace_rows(Builder *b, Value *x, Dim from, Dim to, Value *middle
     return ir_concat(b, OPERANDS(head, middle, tail), 0);
 }
 
-const Item *sequence_splice(Builder *b, const Item *sequence, Dim position, int removed,
-                            Values added) {
+static const Item *splice_values(Builder *b, const Item *sequence, Dim position, int removed, Values added) {
     DType dtype = element_type(sequence);
-    EACH (x, added)
-        if ((*x)->dtype != dtype)
-            ir_invalid(b, "a sequence of %s cannot hold %s", dtype_name(dtype),
-                       dtype_name((*x)->dtype));
     if (is_listed(sequence, position, removed)) {
         Values old = sequence->list.elements, elements = {0};
         /* The first list to grow into spare room may share it, so appending takes linear time. */
@@ -113,6 +109,22 @@ const Item *sequence_splice(Builder *b, const Item *sequence, Dim position, int 
         replace_rows(b, old->packed.values, offset, offset_of(b, old, end), middle->packed.values);
     result.packed.shapes =
         replace_rows(b, old->packed.shapes, position, end, middle->packed.shapes);
+    return new_item(b->arena, result);
+}
+
+const Item *sequence_splice(Builder *b, const Item *sequence, Dim position, int removed, Items added) {
+    EACH (x, added) {
+        if (item_type(*x) != item_type(sequence))
+            ir_invalid(b, "a sequence of %s cannot hold %s", dtype_name(item_type(sequence)),
+                       dtype_name(item_type(*x)));
+        if ((*x)->half)
+            sequence = widened_item(b, sequence);
+    }
+    Values values = {0};
+    EACH (x, added)
+        PUSH(b->arena, values, (sequence->half ? widened_item(b, *x) : *x)->tensor);
+    Item result = *splice_values(b, sequence, position, removed, values);
+    result.half = sequence->half;
     return new_item(b->arena, result);
 }
 

@@ -12,7 +12,7 @@ Dim sequence_length(const Item *sequence);
 Value *sequence_at(const Scope *s, const Item *sequence, Dim position);
 /* Removes `removed` elements at a position, and puts `added` there. */
 const Item *sequence_splice(Builder *b, const Item *sequence, Dim position, int removed,
-                            Values added);
+                            Items added);
 
 /* Cuts an axis into parts of one size, of which the last may be smaller. */
 const Item *split_packed(Builder *b, Value *x, int axis, Dim size, bool keep_axis);

@@ -152,8 +152,8 @@ static Value *lower_mel_weights(Lowering *l) {
 }
 
 const OpDef signal_ops[] = {
-    {"DFT", 17, {1, 3}, FLOATS, lower_dft, .widen = true},
-    {"STFT", 17, {2, 4}, FLOATS, lower_stft, .widen = true},
+    {"DFT", 17, {1, 3}, FLOATS, lower_dft},
+    {"STFT", 17, {2, 4}, FLOATS, lower_stft},
     {"HannWindow", 17, {1, 1}, INTEGERS, lower_window, .variant = HANN},
     {"HammingWindow", 17, {1, 1}, INTEGERS, lower_window, .variant = HAMMING},
     {"BlackmanWindow", 17, {1, 1}, INTEGERS, lower_window, .variant = BLACKMAN},

@@ -27,6 +27,7 @@ Value **standard_outputs(const Lowering *l, Standard standard) {
     inner.inputs =
         NEW(l->arena, Value *, def->inputs.max == VARIADIC ? inner.input_count : def->inputs.max);
     inner.outputs = NEW(l->arena, Value *, larger(def->outputs, 1));
+    inner.output_types = NEW(l->arena, DType, larger(def->outputs, 1));
     for (int i = 0; i < inner.input_count; i++)
         inner.inputs[i] = standard.inputs[i];
     if (def->types)

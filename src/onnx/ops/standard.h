@@ -18,7 +18,7 @@ typedef struct {
 #define FLOAT_ATTR(key, value)                                                                     \
     { .name = (key), .kind = ATTR_FLOAT, .number = (value) }
 
-/* As many outputs as the operator can have. Half types are not widened. */
+/* As many outputs as the operator can have. */
 Value **standard_outputs(const Lowering *l, Standard standard);
 
 static inline Value *standard(const Lowering *l, Standard standard) {

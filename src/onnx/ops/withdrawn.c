@@ -52,7 +52,7 @@ static Value *lower_crop(Lowering *l) {
     return x;
 }
 
-#define WITHDRAWN .widen = true, .note = WITHDRAWN_NOTE
+#define WITHDRAWN .note = WITHDRAWN_NOTE
 
 const OpDef withdrawn_ops[] = {
     {"Affine", 1, {1, 1}, FLOATS, lower_affine, WITHDRAWN},
