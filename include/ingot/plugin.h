@@ -39,6 +39,8 @@ struct ingot_services {
     uint64_t (*fresh_seed)(const ingot_services *self);
     /* The model's generated code, or NULL. Ingot's own kernels find their epilogues here. */
     const struct ingot_generated_table *generated;
+    /* How many runs the context has finished without an error. */
+    uint64_t (*run_number)(const ingot_services *self);
 };
 
 /* One thread's share of a step. A kernel's results must not depend on how items are shared out. */

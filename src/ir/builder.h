@@ -35,6 +35,11 @@ Dim ir_require_equal(Builder *b, Dim x, Dim y, const char *what);
 /* Requires `x` to have `shape`, and returns a view of it whose shape is written that way. */
 Value *ir_conform(Builder *b, Value *x, Shape shape, const char *what);
 
+/* These give back their integers, for use in their place, and fail the run on a bad one. */
+Value *ir_checked_divisor(Builder *b, Value *x);
+/* Indices that may not count from the end, as int64. What they index checks the upper limit. */
+Value *ir_checked_position(Builder *b, Value *x);
+
 /* Sources. */
 Value *ir_input(Builder *b, DType dtype, Shape shape);
 /* Borrows `data`, which lives as long as the arena and need not be aligned. */

@@ -77,7 +77,8 @@ static bool is_structural(const Side *side, int result) {
 
 static bool is_shared(const Side sides[2], int result) {
     const Item *x = sides[0].results.items[result], *y = sides[1].results.items[result];
-    return x == y || (x->kind == ITEM_TENSOR && y->kind == ITEM_TENSOR && x->tensor == y->tensor && x->half == y->half);
+    return x == y || (x->kind == ITEM_TENSOR && y->kind == ITEM_TENSOR && x->tensor == y->tensor &&
+                      x->half == y->half);
 }
 
 static bool join_forms(const Side sides[2], Dim mark, bool can_wait, Form *forms) {

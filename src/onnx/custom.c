@@ -120,8 +120,8 @@ static Value *lower_custom(Lowering *l) {
     Values outputs = ir_custom(l->b, instance, plan, inputs);
     for (int i = 0; i < l->output_count; i++) {
         l->outputs[i] = outputs.items[i];
- l->output_types[i] = INGOT_FLOAT;
-}
+        l->output_types[i] = INGOT_FLOAT;
+    }
     return NULL;
 }
 

@@ -1,6 +1,6 @@
 #include "onnx/halves.h"
 
-#include "kernels/irregular.h"
+#include "kernels/builtin/irregular.h"
 #include "onnx/importer.h"
 
 enum { MAX_MOVES = 4 * MAX_RANK };
@@ -112,7 +112,7 @@ const Item *widened_item(Builder *b, const Item *item) {
 }
 
 const Item *rounded_item(Builder *b, const Item *item) {
-    return item->half ? stored_as(b, item, item->half, INGOT_UNDEFINED) : item;
+    return item->half ? stored_as(b, item, item->half, NOT_HALF) : item;
 }
 
 DType input_type(const Lowering *l, int input) {
@@ -127,7 +127,7 @@ void widen_inputs(Lowering *l) {
     DType first_float = INGOT_UNDEFINED;
     for (int i = 0; i < l->input_count; i++) {
         DType dtype = l->input_items[i] ? input_type(l, i) : INGOT_UNDEFINED;
-        if (!first_float && dtype_kind(dtype) == KIND_FLOAT)
+        if (first_float == INGOT_UNDEFINED && dtype_kind(dtype) == KIND_FLOAT)
             first_float = dtype;
         if (l->inputs[i] && dtype_is_half(dtype))
             l->inputs[i] = ir_cast(l->b, l->inputs[i], INGOT_FLOAT);

@@ -112,7 +112,7 @@ Outcome specialise(Scope *s, int from, int to, int *out_next);
 /* loops.c */
 
 typedef struct {
-    Value *go_on; /* a bool scalar; NULL for always */
+    Value *go_on;           /* a bool scalar; NULL for always */
     Items carried, stacked; /* the latter are tensors */
 } Iteration;
 
@@ -144,6 +144,11 @@ _Noreturn void raise_needs(Importer *im, Needs needs, const char *what);
 const OnnxAttr *find_attr(const Lowering *l, const char *name, AttrKind kind);
 const OnnxAttr *find_attr_of_any_kind(const Lowering *l, const char *name);
 const OnnxGraph *attr_graph(const Lowering *l, const char *name);
+
+/* attribute_names.c */
+
+/* Refuses an attribute that the operator lacks in the model's opset. */
+void check_attribute_names(const Lowering *l);
 
 /* ports.c */
 

@@ -63,8 +63,8 @@ const Item *pack_sequence(Builder *b, const Item *sequence) {
                                    : zeros(b, sequence->list.dtype, SHAPE(dim_of(0)));
     Value *shapes =
         ir_sizes(b, INGOT_INT64, SHAPE(dim_of(elements.count), dim_of(MAX_RANK)), sizes);
-    return new_item(b->arena,
-                    (Item){ITEM_PACKED, sequence->half, .packed = {form_of(b, sequence), values, shapes}});
+    return new_item(b->arena, (Item){ITEM_PACKED, sequence->half,
+                                     .packed = {form_of(b, sequence), values, shapes}});
 }
 
 const Item *item_content(Builder *b, const Item *item) {
@@ -87,8 +87,8 @@ const Item *absent_item(Builder *b, Form form) {
     }
     content.half = form.half;
     Value *present = ir_integer(b, INGOT_BOOL, false);
-    return new_item(b->arena,
-                    (Item){ITEM_OPTIONAL, form.half, .optional = {present, new_item(b->arena, content)}});
+    return new_item(b->arena, (Item){ITEM_OPTIONAL, form.half,
+                                     .optional = {present, new_item(b->arena, content)}});
 }
 
 Form form_of_type(Builder *b, const OnnxType *type) {
@@ -124,8 +124,9 @@ static bool is_absent(const Item *item) {
 Form form_of(Builder *b, const Item *item) {
     Form form;
     switch (item->kind) {
-    case ITEM_TENSOR: form = (Form){.dtype = item->tensor->dtype, .shape = item->tensor->shape};
- break;
+    case ITEM_TENSOR:
+        form = (Form){.dtype = item->tensor->dtype, .shape = item->tensor->shape};
+        break;
     case ITEM_LIST:
         form = (Form){.sequence = true, .vacant = true, item->list.dtype, {ANY_RANK}};
         EACH (x, item->list.elements)
@@ -220,11 +221,12 @@ const Item *item_from_parts(Arena *arena, Form form, Value *const **parts) {
     Value *first = *(*parts)++;
     if (form.optional) {
         form.optional = false;
-        return new_item(
-            arena, (Item){ITEM_OPTIONAL, form.half, .optional = {first, item_from_parts(arena, form, parts)}});
+        return new_item(arena, (Item){ITEM_OPTIONAL, form.half,
+                                      .optional = {first, item_from_parts(arena, form, parts)}});
     }
     if (form.sequence)
-        return new_item(arena, (Item){ITEM_PACKED, form.half, .packed = {form, first, *(*parts)++}});
+        return new_item(arena,
+                        (Item){ITEM_PACKED, form.half, .packed = {form, first, *(*parts)++}});
     return new_item(arena, (Item){ITEM_TENSOR, form.half, .tensor = first});
 }
 

@@ -8,13 +8,17 @@
 /* In a Form's shape. */
 enum { ANY_RANK = -1, ANY_SIZE = -1 };
 
+/* In the `half` of a Form or an Item, which therefore tests false unless it is set. */
+#define NOT_HALF INGOT_FLOAT
+_Static_assert(NOT_HALF == 0, "a zeroed item stands for no half type");
+
 /* What is known of an item whichever way control flow goes. */
 typedef struct {
     bool optional, sequence;
     bool vacant; /* it holds no tensor, so `shape` binds nothing */
     DType dtype;
     Shape shape; /* of the tensor, or of each element */
-    DType half; /* as Item.half */
+    DType half;  /* as Item.half */
 } Form;
 
 typedef enum {

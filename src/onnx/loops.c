@@ -168,6 +168,7 @@ Iteration lower_loop(Scope *s, const LoopSpec *spec) {
     bool runs_out = is_always_true(spec->start) && is_always_true(next.go_on);
     for (int i = 0; i < next.stacked.count; i++)
         PUSH(arena, last.stacked,
-             tensor_from(arena, next.stacked.items[i], runs_out ? with_known_length(b, parts[i], spec->trip_count) : parts[i]));
+             tensor_from(arena, next.stacked.items[i],
+                         runs_out ? with_known_length(b, parts[i], spec->trip_count) : parts[i]));
     return last;
 }

@@ -58,8 +58,8 @@ struct OpDef {
     /* Returns output 0 and sets any others in l->outputs. NULL: apply `scalar` to the inputs. */
     Value *(*lower)(Lowering *l);
     ScalarOp scalar;
-    int variant; /* tells apart the entries that share a lowering */
-    int outputs; /* the most that a node may have; 0 means 1 */
+    int variant;        /* tells apart the entries that share a lowering */
+    int outputs;        /* the most that a node may have; 0 means 1 */
     bool containers;    /* inputs may be sequences, optionals or maps, which `inputs` has as NULL */
     const char *domain; /* NULL for the default one */
     const char *note;   /* a limit that users should know, for docs/operators.md */

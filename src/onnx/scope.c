@@ -114,6 +114,7 @@ static Value *apply_scalar(Lowering *l) {
 
 static void apply_operator(Lowering *l) {
     check_operands(l);
+    check_attribute_names(l);
     widen_inputs(l);
     Value *first = l->def->lower ? l->def->lower(l) : apply_scalar(l);
     if (first)

@@ -70,6 +70,10 @@ static uint64_t fresh_seed(const ingot_services *self) {
     return hash_bytes(&count, sizeof count, fork_stamp());
 }
 
+static uint64_t run_number(const ingot_services *self) {
+    return context_of(self)->finished_runs;
+}
+
 static Buffer *bind_buffer(ingot_context *context, PlanBuffer planned) {
     if (planned.kind == BUFFER_LOCAL)
         return NULL;
@@ -123,8 +127,9 @@ ingot_error *ingot_context_create(ingot_model *model, const ingot_context_option
     context->model = model;
     context->plan = model->plan;
     context->threads = chosen.threads ? chosen.threads : (int)smaller(usable_cores(), MAX_THREADS);
-    context->services = (ingot_services){sizeof(ingot_services), string_text, string_number,
-                                         fresh_seed, context->model->generated};
+    context->services =
+        (ingot_services){sizeof(ingot_services),    string_text, string_number, fresh_seed,
+                         context->model->generated, run_number};
     context->strings.model = model;
     const int64_t entropy[] = {now_ns(), getpid(), (int64_t)(uintptr_t)context,
                                (int64_t)fork_stamp()};

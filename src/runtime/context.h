@@ -65,6 +65,7 @@ struct ingot_context {
     ingot_services services;
     StringTable strings;
     _Atomic uint64_t seed;
+    uint64_t finished_runs;
 
     Map addresses;      /* from an entry of args formats to what the application has registered */
     Instance last_node; /* while stages are created: the state that a node's launches share */

@@ -189,13 +189,10 @@ TEST(identities_are_exact) {
     assert_memory_equal(roots->node->data, ((float[]){INFINITY, 0, 3}), 3 * sizeof(float));
 }
 
-TEST(half_types_round_only_where_the_model_says) {
-    Value *x = ir_input(b, INGOT_FLOAT16, SHAPE(seq));
-    Value *square = ir_mul(b, x, x), *wide = square->node->inputs[0];
-    assert_ptr_equal(ir_unary(b, S_EXP, square)->node->inputs[0]->node->inputs[0], wide);
-    assert_ptr_not_equal(ir_binary(b, S_EQUAL, square, x)->node->inputs[0], wide);
-    Value *rounded = ir_cast(b, wide, INGOT_FLOAT16);
-    assert_ptr_not_equal(ir_unary(b, S_EXP, rounded)->node->inputs[0]->node->inputs[0], wide);
+TEST(a_rounding_to_a_half_type_is_kept) {
+    Value *x = floats(b, SHAPE(seq)), *half = ir_cast(b, x, INGOT_FLOAT16);
+    assert_ptr_not_equal(ir_widen(b, half), x);
+    assert_ptr_equal(ir_cast(b, ir_widen(b, half), INGOT_FLOAT16), half);
 }
 
 TEST(broadcast_sizes_do_not_grow) {

@@ -368,7 +368,7 @@ def test_a_body_can_break_a_loop_that_has_no_condition_input():
     assert check(model, {"count": np.array(10)})[0].tolist() == [0, 1, 2, 3]
 
 
-def test_seeded_numbers_differ_between_iterations_but_not_between_runs():
+def test_seeded_numbers_differ_between_iterations_and_runs():
     def repeated(inner, output):
         body = loop_body([node("Identity", "going", "again"), inner], {}, ["again", *inner.output])
         return node("Loop", "three yes", output, body=body)
@@ -376,8 +376,7 @@ def test_seeded_numbers_differ_between_iterations_but_not_between_runs():
     loops = repeated(repeated(node("RandomUniform", [], "r", shape=[4], seed=1.0), "rs"), "y")
     compiled = session(make_model([loops], {}, "y", {"three": np.array(3), "yes": True}), False)
     (first,), (second,) = compiled.run(None, {}), compiled.run(None, {})
-    assert len(np.unique(first)) == 3 * 3 * 4
-    np.testing.assert_array_equal(first, second)
+    assert len(np.unique([first, second])) == 2 * 3 * 3 * 4
 
 
 @pytest.mark.parametrize("rows", [3, "n"])

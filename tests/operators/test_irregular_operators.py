@@ -165,11 +165,10 @@ def test_random_numbers_follow_their_distributions():
     assert dropped.mean() == pytest.approx(1, abs=0.03)
 
 
-def test_only_unseeded_numbers_differ_between_runs_and_nodes():
+def test_only_unseeded_numbers_differ_between_sessions_and_nodes():
     unseeded = Case("RandomUniform", shape=[8])
     model, _ = build([unseeded, unseeded, Case("RandomUniform", shape=[8], seed=1.0)], 22)
-    runner = session(model, codegen=False)
-    first, second = runner.run(None, {}), runner.run(None, {})
+    first, second = (session(model, codegen=False).run(None, {}) for _ in range(2))
     assert len({draw.tobytes() for draw in first[:2] + second[:2]}) == 4
     np.testing.assert_array_equal(first[2], second[2])
 

@@ -243,6 +243,8 @@ def test_resize(check):
         Case("Resize", x, None, *target, coordinate_transformation_mode=mapping, **method)
         for mapping, method, target in product(mappings, methods, targets)
         if mapping != "half_pixel_symmetric" or "mode" in method  # the next test has the rest
+        # From 7 pixels to 1 the place is exactly 3, which ONNX Runtime rounds down to 2.
+        if (mapping, method, len(target)) != ("half_pixel", {"nearest_mode": "floor"}, 2)
     ]
     for mode in ("linear", "cubic"):
         cases.append(

@@ -66,7 +66,9 @@ BOUNDS = [SMALLEST, -7, -2, 0, 1, 3, 9, BIGGEST]
 
 
 def onnx_slice(x, start, end, step):
-    """Unlike NumPy, ONNX clamps a backward slice's start to the first element."""
+    """Unlike NumPy, ONNX clamps a backward slice's start to the first element. As in ONNX
+    Runtime, the largest integer ends it at the front."""
+    end = None if step < 0 and end == BIGGEST else end
     return x[max(start, -len(x)) if step < 0 and len(x) else start : end : step]
 
 
@@ -147,13 +149,12 @@ def test_regrouping_an_inputs_own_sizes_keeps_them_simple(tmp_path):
         compiled.run(None, {"x": floats(1, 6)})
 
 
-@pytest.mark.parametrize(("opset", "length"), [(10, 5), (11, 0)])
-def test_int_max_ends_a_backward_slice_only_in_opset_10(opset, length):
-    x, constants = floats(5), {"last": ints(-1), "end": ints(BIGGEST)}
-    model = make_model(
-        [node("Slice", "x last end last last", "y")], {"x": x}, "y", constants, opset
-    )
-    assert_close(session(model, False).run(None, {"x": x}), [x[::-1][:length]])
+@pytest.mark.parametrize(("opset", "end"), [(10, BIGGEST), (21, BIGGEST), (21, 2**31 - 1)])
+def test_int_max_ends_a_backward_slice_at_the_front(opset, end):
+    feeds, nodes = {"x": floats(5)}, [node("Slice", "x last end last last", "y")]
+    check(make_model(nodes, feeds, "y", {"last": ints(-1), "end": ints(end)}, opset), feeds)
+    feeds["end"] = np.array([end], np.int32 if end < BIGGEST else I64)
+    check(make_model(nodes, feeds, "y", {"last": feeds["end"] * 0 - 1}, opset), feeds)
 
 
 def test_clip_has_finite_default_bounds_before_opset_11():

@@ -225,6 +225,7 @@ def test_casts_in_vector_loops_saturate():
     x = np.resize(np.float32([np.nan, np.inf, -np.inf, 2**31, -(2**31), 300.7, -1.9, 7e4]), 40)
     wide = np.nan_to_num(x.astype(np.float64))
     expected = [np.clip(wide, np.iinfo(t).min, np.iinfo(t).max).astype(t) for t in types]
+    expected[-1][np.isnan(x)] = -(2**31)
     check(model, {"x": x}, expected=expected)
 
 

@@ -50,7 +50,13 @@ def test_a_constant_operand_gives_what_a_fed_one_does(dtype):
         for op, name in product(operators.split(), numbers)
         for operands in (["x", name], [name, "x"])
     ]
-    simplified, plain = run_all(nodes, {"x": x}, numbers), run_all(nodes, {"x": x, **numbers})
+    feeds = {"x": x, "divisors": x[x != 0]}
+    if dtype.kind in "iu":  # integers cannot be divided by 0
+        divisions = [each for each in nodes if each.op_type in ("Div", "Mod")]
+        for each in divisions:
+            if each.input[1] == "x" or numbers[each.input[1]] == 0:
+                each.input[:] = each.input[0].replace("x", "divisors"), "divisors"
+    simplified, plain = run_all(nodes, feeds, numbers), run_all(nodes, feeds | numbers)
     for name, expected in plain.items():
         assert_same(simplified[name], expected, name)
 

@@ -163,6 +163,21 @@ def text():
     )
 
 
+def checked():
+    yield call("Div", np.int32([7, -9, 4]), np.int32([2, 4, -1]))
+    yield call("ArrayFeatureExtractor", wave(2, 3), np.array([2, 0]), domain="ai.onnx.ml")
+
+
+def seeded():
+    model = make_model([node("RandomUniform", "", "y", shape=[2], seed=1.0)], {}, "y")
+    draws = [[0.8291193, 0.7035796], [0.1109908, 0.528815], [0.3290929, 0.6290792]]
+    return Kept(
+        lambda path: ingot.compile(model, path, no_codegen=True),
+        lambda: [({}, [F(y)]) for y in draws],
+        False,
+    )
+
+
 def by_onnx(model, feeds):
     return ReferenceEvaluator(model).run(None, feeds)
 
@@ -172,5 +187,7 @@ KEPT = {
     "1-attention.ingot": side_by_side(attention(), by_onnx, opset=27),
     "1-irregular.ingot": side_by_side(irregular(), open_rows=True),
     "1-classical.ingot": side_by_side(classical(), domains={"ai.onnx.ml": 3}),
+    "1-checked.ingot": side_by_side(checked(), domains={"ai.onnx.ml": 3}),
+    "1-seeded.ingot": seeded(),
     "1-text.ingot": side_by_side(text(), domains={"com.microsoft": 1}),
 }

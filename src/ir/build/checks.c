@@ -1,6 +1,8 @@
 /* What the builder requires of operands: now if it can tell, otherwise while running. */
 #include "ir/build/emit.h"
 
+#include "kernels/builtin/irregular.h"
+
 #include <string.h>
 
 void ir_invalid(Builder *b, const char *format, ...) {
@@ -75,6 +77,46 @@ Value *ir_conform(Builder *b, Value *x, Shape shape, const char *what) {
         steps[i] = dim_of(1);
     }
     return ir_slice_all(b, x, starts, shape, steps);
+}
+
+static void require_rule(Builder *b, Dim number, ValueRule rule) {
+    if (rule == RULE_DIVISOR)
+        ir_require(b, number, "an integer is divided by zero", SCALAR_SHAPE);
+    else
+        ir_require(b, dim_less(dim_of(-1), number), "index {} is negative, and so out of range",
+                   SHAPE(number));
+}
+
+/* Constants are checked now, sizes when they are bound, and data by a kernel. */
+static Value *checked_values(Builder *b, Value *x, ValueRule rule) {
+    Value *core = before_broadcast(x);
+    if (core->constant || made_by(core, P_SIZES)) {
+        Arena *temporary = arena_child(b->arena);
+        const uint8_t *data = core->constant ? ir_evaluate(b->module, core, temporary) : NULL;
+        int64_t count = shape_elements(core->shape).constant, width = dtype_size(core->dtype);
+        for (int64_t i = 0; i < count; i++)
+            require_rule(b,
+                         data ? dim_of(dtype_read_int(core->dtype, data + i * width))
+                              : core->node->sizes[i],
+                         rule);
+        arena_release(temporary);
+        return x;
+    }
+    Call call = {K_CHECK_VALUES,     &core, 1, &(TensorType){core->dtype, core->shape}, 1,
+                 SHAPE(dim_of(rule))};
+    return ir_broadcast(b, ir_call(b, &call).items[0], x->shape);
+}
+
+Value *ir_checked_divisor(Builder *b, Value *x) {
+    return checked_values(b, x, RULE_DIVISOR);
+}
+
+Value *ir_checked_position(Builder *b, Value *x) {
+    if (!dtype_is_integer(x->dtype))
+        ir_invalid(b, "indices must be integers, but are %s", dtype_name(x->dtype));
+    x = ir_cast(b, x, INGOT_INT64);
+    AffineForm form;
+    return affine_form(x, &form) ? x : checked_values(b, x, RULE_POSITION);
 }
 
 void check_rank(Builder *b, int rank) {

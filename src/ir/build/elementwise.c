@@ -74,8 +74,7 @@ Value *ir_cast_with(Builder *b, Value *x, DType dtype, unsigned flags) {
     if (dtype_is_arithmetic(dtype) || dtype_is_half(dtype))
         flags = CAST_SATURATE; /* they make no difference, and equal casts should be one node */
     if (core->dtype != dtype)
-        core = emit_value(b, (Node){P_CAST, INPUTS(core), .cast_flags = flags}, dtype,
-                          core->shape);
+        core = emit_value(b, (Node){P_CAST, INPUTS(core), .cast_flags = flags}, dtype, core->shape);
     return ir_broadcast(b, core, x->shape);
 }
 

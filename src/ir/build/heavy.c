@@ -160,7 +160,7 @@ Value *ir_attention(Builder *b, Value *const inputs[ATTENTION_INPUTS], Attention
     Node draft = {P_ATTENTION, .input_count = ATTENTION_INPUTS, .inputs = in,
                   .attention = attention};
     return ir_cast(b, emit_value(b, draft, INGOT_FLOAT, matrices(dims, batch, queries, width)),
-                     inputs[ATTENTION_Q]->dtype);
+                   inputs[ATTENTION_Q]->dtype);
 }
 
 Values ir_recurrent(Builder *b, Value *const inputs[RECURRENT_INPUTS], const Recurrent *recurrent) {

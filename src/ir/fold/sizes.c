@@ -17,7 +17,7 @@ static Dim counts_as_negative(Dim d) {
     return dim_at_most(d, dim_of(0)) ? dim_of(1) : dim_less(d, dim_of(0));
 }
 
-/* ONNX leaves division by 0 undefined, so an exact quotient need not mind it. */
+/* A model's divisors are checked apart, so an exact quotient need not mind 0. */
 static Dim truncated_quotient(Dim x, Dim y) {
     Dim quotient;
     if (dim_divide_exactly(x, y, &quotient))

@@ -28,6 +28,11 @@ typedef enum {
     REGION_MODE_COUNT
 } RegionMode;
 
+typedef enum {
+    RULE_DIVISOR,  /* not 0 */
+    RULE_POSITION, /* int64, and not negative */
+} ValueRule;
+
 /* Never more than FOURIER_TABLE_FACTOR * n. */
 int64_t fourier_table_length(int64_t n);
 enum { FOURIER_TABLE_FACTOR = 9 };

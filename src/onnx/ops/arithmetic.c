@@ -56,8 +56,18 @@ static Value *lower_pow(Lowering *l) {
     return ir_cast(b, ir_binary(b, S_POW, ir_cast(b, x, type), ir_cast(b, y, type)), x->dtype);
 }
 
+static Value *divide(const Lowering *l, ScalarOp op) {
+    Builder *b = l->b;
+    Value *x = l->inputs[0], *y = second_operand(l);
+    return ir_binary(b, op, x, dtype_is_integer(y->dtype) ? ir_checked_divisor(b, y) : y);
+}
+
+static Value *lower_div(Lowering *l) {
+    return divide(l, S_DIV);
+}
+
 static Value *lower_mod(Lowering *l) {
-    return ir_binary(l->b, attr_int(l, "fmod", 0) ? S_REM : S_MOD, l->inputs[0], l->inputs[1]);
+    return divide(l, attr_int(l, "fmod", 0) ? S_REM : S_MOD);
 }
 
 static Value *lower_bit_shift(Lowering *l) {
@@ -134,15 +144,45 @@ static Value *lower_clip(Lowering *l) {
     return high ? ir_binary(l->b, S_MIN, x, high) : x;
 }
 
+/* PyTorch exports atan2(y, x) as where(x < 0, where(y > 0, a + pi, a - pi), a), with
+ * a = atan(y / x). Gives the division, or NULL if the operands of a Where are anything else. */
+static const Node *slope_of_atan2(Value *const *in) {
+    const Node *less = made_by_op(before_broadcast(in[0]), S_LESS),
+               *turned = made_by(in[1], P_SELECT);
+    const Node *atan = made_by_op(in[2], S_ATAN);
+    const Node *slope = atan ? made_by_op(atan->inputs[0], S_DIV) : NULL;
+    double zero;
+    if (!less || !turned || !slope || !ir_uniform_number(less->inputs[1], &zero) || zero != 0 ||
+        !shape_same(in[1]->shape, in[2]->shape) || less->inputs[0] != slope->inputs[1])
+        return NULL;
+    for (int side = 1; side <= 2; side++) {
+        const Node *sum = made_by(turned->inputs[side], P_SCALAR);
+        double turn;
+        if (!sum || (sum->op != S_ADD && sum->op != S_SUB) || sum->inputs[0] != in[2] ||
+            !ir_uniform_number(sum->inputs[1], &turn) || !(fabs(fabs(turn) - M_PI) < 0.01))
+            return NULL;
+    }
+    return slope;
+}
+
+/* The model that was exported has atan2(0, 0) = 0. Its spelling has 0 / 0, which other engines
+ * escape only where rounding noise keeps a spectrum from being exactly 0. */
 static Value *lower_where(Lowering *l) {
-    return ir_select(l->b, l->inputs[0], l->inputs[1], l->inputs[2]);
+    Builder *b = l->b;
+    Value *result = ir_select(b, l->inputs[0], l->inputs[1], l->inputs[2]);
+    const Node *slope = slope_of_atan2(l->inputs);
+    if (!slope)
+        return result;
+    Value *origin = ir_binary(b, S_AND, equals_number(b, slope->inputs[0], 0),
+                              equals_number(b, slope->inputs[1], 0));
+    return ir_select(b, origin, ir_like(b, result, 0), result);
 }
 
 const OpDef arithmetic_ops[] = {
     {"Add", 1, {2, 2}, NUMBERS, lower_binary, S_ADD},
     {"Sub", 1, {2, 2}, NUMBERS, lower_binary, S_SUB},
     {"Mul", 1, {2, 2}, NUMBERS, lower_binary, S_MUL},
-    {"Div", 1, {2, 2}, NUMBERS, lower_binary, S_DIV, .note = "an integer divided by 0 is 0"},
+    {"Div", 1, {2, 2}, NUMBERS, lower_div},
     {"Pow", 1, {2, 2}, NUMBERS, lower_pow},
     {"Mod", 10, {2, 2}, NUMBERS, lower_mod},
     {"Sum", 1, {1, VARIADIC}, NUMBERS, lower_variadic, S_ADD},
@@ -182,7 +222,12 @@ const OpDef arithmetic_ops[] = {
     {"GreaterOrEqual", 12, {2, 2}, NUMBERS, lower_binary, S_LESS_EQUAL, SWAPPED},
     {"IsNaN", 9, {1, 1}, FLOATS, lower_is_nan},
     {"IsInf", 10, {1, 1}, FLOATS, lower_is_inf},
-    {"Where", 9, {3, 3}, BOOLS, lower_where},
+    {"Where",
+     9,
+     {3, 3},
+     BOOLS,
+     lower_where,
+     .note = "PyTorch's spelling of `atan2` gives 0 at (0, 0), as PyTorch does"},
 
     {"And", 1, {2, 2}, BOOLS, lower_binary, S_AND},
     {"Or", 1, {2, 2}, BOOLS, lower_binary, S_OR},

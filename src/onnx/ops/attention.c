@@ -211,7 +211,7 @@ static Value *rotation_table(const Lowering *l, Value *table, Dim half, int head
     if (positions) {
         require_rank(l, table, 2, 2, "a cache that positions index");
         require_rank(l, positions, 2, 2, "the positions");
-        table = ir_gather(l->b, table, positions, 0);
+        table = ir_gather(l->b, table, ir_checked_position(l->b, positions), 0);
     }
     require_rank(l, table, 3, 3, "a cache");
     table = with_shape(l, table, shape_with(l->arena, table->shape, 2, half), "a cache");
@@ -304,8 +304,8 @@ static Value *lower_linear_attention(Lowering *l) {
         ir_call(b, &(Call){K_LINEAR_ATTENTION, operands, COUNT(operands), outputs, COUNT(outputs)});
     for (int i = 1; i < 3; i++) {
         l->outputs[i] = ir_cast(b, results.items[i], in[in[STATE] ? STATE : QUERY]->dtype);
- l->output_types[i] = input_type(l, in[STATE] ? STATE : QUERY);
-}
+        l->output_types[i] = input_type(l, in[STATE] ? STATE : QUERY);
+    }
     Value *scale = attention_scale(l, INGOT_FLOAT, key_size, attr_float(l, "scale", 0) != 0);
     return ir_cast(b, ir_mul(b, merge_heads(b, results.items[0]), scale), in[QUERY]->dtype);
 }

@@ -1,5 +1,5 @@
 #include "kernels/builtin/core.h"
-#include "onnx/lower.h"
+#include "onnx/ops/formulas.h"
 #include "onnx/tensor.h"
 
 static Value *convert(Lowering *l, DType to) {
@@ -10,6 +10,8 @@ static Value *convert(Lowering *l, DType to) {
         return x;
     if (x->dtype == INGOT_STRING || to == INGOT_STRING)
         return cast_text(l, rounded_input(l, 0), to);
+    if (dtype_kind(to) == KIND_SIGNED)
+        return cast_keeping_nan_apart(l->b, x, to);
     unsigned flags = attr_int(l, "saturate", 1) ? CAST_SATURATE : 0;
     if (to == INGOT_FLOAT8_E8M0)
         flags |= rounding[attr_choice(l, "round_mode", CHOICES("up", "down", "nearest"))];
@@ -45,7 +47,8 @@ const OpDef cast_ops[] = {
      {1, 1},
      NUMBERS | BOOLS | STRINGS,
      lower_cast,
-     .note = "a float saturates at an integer type's limits, and NaN becomes 0"},
+     .note = "a float saturates at an integer type's limits, and NaN becomes the lowest int32 or "
+             "int64, or 0 in other integer types"},
     {"CastLike", 15, {2, 2}, NUMBERS | BOOLS | STRINGS, lower_cast_like},
     {"BitCast", 26, {1, 1}, ANY_TYPE & ~STRINGS, lower_bit_cast},
     {0},

@@ -37,7 +37,8 @@ static Value *lower_empty(Lowering *l) {
 
 static Value *lower_construct(Lowering *l) {
     const Item *empty = list_item(l->arena, input_type(l, 0), (Values){0});
-    return give(l, sequence_splice(l->b, empty, dim_of(0), 0, (Items){l->input_items, l->input_count}));
+    return give(
+        l, sequence_splice(l->b, empty, dim_of(0), 0, (Items){l->input_items, l->input_count}));
 }
 
 static Value *lower_length(Lowering *l) {
@@ -115,7 +116,8 @@ static Iteration map_step(Scope *s, Dim position, Items results, void *state) {
     for (int i = 0; i < l->input_count; i++) {
         const Item *item = l->input_items[i];
         PUSH(b->arena, inputs,
-             is_sequence(item) ? tensor_from(b->arena, item, sequence_at(s, item, position)) : item);
+             is_sequence(item) ? tensor_from(b->arena, item, sequence_at(s, item, position))
+                               : item);
     }
     Items outputs = lower_body(s, attr_graph(l, "body"), inputs);
     Iteration next = {0};
@@ -170,7 +172,8 @@ static Value *lower_optional(Lowering *l) {
     if (content->kind == ITEM_OPTIONAL)
         ir_invalid(l->b, "its input is already optional");
     Value *present = ir_integer(l->b, INGOT_BOOL, true);
-    return give(l, new_item(l->arena, (Item){ITEM_OPTIONAL, content->half, .optional = {present, content}}));
+    return give(l, new_item(l->arena,
+                            (Item){ITEM_OPTIONAL, content->half, .optional = {present, content}}));
 }
 
 static Value *lower_has_element(Lowering *l) {

@@ -108,7 +108,7 @@ static Value *lower_onnx_loop(Lowering *l) {
 typedef struct {
     const Lowering *l;
     Items states;
-    Items scanned; /* tensors, each along axis 0 */
+    Items scanned;  /* tensors, each along axis 0 */
     Value *lengths; /* opset 8 only, and optional */
 } Scan;
 
@@ -163,7 +163,8 @@ static Scan read_scan(const Lowering *l, int first) {
     if (count < 1 || count > l->input_count - first)
         ir_invalid(l->b, "attribute 'num_scan_inputs' does not fit its %d inputs", l->input_count);
     int states_end = l->input_count - (int)count;
-    return (Scan){l, inputs_between(l, first, states_end), inputs_between(l, states_end, l->input_count)};
+    return (Scan){l, inputs_between(l, first, states_end),
+                  inputs_between(l, states_end, l->input_count)};
 }
 
 static Value *lower_scan(Lowering *l) {
@@ -197,12 +198,15 @@ static Iteration batch_step(Scope *s, Dim member, Items none, void *state) {
     EACH (item, batch->states)
         PUSH(b->arena, scan.states, item_row(b, *item, member));
     EACH (x, batch->scanned)
-        PUSH(b->arena, scan.scanned, tensor_from(b->arena, *x, slice_range(b, row_at(b, (*x)->tensor, member), 0, dim_of(0), length)));
+        PUSH(b->arena, scan.scanned,
+             tensor_from(b->arena, *x,
+                         slice_range(b, row_at(b, (*x)->tensor, member), 0, dim_of(0), length)));
     Iteration last = run_scan(s, &scan, "directions");
     Iteration results = split_outputs(b, last.carried, 0, 0);
     EACH (item, last.stacked) {
         Value *y = (*item)->tensor;
-        y = ir_pad(b, y, 0, dim_of(0), dim_sub(longest, y->shape.dims[0]), zero_scalar(b, y->dtype));
+        y = ir_pad(b, y, 0, dim_of(0), dim_sub(longest, y->shape.dims[0]),
+                   zero_scalar(b, y->dtype));
         PUSH(b->arena, results.stacked, tensor_from(b->arena, *item, y));
     }
     return results;

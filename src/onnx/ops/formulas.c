@@ -36,6 +36,17 @@ Value *softplus(Builder *b, Value *x) {
     return ir_add(b, ir_binary(b, S_MAX, x, ir_like(b, x, 0)), ir_unary(b, S_LOG1P, decay));
 }
 
+Value *cast_keeping_nan_apart(Builder *b, Value *x, DType dtype) {
+    Value *y = ir_cast(b, x, dtype);
+    const Node *source = made_by(before_broadcast(x), P_CAST);
+    bool has_nan = dtype_kind(x->dtype) == KIND_FLOAT &&
+                   (!source || dtype_kind(source->inputs[0]->dtype) == KIND_FLOAT);
+    if (!has_nan || (dtype != INGOT_INT32 && dtype != INGOT_INT64))
+        return y;
+    return ir_select(b, is_nan(b, x),
+                     ir_integer(b, dtype, dtype == INGOT_INT32 ? INT32_MIN : INT64_MIN), y);
+}
+
 Value *with_shape(const Lowering *l, Value *x, Shape shape, const char *what) {
     require_rank(l, x, shape.rank, shape.rank, what);
     for (int i = 0; i < shape.rank; i++)

@@ -94,6 +94,9 @@ Value *arg_extreme(Builder *b, ScalarOp op, Value *x, int axis, bool last);
 Value *log_sum_of_shifted(Builder *b, Value *shifted, uint32_t axes);
 Value *log_softmax(Builder *b, Value *x, uint32_t axes);
 Value *softplus(Builder *b, Value *x);
+/* A cast in which a NaN becomes the lowest int32 or int64, so that it is no index or category.
+ * ONNX Runtime gives that on x86, and converters list it as the category of missing values. */
+Value *cast_keeping_nan_apart(Builder *b, Value *x, DType dtype);
 /* Checks x's rank and sizes, and gives it exactly this shape. */
 Value *with_shape(const Lowering *l, Value *x, Shape shape, const char *what);
 /* Fails the run with this message unless every element is true. */

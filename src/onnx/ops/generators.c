@@ -73,8 +73,9 @@ static Dim count_float_steps(Builder *b, Value *start, Value *limit, Value *delt
     if (is_whole(b, start, &whole[0]) && is_whole(b, limit, &whole[1]) &&
         is_whole(b, delta, &whole[2]))
         return count_steps(b, whole[0], whole[1], whole[2]);
-    Value *steps = ir_div(b, ir_cast(b, ir_sub(b, limit, start), INGOT_DOUBLE),
-                          ir_cast(b, delta, INGOT_DOUBLE));
+    /* In float32, 0.4 - 0.1 rounds up to more than three steps of 0.1. */
+    Value *span = ir_sub(b, ir_cast(b, limit, INGOT_DOUBLE), ir_cast(b, start, INGOT_DOUBLE));
+    Value *steps = ir_div(b, span, ir_cast(b, delta, INGOT_DOUBLE));
     Dim count = *ir_elements(b, ir_cast(b, ir_unary(b, S_CEIL, steps), INGOT_INT64));
     ir_require(b, dim_less(count, dim_of(DIM_LIMIT)), "the range is endless, or delta is 0",
                SCALAR_SHAPE);

@@ -74,7 +74,7 @@ static Value *lower_one_hot(Lowering *l) {
     Dim depth = *ir_elements(b, ir_cast(b, as_scalar(l, l->inputs[1], "the depth"), INGOT_INT64));
     Value *values = with_shape(l, flattened(b, l->inputs[2]), SHAPE(dim_of(2)), "the values");
     int rank = l->inputs[0]->shape.rank + 1, axis = attr_axis(l, "axis", -1, rank);
-    Value *index = ir_unsqueeze(b, ir_cast(b, l->inputs[0], INGOT_INT64), axis);
+    Value *index = ir_unsqueeze(b, cast_keeping_nan_apart(b, l->inputs[0], INGOT_INT64), axis);
     if (l->opset >= 11)
         index = ir_select(b, ir_binary(b, S_LESS, index, ir_like(b, index, 0)),
                           ir_add(b, index, ir_size(b, depth)), index);

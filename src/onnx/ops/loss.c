@@ -50,11 +50,6 @@ static Value *lower_cross_entropy_loss(Lowering *l) {
 
 const OpDef loss_ops[] = {
     {"NegativeLogLikelihoodLoss", 12, {2, 3}, FLOATS, lower_likelihood_loss},
-    {"SoftmaxCrossEntropyLoss",
-     12,
-     {2, 3},
-     FLOATS,
-     lower_cross_entropy_loss,
-     .outputs = 2},
+    {"SoftmaxCrossEntropyLoss", 12, {2, 3}, FLOATS, lower_cross_entropy_loss, .outputs = 2},
     {0},
 };

@@ -302,6 +302,16 @@ static Value *rotate(const Lowering *l, Value *x, Value *positions) {
                                      INT_ATTR("rotary_embedding_dim", 2 * pairs))});
 }
 
+/* On a first prompt only the first element counts, and every sequence counts on from it. */
+static Value *given_positions(const Lowering *l, Dim batch, Dim length, Dim total) {
+    Builder *b = l->b;
+    Value *given = l->inputs[GROUPED_POSITIONS];
+    Value *first = fit_axis(b, flattened(b, given), 0, dim_of(1));
+    Value *first_prompt = ir_cast(b, ir_size(b, dim_equal(length, total)), INGOT_BOOL);
+    return ir_select(b, first_prompt, token_positions(l, first, batch, length),
+                     token_positions(l, given, batch, length));
+}
+
 static Value *grouped_mask(const Lowering *l, Value *query, Dim keys) {
     Builder *b = l->b;
     Value *key = iota_along(b, keys, 3, 4), *bias = l->inputs[GROUPED_BIAS];
@@ -349,7 +359,7 @@ static Value *lower_grouped(Lowering *l) {
     if (attr_int(l, "do_rotary", 0)) {
         Value *positions =
             in[GROUPED_POSITIONS]
-                ? token_positions(l, in[GROUPED_POSITIONS], batch, length)
+                ? given_positions(l, batch, length, total)
                 : ir_broadcast(b, ir_squeeze(b, ir_squeeze(b, query, 3), 1), SHAPE(batch, length));
         h.q = rotate(l, h.q, positions);
         h.k = rotate(l, h.k, positions);

@@ -32,15 +32,15 @@ static Value *lower_skip_norm(Lowering *l) {
     Value **results = norm_of_rows(l, l->def->variant, sum, in[2], centred ? in[3] : NULL);
     for (int i = 1; centred && i < 3; i++) {
         l->outputs[i] = results[i];
- l->output_types[i] = INGOT_FLOAT;
-}
+        l->output_types[i] = INGOT_FLOAT;
+    }
     l->outputs[3] = sum;
     return results[0];
 }
 
 static Value *embed(const Lowering *l, int table, Value *ids, const char *what) {
     require_rank(l, required_input(l, table, what), 2, 2, what);
-    return ir_gather(l->b, l->inputs[table], ids, 0);
+    return ir_gather(l->b, l->inputs[table], ir_checked_position(l->b, ids), 0);
 }
 
 static Value *lower_embed_norm(Lowering *l) {

@@ -11,7 +11,7 @@ static Value *lower_array_feature_extractor(Lowering *l) {
     require_rank(l, x, 1, MAX_RANK, "the input");
     if (x->shape.rank == 1)
         x = ir_unsqueeze(b, x, 0);
-    return ir_gather(b, x, flattened(b, l->inputs[1]), x->shape.rank - 1);
+    return ir_gather(b, x, ir_checked_position(b, flattened(b, l->inputs[1])), x->shape.rank - 1);
 }
 
 static Value *lower_binarizer(Lowering *l) {
@@ -96,8 +96,8 @@ static Value *lower_one_hot_encoder(Lowering *l) {
     Value *x = l->inputs[0], *categories = attr_labels(l, "cats_strings", "cats_int64s");
     require_rank(l, x, 0, MAX_RANK - 1, "the input");
     Dim count = categories->shape.dims[0];
-    Value *places =
-        find_among(l, x->dtype == INGOT_STRING ? x : ir_cast(b, x, INGOT_INT64), categories);
+    Value *places = find_among(
+        l, x->dtype == INGOT_STRING ? x : cast_keeping_nan_apart(b, x, INGOT_INT64), categories);
     if (!attr_int(l, "zeros", 1))
         require_all(b, ir_binary(b, S_LESS, places, ir_size(b, count)),
                     "the input holds a category that the model does not know");
@@ -199,7 +199,8 @@ static Value *lower_cast_map(Lowering *l) {
     require_type(l, map.keys, INTEGERS, "the map's keys");
     DType dtype = types[attr_choice(l, "cast_to", CHOICES("TO_FLOAT", "TO_STRING", "TO_INT64"))];
     bool text = dtype == INGOT_STRING || map.values->dtype == INGOT_STRING;
-    Value *values = text ? cast_text(l, map.values, dtype) : ir_cast(b, map.values, dtype);
+    Value *values =
+        text ? cast_text(l, map.values, dtype) : cast_keeping_nan_apart(b, map.values, dtype);
     if (attr_choice(l, "map_form", CHOICES("DENSE", "SPARSE")) == 0) {
         Value *order = top_indices(b, map.keys, 0, map.keys->shape.dims[0], false);
         return ir_unsqueeze(b, ir_gather(b, values, order, 0), 0);

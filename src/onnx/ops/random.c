@@ -32,15 +32,18 @@ static uint64_t given_seed(const Lowering *l) {
     return bits;
 }
 
-/* A given seed makes runs repeat, but each iteration of a loop still draws anew. */
+static Value *word_from(Builder *b, KernelId kernel) {
+    TensorType type = {INGOT_INT64, SCALAR_SHAPE};
+    return ir_cast(b, call_kernel(b, kernel, NULL, 0, type, SCALAR_SHAPE), INGOT_UINT64);
+}
+
+/* With a given seed every context draws the same sequence, in which each run and each iteration of
+ * a loop has numbers of its own. */
 static Value *seed_of(const Lowering *l) {
     Builder *b = l->b;
     if (!has_attr(l, "seed"))
-        return ir_cast(b,
-                       call_kernel(b, K_FRESH_SEED, NULL, 0,
-                                   (TensorType){INGOT_INT64, SCALAR_SHAPE}, SCALAR_SHAPE),
-                       INGOT_UINT64);
-    Value *seed = word(b, given_seed(l));
+        return word_from(b, K_FRESH_SEED);
+    Value *seed = ir_add(b, word(b, given_seed(l)), scramble(b, word_from(b, K_RUN_NUMBER)));
     EACH (iteration, l->scope->iterations)
         seed = ir_add(b, scramble(b, seed), size_as(b, *iteration, INGOT_UINT64));
     return seed;
@@ -72,7 +75,8 @@ static Value *uniform(const Lowering *l, Shape shape, DType dtype) {
 
 static TensorType generated_type(const Lowering *l) {
     Value *like = l->input_count > 0 ? l->inputs[0] : NULL;
-    DType dtype = l->output_types[0] = attr_dtype(l, "dtype", like ? input_type(l, 0) : INGOT_FLOAT);
+    DType dtype = l->output_types[0] =
+        attr_dtype(l, "dtype", like ? input_type(l, 0) : INGOT_FLOAT);
     if (dtype_kind(dtype) != KIND_FLOAT)
         ir_invalid(l->b, "the result would be %s; set 'dtype' to a float type", dtype_name(dtype));
     return (TensorType){dtype, like ? like->shape : attr_shape(l, "shape")};
@@ -142,7 +146,8 @@ static Value *lower_dropout(Lowering *l) {
     return ir_cast(b, zero_unless(b, l->outputs[1], kept), x->dtype);
 }
 
-#define SEED_NOTE .note = "With a seed, every run draws the same numbers, which are not NumPy's."
+#define SEED_NOTE                                                                                  \
+    .note = "With a seed, every new context draws the same sequence, which is not NumPy's."
 
 const OpDef random_ops[] = {
     {"RandomUniform", 1, {0, 0}, 0, lower_random_uniform, SEED_NOTE},

@@ -25,6 +25,7 @@ typedef struct {
     Rounding rounding;
     bool antialias, exclude_outside;
     double cubic_a;
+    bool to_sizes; /* the scales are ratios of sizes, rather than given in float32 */
 } Method;
 
 typedef struct {
@@ -59,6 +60,17 @@ static Value *source_coordinates(Builder *b, Mapping mapping, const Stretch *s, 
     Value *along = ir_div(b, ir_mul(b, ir_mul(b, x, extent), last), plus(b, to, -1));
     return ir_add(b, ir_mul(b, start, last),
                   ir_select(b, several, along, times(b, ir_mul(b, extent, last), 0.5)));
+}
+
+/* Places whose ties are exact. Given scales and regions are meant in their own type, float32:
+ * there 3 / 0.6 is 5. A ratio of sizes is meant exactly. Its places are fractions that miss a tie
+ * by far more than float64's error or not at all, so snapping to a fine grid removes that error. */
+static Value *nearest_coordinates(Builder *b, const Method *m, const Stretch *s) {
+    const double grid = 0x1p26;
+    if (m->mapping == CROP_AND_RESIZE || (!m->to_sizes && m->mapping != ALIGN_CORNERS))
+        return source_coordinates(b, m->mapping, s, INGOT_FLOAT);
+    Value *place = source_coordinates(b, m->mapping, s, INGOT_DOUBLE);
+    return times(b, ir_unary(b, S_ROUND, times(b, place, grid)), 1 / grid);
 }
 
 static Value *clamped_index(Builder *b, Value *place, Dim size) {
@@ -153,9 +165,9 @@ static Value *resize_axis(Builder *b, const Method *m, const Stretch *s, Value *
         return repeats == 1 ? x : repeat(b, x, s, repeats);
     ir_require(b, dim_max(s->from, dim_equal(s->to, dim_of(0))),
                "an empty axis cannot be resized to {}", SHAPE(s->to));
-    /* Which pixel is nearest is decided in float32, the type of the scales: there 3 / 0.6 is 5. */
     bool nearest = m->interpolation == NEAREST;
-    Value *place = source_coordinates(b, m->mapping, s, nearest ? INGOT_FLOAT : INGOT_DOUBLE);
+    Value *place =
+        nearest ? nearest_coordinates(b, m, s) : source_coordinates(b, m->mapping, s, INGOT_DOUBLE);
     if (m->mapping == CROP_AND_RESIZE) {
         Value *coarse = source_coordinates(b, m->mapping, s, INGOT_FLOAT);
         Value *within_input = within(b, coarse, ir_like(b, coarse, 0),
@@ -291,6 +303,7 @@ static Value *lower_resize(Lowering *l) {
     Value *crop = unless_empty(l->inputs[1]), *scales = unless_empty(l->inputs[2]);
     if (!scales == !unless_empty(l->inputs[3]))
         ir_invalid(b, "exactly one of the scales and the sizes must be given");
+    method.to_sizes = !scales;
     if (scales)
         stretch_by_scales(l, stretches, count, scales);
     else

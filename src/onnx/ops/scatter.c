@@ -98,13 +98,6 @@ static Value *lower_scatter_nd(Lowering *l) {
     return scatter(l, (int)depth, targets, updates);
 }
 
-/* The indices, checked to lie in [0, limit). A negative one is moved out of range. */
-static Value *checked_index(Builder *b, Value *index, Dim limit) {
-    Value *negative = ir_binary(b, S_LESS, index, ir_like(b, index, 0));
-    return ir_wrap_index(b, ir_select(b, negative, ir_sub(b, index, ir_size(b, limit)), index),
-                         limit);
-}
-
 static Value *lower_tensor_scatter(Lowering *l) {
     Builder *b = l->b;
     Shape shape = l->inputs[0]->shape;
@@ -123,8 +116,8 @@ static Value *lower_tensor_scatter(Lowering *l) {
         places = ir_add(b, along_axis(b, starts, 0, axis + 1), places);
     }
     bool circular = attr_choice(l, "mode", CHOICES("linear", "circular"));
-    places =
-        circular ? ir_binary(b, S_MOD, places, ir_size(b, room)) : checked_index(b, places, room);
+    places = circular ? ir_binary(b, S_MOD, places, ir_size(b, room))
+                      : ir_wrap_index(b, ir_checked_position(b, places), room);
     for (int i = 0; i <= axis; i++)
         targets = extend_position(b, targets, shape.dims[i],
                                   i == axis ? places : iota_along(b, shape.dims[i], i, axis + 1));

@@ -85,7 +85,8 @@ static Value *replace_rows(Builder *b, Value *x, Dim from, Dim to, Value *middle
     return ir_concat(b, OPERANDS(head, middle, tail), 0);
 }
 
-static const Item *splice_values(Builder *b, const Item *sequence, Dim position, int removed, Values added) {
+static const Item *splice_values(Builder *b, const Item *sequence, Dim position, int removed,
+                                 Values added) {
     DType dtype = element_type(sequence);
     if (is_listed(sequence, position, removed)) {
         Values old = sequence->list.elements, elements = {0};
@@ -112,7 +113,8 @@ static const Item *splice_values(Builder *b, const Item *sequence, Dim position,
     return new_item(b->arena, result);
 }
 
-const Item *sequence_splice(Builder *b, const Item *sequence, Dim position, int removed, Items added) {
+const Item *sequence_splice(Builder *b, const Item *sequence, Dim position, int removed,
+                            Items added) {
     EACH (x, added) {
         if (item_type(*x) != item_type(sequence))
             ir_invalid(b, "a sequence of %s cannot hold %s", dtype_name(item_type(sequence)),

@@ -42,15 +42,62 @@ static Dim quotient(Dim total, Dim part) {
                                                                        : dim_div(total, part);
 }
 
-/* Whether a size regroups the input's own, as batch * heads and height / 7 do. Such a size is taken
- * as it stands, never as the codes 0 and -1, which keeps it equal to the sizes that it came from.
- * Should it be 0, either the input is empty too or the element count is reported as wrong. */
+/* Whether a size regroups the input's own, as batch * heads and height / 7 do. It cannot be -1. */
 static bool regroups(Dim size, Dim count) {
     enum { SEARCH_DEPTH = 6 };
     Dim rest;
     return !dim_is_static(size) && follows_from_shapes(size, SEARCH_DEPTH) &&
            dim_symbols_within(size, count) &&
            (dim_lowest(size) >= 0 || dim_divide_exactly(count, size, &rest));
+}
+
+/* A Reshape's sizes. A set of axes has a bit for each. */
+typedef struct {
+    Shape from, to;
+    uint32_t regrouped; /* axes whose size regroups the input's, and copies it if it comes to 0 */
+    bool infers;        /* whether some size may be -1 */
+} Target;
+
+static Dim elements_if_copied(const Target *t, uint32_t copied) {
+    Dim count = dim_of(1);
+    for (int axis = 0; axis < t->to.rank; axis++)
+        count = dim_mul(count, (copied >> axis & 1 ? t->from : t->to).dims[axis]);
+    return count;
+}
+
+/* Whether there is a plain way for this size to be 0 in a valid reshape, where it then copies. */
+static bool is_likely_to_copy(const Target *t, int axis) {
+    Dim size = t->to.dims[axis], count = shape_elements(t->from), rest;
+    if (!dim_divide_exactly(count, size, &rest) && /* so the input need not be empty */
+        (t->infers || dim_same(elements_if_copied(t, 1u << axis), count) ||
+         dim_same(elements_if_copied(t, t->regrouped), count)))
+        return true;
+    for (int other = 0; other < t->to.rank; other++) /* it is 0 whenever another size is */
+        if (!dim_is_static(t->to.dims[other]) &&
+            dim_divide_exactly(size, t->to.dims[other], &rest) && !dim_is(rest, 1))
+            return true;
+    return false;
+}
+
+/* A size that may copy is no longer equal to those that it came from, which hides the structure of
+ * what follows from the passes. So it is taken as it stands, unless copying is likely. A run in
+ * which that would give a wrong shape fails. */
+static void copy_regrouped_zeros(const Lowering *l, const Target *t, Dim *sizes) {
+    Dim differs = dim_of(0), count = dim_of(1);
+    for (int axis = 0; axis < t->to.rank; axis++) {
+        Dim size = t->to.dims[axis], exact = size, rest;
+        if (t->regrouped >> axis & 1 && !dim_divide_exactly(t->from.dims[axis], size, &rest))
+            exact = dim_select(dim_equal(size, dim_of(0)), t->from.dims[axis], size);
+        if (!dim_same(exact, size) && is_likely_to_copy(t, axis))
+            sizes[axis] = exact;
+        differs = dim_max(differs, dim_less(sizes[axis], exact));
+        count = dim_mul(count, exact);
+    }
+    Dim valid = t->infers ? dim_of(1) : dim_equal(count, shape_elements(t->from));
+    ir_require(l->b, dim_equal(dim_min(differs, valid), dim_of(0)),
+               "a computed size is 0, which asks to copy the input's; set 'allowzero' if 0 is "
+               "meant, or fix the sizes with --shape",
+               SCALAR_SHAPE);
 }
 
 static Value *lower_reshape(Lowering *l) {
@@ -61,21 +108,29 @@ static Value *lower_reshape(Lowering *l) {
                        MAX_RANK);
     bool zero_copies = !attr_int(l, "allowzero", 0);
     Dim inferred[MAX_RANK], inferred_count = dim_of(0), known = dim_of(1);
+    uint32_t regrouped = 0;
     for (int axis = 0; axis < sizes.count; axis++) {
         Dim *size = &sizes.items[axis];
         inferred[axis] = dim_of(0);
-        if (!regroups(*size, shape_elements(x->shape))) {
-            inferred[axis] = dim_equal(*size, dim_of(-1));
-            if (zero_copies && axis < x->shape.rank)
-                *size = dim_select(dim_equal(*size, dim_of(0)), x->shape.dims[axis], *size);
-            else if (zero_copies)
-                ir_require(l->b, dim_equal(dim_equal(*size, dim_of(0)), dim_of(0)),
-                           "size 0 copies axis {}, which the input lacks", SHAPE(dim_of(axis)));
+        if (regroups(*size, shape_elements(x->shape))) {
+            regrouped |= (uint32_t)(zero_copies && axis < x->shape.rank) << axis;
+            continue;
         }
+        inferred[axis] = dim_equal(*size, dim_of(-1));
         inferred_count = dim_add(inferred_count, inferred[axis]);
-        known = dim_mul(known, dim_select(inferred[axis], dim_of(1), *size));
+        if (zero_copies && axis < x->shape.rank)
+            *size = dim_select(dim_equal(*size, dim_of(0)), x->shape.dims[axis], *size);
+        else if (zero_copies)
+            ir_require(l->b, dim_equal(dim_equal(*size, dim_of(0)), dim_of(0)),
+                       "size 0 copies axis {}, which the input lacks", SHAPE(dim_of(axis)));
     }
     ir_require(l->b, dim_less(inferred_count, dim_of(2)), "only one size may be -1", SCALAR_SHAPE);
+    Shape given = {sizes.count, COPY(l->arena, Dim, sizes.items, sizes.count)};
+    if (regrouped)
+        copy_regrouped_zeros(l, &(Target){x->shape, given, regrouped, !dim_is(inferred_count, 0)},
+                             sizes.items);
+    for (int axis = 0; axis < sizes.count; axis++)
+        known = dim_mul(known, dim_select(inferred[axis], dim_of(1), sizes.items[axis]));
     Dim rest = quotient(shape_elements(x->shape), known);
     for (int axis = 0; axis < sizes.count; axis++)
         sizes.items[axis] = dim_select(inferred[axis], rest, sizes.items[axis]);
@@ -222,7 +277,8 @@ const OpDef shape_ops[] = {
      {2, 2},
      ANY_TYPE,
      lower_reshape,
-     .note = "a product or quotient of the input's own open sizes that comes to 0 stays 0"},
+     .note = "a size computed from the input's open sizes that comes to 0 copies, or in rare cases "
+             "is an error of that run"},
     {"Flatten", 1, {1, 1}, ANY_TYPE, lower_flatten},
     {"Squeeze", 1, {1, 2}, ANY_TYPE, lower_squeeze},
     {"Unsqueeze", 1, {1, 2}, ANY_TYPE, lower_unsqueeze},

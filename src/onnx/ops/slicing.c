@@ -90,6 +90,11 @@ static Ints listed_axes(const Lowering *l, Ints given, int count) {
     return axes;
 }
 
+/* Whether a number is arithmetic on sizes, rather than a constant or data that may be INT_MAX. */
+static bool follows_a_size(Dim d) {
+    return !dim_is_static(d) && (dim_lowest(d) >= 0 || !dim_as_atom(d));
+}
+
 static Value *lower_slice(Lowering *l) {
     Dims starts = listed_sizes(l, 1, "starts"), ends = listed_sizes(l, 2, "ends");
     Dims steps = listed_sizes(l, 4, "steps");
@@ -100,10 +105,11 @@ static Value *lower_slice(Lowering *l) {
     Value *x = l->inputs[0];
     for (int i = 0; i < axes.count; i++) {
         Dim end = ends.items[i], step = l->inputs[4] ? steps.items[i] : dim_of(1);
-        /* In opset 10, INT_MAX stands for the end in either direction. */
-        if (l->opset == 10 && (dim_is(end, INT32_MAX) || dim_is(end, INT64_MAX)) &&
-            dim_highest(step) < 0)
-            end = dim_of(INT64_MIN);
+        /* INT_MAX stands for the end in either direction, as in opset 10 and in ONNX Runtime. */
+        Dim open = dim_max(dim_equal(end, dim_of(INT32_MAX)), dim_equal(end, dim_of(INT64_MAX)));
+        if (dim_lowest(step) < 0 && !follows_a_size(end))
+            end = dim_select(dim_min(open, dim_less(step, dim_of(0))), dim_of(-DIM_LIMIT - 1),
+                             bounded(end));
         x = slice_axis(l->b, x, (int)axes.items[i], starts.items[i], end, step);
     }
     return x;

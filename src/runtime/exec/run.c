@@ -134,6 +134,7 @@ static inline Status commit(ingot_context *context) {
         TRY(poll_cancelled(context));
         states_advance(context);
     }
+    context->finished_runs++;
     return OK;
 }
 

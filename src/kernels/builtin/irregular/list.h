@@ -50,3 +50,9 @@ KERNEL(K_REGION_POOL, region_pool)
  * [B, H, K, V], optional factors of decay [B, T, H, K], optional rates of the delta rule
  * [B, T, H] -> outputs [B, T, H, G, V], the last state, every state [B, T or 0, H, K, V]. */
 KERNEL(K_LINEAR_ATTENTION, linear_attention)
+
+/* -> an int64 scalar: how many runs the context has finished. */
+KERNEL(K_RUN_NUMBER, run_number, .impure = true)
+
+/* Integers x -> the same. Fails if one breaks the rule. Parameter: the ValueRule. */
+KERNEL(K_CHECK_VALUES, check_values)
