@@ -42,6 +42,13 @@ void require_type(const Lowering *l, const Value *x, unsigned types, const char 
         ir_invalid(l->b, "%s cannot be of type %s; insert a Cast", what, dtype_name(x->dtype));
 }
 
+void require_one_type(const Lowering *l, int first) {
+    for (int i = first + 1; i < l->input_count; i++)
+        if (l->inputs[i] && input_type(l, i) != input_type(l, first))
+            ir_invalid(l->b, "the operands must have one type, but are %s and %s",
+                       dtype_name(input_type(l, first)), dtype_name(input_type(l, i)));
+}
+
 static const char *input_text(const Lowering *l, int input) {
     return arena_printf(l->arena, "input %d ('%s')", input, l->node->inputs.items[input]);
 }

@@ -113,6 +113,8 @@ uint32_t axis_mask(const Lowering *l, Ints axes, int rank);
 
 void require_rank(const Lowering *l, const Value *x, int min, int max, const char *what);
 void require_type(const Lowering *l, const Value *x, unsigned types, const char *what);
+/* Of the inputs from `first` on. The builder cannot tell a half type from float32 among them. */
+void require_one_type(const Lowering *l, int first);
 
 /* Sizes, pads, starts and ends: the elements of an integer tensor, read while running if need be.
  * Only their number must be known now. */

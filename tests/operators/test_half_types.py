@@ -6,7 +6,8 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from support import check, session
+import ingot
+from support import check, cli, make_model, node, session
 
 H = np.float16
 X = H([[300, 301, 302], [-400, 1, 500]])
@@ -126,13 +127,42 @@ def test_moves_of_half_values_stay_narrow(tmp_path):
     check(model, feeds, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("join", ["present =", "joined ="])
-def test_only_the_new_rows_of_a_cache_are_rounded(join, tmp_path):
-    feeds = {"past": np.ones((7, 3), H), "x": H([[1, 2, 3]])}
-    body = f"new = Mul(x, x) {join} Concat<axis=0>(past, new) "
-    body += "present = Identity(joined)" if join == "joined =" else ""
-    model = model_of(body, feeds, "present")
+JOIN = "t () => (float16[8, 3] z) { z = Concat<axis=0>(past, new) }"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "present = Concat<axis=0>(past, new)",
+        "joined = Concat<axis=0>(past, new) present = Identity(joined)",
+        f"present = If<then_branch = {JOIN}, else_branch = {JOIN}>(yes)",
+    ],
+)
+def test_only_the_new_rows_of_a_cache_are_rounded(body, tmp_path):
+    feeds = {"past": np.ones((7, 3), H), "x": H([[1, 2, 3]]), "yes": np.array(True)}
+    model = model_of(f"new = Mul(x, x) {body}", feeds, "present")
     session(model, codegen=False, dump_ir=tmp_path)
     text = max(tmp_path.iterdir()).read_text()
     assert "float32[1, 3]" in text and "float32[7, 3]" not in text and "float32[8, 3]" not in text
     check(model, feeds, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("domain", ["", "com.microsoft"])
+def test_a_half_cache_of_attention_grows_in_place(domain, tmp_path):
+    attention = (
+        node("MultiHeadAttention", [*"qqq", "", "", "", *"kv"], "y k2 v2", num_heads=1)
+        if domain
+        else node("Attention", [*"qqq", "", *"kv"], "y k2 v2", q_num_heads=1, kv_num_heads=1)
+    )
+    attention.domain = domain
+    inputs = {"x": (H, [1, 1, 8])} | dict.fromkeys("kv", (H, [1, 1, "past", 8]))
+    nodes = [node("Tanh", "x", "q"), attention]
+    onnx.save(make_model(nodes, inputs, "y k2 v2", None, 23, {"com.microsoft": 1}), tmp_path / "m")
+    report = cli("inspect", tmp_path / "m", "--no-codegen", "--state", "k=k2", "--state", "v=v2")
+    assert report.stdout.count("grows in place") == 2
+
+
+@pytest.mark.parametrize("call", ["Add(x, f)", "Concat<axis=0>(f, x)", "Max(x, x, f)"])
+def test_a_half_type_is_not_float32_to_the_model(call):
+    with pytest.raises(ingot.Error, match="must have one type"):
+        session(model_of(f"y = {call}", {"x": X, "f": np.float32(X)}), codegen=False)

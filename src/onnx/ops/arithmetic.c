@@ -18,12 +18,14 @@ static Value *second_operand(const Lowering *l) {
 enum { IN_ORDER, SWAPPED };
 
 static Value *lower_binary(Lowering *l) {
+    require_one_type(l, 0);
     Value *x = l->inputs[0], *y = second_operand(l);
     return l->def->variant == SWAPPED ? ir_binary(l->b, l->def->scalar, y, x)
                                       : ir_binary(l->b, l->def->scalar, x, y);
 }
 
 static Value *lower_variadic(Lowering *l) {
+    require_one_type(l, 0);
     Value *result = NULL;
     for (int i = 0; i < l->input_count; i++)
         result = accumulate(l->b, l->def->scalar, result, l->inputs[i]);
@@ -57,6 +59,7 @@ static Value *lower_pow(Lowering *l) {
 }
 
 static Value *divide(const Lowering *l, ScalarOp op) {
+    require_one_type(l, 0);
     Builder *b = l->b;
     Value *x = l->inputs[0], *y = second_operand(l);
     return ir_binary(b, op, x, dtype_is_integer(y->dtype) ? ir_checked_divisor(b, y) : y);
@@ -137,6 +140,7 @@ static Value *clip_bound(const Lowering *l, int input, const char *name, float f
 }
 
 static Value *lower_clip(Lowering *l) {
+    require_one_type(l, 0);
     Value *x = l->inputs[0], *low = clip_bound(l, 1, "min", -FLT_MAX),
           *high = clip_bound(l, 2, "max", FLT_MAX);
     if (low)
@@ -168,6 +172,7 @@ static const Node *slope_of_atan2(Value *const *in) {
 /* The model that was exported has atan2(0, 0) = 0. Its spelling has 0 / 0, which other engines
  * escape only where rounding noise keeps a spectrum from being exactly 0. */
 static Value *lower_where(Lowering *l) {
+    require_one_type(l, 1);
     Builder *b = l->b;
     Value *result = ir_select(b, l->inputs[0], l->inputs[1], l->inputs[2]);
     const Node *slope = slope_of_atan2(l->inputs);

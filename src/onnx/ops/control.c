@@ -1,4 +1,5 @@
 /* If, Loop and Scan. */
+#include "onnx/halves.h"
 #include "onnx/importer.h"
 #include "onnx/ops/formulas.h"
 
@@ -9,11 +10,20 @@ static Value *typed_scalar(const Lowering *l, const Item *item, DType dtype, con
     return as_scalar(l, item->tensor, what);
 }
 
+static bool ends_the_model(const Lowering *l) {
+    const OnnxGraph *graph = l->scope->im->model->graph;
+    return l->node == &graph->nodes.items[graph->nodes.count - 1];
+}
+
 static Outcome lower_branch(Scope *side, bool holds, void *state, Items *out_results) {
     const Lowering *l = state;
     const OnnxGraph *graph = attr_graph(l, holds ? "then_branch" : "else_branch");
     Outcome outcome = lower_graph(side, graph, (Items){0}, out_results);
     out_results->count = l->output_count;
+    /* Rounding for the ports within the branches keeps a merged decoder's caches narrow. */
+    if (outcome == LOWERED && ends_the_model(l))
+        EACH (item, *out_results)
+            *item = rounded_item(side->b, *item);
     return outcome;
 }
 

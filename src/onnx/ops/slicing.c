@@ -116,6 +116,7 @@ static Value *lower_slice(Lowering *l) {
 }
 
 static Value *lower_concat(Lowering *l) {
+    require_one_type(l, 0);
     if (l->opset >= 4)
         require_attr(l, "axis");
     return ir_concat(l->b, l->inputs, l->input_count,
