@@ -100,13 +100,11 @@ static int spawn(pid_t *out_process, const char *const *command, const Place *pl
     pthread_sigmask(SIG_SETMASK, &all,
                     &callers); /* no handler of the host's may run in the child */
     volatile int error = 0;
-    // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
     pid_t process = vfork();
     if (process == 0) {
         error = become(command, place, input, output);
         _exit(127);
     }
-    // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
     if (process < 0)
         error = errno;
     else if (error)

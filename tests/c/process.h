@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -22,4 +23,13 @@ static inline int count_mappings(const char *part) {
         count += strstr(line, part) != NULL;
     fclose(maps);
     return count;
+}
+
+static inline size_t heap_in_use(void) {
+#if __GLIBC_PREREQ(2, 33)
+    struct mallinfo2 heap = mallinfo2();
+#else
+    struct mallinfo heap = mallinfo();
+#endif
+    return (size_t)heap.uordblks + (size_t)heap.hblkhd;
 }

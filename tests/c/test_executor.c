@@ -2,11 +2,11 @@
 #include "base/memory.h"
 #include "libraries/generated.h"
 #include "plans.h"
+#include "process.h"
 #include "real_time.h"
 #include "runtime/observe.h"
 
 #include <fenv.h>
-#include <malloc.h>
 #include <signal.h>
 #include <sys/time.h>
 
@@ -273,9 +273,9 @@ static void numbers_strings_without_growing(void **state) {
         assert_int_equal(back[3].length, length);
         assert_memory_equal(back[3].text, text, (size_t)length);
         assert_memory_equal(back[1].text, "known", 5);
-        settled = i == 10 ? mallinfo2().uordblks : settled;
+        settled = i == 10 ? heap_in_use() : settled;
     }
-    assert_true(mallinfo2().uordblks <= settled + 4096);
+    assert_true(heap_in_use() <= settled + 4096);
     ingot_context_free(context);
     draft_free(d);
 }

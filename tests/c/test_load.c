@@ -3,7 +3,6 @@
 #include "plans.h"
 #include "process.h"
 
-#include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -101,11 +100,6 @@ static void eight_threads_share_models_while_others_come_and_go(void **state) {
         pthread_join(threads[i], NULL);
     assert_int_equal(wrong, 0);
     assert_int_equal(count_entries("/proc/self/fd"), descriptors);
-}
-
-static size_t heap_in_use(void) {
-    struct mallinfo2 heap = mallinfo2();
-    return heap.uordblks + heap.hblkhd;
 }
 
 /* Now and then the shape changes, the workers help, or the call is refused. */
