@@ -280,7 +280,7 @@ int main(void) {
         cmocka_unit_test(only_unknown_sizes_are_read),
         cmocka_unit_test(views_merge),
         cmocka_unit_test(identities_are_exact),
-        cmocka_unit_test(half_types_round_only_where_the_model_says),
+        cmocka_unit_test(a_rounding_to_a_half_type_is_kept),
         cmocka_unit_test(broadcast_sizes_do_not_grow),
         cmocka_unit_test(a_position_table_leaves_the_length_plain),
         cmocka_unit_test(a_product_with_a_matrix_is_flat),
