@@ -12,6 +12,11 @@ Launch *call_begin(const HeavyJob *job, LibraryKernelId kernel, size_t descripto
     return COPY(job->arena, Launch, &call, 1);
 }
 
+void call_describe_as(Launch *call, Dims params) {
+    for (int i = 0; i < params.count; i++)
+        call->params.items[i] = params.items[i];
+}
+
 void call_input(const HeavyJob *job, Launch *call, View view) {
     PUSH(job->arena, call->inputs, view);
 }

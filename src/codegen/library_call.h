@@ -13,6 +13,9 @@ Launch *call_begin(const HeavyJob *job, LibraryKernelId kernel, size_t descripto
 #define DESCRIBE(call, Descriptor, field)                                                          \
     ((call)->params.items[offsetof(Descriptor, field) / sizeof(int64_t)])
 
+/* For a descriptor that starts with the parameters of a built-in kernel. */
+void call_describe_as(Launch *call, Dims params);
+
 /* These add the kernel's operands, in its order. A view without storage is an absent input. */
 void call_input(const HeavyJob *job, Launch *call, View view);
 void call_output(const HeavyJob *job, Launch *call, View view);

@@ -89,14 +89,27 @@ typedef enum {
     POOL_MEAN_PADDED, /* divides by the taps within the input and its padding */
 } PoolKind;
 
-/* softmax(keep ? scale * q k' + bias : fill) v, in float32.
+/* softmax(keep ? capped(scale * q k') + bias : fill) v, in float32.
  * q [batch..., L, D], k [batch..., S, D], v [batch..., S, E] -> [batch..., L, E].
- * `bias` and the bool `keep` are [batch..., L, S], and optional. */
-enum { ATTENTION_Q, ATTENTION_K, ATTENTION_V, ATTENTION_BIAS, ATTENTION_KEEP, ATTENTION_INPUTS };
+ * `bias` and the bool `keep` are [batch..., L, S], and optional. So is `ranges`, int64
+ * [batch..., L, 2], which gives each query its first key and the one after its last. The keys and
+ * values outside that range take no part in its result, even if they are NaN. */
+enum {
+    ATTENTION_Q,
+    ATTENTION_K,
+    ATTENTION_V,
+    ATTENTION_BIAS,
+    ATTENTION_KEEP,
+    ATTENTION_RANGES,
+    ATTENTION_INPUTS
+};
 typedef struct {
     float scale, fill;
+    float cap;          /* if it is positive, capped(s) is cap * tanh(s / cap) */
     bool zero_nan_rows; /* where the softmax would give NaN, its weights are 0 */
     bool bias_on_fill;  /* with `bias` and `keep`: the bias is added to `fill` too */
+    bool
+        zero_hidden_rows; /* a query that the masks leave no key gives 0; always so with `ranges` */
 } Attention;
 
 /* One direction of an ONNX RNN, GRU or LSTM with G gates in ONNX's order, after the projection of

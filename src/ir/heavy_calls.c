@@ -43,6 +43,8 @@ BuiltinCall attention_call(Arena *arena, const Node *node) {
     PUSH(arena, call.params, dim_of(float_to_param(node->attention.fill)));
     PUSH(arena, call.params, dim_of(node->attention.zero_nan_rows));
     PUSH(arena, call.params, dim_of(node->attention.bias_on_fill));
+    PUSH(arena, call.params, dim_of(float_to_param(node->attention.cap)));
+    PUSH(arena, call.params, dim_of(node->attention.zero_hidden_rows));
     return call;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/builtin_call.h"
-#include "kernels/recurrent/recurrent_problem.h"
+#include "kernels/recurrent/recurrent.h"
 
 BuiltinCall conv_call(Arena *arena, const Node *node);
 BuiltinCall pool_call(Arena *arena, const Node *node);

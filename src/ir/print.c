@@ -117,6 +117,10 @@ static void print_attributes(Printer *p, const Node *node) {
                     node->attention.zero_nan_rows ? " zero_nan_rows" : "");
         if (node->attention.bias_on_fill)
             text_printf(p->out, " bias_on_fill");
+        if (node->attention.cap > 0)
+            text_printf(p->out, " cap=%.9g", node->attention.cap);
+        if (node->attention.zero_hidden_rows)
+            text_printf(p->out, " zero_hidden_rows");
         break;
     case P_RECURRENT:
         text_printf(p->out, " %s%s", cells[node->recurrent->cell],

@@ -118,7 +118,9 @@ static bool key_attributes(Text *key, Node *node) {
         key_window(key, node->pool.window);
         return true;
     case P_ATTENTION:
-        key_bytes(key, (float[]){node->attention.scale, node->attention.fill}, 2 * sizeof(float));
+        key_bytes(key, (float[]){node->attention.scale, node->attention.fill, node->attention.cap},
+                  3 * sizeof(float));
+        key_number(key, node->attention.zero_hidden_rows);
         key_number(key, node->attention.zero_nan_rows);
         key_number(key, node->attention.bias_on_fill);
         return true;

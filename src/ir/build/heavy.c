@@ -141,7 +141,9 @@ Value *ir_attention(Builder *b, Value *const inputs[ATTENTION_INPUTS], Attention
             continue;
         if (i == ATTENTION_KEEP && inputs[i]->dtype != INGOT_BOOL)
             ir_invalid(b, "the mask must be bool, but is %s", dtype_name(inputs[i]->dtype));
-        in[i] = i == ATTENTION_KEEP ? inputs[i] : as_float32(b, inputs[i]);
+        in[i] = i == ATTENTION_RANGES ? ir_cast(b, inputs[i], INGOT_INT64)
+                : i == ATTENTION_KEEP ? inputs[i]
+                                      : as_float32(b, inputs[i]);
         if (in[i]->shape.rank >= 2)
             batch = ir_broadcast_shapes(b, batch, batch_axes(in[i]->shape));
         else if (i <= ATTENTION_V)
@@ -154,9 +156,10 @@ Value *ir_attention(Builder *b, Value *const inputs[ATTENTION_INPUTS], Attention
     in[ATTENTION_Q] = as_matrices(b, q, batch, queries, depth, what);
     in[ATTENTION_K] = as_matrices(b, k, batch, keys, depth, what);
     in[ATTENTION_V] = as_matrices(b, v, batch, keys, width, what);
-    for (int i = ATTENTION_BIAS; i <= ATTENTION_KEEP; i++)
+    for (int i = ATTENTION_BIAS; i < ATTENTION_INPUTS; i++)
         if (in[i])
-            in[i] = ir_broadcast(b, in[i], matrices(dims, batch, queries, keys));
+            in[i] = ir_broadcast(
+                b, in[i], matrices(dims, batch, queries, i == ATTENTION_RANGES ? dim_of(2) : keys));
     Node draft = {P_ATTENTION, .input_count = ATTENTION_INPUTS, .inputs = in,
                   .attention = attention};
     return ir_cast(b, emit_value(b, draft, INGOT_FLOAT, matrices(dims, batch, queries, width)),

@@ -1,61 +1,70 @@
-/* Attention. A work item is a band of one head's queries, or if there are few,
- * `sharing_heads` single queries. */
+/* Attention in float32; see Attention in ir/graph.h.
+ *
+ * Two kernels share the work. One takes a block of queries, a query to a lane, through an online
+ * softmax (query_block_simd.c). The other takes queries one by one, a key to a lane, as decoding
+ * needs (single_queries_simd.c). Neither stores a matrix of scores. */
 #pragma once
 
-#include "kernels/attention/attention_band.h"
-#include "kernels/attention/attention_row.h"
+#include "kernels/library/library.h"
+#include "kernels/simd/per_isa.h"
 
-/* Runs one of a head's bands, and returns how many of the head's last queries it leaves over. */
-INLINE int64_t attention_numbered_band(const AttentionProblem *p, const AttentionData *head,
-                                       Band *band, int64_t number, int64_t bands) {
-    /* Vectors are dealt out evenly, since a band of one is the slowest. */
-    int64_t vectors = (p->queries - LANES / LEFT_OVER_DIVISOR + LANES - 1) / LANES;
-    int64_t fewest = vectors / bands, longer = vectors % bands;
-    band->vectors = (int)(fewest + (number < longer));
-    band->first = (number * fewest + at_most(number, longer)) * LANES;
-    band->count = at_most(band->vectors * LANES, p->queries - band->first);
-    attention_band(p, head, band, fewest, fewest + (longer > 0));
-    return number == bands - 1 && p->queries > vectors * LANES ? p->queries - vectors * LANES : 0;
-}
+#include <stdbool.h>
 
-/* Adds the items from `item` on that have the same keys and values. */
-INLINE void gather_rows(const AttentionProblem *p, AttentionData data, int64_t item, int64_t end,
-                        Rows *rows) {
-    for (; item < end && rows->count < ROWS_TOGETHER; item++) {
-        AttentionData head = attention_head(p, data, item / p->queries);
-        if (rows->count && (head.k != rows->heads->k || head.v != rows->heads->v))
-            return;
-        rows->heads[rows->count] = head;
-        rows->queries[rows->count++] = item % p->queries;
-    }
-}
+/* The operands of L_ATTENTION. Those from the bias to the ranges may be absent. */
+enum { AT_Q, AT_K, AT_V, AT_BIAS, AT_KEEP, AT_RANGES, AT_RESULT, AT_OPERANDS };
 
-/* `scratch` holds what attention_rows needs, then a Band if there is any. */
-INLINE void attention(const AttentionProblem *p, AttentionData data, int64_t begin, int64_t end,
-                      float *scratch) {
-    int64_t items = attention_items_per_head(p->queries, p->keys, LANES);
-    bool by_rows = attention_takes_rows(p->queries, p->keys, LANES);
-    Band band = by_rows ? (Band){0} : band_in(p, scratch + ROWS_TOGETHER * padded_size(p->keys));
-    if (by_rows && p->sharing_heads > 1) {
-        begin *= p->sharing_heads;
-        end *= p->sharing_heads;
-    }
-    AttentionData previous = data;
-    Rows rows;
-    for (int64_t item = begin; items > 0 && item < end; item += by_rows ? rows.count : 1) {
-        rows.count = 0;
-        if (by_rows) {
-            gather_rows(p, data, item, end, &rows);
-        } else {
-            AttentionData head = attention_head(p, data, item / items);
-            if (item == begin || head.k != previous.k || head.v != previous.v)
-                band_enter_head(p, &head, &band);
-            previous = head;
-            int64_t left = attention_numbered_band(p, &head, &band, item % items, items);
-            int64_t past_head = (item / items + 1) * p->queries;
-            gather_rows(p, data, past_head - left, past_head, &rows);
-        }
-        if (rows.count)
-            attention_rows(p, &rows, scratch);
-    }
-}
+typedef struct {
+    int64_t scale, fill; /* floats */
+    int64_t zero_nan_rows, bias_on_fill;
+    int64_t cap; /* a float */
+    int64_t zero_hidden_rows;
+} AttentionDescriptor;
+
+enum {
+    /* These sizes were tuned on Zen 3 and Zen 5. */
+    QUERY_BLOCK_VECTORS = 3, /* at most */
+    KEY_BLOCK = 64,          /* its scores share the first-level cache with a block of queries */
+    QUERY_GROUP = 8,         /* single queries that read their keys and values together, at most */
+    ROW_ALIGNMENT = 16,      /* rows in scratch memory are a multiple of this many floats */
+};
+
+/* In elements. Only a mask has a `column` other than 1. */
+typedef struct {
+    int64_t row, column;
+} MatrixStrides;
+
+/* A head is one position on the batch axes. */
+typedef struct {
+    int64_t size, strides[AT_OPERANDS];
+} HeadAxis;
+
+/* The tiling data of the library's kernel, and of the built-in one. */
+typedef struct {
+    int64_t queries, keys, depth, width; /* L, S, D and E */
+    MatrixStrides q, k, v, bias, keep, ranges, result;
+    bool has_bias, has_keep, has_ranges, zero_nan_rows, zero_hidden_rows, bias_on_fill;
+    float scale, fill, cap;
+    int result_slot; /* among the step's operands */
+
+    /* With `blocks`, a work item is one of that many blocks of a head's queries. They share out
+     * `vectors` vectors, and the last also takes any queries beyond those, singly. With none, an
+     * item is `item_queries` single queries. */
+    int64_t blocks, vectors, item_queries;
+    bool packs; /* whether blocks read dense copies of a head's keys and values */
+    /* Offsets into scratch memory, in floats. */
+    struct {
+        int64_t weights;                           /* [QUERY_GROUP][keys], for single queries */
+        int64_t queries, sums, scores, bias, keep; /* see QueryBlock */
+        int64_t keys, values;                      /* the dense copies */
+    } scratch;
+
+    int head_rank; /* axes of size 1 are left out */
+    HeadAxis head_axes[INGOT_MAX_RANK - 2];
+} AttentionProblem;
+
+/* Reads the problem off the step's operands, whose shapes agree. Sets its tiling data, work items,
+ * scratch memory and cost, for vectors of `lanes` floats. */
+void attention_geometry(const AttentionDescriptor *d, int lanes, ingot_tiling *tiling);
+
+DECLARE_PER_ISA(const LibraryKernel, attention_kernel);
+DECLARE_PER_ISA(const int, attention_lanes);

@@ -1,26 +1,31 @@
+#include "kernels/recurrent/recurrent.h"
+
 #include "kernels/builtin/operands.h"
 #include "kernels/builtin/sequence_kernels.h"
-#include "kernels/recurrent/recurrent_problem.h"
 
 #include <math.h>
 
-enum { GATES, WEIGHTS, HIDDEN, CELL, BIAS, PEEPHOLES, LENGTHS, ALL_HIDDEN, LAST_HIDDEN, LAST_CELL };
+#define FIELD(name) (offsetof(RecurrentDescriptor, name) / sizeof(int64_t))
+_Static_assert(FIELD(kind) == RECURRENT_KIND && FIELD(reverse) == RECURRENT_REVERSE &&
+                   FIELD(input_forget) == RECURRENT_INPUT_FORGET && FIELD(clip) == RECURRENT_CLIP &&
+                   FIELD(activations) == RECURRENT_ACTIVATIONS && FIELD(packed) == RECURRENT_PARAMS,
+               "the parameters are the start of the descriptor");
 
 static const char *check_operands(const ingot_tiling *step, const RecurrentProblem *p) {
     const Operand *in = step->inputs, *out = step->outputs;
-    DType dtype = in[GATES].dtype;
+    DType dtype = in[RC_GATES].dtype;
     int64_t t = p->steps, b = p->batch, h = p->hidden,
             all = saturating_mul(h, recurrence_gates(p->kind));
     bool lstm = p->kind == RECURRENCE_LSTM;
     REQUIRE(dtype == INGOT_FLOAT || dtype == INGOT_DOUBLE, "needs float32 or float64");
-    REQUIRE(h < INT64_C(1) << 32, "is too large");
     REQUIRE(step->output_count == 2 + lstm && step_dense(step), "needs dense operands");
-    REQUIRE(HAS_SHAPE(&in[GATES], dtype, t, b, all) && HAS_SHAPE(&in[WEIGHTS], dtype, h, all) &&
-                HAS_SHAPE(&in[HIDDEN], dtype, b, h) &&
-                (!lstm || HAS_SHAPE(&in[CELL], dtype, b, h)) &&
-                (!p->has_bias || HAS_SHAPE(&in[BIAS], dtype, h)) &&
-                (!p->has_peepholes || HAS_SHAPE(&in[PEEPHOLES], dtype, 3 * h)) &&
-                (!p->has_lengths || HAS_SHAPE(&in[LENGTHS], INGOT_INT64, b)),
+    REQUIRE(HAS_SHAPE(&in[RC_GATES], dtype, t, b, all) &&
+                HAS_SHAPE(&in[RC_WEIGHTS], dtype, h, all) &&
+                HAS_SHAPE(&in[RC_HIDDEN], dtype, b, h) &&
+                (!lstm || HAS_SHAPE(&in[RC_CELL], dtype, b, h)) &&
+                (!p->has_bias || HAS_SHAPE(&in[RC_BIAS], dtype, h)) &&
+                (!p->has_peepholes || HAS_SHAPE(&in[RC_PEEPHOLES], dtype, 3 * h)) &&
+                (!p->has_lengths || HAS_SHAPE(&in[RC_LENGTHS], INGOT_INT64, b)),
             "the inputs do not match");
     REQUIRE(HAS_SHAPE(&out[0], dtype, t, b, h) && HAS_SHAPE(&out[1], dtype, b, h) &&
                 (!lstm || HAS_SHAPE(&out[2], dtype, b, h)),
@@ -29,40 +34,24 @@ static const char *check_operands(const ingot_tiling *step, const RecurrentProbl
 }
 
 const char *tile_recurrent(ingot_tiling *step) {
-    REQUIRE(step->input_count == LENGTHS + 1 && step->param_count == RECURRENT_PARAMS &&
-                step->inputs[GATES].rank == 3 && step->inputs[WEIGHTS].rank == 2,
+    REQUIRE(step->input_count == RC_LENGTHS + 1 && step->param_count == RECURRENT_PARAMS &&
+                step->output_count > 0 && step->outputs->rank == 3,
             "has the wrong operands");
-    const int64_t *params = step->params;
-    REQUIRE(params[RECURRENT_KIND] >= 0 && params[RECURRENT_KIND] < RECURRENCE_COUNT,
-            "unknown cell");
-    RecurrentProblem *p = step->tiling_data;
-    *p = (RecurrentProblem){.kind = (Recurrence)params[RECURRENT_KIND],
-                            .steps = step->inputs[GATES].shape[0],
-                            .batch = step->inputs[GATES].shape[1],
-                            .hidden = step->inputs[WEIGHTS].shape[0],
-                            .reverse = params[RECURRENT_REVERSE] != 0,
-                            .input_forget = params[RECURRENT_INPUT_FORGET] != 0,
-                            .has_bias = operand_present(&step->inputs[BIAS]),
-                            .has_peepholes = operand_present(&step->inputs[PEEPHOLES]),
-                            .has_lengths = operand_present(&step->inputs[LENGTHS]),
-                            .clip = float_from_param(params[RECURRENT_CLIP])};
-    GateActivation *activations[] = {&p->f, &p->g, &p->h};
-    for (size_t i = 0; i < COUNT(activations); i++) {
-        const int64_t *three = params + RECURRENT_ACTIVATIONS + 3 * i;
-        REQUIRE(three[0] >= 0 && three[0] < GATE_FUNCTION_COUNT, "unknown activation");
-        *activations[i] = (GateActivation){(GateFunction)three[0], float_from_param(three[1]),
-                                           float_from_param(three[2])};
+    REQUIRE(step->outputs->shape[2] < INT64_C(1) << 32, "is too large");
+    RecurrentDescriptor d = {0};
+    memcpy(&d, step->params, RECURRENT_PARAMS * sizeof(int64_t));
+    REQUIRE(d.kind >= 0 && d.kind < RECURRENCE_COUNT, "unknown cell");
+    for (size_t i = 0; i < COUNT(d.activations); i++)
+        REQUIRE(d.activations[i].function >= 0 && d.activations[i].function < GATE_FUNCTION_COUNT,
+                "unknown activation");
+    recurrent_geometry(&d, step);
+    const RecurrentProblem *p = step->tiling_data;
+    if (step->inputs[RC_GATES].dtype == INGOT_DOUBLE) { /* a work item is one sequence */
+        step->block_dim = p->hidden ? p->batch : 0;
+        step->scratch_bytes = p->scratch.row * (int64_t)sizeof(double);
+        step->cost = saturating_mul(step->cost, 16);
     }
-    const char *problem = check_operands(step, p);
-    if (problem)
-        return problem;
-    bool wide = step->inputs[GATES].dtype == INGOT_DOUBLE;
-    step->block_dim = p->hidden ? ceil_div(p->batch, wide ? 1 : SEQUENCES_PER_ITEM) : 0;
-    step->scratch_bytes =
-        sequence_scratch_floats(p->hidden) * (wide ? 8 : 4 * smaller(p->batch, SEQUENCES_AT_ONCE));
-    step->cost =
-        saturating_mul(operand_elements(&step->inputs[GATES]), p->hidden * (wide ? 32 : 2));
-    return NULL;
+    return check_operands(step, p);
 }
 
 /* The rest is float64, a sequence at a time. */
@@ -126,14 +115,14 @@ static double gru_unit(const RecurrentProblem *p, const double *x, const double 
 
 static void step_doubles(const BuiltinArgs *args, const double *x, double *state) {
     const RecurrentProblem *p = args->tiling->tiling_data;
-    const double *bias = args->data[BIAS], *peepholes = args->data[PEEPHOLES];
+    const double *bias = args->data[RC_BIAS], *peepholes = args->data[RC_PEEPHOLES];
     int64_t h = p->hidden;
     double *hidden = state, *cell = state + h, *products = state + 2 * h;
-    multiply(p, hidden, args->data[WEIGHTS], products, 0, recurrence_direct_gates(p->kind));
+    multiply(p, hidden, args->data[RC_WEIGHTS], products, 0, recurrence_direct_gates(p->kind));
     if (p->kind == RECURRENCE_GRU) {
         for (int64_t j = 0; j < h; j++)
             cell[j] = hidden[j] * open_gate(p, p->f, x[h + j] + products[h + j]);
-        multiply(p, cell, args->data[WEIGHTS], products, 2, 3);
+        multiply(p, cell, args->data[RC_WEIGHTS], products, 2, 3);
     }
     for (int64_t j = 0; j < h; j++) {
         if (p->kind == RECURRENCE_LSTM)
@@ -154,29 +143,29 @@ static void sequence_of_doubles(const BuiltinArgs *args, int64_t row, int64_t le
     int states = p->kind == RECURRENCE_LSTM ? 2 : 1;
     memset(state, 0, 2 * bytes);
     for (int i = 0; i < states && (length || !p->has_lengths); i++)
-        memcpy(state + i * h, (const double *)args->data[HIDDEN + i] + row * h, bytes);
+        memcpy(state + i * h, (const double *)args->data[RC_HIDDEN + i] + row * h, bytes);
     for (int64_t i = 0; i < p->steps; i++) {
         int64_t step = p->reverse ? p->steps - 1 - i : i, at = (step * p->batch + row) * h;
-        double *out = (double *)args->data[ALL_HIDDEN] + at;
+        double *out = (double *)args->data[RC_ALL_HIDDEN] + at;
         if (step < length) {
-            step_doubles(args, (const double *)args->data[GATES] + at * recurrence_gates(p->kind),
-                         state);
+            step_doubles(
+                args, (const double *)args->data[RC_GATES] + at * recurrence_gates(p->kind), state);
             memcpy(out, state, bytes);
         } else {
             memset(out, 0, bytes);
         }
     }
     for (int i = 0; i < states; i++)
-        memcpy((double *)args->data[LAST_HIDDEN + i] + row * h, state + i * h, bytes);
+        memcpy((double *)args->data[RC_LAST_HIDDEN + i] + row * h, state + i * h, bytes);
 }
 
 int32_t run_recurrent(const void *block, ingot_work *work) {
     const BuiltinArgs *args = block;
-    if (args->tiling->inputs[GATES].dtype == INGOT_FLOAT)
-        return PICK_ISA(vector_recurrent)(block, work);
+    if (args->tiling->inputs[RC_GATES].dtype == INGOT_FLOAT)
+        return PICK_ISA(recurrent_kernel)->run(block, work);
     const RecurrentProblem *p = args->tiling->tiling_data;
     for (int64_t row = work->begin; row < work->end; row++) {
-        int64_t length = p->has_lengths ? ((const int64_t *)args->data[LENGTHS])[row] : p->steps;
+        int64_t length = p->has_lengths ? ((const int64_t *)args->data[RC_LENGTHS])[row] : p->steps;
         if (!lengths_are_valid(&length, 1, p->steps))
             return kernel_invalid(work, BAD_SEQUENCE_LENGTH);
         sequence_of_doubles(args, row, length, work->scratch);

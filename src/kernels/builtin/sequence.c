@@ -1,7 +1,7 @@
-#include "kernels/attention/attention_problem.h"
+#include "kernels/attention/attention.h"
 #include "kernels/builtin/sequence_kernels.h"
 #include "kernels/pool/pool.h"
-#include "kernels/recurrent/recurrent_problem.h"
+#include "kernels/recurrent/recurrent.h"
 
 static const Builtin kernels[] = {
     KERNEL_AT(K_POOL) = {"pool", tile_pool, run_pool, sizeof(PoolProblem)},

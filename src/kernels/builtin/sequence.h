@@ -4,13 +4,12 @@
 
 #include "kernels/builtin/builtin.h"
 
-#include <string.h>
-
 enum {
     /* x [N, in..., C] -> y [N, out..., C], dense, of float32, float64, int8 or uint8.
      * Parameters: the Pooling; then POOL_AXIS_PARAMS for each axis of the window. */
     K_POOL = FIRST_KERNEL_OF(FAMILY_SEQUENCE),
-    /* The operands of P_ATTENTION. All but the masks have a last stride of 1. */
+    /* The operands of P_ATTENTION. All but the masks and ranges have a last stride of 1. The ranges
+     * and the parameters from ATTENTION_CAP on may be left out together. */
     K_ATTENTION,
     /* The operands of P_RECURRENT, dense, of float32 or float64. */
     K_RECURRENT,
@@ -23,6 +22,8 @@ enum {
     ATTENTION_FILL,
     ATTENTION_ZERO_NAN_ROWS,
     ATTENTION_BIAS_ON_FILL,
+    ATTENTION_CAP,
+    ATTENTION_ZERO_HIDDEN_ROWS,
     ATTENTION_PARAMS
 };
 
@@ -34,18 +35,5 @@ enum {
     RECURRENT_ACTIVATIONS, /* three times: the GateFunction, alpha, beta */
     RECURRENT_PARAMS = RECURRENT_ACTIVATIONS + 9
 };
-
-static inline int64_t float_to_param(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-static inline float float_from_param(int64_t param) {
-    uint32_t bits = (uint32_t)param;
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
 
 extern const BuiltinFamily sequence_kernels;

@@ -9,6 +9,8 @@
 
 #include "ingot/plugin.h"
 
+#include <string.h>
+
 /* The argument block of BUILTIN_ARGS_FORMAT. */
 typedef struct {
     const ingot_tiling *tiling;
@@ -40,6 +42,20 @@ typedef enum {
 
 static inline const void *descriptor_of(const ingot_tiling *tiling) {
     return tiling->params;
+}
+
+/* A parameter that is a float holds its bits. */
+static inline int64_t float_to_param(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static inline float float_from_param(int64_t param) {
+    uint32_t bits = (uint32_t)param;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
 }
 
 /* States what a kernel relies on. Test builds check it. */

@@ -1,0 +1,22 @@
+/* The product of hidden states and recurrent weights. */
+#pragma once
+
+#include "kernels/simd/per_isa.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* out [rows, columns] = states [rows, depth] times weights [depth, columns]. Each row of `out` is
+ * written up to the end of the vector that holds its last column. */
+typedef struct {
+    const float *states, *weights;
+    float *out;
+    int64_t rows, depth, columns;
+    int64_t stride;                   /* between rows of `states`, and of `out` */
+    int64_t weight_row, weight_panel; /* strides; a panel is one vector wide */
+    bool padded;                      /* whether the last panel may be read whole */
+} StateProduct;
+
+/* Going `backwards` on every other step starts with the weights that are still in cache. Each sum
+ * runs through the depth in order, so it does not matter which rows share a tile. */
+void PER_ISA(multiply_states)(const StateProduct *p, bool backwards);
