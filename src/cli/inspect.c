@@ -5,6 +5,7 @@
 #include "compiler/compilation.h"
 #include "compiler/folder.h"
 #include "model/sizes.h"
+#include "model/step_format.h"
 
 #include <stdio.h>
 
@@ -108,7 +109,7 @@ static const char *slice_count_text(Arena *arena, const Plan *plan, const PlanSt
 /* `number` is "" for a member of a super kernel. */
 static void print_step(Arena *arena, const Plan *plan, const PlanStep *step, const char *number) {
     printf("  %4s  %s%s%s", number, *number ? "" : "- ", plain(arena, step->label),
-           step->kind == STEP_BUILTIN ? " (built-in)" : "");
+           step_format(step)->note);
     EACH (output, step->outputs)
         printf("%s%s%s", output == step->outputs.items ? " -> " : ", ",
                plain(arena, shaped_text(arena, plan, output->dtype, output->shape)),

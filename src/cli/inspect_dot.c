@@ -1,6 +1,7 @@
 /* Draws each step as a box that lists the ONNX nodes fused into it. */
 #include "cli/inspect.h"
 #include "cli/output.h"
+#include "model/step_format.h"
 
 #include <stdio.h>
 
@@ -33,8 +34,7 @@ static void draw_step(Drawing *drawing, const PlanStep *step) {
         return;
     }
     printf("  %s [fillcolor=%s, label=\"%s\\n", box,
-           step->kind == STEP_GENERATED || step->kind == STEP_LIBRARY ? "lightblue" : "lightgrey",
-           dot_text(arena, step->label));
+           step_format(step)->embedded ? "lightblue" : "lightgrey", dot_text(arena, step->label));
     for (int i = 0; i < smaller(step->sources.count, SHOWN_SOURCES); i++)
         printf("%s\\l", dot_text(arena, step->sources.items[i]));
     if (step->sources.count > SHOWN_SOURCES)

@@ -1,6 +1,7 @@
 #include "cli/inspect.h"
 #include "cli/output.h"
 #include "model/sizes.h"
+#include "model/step_format.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -64,8 +65,7 @@ static void print_operands(Arena *arena, const Plan *plan, const char *key,
 static void print_step(Arena *arena, const Plan *plan, const PlanStep *step) {
     printf("\n    {\"label\": %s, \"generated\": %s, \"slow_path\": %s, \"args_format\": %s, "
            "\"sources\": %s",
-           json_string(arena, step->label),
-           truth(step->kind == STEP_GENERATED || step->kind == STEP_LIBRARY),
+           json_string(arena, step->label), truth(step_format(step)->embedded),
            json_string(arena, step->slow_path), json_string(arena, step->args_format),
            json_strings(arena, step->sources));
     if (step->kind == STEP_GENERATED)

@@ -255,9 +255,9 @@ typedef struct {
 Module *module_create(Arena *arena);
 
 /* Constants may take work in proportion to the bytes of the model's files, and no more. */
-void ir_earn(const Module *module, size_t source_bytes);
+void ir_extend_fold_budget(const Module *module, size_t source_bytes);
 /* Counts the elements of a constant about to be computed, and raises if there are too many. */
-void ir_spend(const Module *module, int64_t elements, Arena *arena);
+void ir_charge_fold_budget(const Module *module, int64_t elements, Arena *arena);
 
 const char *primitive_name(Primitive primitive);
 

@@ -1,6 +1,7 @@
 /* The rules of plan.h, checked on every plan that is written or read. */
 #include "model/schema.h"
 #include "model/sizes.h"
+#include "model/step_format.h"
 
 #include <string.h>
 
@@ -116,7 +117,7 @@ static void check_custom(const Checker *c, const PlanStep *step) {
     const PlanCustom *custom = &step->custom;
     require(c,
             tensors_in(custom->inputs) == step->inputs.count &&
-                tensors_in(custom->outputs) <= step->outputs.count && !step->members.count,
+                tensors_in(custom->outputs) <= step->outputs.count,
             "a custom step's ports do not match its operands");
     for (int i = 0; i < step_operand_count(step); i++)
         require(c, step_operand(step, i)->dtype != INGOT_UNDEFINED,
@@ -126,25 +127,24 @@ static void check_custom(const Checker *c, const PlanStep *step) {
 }
 
 static void check_step(const Checker *c, const PlanStep *step, uint32_t position) {
-    require_known(c, step->kind <= STEP_LIBRARY, "a kind of step");
+    require_known(c, step->kind < COUNT(step_formats), "a kind of step");
+    const StepFormat *format = step_format(step);
     require(c, step->args_format, "a step has no args format");
+    require(c, !format->fixed_format || strcmp(step->args_format, format->args_format) == 0,
+            "a step has other arguments than its kind takes");
     if (step->kind == STEP_CUSTOM)
         check_custom(c, step);
     if (step->kind == STEP_SLICED)
-        require(c, step->members.count && !step_operand_count(step) && !*step->args_format,
+        require(c, step->members.count && !step_operand_count(step),
                 "a sliced step has arguments, or no members");
-    if (step->kind == STEP_BUILTIN || step->kind == STEP_LIBRARY)
-        require(c, strcmp(step->args_format, BUILTIN_ARGS_FORMAT) == 0 && !step->members.count,
-                "a built-in kernel has other arguments than its own");
     EACH (operand, step->inputs)
         check_operand(c, operand, false, position);
     EACH (operand, step->outputs)
         check_operand(c, operand, true, position);
     EACH (member, step->members) {
-        bool sliceable = member->kind == STEP_BUILTIN || member->kind == STEP_CUSTOM;
         require(c,
-                !member->members.count &&
-                    (step->kind == STEP_SLICED ? sliceable : member->kind == STEP_GENERATED),
+                !member->members.count && member->kind < COUNT(step_formats) &&
+                    (format->member_kinds & KIND_BIT(member->kind)),
                 "a step has a member of the wrong kind");
         check_step(c, member, position);
     }

@@ -123,7 +123,7 @@ static Bytes *map_once(ExternalFiles *files, const Module *module, const char *r
         arena_check(files->arena, file_map(real, mapped));
         arena_defer(files->arena, file_unmap_deferred, mapped);
         arena_extend_limit(files->arena, MEMORY_PER_SOURCE_BYTE * mapped->size);
-        ir_earn(module, mapped->size);
+        ir_extend_fold_budget(module, mapped->size);
         *bytes = mapped;
     }
     return *bytes;

@@ -140,7 +140,7 @@ static void import_model(void *state) {
     };
     im.module->state_count = job->state_count;
     im.module->state_capacity = job->options->state_capacity;
-    ir_earn(im.module, job->file.size);
+    ir_extend_fold_budget(im.module, job->file.size);
     index_operators(&im);
     index_custom_operators(&im, job->options->custom_operators);
     static const Origin boundary = {"Model", "", "the model's inputs and outputs"};

@@ -147,7 +147,7 @@ static Bytes external_bytes(const Decoder *d, uint64_t expected) {
                    "its data ends at byte %" PRIu64 " of '%s', which has only %zu; that file is "
                    "truncated or is a Git LFS pointer, so download it again",
                    offset + length, location, file.size);
-    ir_spend(d->b->module, d->count, d->b->arena); /* tensors may overlap */
+    ir_charge_fold_budget(d->b->module, d->count, d->b->arena); /* tensors may overlap */
     return length ? (Bytes){file.data + offset, length} : (Bytes){0};
 }
 
@@ -245,7 +245,7 @@ static const void *densify(const Decoder *d) {
         ir_invalid(d->b, "a sparse tensor needs one int64 index or coordinate for each value");
     if (d->count * width > MAX_DENSIFIED_BYTES)
         ir_unsupported(d->b, "this sparse tensor would take over 2 GB when made dense");
-    ir_spend(d->b->module, d->count, d->b->arena);
+    ir_charge_fold_budget(d->b->module, d->count, d->b->arena);
     const uint8_t *value = elements_of(&values), *index = elements_of(&indices);
     uint8_t *dense = arena_alloc(d->b->arena, (size_t)d->count, (size_t)width);
     for (int64_t i = 0; i < values.count; i++, value += width) {

@@ -2,6 +2,7 @@
 #include "base/map.h"
 #include "ir/custom.h"
 #include "model/step_args.h"
+#include "model/step_format.h"
 #include "planner/size_table.h"
 #include "planner/task.h"
 
@@ -66,14 +67,10 @@ static PlanOperand operand_for(Assembler *a, const View *view) {
 }
 
 static const char *format_for(Assembler *a, const Launch *launch, const PlanStep *step) {
-    switch (step->kind) {
-    case STEP_BUILTIN:
-    case STEP_LIBRARY: return BUILTIN_ARGS_FORMAT;
-    case STEP_CUSTOM: return launch->custom->launches.items[launch->kernel].args_format;
-    case STEP_SLICED: return "";
-    case STEP_GENERATED: break;
-    }
-    return step->members.count ? super_kernel_format(a->arena, step) : GENERATED_ARGS_FORMAT;
+    if (launch->custom)
+        return launch->custom->launches.items[launch->kernel].args_format;
+    bool is_super_kernel = step->members.count && !step_format(step)->fixed_format;
+    return is_super_kernel ? super_kernel_format(a->arena, step) : step_format(step)->args_format;
 }
 
 static PlanStep step_for(Assembler *a, const Launch *launch) {

@@ -42,6 +42,7 @@ struct ingot_context {
     ingot_model *model;
     const Plan *plan;
     Arena arena;
+    Arena *temporary; /* for use while stages are created */
     SizeValues sizes;
     Buffer **buffers; /* by the plan's index; NULL for locals */
     BoundPort *inputs, *outputs;
@@ -51,7 +52,7 @@ struct ingot_context {
     /* The last call was a run that ended well, with all sizes given by the inputs and its outputs
      * in place. With the same shapes, the next needs only new addresses. */
     bool steady;
-    struct Stage *stages;
+    struct BoundStage *stages;
 
     uint8_t *workspace;
     int64_t workspace_room;

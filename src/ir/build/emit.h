@@ -12,7 +12,7 @@ struct ModuleTables {
     Map broadcasts; /* Dim -> the Dims that were broadcast together to give it */
     Arena *scratch; /* released after each use */
     int64_t folded_bytes, folded_work;
-    int64_t evaluation_debt; /* what ir_spend has counted, less what ir_earn allows */
+    int64_t evaluation_debt; /* the fold budget's charges, less its extensions */
 };
 
 struct BuilderScope {

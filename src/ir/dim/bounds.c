@@ -4,7 +4,7 @@
 /* INT64_MIN as `low` and INT64_MAX as `high` stand for no bound. */
 typedef struct {
     int64_t low, high;
-} Range;
+} Interval;
 
 static int64_t bound_product(int64_t a, int64_t b) {
     bool unbounded = a == INT64_MIN || a == INT64_MAX || b == INT64_MIN || b == INT64_MAX;
@@ -13,20 +13,20 @@ static int64_t bound_product(int64_t a, int64_t b) {
     return saturating_mul(a, b);
 }
 
-static Range range_product(Range a, Range b) {
+static Interval range_product(Interval a, Interval b) {
     int64_t p = bound_product(a.low, b.low), q = bound_product(a.low, b.high);
     int64_t r = bound_product(a.high, b.low), s = bound_product(a.high, b.high);
-    return (Range){smaller(smaller(p, q), smaller(r, s)), larger(larger(p, q), larger(r, s))};
+    return (Interval){smaller(smaller(p, q), smaller(r, s)), larger(larger(p, q), larger(r, s))};
 }
 
-static Range range_of(Dim d) {
-    Range sum = {d.constant, d.constant};
+static Interval range_of(Dim d) {
+    Interval sum = {d.constant, d.constant};
     if (!d.terms)
         return sum;
     EACH (term, *d.terms) {
-        Range r = {term->coefficient, term->coefficient};
+        Interval r = {term->coefficient, term->coefficient};
         for (int i = 0; i < term->count; i++)
-            r = range_product(r, (Range){term->atoms[i]->low, term->atoms[i]->high});
+            r = range_product(r, (Interval){term->atoms[i]->low, term->atoms[i]->high});
         bool no_low = sum.low == INT64_MIN || r.low == INT64_MIN;
         bool no_high = sum.high == INT64_MAX || r.high == INT64_MAX;
         sum.low = no_low ? INT64_MIN : saturating_add(sum.low, r.low);
@@ -43,23 +43,23 @@ int64_t dim_highest(Dim d) {
     return range_of(d).high;
 }
 
-static Range quotient_range(Range a, Range b) {
+static Interval quotient_range(Interval a, Interval b) {
     if (b.low > 0 && b.low == b.high)
-        return (Range){size_op_apply(SIZE_DIV, a.low, b.low, 0),
-                       size_op_apply(SIZE_DIV, a.high, b.low, 0)};
+        return (Interval){size_op_apply(SIZE_DIV, a.low, b.low, 0),
+                          size_op_apply(SIZE_DIV, a.high, b.low, 0)};
     if (b.low >= 0)
-        return (Range){smaller(a.low, 0), larger(a.high, 0)};
+        return (Interval){smaller(a.low, 0), larger(a.high, 0)};
     int64_t reach = larger(a.high, saturating_mul(a.low, -1));
-    return (Range){reach == INT64_MAX ? INT64_MIN : -reach, reach};
+    return (Interval){reach == INT64_MAX ? INT64_MIN : -reach, reach};
 }
 
 void bound_atom(DimAtom *atom) {
-    Range a = range_of(atom->a), b = range_of(atom->b), c = range_of(atom->c), r = {0, 1};
+    Interval a = range_of(atom->a), b = range_of(atom->b), c = range_of(atom->c), r = {0, 1};
     switch (atom->op) {
     case SIZE_DIV: r = quotient_range(a, b); break;
-    case SIZE_SMALLER: r = (Range){smaller(a.low, b.low), smaller(a.high, b.high)}; break;
-    case SIZE_LARGER: r = (Range){larger(a.low, b.low), larger(a.high, b.high)}; break;
-    case SIZE_SELECT: r = (Range){smaller(b.low, c.low), larger(b.high, c.high)}; break;
+    case SIZE_SMALLER: r = (Interval){smaller(a.low, b.low), smaller(a.high, b.high)}; break;
+    case SIZE_LARGER: r = (Interval){larger(a.low, b.low), larger(a.high, b.high)}; break;
+    case SIZE_SELECT: r = (Interval){smaller(b.low, c.low), larger(b.high, c.high)}; break;
     default: break;
     }
     atom->low = r.low;

@@ -23,11 +23,11 @@ enum {
  * that exceeds it is refused. */
 enum { SPARE_EVALUATION = 1 << 30, EVALUATION_PER_SOURCE_BYTE = 2048 };
 
-void ir_earn(const Module *module, size_t source_bytes) {
+void ir_extend_fold_budget(const Module *module, size_t source_bytes) {
     module->tables->evaluation_debt -= EVALUATION_PER_SOURCE_BYTE * (int64_t)source_bytes;
 }
 
-void ir_spend(const Module *module, int64_t elements, Arena *arena) {
+void ir_charge_fold_budget(const Module *module, int64_t elements, Arena *arena) {
     if (elements > SPARE_EVALUATION - module->tables->evaluation_debt)
         arena_fail(arena, INGOT_ERROR_UNSUPPORTED,
                    "computing its constants takes more work than the limit for a file of its "
@@ -273,7 +273,7 @@ bool fold_constant(Builder *b, const Node *draft, Values *out, bool *out_failed)
     if (draft->recipe.work > TRIVIAL_WORK && tables->folded_work > MAX_FOLDED_WORK) {
         if (!can_fail(draft->primitive))
             return false;
-        ir_spend(b->module, draft->recipe.work, b->arena);
+        ir_charge_fold_budget(b->module, draft->recipe.work, b->arena);
     }
     tables->folded_work += draft->recipe.work;
     Folding folding = {draft, tables->scratch};

@@ -157,6 +157,6 @@ const void *ir_evaluate(const Module *module, const Value *value, Arena *tempora
     assert(value->constant);
     Dim work = dim_add(dim_of(value->node->recipe.work), shape_elements(value->shape));
     if (!made_by(value, P_CONSTANT))
-        ir_spend(module, work.constant, temporary);
+        ir_charge_fold_budget(module, work.constant, temporary);
     return dense_data(temporary, evaluate(value, temporary));
 }

@@ -27,19 +27,19 @@ static Dim position_in(Builder *b, Dim given, Dim length) {
 
 typedef struct {
     Dim start, length;
-} Range;
+} SliceSpan;
 
-static Range forward_range(Dim start, Dim end, Dim step, Dim length) {
+static SliceSpan forward_range(Dim start, Dim end, Dim step, Dim length) {
     start = dim_max(start, dim_of(0));
     Dim span = dim_max(dim_sub(dim_min(end, length), start), dim_of(0));
-    return (Range){start, dim_ceil_div(span, step)};
+    return (SliceSpan){start, dim_ceil_div(span, step)};
 }
 
-static Range backward_range(Dim start, Dim end, Dim stride, Dim length) {
+static SliceSpan backward_range(Dim start, Dim end, Dim stride, Dim length) {
     Dim last = dim_sub(length, dim_of(1));
     start = dim_at_most(last, start) ? last : dim_min(dim_max(start, dim_of(0)), last);
     Dim span = dim_max(dim_sub(start, dim_max(end, dim_of(-1))), dim_of(0));
-    return (Range){start, dim_ceil_div(span, stride)};
+    return (SliceSpan){start, dim_ceil_div(span, stride)};
 }
 
 static Value *slice_axis(Builder *b, Value *x, int axis, Dim start, Dim end, Dim step) {
@@ -56,8 +56,8 @@ static Value *slice_axis(Builder *b, Value *x, int axis, Dim start, Dim end, Dim
     end = position_in(b, end, length);
     Dim backward = dim_less(step, dim_of(0));
     Dim stride = dim_select(backward, dim_sub(dim_of(0), step), step);
-    Range up = forward_range(start, end, stride, length);
-    Range down = backward_range(start, end, stride, length);
+    SliceSpan up = forward_range(start, end, stride, length);
+    SliceSpan down = backward_range(start, end, stride, length);
     Dim count = dim_select(backward, down.length, up.length);
     Dim first = dim_select(backward, down.start, up.start);
     if (dim_highest(first) >= OPEN_END && !dim_at_most(first, length))

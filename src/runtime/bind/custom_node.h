@@ -11,8 +11,8 @@ typedef struct CustomNode {
     int *operands;    /* of each tensor: its index among those present, or -1 */
 } CustomNode;
 
-/* One call's own. */
-typedef struct {
+/* What one call has to itself. */
+typedef struct NodeRecord {
     ingot_node node; /* first, so that the host's functions can find the rest */
     const CustomNode *shared;
     void *host;

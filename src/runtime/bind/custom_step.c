@@ -12,23 +12,25 @@ static int32_t execute(const void *args, ingot_work *work) {
     return status;
 }
 
-void custom_step_create(ingot_context *context, Launch *launch) {
+void custom_step_create(ingot_context *context, BoundKernel *bound) {
     Arena *arena = &context->arena;
-    const PlanStep *step = launch->step;
+    const PlanStep *step = bound->step;
     const Instance *instance = registry_find(context->model->operators, step->custom.type);
     const ingot_operator *op = instance->op;
     int workspaces = step->outputs.count - (int)tensors_in(step->custom.outputs);
-    launch->custom = custom_node_create(arena, instance, &step->custom, workspaces);
+    bound->custom.node = custom_node_create(arena, instance, &step->custom, workspaces);
     if (step->custom.launch == 0 || context->last_node.op != op)
         context->last_node = (Instance){op, arena_alloc(arena, op->state_bytes, 1)};
-    launch->custom->node.state = context->last_node.state;
-    launch->custom->node.tiling = &launch->tiling;
-    launch->kernel = step->kernel ? op->kernels[step->kernel - 1] : execute;
-    launch->slots_offset = node_record_bytes(launch->custom);
-    launch->tiling_record = arena_alloc(arena, launch->slots_offset, 1);
-    launch->tiling.op_type = op->type;
-    launch->tiling.output_count -= workspaces;
-    launch->tiling.tiling_data = arena_alloc(arena, operator_tiling_bytes(op), 1);
+    bound->custom.node->node.state = context->last_node.state;
+    bound->custom.node->node.tiling = &bound->tiling;
+    bound->run = step->kernel ? op->kernels[step->kernel - 1] : execute;
+    bound->needs_refresh = step->custom.refresh != REFRESH_ANNOTATED;
+    bound->slots_bytes = op->args_bytes;
+    bound->slots_offset = node_record_bytes(bound->custom.node);
+    bound->custom.tiling_record = arena_alloc(arena, bound->slots_offset, 1);
+    bound->tiling.op_type = op->type;
+    bound->tiling.output_count -= workspaces;
+    bound->tiling.tiling_data = arena_alloc(arena, operator_tiling_bytes(op), 1);
 }
 
 /* Operators rely on this, whatever a damaged file says. */
@@ -44,51 +46,57 @@ static bool is_dense(const ingot_tensor_desc *desc) {
     return dense;
 }
 
-Status custom_step_tile(Launch *launch) {
-    ingot_tiling *tiling = &launch->tiling;
-    for (int i = 0; i < launch->operand_count; i++)
+Status custom_step_tile(ingot_context *context, BoundKernel *bound) {
+    (void)context;
+    ingot_tiling *tiling = &bound->tiling;
+    for (int i = 0; i < bound->operand_count; i++)
         if (!is_dense(&tiling->inputs[i]))
             return fail(INGOT_ERROR_INVALID_MODEL,
                         "the plan is inconsistent: a custom step's operand is not dense");
     tiling->block_dim = 1;
     tiling->tiling_key = tiling->scratch_bytes = 0;
-    tiling->cost = operator_cost(launch->custom->op);
+    tiling->cost = operator_cost(bound->custom.node->op);
     for (int axis = 0; tiling->output_count && axis < tiling->outputs->rank; axis++)
         tiling->cost =
             smaller(tiling->cost, INT32_MAX) * smaller(tiling->outputs->shape[axis], INT32_MAX);
-    if (!launch->custom->op->tile)
+    if (!bound->custom.node->op->tile)
         return OK;
-    NodeRecord *record = launch->tiling_record;
-    node_record_init(record, launch->custom, tiling->inputs);
-    TRY_IN(node_record_status(record, launch->custom->op->tile(&record->node), INGOT_ERROR_RUN),
-           "%s", step_source(launch->step, 0));
-    if (launch->kernel == execute)
+    NodeRecord *record = bound->custom.tiling_record;
+    node_record_init(record, bound->custom.node, tiling->inputs);
+    TRY_IN(node_record_status(record, bound->custom.node->op->tile(&record->node), INGOT_ERROR_RUN),
+           "%s", step_source(bound->step, 0));
+    if (bound->run == execute)
         tiling->block_dim = smaller(tiling->block_dim, 1);
     return OK;
 }
 
-Status custom_step_refresh(const ingot_context *context, const Launch *launch, uint8_t *block,
+Status custom_step_refresh(const ingot_context *context, const BoundKernel *bound, uint8_t *block,
                            bool stale) {
-    const CustomNode *node = launch->custom;
+    const CustomNode *node = bound->custom.node;
     NodeRecord *record = (NodeRecord *)block;
     if (stale) {
-        memset(block, 0, launch->block_bytes);
-        node_record_init(record, node, launch->tiling.inputs);
-        record->node.args = block + launch->slots_offset;
+        memset(block, 0, bound->slots_offset + bound->slots_bytes);
+        node_record_init(record, node, bound->tiling.inputs);
+        record->node.args = block + bound->slots_offset;
     }
     bool moved = stale;
     for (int i = 0; i < node->tensor_count; i++) {
         void *data =
-            node->operands[i] < 0 ? NULL : operand_address(&launch->operands[node->operands[i]]);
+            node->operands[i] < 0 ? NULL : operand_address(&bound->operands[node->operands[i]]);
         moved |= record->tensors[i].data != data;
         record->tensors[i].data = data;
     }
     if (stale || (moved && !node->op->update_args))
-        TRY(launch_fill(context, launch, block));
+        TRY(bound_kernel_fill(context, bound, block));
     if (!moved || !node->op->update_args)
         return OK;
     record->message[0] = '\0';
     return status_in(
         node_record_status(record, node->op->update_args(&record->node), INGOT_ERROR_RUN), "%s",
-        step_source(launch->step, 0));
+        step_source(bound->step, 0));
+}
+
+/* The operator's `execute` gets the record, and a kernel of its own gets the slots. */
+const void *custom_step_arguments(const BoundKernel *bound, const uint8_t *block) {
+    return bound->run == execute ? block : block + bound->slots_offset;
 }

@@ -1,6 +1,7 @@
 #include "runtime/bind/slices.h"
 
-#include "runtime/bind/custom_step.h"
+#include "runtime/bind/custom_node.h"
+#include "runtime/step_class.h"
 
 typedef struct {
     uint8_t *first;   /* the address in slice 0 that the blocks were filled with */
@@ -9,67 +10,69 @@ typedef struct {
 } Cursor;
 
 typedef struct {
-    Launch *whole;
-    Launch shaped[2]; /* by SliceKind */
-    Cursor *cursors;  /* by operand */
+    BoundKernel *whole;
+    BoundKernel shaped[2]; /* by SliceKind */
+    Cursor *cursors;       /* by operand */
     size_t block_offset;
 } Member;
 
 typedef struct {
     int32_t status; /* of the last slice that it ran, and only then are the others set */
     int64_t slice;
-    const PlanStep *step;
+    const BoundKernel *kernel;
     ingot_fault fault;
 } Outcome;
 
-struct Slices {
-    Launch *whole;
+typedef struct Slices {
     LIST(Member) members;
     int64_t count, window;
     size_t slice_bytes; /* of one slice's blocks */
     Slab blocks;
     Outcome *outcomes; /* by work item */
-};
+} Slices;
 
-Slices *slices_create(ingot_context *context, Launch *whole, Arena *temporary) {
+static ingot_kernel run_slices;
+
+void slices_create(ingot_context *context, BoundKernel *whole) {
     Arena *arena = &context->arena;
     int count = whole->step->members.count;
-    Slices *slices = NEW(arena, Slices, 1);
-    *slices = (Slices){whole,
-                       {NEW(arena, Member, count), count, count},
+    whole->run = run_slices;
+    whole->needs_refresh = true;
+    Slices *slices = whole->slices = NEW(arena, Slices, 1);
+    *slices = (Slices){{NEW(arena, Member, count), count, count},
                        .outcomes = NEW(arena, Outcome, context->threads)};
     slab_release_with(arena, &slices->blocks);
     for (int i = 0; i < count; i++) {
         Member *member = &slices->members.items[i];
         member->whole = &whole->members[i];
         member->cursors = NEW(arena, Cursor, member->whole->operand_count);
-        for (Launch *launch = member->shaped; launch < member->shaped + 2; launch++) {
-            launch_create(context, launch, member->whole->step);
-            launch_lay_out(context, launch, temporary);
-            launch->slices[SLICE_NON_TAIL] = &member->shaped[SLICE_NON_TAIL];
-            launch->slices[SLICE_TAIL] = &member->shaped[SLICE_TAIL];
-            if (launch->custom)
-                launch->custom->node.state = member->whole->custom->node.state;
-            for (int k = 0; k < launch->operand_count; k++)
-                if (member->whole->operands[k].base)
-                    launch->operands[k].base = &member->cursors[k].current;
+        size_t block_bytes = 0;
+        for (BoundKernel *bound = member->shaped; bound < member->shaped + 2; bound++) {
+            bound_kernel_create(context, bound, member->whole->step);
+            block_bytes = bound_kernel_lay_out(context, bound);
+            bound->by_slice_kind[SLICE_NON_TAIL] = &member->shaped[SLICE_NON_TAIL];
+            bound->by_slice_kind[SLICE_TAIL] = &member->shaped[SLICE_TAIL];
+            if (bound->step->kind == STEP_CUSTOM) /* all slices of a node share its state */
+                bound->custom.node->node.state = member->whole->custom.node->node.state;
+            for (int k = 0; k < bound->operand_count; k++)
+                if (step_operand(bound->step, k)->dtype != INGOT_UNDEFINED)
+                    bound->operands[k].base = &member->cursors[k].current;
         }
         member->block_offset = slices->slice_bytes;
-        slices->slice_bytes += member->shaped->block_bytes;
+        slices->slice_bytes += block_bytes;
     }
-    return slices;
 }
 
 static Status inconsistent(const char *problem) {
     return fail(INGOT_ERROR_INVALID_MODEL, "the plan is inconsistent: %s", problem);
 }
 
-static Status tile_slice(const ingot_context *context, Launch *launch, int64_t rows,
+static Status tile_slice(ingot_context *context, BoundKernel *bound, int64_t rows,
                          int64_t slice_rows) {
-    TRY(launch_measure(context, launch));
-    for (int i = 0; i < launch->operand_count; i++) {
-        const PlanOperand *plan = step_operand(launch->step, i);
-        Operand *operand = &launch->operands[i];
+    TRY(bound_kernel_measure(context, bound));
+    for (int i = 0; i < bound->operand_count; i++) {
+        const PlanOperand *plan = step_operand(bound->step, i);
+        BoundOperand *operand = &bound->operands[i];
         operand->offset = 0;
         if (!plan->cut)
             continue;
@@ -77,14 +80,14 @@ static Status tile_slice(const ingot_context *context, Launch *launch, int64_t r
             return inconsistent("the tensors of a sliced step differ in their rows");
         operand->shape[plan->cut_axis] = slice_rows;
     }
-    return launch_tile(context, launch);
+    return step_class(bound->step)->tile(context, bound);
 }
 
 /* The whole tensor has been measured, so none of these products overflows. */
 static Status set_strides(const Slices *slices, Member *member, int64_t rows, int64_t slice_rows) {
     for (int i = 0; i < member->whole->operand_count; i++) {
         const PlanOperand *plan = step_operand(member->whole->step, i);
-        Operand *operand = &member->whole->operands[i];
+        BoundOperand *operand = &member->whole->operands[i];
         bool advances = plan->cut && operand->end && slices->count > 1;
         int64_t row_bytes =
             advances ? operand->strides[plan->cut_axis] * dtype_size(plan->dtype) : 0;
@@ -101,10 +104,11 @@ static Status set_strides(const Slices *slices, Member *member, int64_t rows, in
     return OK;
 }
 
-Status slices_tile(const ingot_context *context, Slices *slices) {
-    ingot_tiling *tiling = &slices->whole->tiling;
-    int64_t rows = context->sizes.values[slices->whole->step->rows];
-    int64_t slice_rows = smaller(context->sizes.values[slices->whole->step->slice_rows], rows);
+Status slices_tile(ingot_context *context, BoundKernel *whole) {
+    Slices *slices = whole->slices;
+    ingot_tiling *tiling = &whole->tiling;
+    int64_t rows = context->sizes.values[whole->step->rows];
+    int64_t slice_rows = smaller(context->sizes.values[whole->step->slice_rows], rows);
     tiling->block_dim = tiling->scratch_bytes = tiling->cost = 0;
     if (rows == 0)
         return OK;
@@ -115,9 +119,9 @@ Status slices_tile(const ingot_context *context, Slices *slices) {
         [SLICE_NON_TAIL] = slice_rows, [SLICE_TAIL] = rows - (slices->count - 1) * slice_rows};
     EACH (member, slices->members) {
         for (size_t kind = 0; kind < COUNT(lengths); kind++) {
-            Launch *launch = &member->shaped[kind];
-            TRY(tile_slice(context, launch, rows, lengths[kind]));
-            tiling->scratch_bytes = larger(tiling->scratch_bytes, launch->tiling.scratch_bytes);
+            BoundKernel *bound = &member->shaped[kind];
+            TRY(tile_slice(context, bound, rows, lengths[kind]));
+            tiling->scratch_bytes = larger(tiling->scratch_bytes, bound->tiling.scratch_bytes);
         }
         int64_t cost = smaller(larger(member->shaped->tiling.cost, 0), INT32_MAX);
         tiling->cost += cost * slices->count;
@@ -129,7 +133,7 @@ Status slices_tile(const ingot_context *context, Slices *slices) {
     return slab_reserve(&slices->blocks, slices->count * (int64_t)slices->slice_bytes, 0);
 }
 
-static const Launch *launch_of(const Slices *slices, const Member *member, int64_t slice) {
+static const BoundKernel *kernel_of(const Slices *slices, const Member *member, int64_t slice) {
     return &member->shaped[slice == slices->count - 1 ? SLICE_TAIL : SLICE_NON_TAIL];
 }
 
@@ -140,22 +144,24 @@ static uint8_t *block_of(const Slices *slices, const Member *member, int64_t sli
 static Status fill_blocks(const ingot_context *context, const Slices *slices, Member *member,
                           bool stale) {
     for (int64_t slice = 0; slice < slices->count; slice++) {
-        const Launch *launch = launch_of(slices, member, slice);
-        for (int i = 0; i < launch->operand_count; i++) {
+        const BoundKernel *bound = kernel_of(slices, member, slice);
+        for (int i = 0; i < bound->operand_count; i++) {
             Cursor *cursor = &member->cursors[i];
-            bool windowed = step_operand(launch->step, i)->cut == OPERAND_WINDOWED;
+            bool windowed = step_operand(bound->step, i)->cut == OPERAND_WINDOWED;
             if (cursor->first)
                 cursor->current =
                     cursor->first + (windowed ? slice % slices->window : slice) * cursor->stride;
         }
         uint8_t *block = block_of(slices, member, slice);
-        TRY(launch->custom ? custom_step_refresh(context, launch, block, stale)
-                           : launch_fill(context, launch, block));
+        TRY(step_class(bound->step)->refresh(context, bound, block, stale));
     }
     return OK;
 }
 
-Status slices_refresh(const ingot_context *context, Slices *slices, bool stale) {
+Status slices_refresh(const ingot_context *context, const BoundKernel *whole, uint8_t *block,
+                      bool stale) {
+    (void)block;
+    const Slices *slices = whole->slices;
     EACH (member, slices->members) {
         bool moved = stale;
         for (int i = 0; i < member->whole->operand_count; i++) {
@@ -172,19 +178,20 @@ Status slices_refresh(const ingot_context *context, Slices *slices, bool stale) 
 static int32_t run_slice(const Slices *slices, int64_t slice, const ingot_work *lane,
                          Outcome *outcome) {
     EACH (member, slices->members) {
-        const Launch *launch = launch_of(slices, member, slice);
-        ingot_work work = {0, launch->tiling.block_dim, lane->scratch, lane->services};
-        const void *args = launch_arguments(launch, block_of(slices, member, slice));
-        int32_t status = work.end > 0 ? launch->kernel(args, &work) : INGOT_KERNEL_OK;
+        const BoundKernel *bound = kernel_of(slices, member, slice);
+        ingot_work work = {0, bound->tiling.block_dim, lane->scratch, lane->services};
+        const void *args =
+            step_class(bound->step)->arguments(bound, block_of(slices, member, slice));
+        int32_t status = work.end > 0 ? bound->run(args, &work) : INGOT_KERNEL_OK;
         if (status) {
-            *outcome = (Outcome){status, slice, launch->step, work.fault};
+            *outcome = (Outcome){status, slice, bound, work.fault};
             return status;
         }
     }
     return INGOT_KERNEL_OK;
 }
 
-int32_t slices_run(const void *args, ingot_work *work) {
+static int32_t run_slices(const void *args, ingot_work *work) {
     const Slices *slices = args;
     int32_t failure = INGOT_KERNEL_OK;
     for (int64_t item = work->begin; item < work->end; item++) {
@@ -197,10 +204,17 @@ int32_t slices_run(const void *args, ingot_work *work) {
     return failure;
 }
 
-Status slices_failure(const Slices *slices) {
+const void *slices_arguments(const BoundKernel *whole, const uint8_t *block) {
+    (void)block;
+    return whole->slices;
+}
+
+Status slices_failure(const BoundKernel *whole, int32_t status, const ingot_fault *fault) {
+    (void)status, (void)fault;
+    const Slices *slices = whole->slices;
     const Outcome *first = slices->outcomes;
     for (const Outcome *outcome = first; outcome < slices->outcomes + slices->window; outcome++)
         if (outcome->status && (!first->status || outcome->slice < first->slice))
             first = outcome;
-    return step_failure(first->step, first->status, &first->fault);
+    return step_class(first->kernel->step)->failure(first->kernel, first->status, &first->fault);
 }

@@ -1,8 +1,7 @@
 #include "runtime/bind/stage.h"
 
-#include "runtime/bind/custom_step.h"
-#include "runtime/bind/slices.h"
 #include "runtime/machine.h"
+#include "runtime/step_class.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -28,15 +27,15 @@ static Status failed_check(const ingot_context *context, const PlanCheck *check)
     return fail(from_data ? INGOT_ERROR_RUN : INGOT_ERROR_INPUT, "%.*s", (int)length, message);
 }
 
-static Status bind_step(ingot_context *context, Step *step) {
-    Launch *launch = &step->launch;
-    TRY(launch_measure(context, launch));
-    TRY(step->slices ? slices_tile(context, step->slices) : launch_tile(context, launch));
+static Status bind_step(ingot_context *context, BoundStep *step) {
+    BoundKernel *bound = &step->kernel;
+    TRY(bound_kernel_measure(context, bound));
+    TRY(step_class(bound->step)->tile(context, bound));
     step->stale = true;
-    step->job.items = launch->tiling.block_dim;
-    step->job.cost = launch->tiling.cost;
-    step->flops = context->sizes.values[launch->step->flops];
-    return step->slices ? OK : launch_fill(context, launch, step->block);
+    step->job.items = bound->tiling.block_dim;
+    step->job.cost = bound->tiling.cost;
+    step->flops = context->sizes.values[bound->step->flops];
+    return bound_kernel_fill(context, bound, step->block);
 }
 
 static Status outside_buffer(void) {
@@ -44,7 +43,7 @@ static Status outside_buffer(void) {
                 "the plan is inconsistent: a tensor reaches beyond its buffer");
 }
 
-static void measure_use(const ingot_context *context, Use *use) {
+static void measure_use(const ingot_context *context, BufferUse *use) {
     use->claimed = 0;
     EACH (bytes, use->claims)
         use->claimed = larger(use->claimed, context->sizes.values[*bytes]);
@@ -53,10 +52,10 @@ static void measure_use(const ingot_context *context, Use *use) {
         use->needed = larger(use->needed, (*operand)->end);
 }
 
-static Status place_locals(ingot_context *context, Stage *stage) {
+static Status place_locals(ingot_context *context, BoundStage *stage) {
     bool resized = !stage->bound;
     EACH (local, stage->locals) {
-        Use *use = *local;
+        BufferUse *use = *local;
         measure_use(context, use);
         if (use->window)
             use->claimed = use->needed;
@@ -72,7 +71,7 @@ static Status place_locals(ingot_context *context, Stage *stage) {
     return stage->local_bytes < 0 ? sizes_overflow() : OK;
 }
 
-static Status share_out(const ingot_context *context, Stage *stage) {
+static Status share_out(const ingot_context *context, BoundStage *stage) {
     int64_t shared_cost = 0, scratch = 0;
     stage->threads = 1;
     EACH (step, stage->steps) {
@@ -81,7 +80,7 @@ static Status share_out(const ingot_context *context, Stage *stage) {
             context->threads > 1 ? threads_worth(job->items, job->cost, context->threads) : 1;
         stage->threads = (int)larger(stage->threads, job->threads);
         shared_cost += job->threads > 1 ? smaller(job->cost, INT32_MAX) : 0;
-        scratch = larger(scratch, job->items > 0 ? step->launch.tiling.scratch_bytes : 0);
+        scratch = larger(scratch, job->items > 0 ? step->kernel.tiling.scratch_bytes : 0);
     }
     if (scratch > largest_scratch)
         return sizes_overflow();
@@ -96,7 +95,7 @@ static Status share_out(const ingot_context *context, Stage *stage) {
     return OK;
 }
 
-static Status rebind(ingot_context *context, Stage *stage, Variables changed) {
+static Status rebind(ingot_context *context, BoundStage *stage, Variables changed) {
     const PlanStage *plan = stage->plan;
     const int64_t *values = context->sizes.values;
     TRY(size_values_evaluate(&context->sizes, &stage->formula));
@@ -121,7 +120,7 @@ static Status rebind(ingot_context *context, Stage *stage, Variables changed) {
     return share_out(context, stage);
 }
 
-Status stage_size(ingot_context *context, Stage *stage) {
+Status stage_size(ingot_context *context, BoundStage *stage) {
     Variables changed = 0;
     for (int i = 0; i < stage->formula.variables.count; i++) {
         SizeId id = stage->formula.variables.items[i];
@@ -140,7 +139,7 @@ Status stage_size(ingot_context *context, Stage *stage) {
     return status;
 }
 
-static void move_use(Use *use, uint8_t *address) {
+static void move_use(BufferUse *use, uint8_t *address) {
     use->address = address;
     EACH (patch, use->patches) {
         uint8_t *element = address + patch->operand->offset;
@@ -148,7 +147,7 @@ static void move_use(Use *use, uint8_t *address) {
     }
 }
 
-static Status attach_workspace(ingot_context *context, Stage *stage) {
+static Status attach_workspace(ingot_context *context, BoundStage *stage) {
     if (stage->workspace_bytes > context->workspace_room)
         TRY(context_reserve_workspace(context, stage->workspace_bytes));
     stage->workspace = context->workspace;
@@ -160,21 +159,20 @@ static Status attach_workspace(ingot_context *context, Stage *stage) {
     return OK;
 }
 
-static Status refresh(ingot_context *context, Step *step) {
+static Status refresh(ingot_context *context, BoundStep *step) {
     if (step->job.items <= 0)
         return OK;
-    Status status = step->slices
-                        ? slices_refresh(context, step->slices, step->stale)
-                        : custom_step_refresh(context, &step->launch, step->block, step->stale);
+    Status status =
+        step_class(step->kernel.step)->refresh(context, &step->kernel, step->block, step->stale);
     step->stale = status != OK;
     return status;
 }
 
-Status stage_attach(ingot_context *context, Stage *stage) {
+Status stage_attach(ingot_context *context, BoundStage *stage) {
     if (stage->workspace != context->workspace || stage->workspace_bytes > context->workspace_room)
         TRY(attach_workspace(context, stage));
     EACH (movable, stage->movable) {
-        Use *use = *movable;
+        BufferUse *use = *movable;
         if (use->needed > use->buffer->room) {
             if (use->claimed < use->needed)
                 return outside_buffer();

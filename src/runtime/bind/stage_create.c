@@ -1,20 +1,20 @@
 /* The part of binding that depends on the plan alone. */
 #include "model/schema.h"
-#include "runtime/bind/slices.h"
 #include "runtime/bind/stage.h"
+#include "runtime/step_class.h"
 
 typedef struct {
     ingot_context *context;
-    Arena *arena, *temporary;
-    Stage *stage;
-    Use **uses;    /* by buffer */
-    Stage **users; /* by buffer: the stage that its entry in `uses` belongs to */
+    Arena *arena;
+    BoundStage *stage;
+    BufferUse **uses;   /* by buffer */
+    BoundStage **users; /* by buffer: the stage that its entry in `uses` belongs to */
 } Creation;
 
-static Use *use_of(Creation *c, uint32_t buffer) {
+static BufferUse *use_of(Creation *c, uint32_t buffer) {
     if (c->users[buffer] == c->stage)
         return c->uses[buffer];
-    Use *use = c->uses[buffer] = NEW(c->arena, Use, 1);
+    BufferUse *use = c->uses[buffer] = NEW(c->arena, BufferUse, 1);
     c->users[buffer] = c->stage;
     use->buffer = c->context->buffers[buffer];
     /* Until it is patched, any address will do that offsets can be added to. */
@@ -28,49 +28,42 @@ static Use *use_of(Creation *c, uint32_t buffer) {
     return use;
 }
 
-static void link_operands(Creation *c, Launch *launch) {
-    for (int i = 0; i < launch->operand_count; i++) {
-        const PlanOperand *operand = step_operand(launch->step, i);
+static void link_operands(Creation *c, BoundKernel *bound) {
+    for (int i = 0; i < bound->operand_count; i++) {
+        const PlanOperand *operand = step_operand(bound->step, i);
         if (operand->dtype == INGOT_UNDEFINED)
             continue;
-        Use *use = use_of(c, operand->buffer);
+        BufferUse *use = use_of(c, operand->buffer);
         use->window |= operand->cut == OPERAND_WINDOWED;
-        launch->operands[i].base = &use->address;
-        PUSH(c->arena, use->operands, &launch->operands[i]);
+        bound->operands[i].base = &use->address;
+        PUSH(c->arena, use->operands, &bound->operands[i]);
     }
-    for (int i = 0; i < launch->step->members.count; i++)
-        link_operands(c, &launch->members[i]);
+    for (int i = 0; i < bound->step->members.count; i++)
+        link_operands(c, &bound->members[i]);
 }
 
-static void add_patches(Creation *c, Step *step) {
-    uint8_t *slots = step->block + step->launch.slots_offset;
-    EACH (slot, step->launch.layout.slots) {
-        const Launch *owner = launch_for_slot(&step->launch, slot);
+static void add_patches(Creation *c, BoundStep *step) {
+    uint8_t *slots = step->block + step->kernel.slots_offset;
+    EACH (slot, step->kernel.layout.slots) {
+        const BoundKernel *owner = slot_owner(&step->kernel, slot);
         if (slot->kind == SLOT_TENSOR && owner->operands[slot->tensor].base) {
-            Use *use = use_of(c, step_operand(owner->step, slot->tensor)->buffer);
+            BufferUse *use = use_of(c, step_operand(owner->step, slot->tensor)->buffer);
             PUSH(c->arena, use->patches,
                  (Patch){slots + slot->offset, &owner->operands[slot->tensor]});
         }
     }
 }
 
-static void create_step(Creation *c, Step *step, const PlanStep *plan) {
-    Launch *launch = &step->launch;
+static void create_step(Creation *c, BoundStep *step, const PlanStep *plan) {
+    BoundKernel *bound = &step->kernel;
     step->depends = size_values_depends(&c->context->sizes, &step_type, plan);
     step->job.services = &c->context->services;
-    launch_create(c->context, launch, plan);
-    link_operands(c, launch);
-    if (plan->kind == STEP_SLICED) {
-        step->slices = slices_create(c->context, launch, c->temporary);
-        step->job.kernel = slices_run;
-        step->job.args = step->slices;
-    } else {
-        launch_lay_out(c->context, launch, c->temporary);
-        step->block = NEW(c->arena, uint8_t, launch->block_bytes);
-        step->job.kernel = launch->kernel;
-        step->job.args = launch_arguments(launch, step->block);
-    }
-    if (step->slices || (launch->custom && plan->custom.refresh != REFRESH_ANNOTATED))
+    bound_kernel_create(c->context, bound, plan);
+    link_operands(c, bound);
+    step->block = NEW(c->arena, uint8_t, bound_kernel_lay_out(c->context, bound));
+    step->job.kernel = bound->run;
+    step->job.args = step_class(plan)->arguments(bound, step->block);
+    if (bound->needs_refresh)
         PUSH(c->arena, c->stage->refreshing, step);
     else
         add_patches(c, step);
@@ -80,7 +73,7 @@ static void create_claims(Creation *c) {
     Placed *placed = NEW(c->arena, Placed, c->stage->plan->claims.count);
     int count = 0;
     EACH (claim, c->stage->plan->claims) {
-        Use *use = use_of(c, claim->buffer);
+        BufferUse *use = use_of(c, claim->buffer);
         PUSH(c->arena, use->claims, claim->bytes);
         if (!use->buffer) {
             use->placed = &placed[count++];
@@ -91,7 +84,7 @@ static void create_claims(Creation *c) {
 }
 
 static void create_stage(Creation *c, const PlanStage *plan) {
-    Stage *stage = c->stage;
+    BoundStage *stage = c->stage;
     SizeValues *sizes = &c->context->sizes;
     stage->plan = plan;
     stage->condition = size_values_gather(c->arena, sizes, &size_id_type, &plan->condition);
@@ -99,35 +92,35 @@ static void create_stage(Creation *c, const PlanStage *plan) {
     /* What the exit sets, and its condition, are no reason to bind again. */
     PlanStage body = {.checks = plan->checks, .claims = plan->claims, .steps = plan->steps};
     EACH (assignment, plan->assignments)
-        PUSH(c->temporary, body.assignments,
+        PUSH(c->context->temporary, body.assignments,
              (PlanAssignment){assignment->value, assignment->value});
     EACH (read, plan->reads)
-        PUSH(c->temporary, body.assignments, (PlanAssignment){read->offset, read->offset});
+        PUSH(c->context->temporary, body.assignments, (PlanAssignment){read->offset, read->offset});
     stage->formula = size_values_gather(c->arena, sizes, &stage_type, &body);
     stage->bound_with = NEW(c->arena, int64_t, stage->formula.variables.count);
     stage->assigned = NEW(c->arena, int64_t, plan->assignments.count);
     stage->read_offsets = NEW(c->arena, int64_t, plan->reads.count);
 
     create_claims(c);
-    stage->steps.items = NEW(c->arena, Step, plan->steps.count);
+    stage->steps.items = NEW(c->arena, BoundStep, plan->steps.count);
     stage->steps.count = stage->steps.capacity = plan->steps.count;
     for (int i = 0; i < plan->steps.count; i++) {
         create_step(c, &stage->steps.items[i], &plan->steps.items[i]);
         if (i % 16 == 15)
-            arena_release(c->temporary);
+            arena_release(c->context->temporary);
     }
 }
 
 void stages_create(ingot_context *context) {
     const Plan *plan = context->plan;
     Arena *arena = &context->arena;
-    Creation c = {context, arena, arena_child(arena),
-                  .uses = NEW(arena, Use *, plan->buffers.count),
-                  .users = NEW(arena, Stage *, plan->buffers.count)};
-    context->stages = NEW(arena, Stage, plan->stages.count);
+    context->temporary = arena_child(arena);
+    Creation c = {context, arena, .uses = NEW(arena, BufferUse *, plan->buffers.count),
+                  .users = NEW(arena, BoundStage *, plan->buffers.count)};
+    context->stages = NEW(arena, BoundStage, plan->stages.count);
     for (int i = 0; i < plan->stages.count; i++) {
         c.stage = &context->stages[i];
         create_stage(&c, &plan->stages.items[i]);
-        arena_release(c.temporary);
+        arena_release(context->temporary);
     }
 }

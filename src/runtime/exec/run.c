@@ -1,10 +1,10 @@
 /* The executor: walks the stages, and runs their steps. */
 #include "base/memory.h"
 #include "runtime/bind/ports.h"
-#include "runtime/bind/slices.h"
 #include "runtime/bind/stage.h"
 #include "runtime/bind/state.h"
 #include "runtime/machine.h"
+#include "runtime/step_class.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -19,19 +19,17 @@ static Status poll_cancelled(ingot_context *context) {
                : OK;
 }
 
-static inline Status run_step(ingot_context *context, const Step *step) {
+static inline Status run_step(ingot_context *context, const BoundStep *step) {
     const Job *job = &step->job;
     ingot_work work = {0, job->items, job->scratch, job->services};
     int32_t status = job->threads > 1 ? pool_run(context->pool, job, &work.fault)
                                       : job->kernel(job->args, &work);
-    if (!status)
-        return OK;
-    return step->slices ? slices_failure(step->slices)
-                        : step_failure(step->launch.step, status, &work.fault);
+    return status ? step_class(step->kernel.step)->failure(&step->kernel, status, &work.fault) : OK;
 }
 
-static Status run_observed_step(ingot_context *context, const Stage *stage, const Step *step) {
-    StepTiming timing = {step->launch.step, (int)(stage - context->stages),
+static Status run_observed_step(ingot_context *context, const BoundStage *stage,
+                                const BoundStep *step) {
+    StepTiming timing = {step->kernel.step, (int)(stage - context->stages),
                          (int)(step - stage->steps.items), .flops = step->flops,
                          .threads = step->job.threads};
     timing.start_ns = now_ns();
@@ -41,7 +39,7 @@ static Status run_observed_step(ingot_context *context, const Stage *stage, cons
     return OK;
 }
 
-static Status run_steps(ingot_context *context, const Stage *stage) {
+static Status run_steps(ingot_context *context, const BoundStage *stage) {
     if (stage->threads > 1)
         TRY(pool_wake(&context->pool, stage->threads, context->threads));
     EACH (step, stage->steps) {
@@ -53,7 +51,7 @@ static Status run_steps(ingot_context *context, const Stage *stage) {
     return OK;
 }
 
-static Status leave_stage(ingot_context *context, const Stage *stage, uint32_t *out_next) {
+static Status leave_stage(ingot_context *context, const BoundStage *stage, uint32_t *out_next) {
     const PlanStage *plan = stage->plan;
     int64_t *values = context->sizes.values;
     for (int i = 0; i < plan->assignments.count; i++)
@@ -74,7 +72,7 @@ static Status leave_stage(ingot_context *context, const Stage *stage, uint32_t *
 }
 
 /* Leaves a stage and sizes the next, which is NULL at the end of the run. */
-static inline Status advance(ingot_context *context, Stage **stage) {
+static inline Status advance(ingot_context *context, BoundStage **stage) {
     uint32_t next = STAGE_END;
     TRY(leave_stage(context, *stage, &next));
     if (next == STAGE_END) {
@@ -90,7 +88,7 @@ static inline Status advance(ingot_context *context, Stage **stage) {
 
 /* The first stage has been sized. */
 static Status run_stages(ingot_context *context) {
-    for (Stage *stage = context->stages; stage;) {
+    for (BoundStage *stage = context->stages; stage;) {
         TRY(stage_attach(context, stage));
         TRY(run_steps(context, stage));
         TRY(advance(context, &stage));
@@ -173,7 +171,7 @@ ingot_error *ingot_prepare(ingot_context *context, const ingot_tensor *inputs, s
 
 /* Without reads, the way through the stages can be followed without running them. */
 static Status follow_stages(ingot_context *context, int64_t *out_bytes) {
-    for (Stage *stage = context->stages; stage;) {
+    for (BoundStage *stage = context->stages; stage;) {
         *out_bytes = larger(*out_bytes, stage->workspace_bytes);
         if (stage->plan->reads.count)
             return fail(INGOT_ERROR_UNSUPPORTED,

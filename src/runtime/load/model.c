@@ -2,10 +2,10 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "kernels/builtin/builtin.h"
 #include "runtime/load/library.h"
 #include "runtime/load/plugins.h"
 #include "runtime/observe.h"
+#include "runtime/step_class.h"
 #include "target/target.h"
 
 #include <stdatomic.h>
@@ -76,26 +76,6 @@ static const void *open_table(Arena *arena, Bytes image, const char *symbol, con
     return abi_version;
 }
 
-static void check_kernel(ingot_model *model, const PlanStep *step) {
-    if (step->kind == STEP_BUILTIN && !builtin_find(step->kernel))
-        arena_fail(&model->arena, INGOT_ERROR_UNSUPPORTED,
-                   "it needs built-in kernel %u, which this release does not have; upgrade Ingot",
-                   step->kernel);
-    if (step->kind == STEP_GENERATED &&
-        (!model->generated || step->kernel >= model->generated->kernel_count))
-        arena_fail(&model->arena, INGOT_ERROR_INVALID_MODEL, "its generated code lacks kernel %u",
-                   step->kernel);
-    if (step->kind == STEP_LIBRARY &&
-        (!model->library || step->kernel >= model->library->kernel_count))
-        arena_fail(&model->arena, INGOT_ERROR_INVALID_MODEL, "its kernel library lacks kernel %u",
-                   step->kernel);
-    if (step->kind == STEP_CUSTOM)
-        plugins_check_step(&model->arena, model->operators, step);
-    if (step->kind == STEP_SLICED)
-        EACH (member, step->members)
-            check_kernel(model, member);
-}
-
 static ingot_port *describe_ports(Arena *arena, const Plan *plan, bool inputs) {
     const PlanPort *ports = inputs ? plan->inputs.items : plan->outputs.items;
     int count = inputs ? plan->inputs.count : plan->outputs.count;
@@ -132,7 +112,7 @@ static void load(void *state) {
     model->operators = plugins_load(arena, model->file, plan);
     EACH (stage, plan->stages)
         EACH (step, stage->steps)
-            check_kernel(model, step);
+            step_class(step)->check(model, step);
 
     model->inputs = describe_ports(arena, plan, true);
     model->outputs = describe_ports(arena, plan, false);
