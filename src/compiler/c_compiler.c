@@ -130,11 +130,11 @@ static int zig_words(Strings words) {
 }
 
 /* zig has its own names for -march: x86_64 for x86-64, and generic+v8_2a+dotprod for
- * armv8.2-a+dotprod. */
-static const char *in_zigs_spelling(Arena *arena, const char *flag) {
+ * armv8.2-a+dotprod. Before 0.17, only the level x86_64_v4 turns on 512-bit registers. */
+static const char *in_zigs_spelling(Arena *arena, const Target *target, const char *flag) {
     static const char arm[] = "-march=arm";
     if (strcmp(flag, "-march=x86-64") == 0)
-        return "-march=x86_64";
+        return target->features & CPU_X86_V4 ? "-march=x86_64_v4" : "-march=x86_64";
     if (strncmp(flag, arm, strlen(arm)) != 0)
         return flag;
     const char *version = flag + strlen(arm), *profile = strchr(version, '-');
@@ -168,7 +168,7 @@ Strings compiler_command(Arena *arena, const Target *target, bool with_extension
         if (!zig)
             PUSH(arena, command, *flag);
         else if (strncmp(*flag, "-mtune=", strlen("-mtune=")) != 0) /* it would replace -march */
-            PUSH(arena, command, in_zigs_spelling(arena, *flag));
+            PUSH(arena, command, in_zigs_spelling(arena, target, *flag));
     return command;
 }
 
