@@ -42,7 +42,7 @@ endfunction()
 set(runtime_folders base target tensor model runtime)
 files_of(runtime_sources *.c ${runtime_folders})
 files_of(runtime_headers *.h ${runtime_folders} kernels)
-files_of(compiler_sources *.c ir onnx passes planner codegen compiler)
+files_of(compiler_sources *.c ir onnx passes planner codegen compiler session)
 include(cmake/kernels.cmake)
 
 # Gives the compiler a table of the contents of files, whose paths start from `root`.

@@ -45,11 +45,12 @@ INGOT_API ingot_error *ingot_compile(const ingot_compiler *compiler, const char 
 INGOT_API ingot_error *ingot_compile_memory(const ingot_compiler *compiler, const void *onnx,
                                             size_t bytes, const char *output_path);
 
-/* Loads a compiled model, or an ONNX model by compiling it through the user's cache. They are told
- * apart by content, whatever the name, so give a stranger's model to ingot_compile instead. The
- * caller frees the model, and may free `data` once the call returns. */
+/* Compiles an ONNX model through the user's cache, and loads it. A compiled model can run code, so
+ * it is taken only from a path that ends in ".ingot". The caller frees the model. */
 INGOT_API ingot_error *ingot_model_open(const ingot_compiler *compiler, const char *path,
                                         const ingot_load_options *options, ingot_model **out_model);
+/* Takes only ONNX, and keeps its weights off the disk. `data` may be freed once the call returns.
+ */
 INGOT_API ingot_error *ingot_model_open_memory(const ingot_compiler *compiler, const void *data,
                                                size_t bytes, const ingot_load_options *options,
                                                ingot_model **out_model);

@@ -109,11 +109,12 @@ typedef struct ingot_context ingot_context;
 
 typedef struct {
     size_t size;
-    int32_t refuse_code; /* fail on a .ingot file that embeds native code */
-    int32_t reserved;    /* 0 */
+    int32_t refuse_code;       /* fail on a .ingot file that embeds native code */
+    int32_t skip_weight_check; /* do not read the weights to see that they are undamaged */
 } ingot_load_options;
 
-/* `options` may be NULL. The file is mapped: replace it by renaming, never by rewriting. */
+/* `options` may be NULL. A file of up to 32 MiB is read into memory. A larger one is mapped, and if
+ * it is then rewritten, runs fail with INGOT_ERROR_IO; replace it by renaming instead. */
 INGOT_API ingot_error *ingot_model_load(const char *path, const ingot_load_options *options,
                                         ingot_model **out_model);
 /* `data` may be freed once the call returns. */

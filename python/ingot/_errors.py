@@ -1,5 +1,7 @@
 """The exceptions, one for each kind of error of the C library."""
 
+import sys
+import warnings
 from collections.abc import Iterable
 
 
@@ -53,6 +55,14 @@ _BY_KIND: dict[int, type[Exception]] = {
 
 def exception_for(kind: int, message: bytes) -> Exception:
     return _BY_KIND.get(kind, Error)(message.decode(errors="backslashreplace"))
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Blames the first caller outside this package."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
 
 
 def unknown_name(what: str, name: object, known: Iterable[str]) -> InputError:

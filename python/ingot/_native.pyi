@@ -1,8 +1,11 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ._program import Program
+from ._recipe import Listener
 
 _Shape: TypeAlias = list[int | str | None]
 _Metadata: TypeAlias = list[tuple[str, str]]
@@ -11,17 +14,33 @@ _Arrays: TypeAlias = tuple[NDArray[Any] | None, ...]
 _Port: TypeAlias = tuple[str, str, str, np.dtype[Any], _Shape, bool]
 # name, ONNX type, shape, whether it has a default
 _Declared: TypeAlias = tuple[str, str, _Shape, bool]
+_Signature: TypeAlias = tuple[list[_Declared], list[_Declared], _Metadata]
+# a contiguous array, after the number of its type
+_Typed: TypeAlias = tuple[int, NDArray[Any]]
+_Flags: TypeAlias = list[tuple[str, str | None]]
 
 version: str
 
 @final
 class Engine:
     def run(self, inputs: _Arrays, outputs: _Arrays, /) -> list[NDArray[Any]]: ...
-    # The inputs, the outputs, the metadata, and whether it has state.
-    def describe(self) -> tuple[list[_Port], list[_Port], _Metadata, bool]: ...
+    # The inputs and the outputs.
+    def describe(self) -> tuple[list[_Port], list[_Port]]: ...
+    # The model file that it runs.
+    def file(self) -> bytes: ...
     def reset_state(self) -> None: ...
 
+# See src/session/session.h.
+@final
 class Session:
+    def copy(self) -> Session: ...
+    # The fingerprint, whether the model was compiled already, and the spare copy.
+    def origin(self) -> tuple[bytes, bool, bytes | None]: ...
+    def select(self, feeds: tuple[_Typed | None, ...], listener: Listener, /) -> Program: ...
+    def signature(self) -> _Signature: ...
+    def usual(self) -> Program | None: ...
+
+class Runner:
     def run(
         self,
         output_names: Sequence[str] | None,
@@ -32,26 +51,35 @@ class Session:
     ) -> list[Any]: ...
     def _use_engine(self, engine: Engine, /) -> None: ...
 
-# Writes `output`, or without one returns an engine. It adds to `warnings`, and on failure adds to
-# `needs` each input that would have to be fixed, with "rank", "shape" or "value".
+# An empty fingerprint allows any model.
+def open_session(
+    source: str | bytes,
+    flags: _Flags,
+    values: list[tuple[str, _Typed]],
+    threads: int,
+    compiled: bool,
+    refuse_code: bool,
+    skip_weight_check: bool,
+    fingerprint: bytes,
+    listener: Listener,
+    wrap: Callable[[Engine], Program],
+    /,
+) -> Session: ...
+
+# Writes the model file to `output`, or without one returns it.
 def compile_model(
     source: str | bytes,
+    flags: _Flags,
+    values: list[tuple[str, _Typed]],
     output: bytes | None,
-    options: list[tuple[str, str | None]],
-    values: list[tuple[str, int, NDArray[Any]]],
-    threads: int,
-    refuse_code: bool,
-    warnings: list[str],
-    needs: list[tuple[str, str]],
+    listener: Listener,
     /,
-) -> Engine | None: ...
+) -> bytes: ...
+def maps_of_rows(keys: list[Any], rows: NDArray[np.float32], /) -> list[dict[Any, float]]: ...
 
 # None for a model that is compiled already.
-def maps_of_rows(keys: list[Any], rows: NDArray[np.float32], /) -> list[dict[Any, float]]: ...
+def read_signature(source: str | bytes, /) -> _Signature | None: ...
 def offer_zig(path: str, /) -> None: ...
-def read_signature(
-    source: str | bytes, /
-) -> tuple[list[_Declared], list[_Declared], _Metadata] | None: ...
 
 # Returns the result's type number and its raw elements.
 def convert_array(

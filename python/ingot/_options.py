@@ -92,13 +92,14 @@ class ExecutionOrder(enum.IntEnum):
 class SessionOptions:
     """ONNX Runtime's session options, and `compile_options` for Ingot's own.
 
-    Those that have an effect come first. The rest tune machinery that Ingot does not have.
+    Those that have an effect come first. Of the rest, those that promise a file give a warning, and
+    the others tune machinery that Ingot does not have.
     """
 
     intra_op_num_threads: int = 0
     compile_options: CompileOptions = field(default_factory=CompileOptions)
-
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+
     inter_op_num_threads: int = 0
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
     execution_order: ExecutionOrder = ExecutionOrder.DEFAULT

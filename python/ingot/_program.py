@@ -1,18 +1,14 @@
 """One compilation of a model, and the passage of Python values through its ports."""
 
-import sys
-import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _native, _values
-from ._dtypes import as_array, type_number
-from ._errors import CompileWarning, InputError, unknown_name
-from ._options import Flags
+from ._dtypes import as_array
+from ._errors import InputError, unknown_name
 
 Arrays: TypeAlias = tuple[NDArray[Any] | None, ...]
 
@@ -24,44 +20,6 @@ class Port(NamedTuple):
     dtype: np.dtype[Any]
     shape: list[int | str | None]
     fixed: bool
-
-
-def _warn(message: str) -> None:
-    """Blames the first caller outside this package."""
-    level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
-        level, frame = level + 1, frame.f_back
-    warnings.warn(message, CompileWarning, stacklevel=level)
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """All that it takes to compile or load a model again."""
-
-    source: str | bytes
-    flags: Flags
-    values: dict[str, NDArray[Any]]
-    threads: int
-    refuse_code: bool
-
-    def load(self, needs: list[tuple[str, str]]) -> "Program":
-        """On failure, `needs` gets the inputs that would have to be fixed."""
-        engine = self._follow(None, needs)
-        assert engine is not None
-        return Program(engine)
-
-    def write(self, output: bytes) -> None:
-        self._follow(output, [])
-
-    def _follow(self, output: bytes | None, needs: list[tuple[str, str]]) -> _native.Engine | None:
-        values = [(name, type_number(name, v.dtype), v) for name, v in self.values.items()]
-        messages: list[str] = []
-        engine = _native.compile_model(
-            self.source, output, self.flags, values, self.threads, self.refuse_code, messages, needs
-        )
-        for message in messages:
-            _warn(message)
-        return engine
 
 
 def _by_name(ports: Sequence[Port]) -> dict[str, list[int]]:
@@ -77,7 +35,7 @@ def _by_name(ports: Sequence[Port]) -> dict[str, list[int]]:
 class Program:
     def __init__(self, engine: _native.Engine) -> None:
         self.engine = engine
-        inputs, outputs, self.metadata, self.has_state = engine.describe()
+        inputs, outputs = engine.describe()
         self.inputs = [Port(*port) for port in inputs]
         self.outputs = [Port(*port) for port in outputs]
         self.input_groups = _by_name(self.inputs)

@@ -2,33 +2,33 @@
 
 import copy
 import functools
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._dtypes import as_array, tensor_type
-from ._errors import ArgumentError, Error, InputError, InvalidModelError, UnsupportedError
+from ._dtypes import as_array, tensor_type, type_number
+from ._errors import (
+    ArgumentError,
+    InputError,
+    InvalidModelError,
+    UnsupportedError,
+    unknown_name,
+    warn,
+)
 from ._io_binding import IOBinding
-from ._options import CompileOptions, Path, SessionOptions, as_flags
-from ._program import Port, Program, Recipe
-from ._variants import Variants
+from ._options import CompileOptions, GraphOptimizationLevel, Path, SessionOptions
+from ._program import Program
+from ._recipe import Listener, Recipe, Source, make_recipe
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 PROVIDER = "CPUExecutionProvider"
 
-
-class _Message(Protocol):
-    def SerializeToString(self) -> bytes: ...
-
-
-Source: TypeAlias = Path | bytes | bytearray | memoryview | _Message
 Providers: TypeAlias = Sequence[str | tuple[str, Mapping[str, Any]]]
 
 
@@ -52,38 +52,47 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
-def _source(model: Source) -> str | bytes:
-    if isinstance(model, str | os.PathLike):
-        # The model may be read again later, from another working folder.
-        return os.path.join(os.getcwd(), os.fsdecode(model))
-    if isinstance(model, bytes | bytearray | memoryview):
-        return bytes(model)
-    if hasattr(model, "SerializeToString"):
-        return model.SerializeToString()
-    raise TypeError(f"a model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
+def _warn_of_providers(providers: Providers | None) -> None:
+    entries = [providers] if isinstance(providers, str) else providers or []
+    names = [entry if isinstance(entry, str) else entry[0] for entry in entries]
+    if others := [name for name in names if name != PROVIDER]:
+        warn(f"Ingot has no {' or '.join(others)}, so the model runs on the CPU")
 
 
-def make_recipe(model: Source, options: CompileOptions, threads: int, refuse_code: bool) -> Recipe:
-    if threads < 0:
-        raise ArgumentError(f"threads is {threads}; give a count, or 0 for all cores")
-    source, const = _source(model), options.get("const")
-    if not isinstance(const, Mapping):
-        return Recipe(source, as_flags(options), {}, threads, refuse_code)
-    signature = _native.read_signature(source)
-    types = {name: tensor_type(kind) for name, kind, *_ in (signature[0] if signature else [])}
-    values = {name: as_array(name, value, types.get(name)).copy() for name, value in const.items()}
-    return Recipe(source, as_flags({**options, "const": None}), values, threads, refuse_code)
+def _recipe_for(model: Source, options: SessionOptions) -> Recipe:
+    """Follows ONNX Runtime's options, and warns where one promises what Ingot does not give."""
+    if options.enable_profiling:
+        warn("enable_profiling writes no profile in Ingot; use the command `ingot profile`")
+    if options.optimized_model_filepath:
+        warn(
+            f"Ingot writes no optimised ONNX model, so {options.optimized_model_filepath!r} is not "
+            "written; ingot.compile writes a compiled one"
+        )
+    recipe = make_recipe(model, options.compile_options, options.intra_op_num_threads)
+    if options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL:
+        return recipe
+    if _native.read_signature(recipe.source) is None:
+        warn("ORT_DISABLE_ALL has no effect on a model that is compiled already")
+        return recipe
+    return replace(recipe, flags=[*recipe.flags, ("disable-pass", "all")])
 
 
-def _node_arg(port: Port) -> NodeArg:
-    return NodeArg(port.name, port.onnx_type, [] if port.part else port.shape)
+def _sample(port: NodeArg, value: Any) -> tuple[int, NDArray[Any]] | None:
+    """What the library chooses a program by: the tensor, or the first of a sequence."""
+    if "seq(" in port.type:
+        value = value[0] if isinstance(value, list | tuple) and value else None
+    if value is None or "map(" in port.type:
+        return None
+    array = as_array(port.name, value, tensor_type(port.type))
+    return type_number(port.name, array.dtype), array
 
 
-class InferenceSession(_native.Session):
+class InferenceSession(_native.Runner):
     """A model that is ready to run, with the interface of ONNX Runtime's class of this name.
 
-    The model is an ONNX or `.ingot` file, by path or as bytes. Any number of threads may run one
-    session at once, unless it has state. A copy, pickled or not, starts with its state reset.
+    The model is ONNX, by path or as bytes, or a compiled file whose path ends in `.ingot`. Any
+    number of threads may run one session at once, unless it has state. A copy, pickled or not, has
+    the same model and starts with its state reset.
     """
 
     def __init__(
@@ -98,63 +107,38 @@ class InferenceSession(_native.Session):
             raise ArgumentError(
                 f"InferenceSession does not take {min(own)!r}; use ingot.load or ingot.compile"
             )
-        self._options = copy.deepcopy(sess_options) if sess_options else SessionOptions()
-        threads = self._options.intra_op_num_threads
-        self._open(make_recipe(path_or_bytes, self._options.compile_options, threads, False))
+        _warn_of_providers(providers)
+        options = copy.deepcopy(sess_options) if sess_options else SessionOptions()
+        recipe = _recipe_for(path_or_bytes, options)
+        self._start(recipe, recipe.open(), options)
+
+    def _start(self, recipe: Recipe, session: _native.Session, options: SessionOptions) -> None:
+        self._recipe, self._options, self._session = recipe, options, session
+        inputs, outputs, metadata = session.signature()
+        self._inputs = {port[0]: NodeArg(*port[:3]) for port in inputs}
+        self._outputs = [NodeArg(*port[:3]) for port in outputs]
+        self._preset = {port[0] for port in inputs if port[3]}
+        self._metadata = dict(metadata)
+        self._usual = session.usual()
+        if self._usual:
+            self._use_engine(self._usual.engine)
 
     @classmethod
-    def _from_recipe(cls, recipe: Recipe, options: SessionOptions | None) -> "InferenceSession":
-        session = cls.__new__(cls)
-        session._options = options or SessionOptions(intra_op_num_threads=recipe.threads)
-        session._open(recipe)
-        return session
+    def _of(
+        cls, recipe: Recipe, session: _native.Session, options: SessionOptions
+    ) -> "InferenceSession":
+        made = cls.__new__(cls)
+        made._start(recipe, session, options)
+        return made
 
-    def _open(self, recipe: Recipe) -> None:
-        self._recipe = recipe
-        self._program: Program | None = None
-        self._variants: Variants | None = None
-        needs: list[tuple[str, str]] = []
-        try:
-            self._program = recipe.load(needs)
-        except Error:
-            # Each variant would have a state of its own.
-            if not needs or any(name == "state" for name, _ in recipe.flags):
-                raise
-        if self._program:
-            self._use_engine(self._program.engine)
-            self._describe_program(self._program)
-        if not self._program or (self._preset and not self._program.has_state):
-            self._allow_variants(needs)
-
-    def _describe_program(self, program: Program) -> None:
-        inputs = [program.inputs[group[0]] for group in program.input_groups.values()]
-        outputs = [program.outputs[program.output_groups[n][0]] for n in program.output_names]
-        self._inputs = [_node_arg(port) for port in inputs]
-        self._outputs = [_node_arg(port) for port in outputs]
-        self._preset = {port.name for port in inputs if port.fixed}
-        self._metadata = dict(program.metadata)
-
-    def _allow_variants(self, needs: list[tuple[str, str]]) -> None:
-        signature = _native.read_signature(self._recipe.source)
-        if signature is None:
-            return
-        inputs, outputs, metadata = signature
-        if not self._program:
-            self._inputs = [NodeArg(*port[:3]) for port in inputs]
-            self._outputs = [NodeArg(*port[:3]) for port in outputs]
-            self._preset = {port[0] for port in inputs if port[3]} | set(self._recipe.values)
-            self._metadata = dict(metadata)
-        self._variants = Variants(self._recipe, {port.name: port.type for port in self._inputs})
-        self._variants.add_needs(needs)
-
-    def _program_for(self, feeds: Mapping[str, Any]) -> Program:
+    def _select(self, feeds: Mapping[str, Any]) -> Program:
         if not isinstance(feeds, Mapping):
             raise InputError(f"inputs come in a dictionary by name, not a {type(feeds).__name__}")
-        overridden = [name for name in feeds if name in self._preset and feeds[name] is not None]
-        if self._variants and (overridden or not self._program):
-            return self._variants.program_for(feeds, overridden)
-        assert self._program
-        return self._program
+        for name in feeds:
+            if name not in self._inputs:
+                raise unknown_name("input", name, self._inputs)
+        samples = tuple(_sample(port, feeds.get(name)) for name, port in self._inputs.items())
+        return self._session.select(samples, Listener(self._recipe.source))
 
     def _run(
         self,
@@ -168,35 +152,15 @@ class InferenceSession(_native.Session):
         if isinstance(output_names, str):
             raise InputError(f"output names come in a list: [{output_names!r}]")
         names = [] if output_names is None else list(output_names)
-        try:
-            return self._program_for(input_feed).run(names, input_feed, out or {})
-        except InputError:
-            if not (self._named_sizes_differ(input_feed) and self._with_separate_dims):
-                raise
-        return self._with_separate_dims._run(names, input_feed, out=out)
-
-    def _named_sizes_differ(self, feeds: object) -> bool:
-        named = {
-            (name, size)
-            for port in self._inputs
-            if isinstance(feeds, Mapping) and port.type.startswith("tensor")
-            for name, size in zip(
-                port.shape, getattr(feeds.get(port.name), "shape", ()), strict=False
-            )
-            if isinstance(name, str)
-        }
-        return len(named) > len(dict(named))
-
-    @functools.cached_property
-    def _with_separate_dims(self) -> "InferenceSession | None":
-        """ONNX Runtime ignores the names of sizes, so a model may use one for several."""
-        flags = self._recipe.flags
-        if {"separate-dims", "state"} & dict(flags).keys():
-            return None
-        if _native.read_signature(self._recipe.source) is None:
-            return None
-        recipe = replace(self._recipe, flags=[*flags, ("separate-dims", None)])
-        return InferenceSession._from_recipe(recipe, self._options)
+        usual = self._usual
+        if usual and isinstance(input_feed, Mapping) and self._preset.isdisjoint(input_feed):
+            try:
+                return usual.run(names, input_feed, out or {})
+            except InputError:
+                # Sizes of one name may differ, which another program allows.
+                if self._select(input_feed) is usual:
+                    raise
+        return self._select(input_feed).run(names, input_feed, out or {})
 
     def bind(
         self, inputs: Mapping[str, NDArray[Any]], out: Mapping[str, NDArray[Any]] | None = None
@@ -206,7 +170,7 @@ class InferenceSession(_native.Session):
         Those named in `out` are written there. An output may share its array with an input, which
         carries a state from call to call.
         """
-        program = self._program_for(inputs)
+        program = self._select(inputs)
         if any(port.part or port.dtype.hasobject for port in program.inputs + program.outputs):
             raise UnsupportedError("only models of numeric tensors can be bound; use run")
         arrays = program.pack_inputs(inputs)
@@ -223,8 +187,8 @@ class InferenceSession(_native.Session):
 
     def reset_state(self) -> None:
         """Return what the option `state` keeps to zeros, or to empty along an axis that grows."""
-        if self._program:
-            self._program.engine.reset_state()
+        if self._usual:
+            self._usual.engine.reset_state()
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
@@ -233,10 +197,10 @@ class InferenceSession(_native.Session):
         iobinding._results = (iobinding._call or iobinding._prepare())()
 
     def get_inputs(self) -> list[NodeArg]:
-        return copy.deepcopy([port for port in self._inputs if port.name not in self._preset])
+        return copy.deepcopy([p for p in self._inputs.values() if p.name not in self._preset])
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return copy.deepcopy([port for port in self._inputs if port.name in self._preset])
+        return copy.deepcopy([p for p in self._inputs.values() if p.name in self._preset])
 
     def get_outputs(self) -> list[NodeArg]:
         return copy.deepcopy(self._outputs)
@@ -267,29 +231,55 @@ class InferenceSession(_native.Session):
         providers: Providers | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
-        """Has no effect: Ingot runs on the CPU."""
+        """Ingot runs on the CPU, and warns of any other provider."""
+        _warn_of_providers(providers)
 
     def disable_fallback(self) -> None:
         """Has no effect: there is one provider."""
 
     enable_fallback = disable_fallback
 
+    def __copy__(self) -> "InferenceSession":
+        return self._of(self._recipe, self._session.copy(), self._options)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "InferenceSession":
+        return self._of(self._recipe, self._session.copy(), copy.deepcopy(self._options))
+
+    @classmethod
+    def _unpickle(
+        cls, recipe: Recipe, options: SessionOptions, origin: tuple[bytes, bool, bytes | None]
+    ) -> "InferenceSession":
+        return cls._of(*recipe.reopen(*origin), options)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self)._from_recipe, (self._recipe, self._options)
+        return self._unpickle, (self._recipe, self._options, self._session.origin())
 
     def __repr__(self) -> str:
-        source = self._recipe.source
-        origin = repr(source) if isinstance(source, str) else f"{len(source)} bytes"
-        return f"<ingot.InferenceSession of {origin}>"
+        return f"<ingot.InferenceSession of {self._recipe}>"
 
 
-def load(path: Source, *, threads: int = 0, refuse_code: bool = False) -> InferenceSession:
-    """Load a `.ingot` file, or an ONNX model through the cache.
+def load(
+    path: Source,
+    *,
+    threads: int = 0,
+    compiled: bool = False,
+    refuse_code: bool = False,
+    check_weights: bool = True,
+) -> InferenceSession:
+    """Load an ONNX model through the cache, or a compiled file whose path ends in `.ingot`.
 
-    `threads` is the most that a run may use; 0 is all cores. With `refuse_code`, a `.ingot` file
-    that embeds native code is an error.
+    A compiled model can run code, so as bytes or under another name it needs `compiled=True`.
+    `threads` is the most that a run may use; 0 is all cores. With `refuse_code`, a compiled file
+    that embeds native code is an error. Without `check_weights`, its weights are not read to see
+    that they are undamaged.
     """
-    return InferenceSession._from_recipe(make_recipe(path, {}, threads, refuse_code), None)
+    recipe = replace(
+        make_recipe(path, {}, threads),
+        compiled=compiled,
+        refuse_code=refuse_code,
+        check_weights=check_weights,
+    )
+    return InferenceSession._of(recipe, recipe.open(), SessionOptions(intra_op_num_threads=threads))
 
 
 @overload
@@ -312,15 +302,15 @@ def compile(
     With `output` the result is also written there. If it is for another CPU than this one, that
     is all that happens, and None is returned.
     """
-    recipe = make_recipe(model, options, threads, False)
+    recipe = make_recipe(model, options, threads)
     if output is None:
         if _native.read_signature(recipe.source) is None:
             raise InvalidModelError("the model is compiled already; open it with ingot.load")
         settings = SessionOptions(intra_op_num_threads=threads, compile_options=options)
-        return InferenceSession._from_recipe(recipe, settings)
-    recipe.write(os.fsencode(output))
+        return InferenceSession._of(recipe, recipe.open(), settings)
+    recipe.compile(output)
     try:
-        return load(output, threads=threads)
+        return load(output, threads=threads, compiled=True)
     except UnsupportedError:
         if options.get("target"):
             return None

@@ -13,6 +13,7 @@ from onnx.backend import base
 
 from . import _session
 from ._errors import ArgumentError, InputError
+from ._recipe import Source
 
 __all__ = [
     "Backend",
@@ -68,7 +69,7 @@ class Backend(base.Backend):
         return cls.supports_device(device)
 
     @classmethod
-    def prepare(cls, model: _session.Source, device: str = "CPU", **kwargs: Any) -> BackendRep:
+    def prepare(cls, model: Source, device: str = "CPU", **kwargs: Any) -> BackendRep:
         if not cls.supports_device(device):
             raise ArgumentError(f"Ingot runs on the device 'CPU', not {device!r}")
         # ONNX's test runner passes its tolerances along.
@@ -77,7 +78,7 @@ class Backend(base.Backend):
 
     @classmethod
     def run_model(
-        cls, model: _session.Source, inputs: Any, device: str = "CPU", **kwargs: Any
+        cls, model: Source, inputs: Any, device: str = "CPU", **kwargs: Any
     ) -> tuple[Any, ...]:
         return cls.prepare(model, device, **kwargs).run(inputs)
 

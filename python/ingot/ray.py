@@ -1,7 +1,6 @@
 """Scores a Ray Data dataset, with one model for each actor. It needs `ingot-engine[ray]`."""
 
-import os
-import tempfile
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +9,11 @@ import ray
 import ray.data
 from numpy.typing import NDArray
 
-from . import _native
 from ._dtypes import tensor_type
 from ._errors import ArgumentError, InputError, unknown_name
 from ._options import CompileOptions
-from ._session import NodeArg, Source, load, make_recipe
+from ._recipe import Source, make_recipe
+from ._session import NodeArg, load
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -23,18 +22,23 @@ __all__ = ["score"]
 
 _Batch = dict[str, NDArray[Any]]
 
+# An actor may die by accident, but a batch that kills one after another must end the job.
+_RETRIES = 3
 
-def _compiled(model: Source, options: CompileOptions) -> bytes:
-    recipe = make_recipe(model, options, 0, False)
-    with tempfile.TemporaryDirectory() as folder:
-        source = recipe.source
-        if recipe.flags or recipe.values or _native.read_signature(source):
-            source = os.path.join(folder, "model.ingot")
-            recipe.write(os.fsencode(source))
-        if isinstance(source, bytes):
-            return source
-        with open(source, "rb") as file:
-            return file.read()
+
+def _in_model_shape(column: NDArray[Any], port: NodeArg) -> NDArray[Any]:
+    """Flat rows fill the model's axes in order. Other axes would be scrambled by a reshape."""
+    given, wanted = column.shape[1:], [size for size in port.shape[1:] if isinstance(size, int)]
+    if len(wanted) != len(port.shape) - 1 or math.prod(wanted) != math.prod(given):
+        return column
+    long_given, long_wanted = ([size for size in shape if size != 1] for shape in (given, wanted))
+    if long_given != long_wanted and len(long_given) > 1 and len(long_wanted) > 1:
+        raise InputError(
+            f"the rows for input {port.name!r} have shape {list(given)}, but the model takes "
+            f"{wanted}; for images with their channels last, give "
+            f"input_layout={{{port.name!r}: 'NHWC'}}"
+        )
+    return column.reshape(len(column), *wanted)
 
 
 def _tensor(column: NDArray[Any], port: NodeArg) -> NDArray[Any]:
@@ -43,22 +47,24 @@ def _tensor(column: NDArray[Any], port: NodeArg) -> NDArray[Any]:
         if len({len(row) for row in column}) > 1:
             raise InputError(f"the rows for input {port.name!r} differ in length; pad them")
         column = np.stack(list(column))
-    row_shape = [size for size in port.shape[1:] if isinstance(size, int)]
-    if len(row_shape) == len(port.shape) - 1 and np.prod(row_shape) == column[:1].size:
-        column = column.reshape(len(column), *row_shape)
+    column = _in_model_shape(column, port)
     dtype = tensor_type(port.type)
     if dtype is None or not {dtype.kind, column.dtype.kind} <= set("iuf"):
         return column
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         converted = column.astype(dtype, copy=False)
-    if dtype.kind != "f" and not np.array_equal(converted, column):
+    if dtype.kind == "f":
+        fits = np.array_equal(np.isinf(converted), np.isinf(column))
+    else:
+        fits = np.array_equal(converted, column)
+    if not fits:
         raise InputError(f"input {port.name!r} is {dtype}, which cannot hold its column's values")
     return converted
 
 
 class _Scorer:
     def __init__(self, model: Any, threads: int, columns: Mapping[str, str]) -> None:
-        self._session = load(ray.get(model), threads=threads)
+        self._session = load(ray.get(model), threads=threads, compiled=True)
         self._inputs = {port.name: port for port in self._session.get_inputs()}
         self._outputs = [port.name for port in self._session.get_outputs()]
         self._columns = {name: name for name in self._inputs} | dict(columns)
@@ -102,13 +108,14 @@ def score(
     """
     if cpus_per_actor < 1:
         raise ArgumentError(f"cpus_per_actor is {cpus_per_actor}; give 1 or more")
+    compiled = make_recipe(model, options).compile()
     return dataset.map_batches(
         _Scorer,
-        fn_constructor_args=(ray.put(_compiled(model, options)), cpus_per_actor, columns or {}),
+        fn_constructor_args=(ray.put(compiled), cpus_per_actor, columns or {}),
         batch_size=batch_size,
         batch_format="numpy",
         compute=ray.data.ActorPoolStrategy(size=actors),
         num_cpus=cpus_per_actor,
         max_restarts=-1,
-        max_task_retries=-1,
+        max_task_retries=_RETRIES,
     )

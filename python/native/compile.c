@@ -1,180 +1,199 @@
-/* Compiling and loading, which run without the GIL. */
+/* What compiling takes from Python, and compiling to a file. It runs without the GIL. */
 #include "native.h"
 
 #include "compiler/compilation.h"
+#include "compiler/folder.h"
 #include "model/read.h"
 
-typedef struct {
-    Arena arena;
-    const char *path, *output;
-    Bytes source;
-    ingot_compiler *compiler;
-    ingot_load_options load_options;
-    PyObject *warnings;
-    PyThreadState *paused;
-    Compilation compilation;
-    ingot_model *model;
-    Signature signature;
-    bool compiled_already;
-} Job;
-
-/* A source is a path as str, or a model as bytes. Returns what keeps it alive. */
-static PyObject *set_source(Job *job, PyObject *source) {
+PyObject *model_source(PyObject *source, const char **out_path, Bytes *out_bytes) {
     PyObject *encoded = NULL;
     if (PyBytes_Check(source)) {
-        job->source =
+        *out_bytes =
             (Bytes){(uint8_t *)PyBytes_AS_STRING(source), (size_t)PyBytes_GET_SIZE(source)};
         return Py_NewRef(source);
     }
     if (PyUnicode_FSConverter(source, &encoded))
-        job->path = PyBytes_AS_STRING(encoded);
+        *out_path = PyBytes_AS_STRING(encoded);
     return encoded;
 }
 
-static void keep_warning(void *user, const char *message) {
-    Job *job = user;
-    PyEval_RestoreThread(job->paused);
+/* Returns whether an exception is on its way. Python's signal handlers run in any such call. */
+static bool tell(Unlocked *unlocked, const char *method, const char *text) {
+    if (unlocked->paused)
+        PyEval_RestoreThread(unlocked->paused);
     if (!PyErr_Occurred())
-        append_new(job->warnings, to_str(message));
-    job->paused = PyEval_SaveThread();
+        Py_XDECREF(PyObject_CallMethod(unlocked->listener, method, "N", to_str(text)));
+    bool raised = PyErr_Occurred();
+    unlocked->paused = PyEval_SaveThread();
+    return raised;
 }
 
-static int look_for_signals(void *user, const char *activity) {
-    (void)activity;
-    Job *job = user;
-    PyEval_RestoreThread(job->paused);
-    bool stop = PyErr_Occurred() || PyErr_CheckSignals() < 0;
-    job->paused = PyEval_SaveThread();
-    return stop;
+static void on_warning(void *unlocked, const char *message) {
+    tell(unlocked, "warning", message);
 }
 
-static bool run_job(Job *job, void (*body)(void *state)) {
-    job->paused = PyEval_SaveThread();
-    Status status = about_model(arena_try(&job->arena, body, job), job->path);
-    PyEval_RestoreThread(job->paused);
-    if (status)
-        raise_status(status);
+static int on_progress(void *unlocked, const char *activity) {
+    return tell(unlocked, "progress", activity);
+}
+
+Listener listen_to(Unlocked *unlocked, PyObject *listener) {
+    *unlocked = (Unlocked){listener};
+    return (Listener){on_warning, on_progress, unlocked};
+}
+
+Listener give_up_gil(Unlocked *unlocked, PyObject *listener) {
+    Listener handlers = listen_to(unlocked, listener);
+    unlocked->paused = PyEval_SaveThread();
+    return handlers;
+}
+
+bool take_back_gil(Unlocked *unlocked, Status outcome) {
+    if (unlocked->paused)
+        PyEval_RestoreThread(unlocked->paused);
+    if (outcome)
+        raise_status(outcome);
     return !PyErr_Occurred();
 }
 
-static Status set_const(ingot_compiler *compiler, const char *name, int dtype,
-                        PyArrayObject *array) {
-    ingot_tensor tensor = {PyArray_DATA(array), (size_t)PyArray_NBYTES(array), PyArray_DIMS(array),
-                           PyArray_NDIM(array), (DType)dtype};
-    if (dtype != INGOT_STRING)
-        return ingot_compiler_set_const(compiler, name, &tensor);
-    tensor.data = strings_of(array);
-    tensor.bytes = (size_t)PyArray_SIZE(array) * sizeof(ingot_string);
-    Status status = ingot_compiler_set_const(compiler, name, &tensor);
-    PyMem_Free(tensor.data);
-    return status;
+bool tensor_of(PyObject *typed_array, ingot_tensor *out_tensor) {
+    int dtype;
+    PyArrayObject *array;
+    if (!PyArg_ParseTuple(typed_array, "iO!", &dtype, &PyArray_Type, &array))
+        return false;
+    *out_tensor = (ingot_tensor){PyArray_DATA(array), (size_t)PyArray_NBYTES(array),
+                                 PyArray_DIMS(array), PyArray_NDIM(array), (DType)dtype};
+    if (dtype == INGOT_STRING) {
+        out_tensor->data = strings_of(array);
+        out_tensor->bytes = (size_t)PyArray_SIZE(array) * sizeof(ingot_string);
+    }
+    return out_tensor->data;
 }
 
-static bool configure(Job *job, PyObject *options, PyObject *values) {
-    Status status = ingot_compiler_create(&job->compiler);
-    for (Py_ssize_t i = 0; !status && i < PyList_GET_SIZE(options); i++) {
+void tensor_forget(ingot_tensor *tensor) {
+    if (tensor->dtype == INGOT_STRING)
+        PyMem_Free(tensor->data);
+}
+
+static bool configure(ingot_compiler *compiler, PyObject *flags, PyObject *values) {
+    Status status = OK;
+    for (Py_ssize_t i = 0; !status && i < PyList_GET_SIZE(flags); i++) {
         const char *name, *text;
-        if (!PyArg_ParseTuple(PyList_GET_ITEM(options, i), "sz", &name, &text))
+        if (!PyArg_ParseTuple(PyList_GET_ITEM(flags, i), "sz", &name, &text))
             return false;
-        status = ingot_compiler_set(job->compiler, name, text);
+        status = ingot_compiler_set(compiler, name, text);
     }
     for (Py_ssize_t i = 0; !status && i < PyList_GET_SIZE(values); i++) {
         const char *name;
-        int dtype;
-        PyArrayObject *array;
-        if (!PyArg_ParseTuple(PyList_GET_ITEM(values, i), "siO!", &name, &dtype, &PyArray_Type,
-                              &array))
+        PyObject *typed_array;
+        ingot_tensor tensor;
+        if (!PyArg_ParseTuple(PyList_GET_ITEM(values, i), "sO", &name, &typed_array) ||
+            !tensor_of(typed_array, &tensor))
             return false;
-        status = set_const(job->compiler, name, dtype, array);
+        status = ingot_compiler_set_const(compiler, name, &tensor);
+        tensor_forget(&tensor);
     }
-    if (status)
-        return raise_status(status);
-    ingot_compiler_on_warning(job->compiler, keep_warning, job);
-    ingot_compiler_on_progress(job->compiler, look_for_signals, job);
-    return true;
+    return !status || raise_status(status);
 }
+
+ingot_compiler *compiler_of(PyObject *flags, PyObject *values) {
+    ingot_compiler *compiler;
+    Status status = ingot_compiler_create(&compiler);
+    if (status)
+        return (ingot_compiler *)raise_status(status);
+    if (configure(compiler, flags, values))
+        return compiler;
+    ingot_compiler_free(compiler);
+    return NULL;
+}
+
+typedef struct {
+    Arena arena;
+    const char *path, *output;
+    Bytes source, file;
+    ingot_compiler *compiler;
+    bool compiled;
+    Signature signature;
+} Job;
 
 static void compile(void *state) {
     Job *job = state;
-    job->compilation = compilation_start(&job->arena, job->compiler, job->path, job->source);
-    if (job->output)
-        compile_to_file(&job->compilation, job->output);
-    else
-        open_model(&job->compilation, &job->load_options, &job->model);
+    Compilation compilation = compilation_start(&job->arena, job->compiler, job->path, job->source);
+    if (job->output) {
+        compile_to_file(&compilation, job->output);
+        return;
+    }
+    refuse_disguised_program(&job->arena, compilation.source);
+    job->file = model_file_of(&compilation);
 }
 
-static void list_needs(const Job *job, PyObject *needs) {
-    static const char *const kinds[] = {
-        [NEED_RANK] = "rank", [NEED_SHAPE] = "shape", [NEED_VALUE] = "value"};
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    EACH (need, job->compilation.needs)
-        if (!append_new(needs, Py_BuildValue("Ns", to_str(need->input), kinds[need->kind])))
-            break;
-    PyErr_Restore(type, value, traceback);
+static PyObject *run_compilation(Job *job, PyObject *listener) {
+    Unlocked unlocked;
+    Listener handlers = give_up_gil(&unlocked, listener);
+    ingot_compiler_on_warning(job->compiler, handlers.on_warning, handlers.user);
+    ingot_compiler_on_progress(job->compiler, handlers.on_progress, handlers.user);
+    if (!take_back_gil(&unlocked, about_model(arena_try(&job->arena, compile, job), job->path)))
+        return NULL;
+    return PyBytes_FromStringAndSize((const char *)job->file.data, (Py_ssize_t)job->file.size);
 }
 
 PyObject *compile_model(PyObject *module, PyObject *arguments) {
     (void)module;
-    Job job = {.load_options = {sizeof job.load_options}};
-    PyObject *source, *output, *options, *values, *needs, *result = NULL;
-    int threads;
-    if (!PyArg_ParseTuple(arguments, "OOO!O!ipO!O!", &source, &output, &PyList_Type, &options,
-                          &PyList_Type, &values, &threads, &job.load_options.refuse_code,
-                          &PyList_Type, &job.warnings, &PyList_Type, &needs))
+    Job job = {0};
+    PyObject *source, *output, *flags, *values, *listener, *result = NULL;
+    if (!PyArg_ParseTuple(arguments, "OO!O!OO", &source, &PyList_Type, &flags, &PyList_Type,
+                          &values, &output, &listener))
         return NULL;
     job.output = output == Py_None ? NULL : PyBytes_AsString(output);
-    PyObject *kept = PyErr_Occurred() ? NULL : set_source(&job, source);
-    if (kept && configure(&job, options, values) && run_job(&job, compile)) {
-        result = job.output ? Py_NewRef(Py_None) : engine_new(job.model, threads);
-    } else {
-        ingot_model_free(job.model);
-        list_needs(&job, needs);
-    }
+    PyObject *kept = PyErr_Occurred() ? NULL : model_source(source, &job.path, &job.source);
+    if (kept && (job.compiler = compiler_of(flags, values)))
+        result = run_compilation(&job, listener);
     arena_release(&job.arena);
     ingot_compiler_free(job.compiler);
     Py_XDECREF(kept);
     return result;
 }
 
-static void find_signature(void *state) {
-    Job *job = state;
-    Bytes source = compilation_start(&job->arena, NULL, job->path, job->source).source;
-    job->compiled_already = is_model_file(source);
-    if (!job->compiled_already)
-        job->signature = onnx_signature(&job->arena, source, job->path);
-}
-
-static PyObject *declared_list(const DeclaredPort *ports, int count) {
+static PyObject *declared_list(DeclaredPorts ports) {
     PyObject *list = PyList_New(0);
-    for (int i = 0; list && i < count; i++) {
-        const DeclaredPort *port = &ports[i];
-        if (!append_new(list, Py_BuildValue("NsNN", to_str(port->name), port->onnx_type,
+    EACH (port, ports)
+        if (list &&
+            !append_new(list, Py_BuildValue("NsNN", to_str(port->name), port->onnx_type,
                                             shape_list(port->rank, port->sizes, port->dim_names),
                                             PyBool_FromLong(port->has_default))))
             Py_CLEAR(list);
-    }
     return list;
 }
 
-static PyObject *signature_tuple(const Signature *signature) {
+PyObject *signature_tuple(const Signature *signature) {
     PyObject *metadata = PyList_New(0);
     EACH (entry, signature->metadata)
         if (metadata &&
             !append_new(metadata, Py_BuildValue("NN", to_str(entry->key), to_str(entry->value))))
             Py_CLEAR(metadata);
-    return Py_BuildValue("NNN", declared_list(signature->inputs.items, signature->inputs.count),
-                         declared_list(signature->outputs.items, signature->outputs.count),
+    return Py_BuildValue("NNN", declared_list(signature->inputs), declared_list(signature->outputs),
                          metadata);
+}
+
+static void find_signature(void *state) {
+    Job *job = state;
+    Bytes source = job->path ? map_in(&job->arena, job->path) : job->source;
+    job->compiled = is_model_file(source);
+    if (!job->compiled)
+        job->signature = onnx_signature(&job->arena, source, job->path);
 }
 
 PyObject *read_signature(PyObject *module, PyObject *source) {
     (void)module;
     Job job = {0};
-    PyObject *kept = set_source(&job, source), *result = NULL;
-    if (kept && run_job(&job, find_signature))
-        result = job.compiled_already ? Py_NewRef(Py_None) : signature_tuple(&job.signature);
+    PyObject *kept = model_source(source, &job.path, &job.source), *result = NULL;
+    if (!kept)
+        return NULL;
+    Unlocked unlocked;
+    give_up_gil(&unlocked, NULL);
+    if (take_back_gil(&unlocked,
+                      about_model(arena_try(&job.arena, find_signature, &job), job.path)))
+        result = job.compiled ? Py_NewRef(Py_None) : signature_tuple(&job.signature);
     arena_release(&job.arena);
-    Py_XDECREF(kept);
+    Py_DECREF(kept);
     return result;
 }

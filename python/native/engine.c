@@ -1,6 +1,7 @@
 /* The Engine type: a loaded model that runs on one array per port. */
 #include "native.h"
 
+#include "runtime/load/model.h"
 #include "runtime/observe.h"
 
 static void free_ports(EnginePort *ports, Py_ssize_t count) {
@@ -13,11 +14,10 @@ static void free_ports(EnginePort *ports, Py_ssize_t count) {
 
 static void engine_free(PyObject *self) {
     Engine *engine = (Engine *)self;
-    free_callers(engine);
     free_ports(engine->inputs, engine->input_count);
     free_ports(engine->outputs, engine->output_count);
     Py_XDECREF(engine->output_numbers);
-    ingot_model_free(engine->model);
+    program_release(engine->program);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -34,10 +34,11 @@ static bool describe_port(Engine *engine, const ingot_port *port, EnginePort *ou
 }
 
 static bool describe_ports(Engine *engine) {
-    const Plan *plan = model_plan(engine->model);
+    const ingot_model *model = engine->program->model;
+    const Plan *plan = model_plan(model);
     for (Py_ssize_t i = 0; i < engine->input_count; i++) {
         EnginePort *input = &engine->inputs[i];
-        if (!describe_port(engine, ingot_model_input(engine->model, (size_t)i), input))
+        if (!describe_port(engine, ingot_model_input(model, (size_t)i), input))
             return false;
         input->fixed = input->port->fixed;
         engine->required_count += !input->fixed;
@@ -45,7 +46,7 @@ static bool describe_ports(Engine *engine) {
     }
     for (Py_ssize_t i = 0; i < engine->output_count; i++) {
         EnginePort *output = &engine->outputs[i];
-        if (!describe_port(engine, ingot_model_output(engine->model, (size_t)i), output))
+        if (!describe_port(engine, ingot_model_output(model, (size_t)i), output))
             return false;
         PyObject *number = PyLong_FromSsize_t(i);
         bool stored = number && PyDict_SetItem(engine->output_numbers, output->name, number) == 0;
@@ -53,7 +54,6 @@ static bool describe_ports(Engine *engine) {
         if (!stored)
             return false;
     }
-    engine->stateful = plan->states.count > 0;
     for (int i = plan_given_inputs(plan); i < plan->inputs.count; i++) {
         SizeIds past = plan->inputs.items[i].shape;
         SizeIds next = plan->outputs.items[i + plan->outputs.count - plan->inputs.count].shape;
@@ -67,14 +67,12 @@ static bool describe_ports(Engine *engine) {
     return true;
 }
 
-PyObject *engine_new(ingot_model *model, int threads) {
+PyObject *engine_new(Program *program) {
     Engine *engine = (Engine *)PyType_GenericAlloc(&engine_type, 0);
-    if (!engine) {
-        ingot_model_free(model);
+    if (!engine)
         return NULL;
-    }
-    engine->model = model;
-    engine->threads = threads;
+    const ingot_model *model = program->model;
+    engine->program = program_retain(program);
     engine->plain = true;
     engine->input_count = (Py_ssize_t)ingot_model_input_count(model);
     engine->output_count = (Py_ssize_t)ingot_model_output_count(model);
@@ -148,20 +146,21 @@ static PyObject *port_list(const EnginePort *ports, Py_ssize_t count) {
 static PyObject *describe(PyObject *self, PyObject *unused) {
     (void)unused;
     const Engine *engine = (Engine *)self;
-    PyObject *metadata = PyList_New(0);
-    const char *key, *value;
-    for (size_t i = 0; metadata && ingot_model_metadata(engine->model, i, &key, &value); i++)
-        if (!append_new(metadata, Py_BuildValue("NN", to_str(key), to_str(value))))
-            Py_CLEAR(metadata);
-    return Py_BuildValue("NNNN", port_list(engine->inputs, engine->input_count),
-                         port_list(engine->outputs, engine->output_count), metadata,
-                         PyBool_FromLong(engine->stateful));
+    return Py_BuildValue("NN", port_list(engine->inputs, engine->input_count),
+                         port_list(engine->outputs, engine->output_count));
+}
+
+static PyObject *file_bytes(PyObject *self, PyObject *unused) {
+    (void)unused;
+    Bytes file = ((Engine *)self)->program->model->contents.bytes;
+    return PyBytes_FromStringAndSize((const char *)file.data, (Py_ssize_t)file.size);
 }
 
 static PyMethodDef methods[] = {
     {"run", METHOD(run), METH_FASTCALL, NULL},
     {"reset_state", engine_reset_state, METH_NOARGS, NULL},
     {"describe", describe, METH_NOARGS, NULL},
+    {"file", file_bytes, METH_NOARGS, NULL},
     {0},
 };
 

@@ -71,6 +71,7 @@ static PyMethodDef functions[] = {
     {"convert_array", convert_array, METH_VARARGS, NULL},
     {"maps_of_rows", maps_of_rows, METH_VARARGS, NULL},
     {"offer_zig", offer_zig_at, METH_O, NULL},
+    {"open_session", open_session, METH_VARARGS, NULL},
     {"read_signature", read_signature, METH_O, NULL},
     {0},
 };
@@ -81,9 +82,10 @@ PyMODINIT_FUNC PyInit__native(void);
 PyMODINIT_FUNC PyInit__native(void) {
     import_array();
     PyObject *module = PyModule_Create(&definition);
-    if (module && (PyModule_AddType(module, &engine_type) < 0 ||
-                   PyModule_AddType(module, &session_type) < 0 ||
-                   PyModule_AddStringConstant(module, "version", ingot_version()) < 0))
+    if (module &&
+        (PyModule_AddType(module, &engine_type) < 0 || PyModule_AddType(module, &runner_type) < 0 ||
+         PyModule_AddType(module, &session_type) < 0 ||
+         PyModule_AddStringConstant(module, "version", ingot_version()) < 0))
         Py_CLEAR(module);
     return module;
 }

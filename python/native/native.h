@@ -11,7 +11,7 @@
 #endif
 #include <numpy/arrayobject.h>
 
-#include "base/status.h"
+#include "session/session.h"
 
 _Static_assert(sizeof(npy_intp) == sizeof(int64_t),
                "shapes pass between NumPy and Ingot as they are");
@@ -35,26 +35,22 @@ typedef struct {
     bool fixed; /* an input that need not be fed */
 } EnginePort;
 
-/* A loaded model, with a context for each thread that has run it at the same time. */
+/* A program, with what running it on arrays needs to know. */
 typedef struct {
     PyObject ob_base;
-    ingot_model *model;
-    int threads;
+    Program *program;
     Py_ssize_t input_count, output_count, required_count;
     EnginePort *inputs, *outputs;
     PyObject *output_numbers; /* by name */
     bool plain;               /* every port is a whole tensor, and no input is text */
     bool varies;              /* a run's time may depend on its data without bound */
-    bool stateful;            /* it has state, and so only one context */
-    bool state_resizes;       /* the outputs' shapes may then change although the inputs' do not */
-    bool running;             /* kept only if it is stateful */
-    struct Caller *idle;
+    bool state_resizes;       /* the outputs' shapes may change although the inputs' do not */
 } Engine;
 
-extern PyTypeObject engine_type, session_type;
+extern PyTypeObject engine_type, runner_type, session_type;
 
-/* Takes over the model. */
-PyObject *engine_new(ingot_model *model, int threads);
+/* Retains the program. */
+PyObject *engine_new(Program *program);
 
 /* Whether a model can use `object` in place as a tensor of this type. */
 static inline bool is_ready_array(PyObject *object, PyArray_Descr *type) {
@@ -68,7 +64,6 @@ static inline bool is_ready_array(PyObject *object, PyArray_Descr *type) {
  * NULL, or has for each a ready and writable array to fill, or None. The caller keeps all alive. */
 PyObject *engine_run(Engine *engine, PyObject *const *inputs, PyObject *const *outputs);
 PyObject *engine_reset_state(PyObject *self, PyObject *unused);
-void free_callers(Engine *engine);
 
 /* Memory that large outputs take turns in, so that a run seldom touches fresh pages. */
 typedef struct {
@@ -84,6 +79,29 @@ ingot_string *strings_of(PyArrayObject *array);
 /* Fills an array of the tensor's shape and type. */
 bool copy_into_array(PyArrayObject *array, const ingot_tensor *tensor);
 
+/* A source is a path as str, or a model as bytes. Returns what keeps it alive. */
+PyObject *model_source(PyObject *source, const char **out_path, Bytes *out_bytes);
+/* From the lists that _native.pyi describes. NULL after an error. */
+ingot_compiler *compiler_of(PyObject *flags, PyObject *values);
+/* Views a pair of a type's number and a contiguous array, until tensor_forget. */
+bool tensor_of(PyObject *typed_array, ingot_tensor *out_tensor);
+void tensor_forget(ingot_tensor *tensor);
+PyObject *signature_tuple(const Signature *signature);
+
+/* A call of the library that may compile, and then does so without the GIL. */
+typedef struct {
+    PyObject *listener;
+    PyThreadState *paused; /* NULL while it has the GIL */
+} Unlocked;
+
+/* Both return what passes the library's news to `listener`. The first keeps the GIL until there is
+ * any, which suits a call that is usually short. */
+Listener listen_to(Unlocked *unlocked, PyObject *listener);
+Listener give_up_gil(Unlocked *unlocked, PyObject *listener);
+/* Raises a failure. Returns whether no exception is on its way. */
+bool take_back_gil(Unlocked *unlocked, Status outcome);
+
+PyObject *open_session(PyObject *module, PyObject *arguments);
 PyObject *compile_model(PyObject *module, PyObject *arguments);
 PyObject *convert_array(PyObject *module, PyObject *arguments);
 PyObject *read_signature(PyObject *module, PyObject *source);

@@ -19,38 +19,34 @@ typedef struct {
     Recycler recycler;
 } Expected;
 
-/* A context, and what it remembers of its last run. */
-typedef struct Caller {
-    struct Caller *next;
+/* What is remembered of the last run in one of the program's slots. */
+typedef struct {
     ingot_context *context;
     ingot_tensor *inputs, *outputs;
     int64_t (*input_shapes)[INGOT_MAX_RANK];
     Expected *expected;
+    Py_ssize_t output_count;
     bool prepared; /* whether `expected` is for the shapes in `inputs` */
     int64_t last_ns, looked_ns;
     unsigned runs;
     PyThreadState *paused;
 } Caller;
 
-static void free_caller(const Engine *engine, Caller *caller) {
-    for (Py_ssize_t i = 0; caller->expected && i < engine->output_count; i++)
+/* A session may drop a program on a thread that has given up the GIL. */
+static void free_caller(void *front) {
+    Caller *caller = front;
+    PyGILState_STATE state = PyGILState_Ensure();
+    for (Py_ssize_t i = 0; caller->expected && i < caller->output_count; i++)
         recycler_clear(&caller->expected[i].recycler);
-    ingot_context_free(caller->context);
     PyMem_Free(caller->inputs);
     PyMem_Free(caller->outputs);
     PyMem_Free(caller->input_shapes);
     PyMem_Free(caller->expected);
     PyMem_Free(caller);
+    PyGILState_Release(state);
 }
 
-void free_callers(Engine *engine) {
-    for (Caller *caller; (caller = engine->idle);) {
-        engine->idle = caller->next;
-        free_caller(engine, caller);
-    }
-}
-
-static Caller *new_caller(const Engine *engine) {
+static Caller *new_caller(const Engine *engine, Slot *slot) {
     Caller *caller = PyMem_Calloc(1, sizeof *caller);
     if (!caller)
         return (Caller *)PyErr_NoMemory();
@@ -58,14 +54,15 @@ static Caller *new_caller(const Engine *engine) {
     caller->input_shapes = PyMem_Calloc((size_t)engine->input_count, sizeof *caller->input_shapes);
     caller->outputs = PyMem_Calloc((size_t)engine->output_count, sizeof *caller->outputs);
     caller->expected = PyMem_Calloc((size_t)engine->output_count, sizeof *caller->expected);
-    ingot_context_options options = {sizeof options, engine->threads};
-    Status status = caller->inputs && caller->input_shapes && caller->outputs && caller->expected
-                        ? ingot_context_create(engine->model, &options, &caller->context)
-                        : out_of_memory();
-    if (!status)
-        return caller;
-    free_caller(engine, caller);
-    return (Caller *)raise_status(status);
+    caller->output_count = engine->output_count;
+    caller->context = slot->context;
+    if (!caller->inputs || !caller->input_shapes || !caller->outputs || !caller->expected) {
+        free_caller(caller);
+        return (Caller *)PyErr_NoMemory();
+    }
+    slot->front = caller;
+    slot->free_front = free_caller;
+    return caller;
 }
 
 static void set_input(Caller *caller, Py_ssize_t index, const ingot_port *port, PyObject *object) {
@@ -265,33 +262,32 @@ static PyObject *run_with(const Engine *engine, Caller *caller, PyObject *const 
     return results;
 }
 
-static PyObject *refuse_second_caller(void) {
-    return raise_status(fail(INGOT_ERROR_ARGUMENT,
-                             "this session has state, and is running already; give each thread "
-                             "its own, such as copy.copy(session)"));
-}
-
 PyObject *engine_reset_state(PyObject *self, PyObject *unused) {
     (void)unused;
-    const Engine *engine = (Engine *)self;
-    if (engine->running)
-        return refuse_second_caller();
-    if (engine->stateful && engine->idle) {
-        ingot_context_reset_state(engine->idle->context);
-        engine->idle->prepared = false;
-    }
+    Program *program = ((Engine *)self)->program;
+    if (!program->stateful)
+        Py_RETURN_NONE;
+    Slot *slot;
+    Status status = program_take(program, &slot);
+    if (status)
+        return raise_status(status);
+    ingot_context_reset_state(slot->context);
+    if (slot->front)
+        ((Caller *)slot->front)->prepared = false;
+    slot_give_back(slot);
     Py_RETURN_NONE;
 }
 
 PyObject *engine_run(Engine *engine, PyObject *const *inputs, PyObject *const *outputs) {
-    if (engine->running)
-        return refuse_second_caller();
-    Caller *caller = engine->idle ? engine->idle : new_caller(engine);
-    if (!caller)
+    Slot *slot;
+    Status status = program_take(engine->program, &slot);
+    if (status)
+        return raise_status(status);
+    Caller *caller = slot->front ? slot->front : new_caller(engine, slot);
+    if (!caller) {
+        slot_give_back(slot);
         return NULL;
-    engine->running = engine->stateful;
-    if (caller == engine->idle)
-        engine->idle = caller->next;
+    }
     for (Py_ssize_t i = 0; i < engine->input_count; i++)
         set_input(caller, i, engine->inputs[i].port, inputs[i]);
     PyObject *results = NULL;
@@ -300,8 +296,6 @@ PyObject *engine_run(Engine *engine, PyObject *const *inputs, PyObject *const *o
     if (!engine->plain)
         free_text_inputs(engine, caller);
     caller->prepared &= !engine->state_resizes;
-    engine->running = false;
-    caller->next = engine->idle;
-    engine->idle = caller;
+    slot_give_back(slot);
     return results;
 }

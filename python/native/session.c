@@ -1,138 +1,165 @@
-/* The base class of InferenceSession. Its `run` serves the usual call without entering Python
- * code, and leaves all others, errors included, to the subclass's `_run`. */
+/* The Session type: the C library's session, which InferenceSession translates for. */
 #include "native.h"
-
-enum { MOST_PORTS = 256 };
 
 typedef struct {
     PyObject ob_base;
-    Engine *engine; /* NULL if no call is usual */
-} Session;
+    Session *session;
+    PyObject *source;   /* keeps alive the bytes that the session borrows */
+    PyObject *wrap;     /* makes of an Engine what Python knows a program by */
+    PyObject *programs; /* those made so far, by the address of their Program */
+} SessionObject;
 
-/* Borrowed references. */
-static bool find_inputs(const Engine *engine, PyObject *feeds, PyObject **out_inputs) {
-    if (!PyDict_CheckExact(feeds) || PyDict_GET_SIZE(feeds) != engine->required_count)
-        return false;
-    for (Py_ssize_t i = 0; i < engine->input_count; i++) {
-        const EnginePort *port = &engine->inputs[i];
-        out_inputs[i] = port->fixed ? Py_None : PyDict_GetItemWithError(feeds, port->name);
-        if (!port->fixed && (!out_inputs[i] || !is_ready_array(out_inputs[i], port->type)))
-            return false;
+/* Takes over the session. */
+static PyObject *session_object(Session *session, PyObject *source, PyObject *wrap) {
+    SessionObject *object = (SessionObject *)PyType_GenericAlloc(&session_type, 0);
+    if (!object) {
+        session_free(session);
+        return NULL;
     }
-    return true;
+    *object =
+        (SessionObject){object->ob_base, session, Py_NewRef(source), Py_NewRef(wrap), PyDict_New()};
+    if (!object->programs)
+        Py_CLEAR(object);
+    return (PyObject *)object;
 }
 
-/* -1 if there is none of that name. */
-static Py_ssize_t output_number(const Engine *engine, PyObject *name) {
-    PyObject *number =
-        PyUnicode_CheckExact(name) ? PyDict_GetItemWithError(engine->output_numbers, name) : NULL;
-    return number ? PyLong_AsSsize_t(number) : -1;
-}
-
-/* Returns how many were asked for, where 0 means all, or -1 for anything unusual. */
-static Py_ssize_t find_outputs(const Engine *engine, PyObject *names, Py_ssize_t *out_numbers) {
-    if (names == Py_None)
-        return 0;
-    if ((!PyList_CheckExact(names) && !PyTuple_CheckExact(names)) || Py_SIZE(names) > MOST_PORTS)
-        return -1;
-    bool all = Py_SIZE(names) == engine->output_count;
-    for (Py_ssize_t i = 0; i < Py_SIZE(names); i++) {
-        out_numbers[i] = output_number(engine, PySequence_Fast_ITEMS(names)[i]);
-        if (out_numbers[i] < 0)
-            return -1;
-        all &= out_numbers[i] == i;
-    }
-    return all ? 0 : Py_SIZE(names);
-}
-
-static PyObject *run_usual(Engine *engine, PyObject **inputs, const Py_ssize_t *wanted,
-                           Py_ssize_t wanted_count) {
-    /* Another thread may empty the dictionary during the run. */
-    Py_INCREF(engine);
-    for (Py_ssize_t i = 0; i < engine->input_count; i++)
-        Py_INCREF(inputs[i]);
-    PyObject *results = engine_run(engine, inputs, NULL);
-    for (Py_ssize_t i = 0; i < engine->input_count; i++)
-        Py_DECREF(inputs[i]);
-    Py_DECREF(engine);
-    if (!results || !wanted_count)
-        return results;
-    PyObject *chosen = PyList_New(wanted_count);
-    for (Py_ssize_t i = 0; chosen && i < wanted_count; i++)
-        PyList_SET_ITEM(chosen, i, Py_NewRef(PyList_GET_ITEM(results, wanted[i])));
-    Py_DECREF(results);
-    return chosen;
-}
-
-/* Puts the arguments in order. False if there is any but these, or `run_options` is not None. */
-static bool sort_arguments(PyObject *const *arguments, Py_ssize_t count, PyObject *keywords,
-                           PyObject *out_sorted[3]) {
-    static const char *const names[] = {"output_names", "input_feed", "run_options"};
-    if (count > 3)
-        return false;
-    for (Py_ssize_t i = 0; i < count; i++)
-        out_sorted[i] = arguments[i];
-    for (Py_ssize_t k = 0; keywords && k < PyTuple_GET_SIZE(keywords); k++) {
-        Py_ssize_t i = count;
-        while (i < 3 && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, k), names[i]))
-            i++;
-        if (i == 3)
-            return false;
-        out_sorted[i] = arguments[count + k];
-    }
-    return out_sorted[0] && out_sorted[1] && (!out_sorted[2] || out_sorted[2] == Py_None);
-}
-
-static PyObject *run(PyObject *self, PyObject *const *arguments, Py_ssize_t count,
-                     PyObject *keywords) {
-    Engine *engine = ((Session *)self)->engine;
-    PyObject *sorted[3] = {0}, *inputs[MOST_PORTS];
-    Py_ssize_t wanted[MOST_PORTS];
-    if (engine && sort_arguments(arguments, count, keywords, sorted)) {
-        Py_ssize_t wanted_count = find_outputs(engine, sorted[0], wanted);
-        if (wanted_count >= 0 && find_inputs(engine, sorted[1], inputs)) {
-            PyObject *results = run_usual(engine, inputs, wanted, wanted_count);
-            if (results || !PyErr_ExceptionMatches(PyExc_ValueError))
-                return results;
-            PyErr_Clear(); /* the inputs were refused, and the general way may have a remedy */
-        }
-    }
-    PyObject *general = PyErr_Occurred() ? NULL : PyObject_GetAttrString(self, "_run");
-    PyObject *results =
-        general ? PyObject_Vectorcall(general, arguments, (size_t)count, keywords) : NULL;
-    Py_XDECREF(general);
-    return results;
-}
-
-static PyObject *use_engine(PyObject *self, PyObject *object) {
-    if (!PyObject_TypeCheck(object, &engine_type))
-        return PyErr_Format(PyExc_TypeError, "expected an Engine");
-    Engine *engine = (Engine *)object;
-    if (engine->plain && engine->input_count <= MOST_PORTS)
-        Py_XSETREF(((Session *)self)->engine, (Engine *)Py_NewRef(object));
-    Py_RETURN_NONE;
-}
-
-static void session_free(PyObject *self) {
-    Py_XDECREF(((Session *)self)->engine);
+static void free_object(PyObject *self) {
+    SessionObject *object = (SessionObject *)self;
+    Py_XDECREF(object->programs);
+    session_free(object->session);
+    Py_DECREF(object->source);
+    Py_DECREF(object->wrap);
     Py_TYPE(self)->tp_free(self);
 }
 
+PyObject *open_session(PyObject *module, PyObject *arguments) {
+    (void)module;
+    SessionRequest request = {.load = {sizeof request.load}};
+    PyObject *source, *flags, *values, *listener, *wrap, *result = NULL;
+    int compiled;
+    const char *fingerprint;
+    Py_ssize_t fingerprint_size;
+    if (!PyArg_ParseTuple(arguments, "OO!O!ipppy#OO", &source, &PyList_Type, &flags, &PyList_Type,
+                          &values, &request.threads, &compiled, &request.load.refuse_code,
+                          &request.load.skip_weight_check, &fingerprint, &fingerprint_size,
+                          &listener, &wrap))
+        return NULL;
+    request.compiled = compiled;
+    request.fingerprint = fingerprint_size == sizeof(Digest) ? (const Digest *)fingerprint : NULL;
+    PyObject *kept = model_source(source, &request.path, &request.bytes);
+    ingot_compiler *compiler = kept ? compiler_of(flags, values) : NULL;
+    if (compiler) {
+        Unlocked unlocked;
+        Session *session;
+        Status status =
+            session_open(compiler, &request, give_up_gil(&unlocked, listener), &session);
+        if (take_back_gil(&unlocked, status))
+            result = session_object(session, kept, wrap);
+        else
+            session_free(session);
+    }
+    Py_XDECREF(kept);
+    return result;
+}
+
+static PyObject *copy(PyObject *self, PyObject *unused) {
+    (void)unused;
+    const SessionObject *object = (SessionObject *)self;
+    Session *session;
+    Status status = session_copy(object->session, &session);
+    return status ? raise_status(status) : session_object(session, object->source, object->wrap);
+}
+
+/* An entry's Engine keeps its Program alive, and so its address taken. Freeing an entry can let
+ * other threads in, so the entries are gone through in a copy. */
+static bool forget_retired(PyObject *programs) {
+    PyObject *entries = PyDict_Copy(programs), *address, *wrapped;
+    for (Py_ssize_t at = 0; entries && PyDict_Next(entries, &at, &address, &wrapped);)
+        if (((const Program *)PyLong_AsVoidPtr(address))->retired &&
+            PyDict_DelItem(programs, address) != 0)
+            PyErr_Clear();
+    Py_XDECREF(entries);
+    return entries;
+}
+
+static PyObject *wrap_once(const SessionObject *object, Program *program) {
+    PyObject *address = PyLong_FromVoidPtr(program);
+    if (!address)
+        return NULL;
+    PyObject *known = Py_XNewRef(PyDict_GetItemWithError(object->programs, address));
+    if (!known && !PyErr_Occurred() && forget_retired(object->programs)) {
+        PyObject *made = PyObject_CallFunction(object->wrap, "N", engine_new(program));
+        known = made ? Py_XNewRef(PyDict_SetDefault(object->programs, address, made)) : NULL;
+        Py_XDECREF(made);
+    }
+    Py_DECREF(address);
+    return known;
+}
+
+static PyObject *usual(PyObject *self, PyObject *unused) {
+    (void)unused;
+    const SessionObject *object = (SessionObject *)self;
+    Program *program = session_usual_program(object->session);
+    return program ? wrap_once(object, program) : Py_NewRef(Py_None);
+}
+
+static PyObject *select_program(PyObject *self, PyObject *arguments) {
+    const SessionObject *object = (SessionObject *)self;
+    Py_ssize_t count = session_signature(object->session)->inputs.count;
+    PyObject *given, *listener, *result = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!O", &PyTuple_Type, &given, &listener))
+        return NULL;
+    if (PyTuple_GET_SIZE(given) != count)
+        return PyErr_Format(PyExc_TypeError, "expected an entry for each input");
+    ingot_tensor *feeds = PyMem_Calloc((size_t)count, sizeof *feeds);
+    if (!feeds)
+        return PyErr_NoMemory();
+    bool good = true;
+    for (Py_ssize_t i = 0; good && i < count; i++)
+        good = PyTuple_GET_ITEM(given, i) == Py_None ||
+               tensor_of(PyTuple_GET_ITEM(given, i), &feeds[i]);
+    if (good) {
+        Unlocked unlocked;
+        Program *program;
+        Status status =
+            session_select(object->session, feeds, listen_to(&unlocked, listener), &program);
+        if (take_back_gil(&unlocked, status))
+            result = wrap_once(object, program);
+        program_release(program);
+    }
+    for (Py_ssize_t i = 0; i < count; i++)
+        tensor_forget(&feeds[i]);
+    PyMem_Free(feeds);
+    return result;
+}
+
+static PyObject *signature(PyObject *self, PyObject *unused) {
+    (void)unused;
+    return signature_tuple(session_signature(((SessionObject *)self)->session));
+}
+
+static PyObject *origin(PyObject *self, PyObject *unused) {
+    (void)unused;
+    SessionOrigin found = session_origin(((SessionObject *)self)->session);
+    return Py_BuildValue("y#Ny#", found.fingerprint.bytes, (Py_ssize_t)sizeof found.fingerprint,
+                         PyBool_FromLong(found.compiled), found.spare.data,
+                         (Py_ssize_t)found.spare.size);
+}
+
 static PyMethodDef methods[] = {
-    {"run", METHOD(run), METH_FASTCALL | METH_KEYWORDS,
-     "run($self, output_names, input_feed, run_options=None, *, out=None)\n--\n\n"
-     "Run the model on a dictionary of inputs, and return the named outputs, or all for None.\n\n"
-     "`out` maps output names to arrays to fill. Other outputs are new arrays."},
-    {"_use_engine", use_engine, METH_O, NULL},
+    {"copy", copy, METH_NOARGS, NULL},
+    {"origin", origin, METH_NOARGS, NULL},
+    {"select", select_program, METH_VARARGS, NULL},
+    {"signature", signature, METH_NOARGS, NULL},
+    {"usual", usual, METH_NOARGS, NULL},
     {0},
 };
 
 PyTypeObject session_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "ingot._native.Session",
-    .tp_basicsize = sizeof(Session),
-    .tp_dealloc = session_free,
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_basicsize = sizeof(SessionObject),
+    .tp_dealloc = free_object,
+    .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_methods = methods,
-    .tp_new = PyType_GenericNew,
 };

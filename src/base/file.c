@@ -8,42 +8,50 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
-static Status io_failure(const char *action, const char *path) {
+Status io_failure(const char *action, const char *path) {
     char buffer[128];
     return fail(INGOT_ERROR_IO, "cannot %s '%s': %s", action, path,
                 strerror_r(errno, buffer, sizeof buffer));
 }
 
-static Status map_descriptor(int descriptor, const char *path, Bytes *out_bytes) {
-    struct stat about;
-    if (fstat(descriptor, &about) != 0)
-        return io_failure("read", path);
-    if (!S_ISREG(about.st_mode))
-        return fail(INGOT_ERROR_IO, "cannot read '%s': it is %s", path,
-                    S_ISDIR(about.st_mode) ? "a folder; name a file" : "not a regular file");
-    if (about.st_size == 0)
+Status file_open_regular(const char *path, int *out_descriptor, struct stat *out_about) {
+    /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
+    int descriptor = *out_descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    *out_about = (struct stat){0};
+    if (descriptor < 0)
+        return io_failure("open", path);
+    Status status = fstat(descriptor, out_about) == 0 ? OK : io_failure("read", path);
+    if (!status && !S_ISREG(out_about->st_mode))
+        status = fail(INGOT_ERROR_IO, "cannot read '%s': it is %s", path,
+                      S_ISDIR(out_about->st_mode) ? "a folder; name a file" : "not a regular file");
+    if (status)
+        close(descriptor);
+    return status;
+}
+
+Status descriptor_map(int descriptor, size_t size, const char *path, Bytes *out_bytes) {
+    *out_bytes = (Bytes){0};
+    if (size == 0)
         return OK;
-    void *data = mmap(NULL, (size_t)about.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (data == MAP_FAILED)
         return io_failure("map", path);
     /* Only a wish. It lets a file that is not cached yet be read into huge pages. */
-    if (about.st_size >= HUGE_PAGE)
-        madvise(data, (size_t)about.st_size, MADV_HUGEPAGE);
-    *out_bytes = (Bytes){data, (size_t)about.st_size};
+    if (size >= HUGE_PAGE)
+        madvise(data, size, MADV_HUGEPAGE);
+    *out_bytes = (Bytes){data, size};
     return OK;
 }
 
 Status file_map(const char *path, Bytes *out_bytes) {
     *out_bytes = (Bytes){0};
-    /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0)
-        return io_failure("open", path);
-    Status status = map_descriptor(descriptor, path, out_bytes);
+    int descriptor;
+    struct stat about;
+    TRY(file_open_regular(path, &descriptor, &about));
+    Status status = descriptor_map(descriptor, (size_t)about.st_size, path, out_bytes);
     close(descriptor);
     return status;
 }
@@ -88,6 +96,11 @@ void name_temporary(char *out, const char *path) {
     clock_gettime(CLOCK_REALTIME, &now); /* process numbers repeat in containers */
     snprintf(out, strlen(path) + TEMPORARY_SUFFIX_BYTES, "%s.%x-%x-%lx.tmp", path,
              (unsigned)getpid(), serial++, (unsigned long)now.tv_nsec);
+}
+
+bool is_temporary_suffix(const char *suffix) {
+    size_t numbers = *suffix == '.' ? strspn(suffix + 1, "0123456789abcdef-") : 0;
+    return numbers && strcmp(suffix + 1 + numbers, ".tmp") == 0;
 }
 
 Status atomic_file_open(const char *path, AtomicFile *out_file) {

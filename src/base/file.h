@@ -3,6 +3,15 @@
 
 #include "base/status.h"
 
+#include <sys/stat.h>
+
+/* "cannot ACTION 'PATH'", and what errno says. */
+MUST_CHECK Status io_failure(const char *action, const char *path);
+
+/* Opens a regular file for reading. */
+MUST_CHECK Status file_open_regular(const char *path, int *out_descriptor, struct stat *out_about);
+MUST_CHECK Status descriptor_map(int descriptor, size_t size, const char *path, Bytes *out_bytes);
+
 /* Maps a whole regular file read-only. An empty file gives empty bytes. */
 MUST_CHECK Status file_map(const char *path, Bytes *out_bytes);
 void file_unmap(Bytes bytes);
@@ -15,6 +24,8 @@ bool write_all(int descriptor, const void *data, size_t size);
 /* Writes a name beside `path` that no file has, not even one that a killed process left. */
 enum { TEMPORARY_SUFFIX_BYTES = 48 };
 void name_temporary(char *out, const char *path);
+/* Whether this is what that adds to a path. */
+bool is_temporary_suffix(const char *suffix);
 
 /* A file that appears at its path whole or not at all, with the permissions of any that it
  * replaces. */

@@ -34,3 +34,29 @@ uint64_t hash_bytes(const void *data, size_t length, uint64_t seed) {
         state = absorb(state, read_word(bytes + done, WORD));
     return done < length ? absorb(state, read_word(bytes + done, length - done)) : state;
 }
+
+enum { BULK_LANES = 8, BULK_STRIPE = BULK_LANES * WORD };
+
+/* One multiplication, whose two halves between them spread every bit both ways. */
+static uint64_t fold(uint64_t word) {
+    __uint128_t product = (__uint128_t)word * 0x9E3779B97F4A7C15U;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+uint64_t hash_bulk(const void *data, size_t length) {
+    const uint8_t *bytes = data;
+    uint64_t lanes[BULK_LANES];
+    for (size_t i = 0; i < BULK_LANES; i++)
+        lanes[i] = absorb(i + 1, length);
+    size_t left = length;
+    for (; left >= BULK_STRIPE; left -= BULK_STRIPE, bytes += BULK_STRIPE) {
+#pragma GCC unroll 8
+        for (size_t i = 0; i < BULK_LANES; i++)
+            lanes[i] = fold(lanes[i] ^ read_word(bytes + i * WORD, WORD));
+    }
+    uint64_t state = hash_bytes(bytes, left, 0);
+#pragma GCC unroll 8
+    for (size_t i = 0; i < BULK_LANES; i++)
+        state = absorb(state, lanes[i]);
+    return state;
+}

@@ -1,7 +1,10 @@
-/* A fast 64-bit hash for tables and checksums. It detects accidents, not attacks. Model files
- * store its values, so it never changes. */
+/* Fast 64-bit hashes for tables and checksums. They detect accidents, not attacks. Model files
+ * store their values, so they never change. */
 #pragma once
 
 #include "base/common.h"
 
 uint64_t hash_bytes(const void *data, size_t length, uint64_t seed);
+
+/* For large blocks: several times as quick as hash_bytes, and about as quick as memory. */
+uint64_t hash_bulk(const void *data, size_t length);

@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 static _Atomic int64_t allocations_until_failure = -1;
 
@@ -22,6 +23,16 @@ void *memory_alloc_aligned(size_t bytes) {
     void *memory = NULL;
     if (must_fail() || posix_memalign(&memory, MEMORY_ALIGNMENT, bytes ? bytes : 1) != 0)
         return NULL;
+    return memory;
+}
+
+void *memory_alloc_large(size_t bytes) {
+    if (bytes < HUGE_PAGE)
+        return memory_alloc_aligned(bytes);
+    void *memory = NULL;
+    if (must_fail() || posix_memalign(&memory, HUGE_PAGE, bytes) != 0)
+        return NULL;
+    madvise(memory, bytes - bytes % HUGE_PAGE, MADV_HUGEPAGE);
     return memory;
 }
 

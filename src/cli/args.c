@@ -35,23 +35,10 @@ static ArgSide parse_side(Invocation *call, const char *text) {
     return side;
 }
 
-typedef struct {
-    Arena *arena;
-    Bytes bytes;
-} Mapping;
-
-static Status map_model(void *user, const char *path) {
-    Mapping *mapping = user;
-    mapping->bytes = map_in(mapping->arena, path);
-    return OK;
-}
-
 /* Steps are numbered as `ingot inspect` shows them. */
 static const PlanStep *find_step(Invocation *call, const char *path) {
-    Mapping mapping = {call->arena};
     Compilation compilation = compilation_start(call->arena, call->compiler, path, (Bytes){0});
-    with_model_file(&compilation, map_model, &mapping);
-    const ModelFile *file = model_read(call->arena, mapping.bytes);
+    const ModelFile *file = model_read(call->arena, model_file_of(&compilation));
     const StoredVariant *variant = model_pick_variant(file);
     int64_t wanted = flag_integer(call, "step", 0, 0, INT32_MAX), count = 0;
     EACH (stage, (variant ? variant : file->variants.items)->plan.stages)

@@ -184,29 +184,16 @@ void print_description(const Inspection *inspection) {
 typedef struct {
     Compilation compilation;
     Inspection inspection;
-    const char *path;
 } Reading;
 
 static void read_file(void *state) {
     Reading *reading = state;
     Arena *arena = reading->compilation.arena;
-    Bytes bytes = map_in(arena, reading->path);
+    Bytes bytes = model_file_of(&reading->compilation);
     const ModelFile *file = model_read(arena, bytes);
-    arena_check(arena, model_verify_blobs(file));
     const StoredVariant *variant = model_pick_variant(file);
     reading->inspection =
         (Inspection){arena, file, (int64_t)bytes.size, variant ? variant : file->variants.items};
-}
-
-static Status use_file(void *user, const char *path) {
-    Reading *reading = user;
-    reading->path = path;
-    return arena_try(reading->compilation.arena, read_file, reading);
-}
-
-static void find_file(void *state) {
-    Reading *reading = state;
-    with_model_file(&reading->compilation, use_file, reading);
 }
 
 static void inspect(Invocation *call) {
@@ -215,7 +202,7 @@ static void inspect(Invocation *call) {
     if (json && dot)
         usage_error(call, "choose one of --json and --dot");
     Reading reading = {compilation_start(call->arena, call->compiler, path, (Bytes){0})};
-    arena_check(call->arena, about_model(arena_try(call->arena, find_file, &reading), path));
+    arena_check(call->arena, about_model(arena_try(call->arena, read_file, &reading), path));
     show_activity(NULL);
     (json ? print_description_json : dot ? print_graph : print_description)(&reading.inspection);
 }

@@ -6,7 +6,6 @@
 #include "cli/output.h"
 #include "compiler/compilation.h"
 #include "compiler/typed.h"
-#include "model/read.h"
 #include "onnx/tensor.h"
 #include "runtime/observe.h"
 
@@ -23,10 +22,13 @@ static void load(void *state) {
     open_model(&opening->compilation, NULL, &opening->model);
 }
 
-static void read_signature(void *state) {
+static void vet(void *state) {
     Opening *opening = state;
     const Compilation *compilation = &opening->compilation;
-    opening->signature = onnx_signature(compilation->arena, compilation->source, compilation->path);
+    refuse_disguised_program(compilation->arena, compilation->source);
+    if (!compilation->source->compiled)
+        opening->signature = onnx_signature(compilation->arena, compilation->source->bytes,
+                                            compilation->source->path);
 }
 
 static void close_session(void *state) {
@@ -69,7 +71,7 @@ static DType declared_type(Arena *arena, const DeclaredPort *port) {
     return INGOT_UNDEFINED;
 }
 
-/* Names and converts the feeds of an ONNX model. One that replaces a default is compiled in. */
+/* Names and converts the feeds of an ONNX model. An input that is fed needs no default. */
 static void match_declared(Invocation *call, Feeds feeds, const Signature *signature) {
     Arena *arena = call->arena;
     Strings names = {0};
@@ -87,7 +89,7 @@ static void match_declared(Invocation *call, Feeds feeds, const Signature *signa
         if (dtype != INGOT_UNDEFINED)
             convert_feed(arena, feed, dtype);
         if (feed && port->has_default)
-            arena_check(arena, ingot_compiler_set_const(call->compiler, feed->name, &feed->tensor));
+            arena_check(arena, compiler_open_input(call->compiler, feed->name));
     }
 }
 
@@ -97,13 +99,7 @@ static bool meet_needs(Invocation *call, Needs needs, Feeds feeds) {
         const Feed *feed = find_feed(feeds, need->input);
         if (!feed)
             return false;
-        const char *shape = sizes_text(call->arena, feed->tensor.rank, feed->tensor.shape);
-        arena_check(
-            call->arena,
-            need->kind == NEED_VALUE
-                ? ingot_compiler_set_const(call->compiler, feed->name, &feed->tensor)
-                : ingot_compiler_set(call->compiler, "shape",
-                                     arena_printf(call->arena, "%s=%s", feed->name, shape)));
+        arena_check(call->arena, compiler_meet_need(call->compiler, *need, &feed->tensor));
     }
     return needs.count > 0;
 }
@@ -120,14 +116,15 @@ static ingot_model *open_for_feeds(Invocation *call, Feeds feeds, bool invent) {
     const char *path = call->operands.items[0];
     Arena *arena = arena_child(call->arena);
     Opening opening = {compilation_start(arena, call->compiler, path, (Bytes){0})};
-    if (!is_model_file(opening.compilation.source)) {
-        arena_check(arena, about_model(arena_try(arena, read_signature, &opening), path));
+    Source *source = opening.compilation.source;
+    arena_check(arena, about_model(arena_try(arena, vet, &opening), path));
+    if (!source->compiled) {
         match_declared(call, feeds, &opening.signature);
     } else if (invent && only_sizes_are_given(call)) {
         call->compiler->options.first_set = NULL; /* they size the invented inputs */
     }
-    /* Each feed can be needed twice: for its shape, and then for its value. */
-    for (int tries = 2 * feeds.count;; tries--) {
+    /* Each feed can be needed thrice: for its rank, its shape and its value. */
+    for (int tries = 3 * feeds.count;; tries--) {
         Status status = arena_try(arena, load, &opening);
         if (!status)
             break;
@@ -135,7 +132,7 @@ static ingot_model *open_for_feeds(Invocation *call, Feeds feeds, bool invent) {
         if (!tries || !meet_needs(call, opening.compilation.needs, feeds))
             arena_raise(arena, about_model(status, path));
         ingot_error_free(status);
-        opening = (Opening){compilation_start(arena, call->compiler, path, (Bytes){0})};
+        opening = (Opening){compilation_of(arena, call->compiler, source)};
     }
     arena_release(arena);
     return opening.model;

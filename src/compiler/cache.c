@@ -3,26 +3,30 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "compiler/folder.h"
+#include "runtime/load/model.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
     DEFAULT_LIMIT_MB = 4000,
     KEY_DIGITS = 2 * sizeof(Digest),
     DISK_BLOCK = 4096,
-    /* Hashing a smaller file is quicker than remembering its digest. */
-    REMEMBERED_SIZE = 1 << 20,
-    /* A file changed this recently could change again without its timestamp moving. */
-    SETTLING_SECONDS = 2,
+    CLAIM_POLL_MS = 20,
+    /* The other process may have been stopped. */
+    LONGEST_WAIT_MS = 300 * 1000,
 };
+
+/* Other programs name files by their digests too. */
+static const char entry_prefix[] = "ingot-cache-";
+static const char model_suffix[] = ".ingot", claim_suffix[] = ".lock";
 
 static const int64_t megabyte = 1000000;
 
@@ -78,42 +82,82 @@ Cache cache_open(Arena *arena) {
     return cache;
 }
 
+typedef enum { FOR_NAME, FOR_CHECKSUM, FOR_CIPHER } Purpose;
+
+static Digest derived(Digest key, Purpose purpose, uint64_t number) {
+    Sha256 hash = {0};
+    sha256_add(&hash, &purpose, sizeof purpose);
+    sha256_add(&hash, &key, sizeof key);
+    sha256_add(&hash, &number, sizeof number);
+    return sha256_finish(hash);
+}
+
+/* The name does not give the key away. */
 static const char *entry_path(const Cache *cache, Digest key, const char *suffix) {
+    Digest name = derived(key, FOR_NAME, 0);
     char digits[KEY_DIGITS + 1] = {0};
     for (size_t i = 0; i < KEY_DIGITS; i++)
-        digits[i] = "0123456789abcdef"[key.bytes[i / 2] >> (i % 2 ? 0 : 4) & 15];
-    return arena_printf(cache->arena, "%s/%s%s", cache->folder, digits, suffix);
+        digits[i] = "0123456789abcdef"[name.bytes[i / 2] >> (i % 2 ? 0 : 4) & 15];
+    return arena_printf(cache->arena, "%s/%s%s%s", cache->folder, entry_prefix, digits, suffix);
 }
 
-/* Empty if the entry is missing or someone else's. The caller unmaps it. */
-static Bytes map_entry(const char *path) {
+static const char *after(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0 ? text + strlen(start) : text;
+}
+
+/* Whether entry_path could have given this name, with or without what name_temporary adds. */
+static bool is_entry_name(const char *name) {
+    const char *digits = after(name, entry_prefix);
+    if (digits == name || strspn(digits, "0123456789abcdef") != KEY_DIGITS)
+        return false;
+    const char *rest = after(digits + KEY_DIGITS, model_suffix);
+    return !*rest || strcmp(rest, claim_suffix) == 0 || is_temporary_suffix(rest);
+}
+
+/* False if the entry is missing or someone else's. */
+static bool hold_entry(const char *path, Held *out_held) {
     struct stat about;
-    Bytes bytes = {0};
-    if (lstat(path, &about) == 0 && S_ISREG(about.st_mode) && is_trusted_owner(&about) &&
-        !(about.st_mode & (S_IWGRP | S_IWOTH))) {
-        ingot_error_free(file_map(path, &bytes));
-        utimensat(AT_FDCWD, path, NULL, 0); /* marks it as recently used */
-    }
-    return bytes;
+    if (lstat(path, &about) != 0 || !S_ISREG(about.st_mode) || !is_trusted_owner(&about) ||
+        about.st_mode & (S_IWGRP | S_IWOTH))
+        return false;
+    /* Marks it as recently used, but not as written, which would alarm those who have it mapped. */
+    utimensat(AT_FDCWD, path, (struct timespec[]){{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}},
+              0);
+    Status status = held_open(path, LARGEST_COPIED_MODEL, out_held);
+    ingot_error_free(status);
+    return !status;
 }
 
-/* Seeded by the key, so that an entry under another's name is damaged too. */
+/* SHA-256 in counter mode, which is its own inverse. Each encryption has a nonce of its own. */
+static void apply_cipher(Digest key, uint64_t nonce, uint8_t *data, size_t size) {
+    Digest stream = derived(key, FOR_CIPHER, nonce), pad = {0};
+    for (size_t i = 0; i < size; i++) {
+        if (i % sizeof pad == 0)
+            pad = derived(stream, FOR_CIPHER, i / sizeof pad);
+        data[i] ^= pad.bytes[i % sizeof pad];
+    }
+}
+
+/* Depends on the key, so that an entry under another's name is damaged too. It is the nonce. */
 static uint64_t checksum(Digest key, const void *data, size_t size) {
-    return hash_bytes(data, size, hash_bytes(&key, sizeof key, 0));
+    uint64_t sum;
+    memcpy(&sum, derived(key, FOR_CHECKSUM, hash_bytes(data, size, 0)).bytes, sizeof sum);
+    return sum;
 }
 
 Bytes cache_get(const Cache *cache, Digest key) {
     if (!cache->folder)
         return (Bytes){0};
-    Bytes *entry = NEW(cache->arena, Bytes, 1);
-    *entry = map_entry(entry_path(cache, key, ""));
-    arena_defer(cache->arena, file_unmap_deferred, entry);
+    Held *entry = held_in(cache->arena);
     uint64_t stored;
-    if (entry->size < sizeof stored)
+    if (!hold_entry(entry_path(cache, key, ""), entry) || entry->bytes.size < sizeof stored)
         return (Bytes){0};
-    size_t size = entry->size - sizeof stored;
-    memcpy(&stored, entry->data + size, sizeof stored);
-    return stored == checksum(key, entry->data, size) ? (Bytes){entry->data, size} : (Bytes){0};
+    size_t size = entry->bytes.size - sizeof stored;
+    memcpy(&stored, entry->bytes.data + size, sizeof stored);
+    uint8_t *contents = COPY(cache->arena, uint8_t, entry->bytes.data, size);
+    held_release(entry);
+    apply_cipher(key, stored, contents, size);
+    return stored == checksum(key, contents, size) ? (Bytes){contents, size} : (Bytes){0};
 }
 
 /* Listing the folder for every small entry would cost more than making the entry. Keys are random,
@@ -131,101 +175,85 @@ void cache_put(const Cache *cache, Digest key, Bytes contents) {
     const char *path = entry_path(cache, key, "");
     char *temporary = NEW(cache->arena, char, strlen(path) + TEMPORARY_SUFFIX_BYTES);
     name_temporary(temporary, path);
+    uint64_t sum = checksum(key, contents.data, contents.size);
+    uint8_t *encrypted = COPY(cache->arena, uint8_t, contents.data, contents.size);
+    apply_cipher(key, sum, encrypted, contents.size);
     int descriptor = open(temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0644);
     if (descriptor < 0)
         return;
     /* Nothing is synced: the checksum catches what a crash loses. */
-    uint64_t sum = checksum(key, contents.data, contents.size);
-    bool written = write_all(descriptor, contents.data, contents.size) &&
-                   write_all(descriptor, &sum, sizeof sum);
+    bool written =
+        write_all(descriptor, encrypted, contents.size) && write_all(descriptor, &sum, sizeof sum);
     if (close(descriptor) != 0 || !written || rename(temporary, path) != 0)
         unlink(temporary);
     trim_sometimes(cache, key, contents.size);
 }
 
-/* The loader checks a model's tables but not its weights, so each has an entry that covers all. */
-typedef struct {
-    uint64_t size, checksum;
-} Seal;
-
-static Seal seal_of(Digest key, const char *path) {
-    Bytes model = map_entry(path);
-    Seal seal = {model.size, model.size ? checksum(key, model.data, model.size) : 0};
-    file_unmap(model);
-    return seal;
-}
-
-const char *cache_find_model(const Cache *cache, Digest key) {
-    Bytes stored = cache_get(cache, key);
-    if (stored.size != sizeof(Seal))
-        return NULL;
-    const char *path = entry_path(cache, key, ".ingot");
-    Seal seal = seal_of(key, path);
-    return seal.size && memcmp(&seal, stored.data, sizeof seal) == 0 ? path : NULL;
+bool cache_find_model(const Cache *cache, Digest key, Held *out_file) {
+    Bytes seal = cache_get(cache, key);
+    return seal.size == sizeof(FileHeader) &&
+           hold_entry(entry_path(cache, key, model_suffix), out_file) &&
+           out_file->bytes.size >= seal.size &&
+           memcmp(out_file->bytes.data, seal.data, seal.size) == 0;
 }
 
 const char *cache_model_path(const Cache *cache, Digest key) {
-    return cache->folder && access(cache->folder, W_OK) == 0 ? entry_path(cache, key, ".ingot")
-                                                             : NULL;
+    bool writable = cache->folder && access(cache->folder, W_OK) == 0;
+    return writable ? entry_path(cache, key, model_suffix) : NULL;
 }
 
-void cache_seal_model(const Cache *cache, Digest key) {
-    const char *path = entry_path(cache, key, ".ingot");
-    struct stat about;
-    if (stat(path, &about) == 0)
-        chmod(path, about.st_mode & 0644);
-    Seal seal = seal_of(key, path);
+void cache_seal_model(const Cache *cache, Digest key, Bytes file) {
+    const char *path = entry_path(cache, key, model_suffix);
     /* It could stay only by pushing out everything else, and then not even so. */
-    if (seal.size > (uint64_t)cache->limit) {
+    if (file.size > (uint64_t)cache->limit || file.size < sizeof(FileHeader)) {
         unlink(path);
         return;
     }
-    cache_put(cache, key, (Bytes){(const uint8_t *)&seal, sizeof seal});
-    trim_sometimes(cache, key, seal.size);
-}
-
-static Digest hash_file(Arena *arena, const char *path) {
-    Bytes bytes;
-    arena_check(arena, file_map(path, &bytes));
-    Sha256 hash = {0};
-    sha256_add(&hash, bytes.data, bytes.size);
-    file_unmap(bytes);
-    return sha256_finish(hash);
-}
-
-Digest file_identity(const char *path) {
     struct stat about;
-    if (!path || stat(path, &about) != 0)
-        return (Digest){0};
-    const int64_t identity[] = {(int64_t)about.st_dev, (int64_t)about.st_ino, about.st_size,
-                                about.st_mtim.tv_sec,  about.st_mtim.tv_nsec, about.st_ctim.tv_sec,
-                                about.st_ctim.tv_nsec};
-    Sha256 hash = {0};
-    sha256_add_text(&hash, "file");
-    sha256_add(&hash, identity, sizeof identity);
-    return sha256_finish(hash);
+    if (stat(path, &about) == 0)
+        chmod(path, about.st_mode & 0644);
+    cache_put(cache, key, (Bytes){file.data, sizeof(FileHeader)});
+    trim_sometimes(cache, key, file.size);
 }
 
-bool file_is_unchanged(const char *path, Digest identity) {
-    Digest now = file_identity(path);
-    return memcmp(&now, &identity, sizeof now) == 0;
+typedef struct {
+    const char *path;
+    int descriptor;
+    bool held;
+} Claim;
+
+static void end_claim(void *state) {
+    const Claim *claim = state;
+    if (claim->held)
+        unlink(claim->path);
+    close(claim->descriptor);
 }
 
-Digest cache_file_digest(const Cache *cache, const char *path) {
-    Digest key = file_identity(path), digest;
-    struct stat about;
-    if (stat(path, &about) != 0 || about.st_size < REMEMBERED_SIZE ||
-        time(NULL) - about.st_ctime <= SETTLING_SECONDS)
-        return hash_file(cache->arena, path);
-    Bytes remembered = cache_get(cache, key);
-    if (remembered.size == sizeof digest) {
-        memcpy(&digest, remembered.data, sizeof digest);
-    } else {
-        digest = hash_file(cache->arena, path);
-        if (file_is_unchanged(path, key))
-            cache_put(cache, key, (Bytes){digest.bytes, sizeof digest});
+/* A record lock ends with its process, and unlike flock's it does not pass to a forked child. */
+void cache_claim(const Cache *cache, Arena *scope, Digest key,
+                 void (*on_wait)(const void *user, Arena *scope), const void *user) {
+    if (!cache->folder)
+        return;
+    Claim *claim = NEW(scope, Claim, 1);
+    claim->path = entry_path(cache, key, claim_suffix);
+    claim->descriptor =
+        open(claim->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
+    if (claim->descriptor < 0)
+        return;
+    arena_defer(scope, end_claim, claim);
+    for (int waited = 0; fcntl(claim->descriptor, F_SETLK, &(struct flock){F_WRLCK}) != 0;
+         waited += CLAIM_POLL_MS) {
+        if ((errno != EAGAIN && errno != EACCES) || waited > LONGEST_WAIT_MS)
+            return;
+        on_wait(user, scope);
+        poll(NULL, 0, CLAIM_POLL_MS);
     }
-    return digest;
+    /* The file is gone if its holder has finished. If that left no entry, queueing gains nothing.
+     */
+    struct stat about;
+    claim->held = fstat(claim->descriptor, &about) == 0 && about.st_nlink > 0;
+    if (!claim->held)
+        fcntl(claim->descriptor, F_SETLK, &(struct flock){F_UNLCK});
 }
 
 typedef struct {
@@ -255,12 +283,12 @@ CacheUsage cache_trim(const Cache *cache, int64_t limit) {
     LIST(Entry) entries = {0};
     for (const struct dirent *found; (found = readdir(listing));) {
         struct stat about;
-        /* The user may have named a folder that holds other things. */
-        if (strspn(found->d_name, "0123456789abcdef") != KEY_DIGITS ||
-            fstatat(dirfd(listing), found->d_name, &about, AT_SYMLINK_NOFOLLOW) != 0)
+        if (!is_entry_name(found->d_name) ||
+            fstatat(dirfd(listing), found->d_name, &about, AT_SYMLINK_NOFOLLOW) != 0 ||
+            !S_ISREG(about.st_mode))
             continue;
         int64_t bytes = round_up(larger(about.st_size, 1), DISK_BLOCK);
-        PUSH(arena, entries, {arena_printf(arena, "%s", found->d_name), bytes, about.st_mtim});
+        PUSH(arena, entries, {arena_printf(arena, "%s", found->d_name), bytes, about.st_atim});
         usage.files++;
         usage.bytes += bytes;
     }

@@ -7,7 +7,6 @@
 #include "compiler/kernel_library.h"
 #include "compiler/plugins.h"
 #include "compiler/toolchain.h"
-#include "model/read.h"
 #include "passes/pipeline.h"
 
 #include <fenv.h>
@@ -29,13 +28,16 @@ static void use_default_floats(Arena *arena) {
     fesetenv(FE_DFL_ENV);
 }
 
-Compilation compilation_start(Arena *arena, const ingot_compiler *compiler, const char *path,
-                              Bytes source) {
+Compilation compilation_of(Arena *arena, const ingot_compiler *compiler, Source *source) {
     static const ingot_compiler defaults;
     use_default_floats(arena);
-    Digest identity = file_identity(path);
-    return (Compilation){arena, compiler ? compiler : &defaults, path,
-                         path ? map_in(arena, path) : source, identity};
+    return (Compilation){arena, compiler ? compiler : &defaults, source};
+}
+
+Compilation compilation_start(Arena *arena, const ingot_compiler *compiler, const char *path,
+                              Bytes bytes) {
+    Strings data_roots = compiler ? compiler->options.import.data_roots : (Strings){0};
+    return compilation_of(arena, compiler, source_open(arena, path, bytes, data_roots));
 }
 
 void report_warning(const Compilation *compilation, const char *format, ...) {
@@ -123,8 +125,9 @@ static const Module *import_and_rewrite(Observer *observer, ImportOptions import
     const CompileOptions *options = &compilation->compiler->options;
     report_progress(compilation, compilation->arena, "reading the model");
     import.out_needs = &compilation->needs;
-    Module *module =
-        onnx_import(compilation->arena, compilation->source, compilation->path, &import);
+    const Source *source = compilation->source;
+    import.external = source->external;
+    Module *module = onnx_import(compilation->arena, source->bytes, source->path, &import);
     run_passes(module, &(PassOptions){options->no_passes, options->disabled_passes, observe_pass,
                                       observer, options->weights});
     return module;
@@ -200,12 +203,22 @@ static void report_writing(void *user) {
     report_progress(compilation, compilation->arena, "writing the file");
 }
 
+/* Weights are read from the source until the last blob is made. */
+static void check_source(void *user) {
+    const Compilation *compilation = user;
+    source_check(compilation->arena, compilation->source);
+}
+
 ModelImage compile_image(Compilation *compilation) {
     Arena *arena = compilation->arena;
     const CompileOptions *options = &compilation->compiler->options;
+    if (compilation->source->compiled)
+        arena_fail(arena, INGOT_ERROR_INVALID_MODEL,
+                   "it is compiled already; compile the ONNX model that it came from");
     Registry *operators = open_operators(arena, options);
     Modules modules = prepare_modules(compilation, operators);
-    ModelImage image = {.on_progress = report_writing, .user = compilation};
+    ModelImage image = {
+        .on_progress = report_writing, .on_blobs_made = check_source, .user = compilation};
     Targets targets = compilation_targets(compilation);
     Map verdicts = {.arena = arena};
     for (int i = 0; targets.count && i < modules.count; i++)
@@ -238,25 +251,16 @@ static bool is_same_file(const char *a, const char *b) {
 /* Finds a bad output path before the long work, not after it. */
 static void check_output(Compilation *compilation, const char *output) {
     Arena *arena = compilation->arena;
-    Arena *parsing = arena_child(arena);
-    Strings sources = onnx_external_files(parsing, compilation->source, compilation->path,
-                                          compilation->compiler->options.import.data_roots);
-    if (compilation->path)
-        PUSH(parsing, sources, compilation->path);
-    EACH (source, sources)
-        if (is_same_file(*source, output))
+    EACH (file, compilation->source->files)
+        if (file->path && is_same_file(file->path, output))
             arena_fail(arena, INGOT_ERROR_ARGUMENT,
                        "writing '%s' would replace the model itself; name another file", output);
-    arena_release(parsing);
     AtomicFile trial;
     arena_check(arena, atomic_file_open(output, &trial));
     atomic_file_abandon(&trial);
 }
 
 void compile_to_file(Compilation *compilation, const char *output) {
-    if (is_model_file(compilation->source))
-        arena_fail(compilation->arena, INGOT_ERROR_INVALID_MODEL,
-                   "it is compiled already; compile the ONNX model that it came from");
     check_output(compilation, output);
     compilation_open_cache(compilation);
     ModelImage image = compile_image(compilation);

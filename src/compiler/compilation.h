@@ -3,24 +3,25 @@
 
 #include "compiler/cache.h"
 #include "compiler/options.h"
+#include "compiler/source.h"
 #include "model/write.h"
 
 typedef struct {
     Arena *arena;
     const ingot_compiler *compiler;
-    const char *path; /* NULL for a model given as bytes */
-    Bytes source;
-    Digest identity; /* of the file at `path`, before it was mapped */
+    Source *source;
     Cache cache;
     Needs needs;        /* after a failure: the inputs that would have to be fixed */
     bool fell_back;     /* code was wanted, but the C compiler made none */
     Strings *out_units; /* if set, generated code goes here instead of to the C compiler */
 } Compilation;
 
-/* Maps `path` if there is one. `compiler` may be NULL. The thread has the default floating-point
- * environment until the arena is released. */
+/* `compiler` may be NULL. The thread has the default floating-point environment until the arena is
+ * released. */
+Compilation compilation_of(Arena *arena, const ingot_compiler *compiler, Source *source);
+/* The same on the file at `path`, or if that is NULL on `bytes`. */
 Compilation compilation_start(Arena *arena, const ingot_compiler *compiler, const char *path,
-                              Bytes source);
+                              Bytes bytes);
 void compilation_open_cache(Compilation *compilation);
 Targets compilation_targets(const Compilation *compilation);
 
@@ -41,12 +42,16 @@ const char *survive_toolchain(const Compilation *compilation, Status failure);
 /* Puts the model's path before the message of a failure that is about the model. */
 MUST_CHECK Status about_model(Status status, const char *path);
 
-/* Calls `use` with the path of a model file for the source, while that file is sure to exist: the
- * source's own if it is compiled already, which may be NULL, or else a cached or temporary one. */
-typedef Status ModelFileUser(void *user, const char *path);
-void with_model_file(Compilation *compilation, ModelFileUser *use, void *user);
+/* Raises for a compiled model that was not named as one. A compiled model is a program, so whatever
+ * takes ONNX must not run one that only looks like a model. */
+void refuse_disguised_program(Arena *arena, const Source *source);
 
-/* The caller frees the model, even if this raises. */
+/* The model file for the source, with every checksum checked: the source itself if it is compiled
+ * already, or else from the cache or compiled afresh. Nothing in it runs. */
+Bytes model_file_of(Compilation *compilation);
+
+/* Loads that file. The model takes a compiled source's bytes from it. The caller frees the
+ * model, even if this raises. */
 void open_model(Compilation *compilation, const ingot_load_options *options,
                 ingot_model **out_model);
 

@@ -71,3 +71,13 @@ Bytes map_in(Arena *arena, const char *path) {
     arena_defer(arena, file_unmap_deferred, bytes);
     return *bytes;
 }
+
+static void release_held(void *held) {
+    held_release(held);
+}
+
+Held *held_in(Arena *arena) {
+    Held *held = NEW(arena, Held, 1);
+    arena_defer(arena, release_held, held);
+    return held;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/held.h"
 
 /* A new folder that only this user can enter. It goes, with its contents, when the arena does. */
 const char *temporary_folder(Arena *arena);
@@ -14,6 +15,9 @@ void write_into(Arena *arena, const char *folder, const char *name, const char *
 
 /* A whole file, mapped for as long as the arena lasts. */
 Bytes map_in(Arena *arena, const char *path);
+
+/* An empty Held, which the arena releases unless it has been taken over by then. */
+Held *held_in(Arena *arena);
 
 /* The text of an errno. */
 const char *error_text(Arena *arena, int number);

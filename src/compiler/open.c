@@ -1,56 +1,27 @@
 /* Opening a model of either kind, with ONNX models compiled through the cache. */
 #include "compiler/compilation.h"
 #include "compiler/folder.h"
+#include "compiler/keys.h"
 #include "compiler/plugins.h"
-#include "compiler/toolchain.h"
-#include "model/read.h"
 #include "runtime/load/model.h"
 
+#include <string.h>
 #include <unistd.h>
 
-typedef struct {
-    const char *path;
-    Digest identity;
-} SourceFile;
-typedef LIST(SourceFile) SourceFiles;
-
-static SourceFiles source_files(const Compilation *compilation) {
-    Arena *arena = compilation->arena, *parsing = arena_child(arena);
-    Strings external = onnx_external_files(parsing, compilation->source, compilation->path,
-                                           compilation->compiler->options.import.data_roots);
-    SourceFiles files = {0};
-    EACH (path, external)
-        PUSH(arena, files, {arena_printf(arena, "%s", *path), file_identity(*path)});
-    arena_release(parsing);
-    if (compilation->path)
-        PUSH(arena, files, {compilation->path, compilation->identity});
-    return files;
+void refuse_disguised_program(Arena *arena, const Source *source) {
+    const char *suffix = source->path ? strrchr(source->path, '.') : NULL;
+    if (!source->compiled || (suffix && strcmp(suffix, ".ingot") == 0))
+        return;
+    arena_fail(arena, INGOT_ERROR_INVALID_MODEL,
+               "%s is not ONNX but compiled already, and a compiled model can run code; if you "
+               "trust it, %s",
+               source->path ? arena_printf(arena, "'%s'", source->path) : "the model",
+               source->path ? "give it a name that ends in .ingot"
+                            : "use ingot.load with compiled=True, or ingot_model_load_memory in C");
 }
 
-/* If a file was replaced meanwhile, the key and the compiled model may be of different contents. */
-static bool are_unchanged(const Compilation *compilation, SourceFiles files) {
-    SourceFiles now = source_files(compilation); /* links may lead elsewhere now */
-    bool same = now.count == files.count;
-    for (int i = 0; same && i < files.count; i++)
-        same = file_is_unchanged(now.items[i].path, files.items[i].identity);
-    return same;
-}
-
-static Digest model_key(const Compilation *compilation, SourceFiles files) {
-    Sha256 hash = compilation->compiler->options.fingerprint;
-    sha256_add_text(&hash, "model");
-    sha256_add_text(&hash, source_digest);
-    Targets targets = compilation_targets(compilation);
-    EACH (target, targets)
-        toolchain_identify(compilation->arena, *target, &hash);
-    EACH (file, files) {
-        Digest digest = cache_file_digest(&compilation->cache, file->path);
-        sha256_add(&hash, &digest, sizeof digest);
-    }
-    if (!compilation->path)
-        sha256_add_field(&hash, compilation->source.data, compilation->source.size);
-    return sha256_finish(hash);
-}
+/* Takes over a model file, if it succeeds. `fresh` says that it was made just now. */
+typedef Status ModelFileUser(void *user, Held *file, bool fresh);
 
 typedef struct {
     Arena *arena;
@@ -76,69 +47,130 @@ static bool try_writing(Writing *writing) {
 }
 
 /* Whatever goes wrong with the cached copy, a fresh one either works or gives the true error. */
+static bool use_cached(const Compilation *compilation, BuildKey key, ModelFileUser *use,
+                       void *user) {
+    Held *file = held_in(compilation->arena);
+    bool used =
+        cache_find_model(&compilation->cache, key.entry, file) && succeeded(use(user, file, false));
+    held_release(file);
+    return used;
+}
+
+static bool store_and_use(const Compilation *compilation, BuildKey key, ModelImage image,
+                          ModelFileUser *use, void *user) {
+    const Cache *cache = &compilation->cache;
+    image.owner_only = compilation->source->owner_only;
+    Writing writing = {compilation->arena, &image, cache_model_path(cache, key.entry)};
+    Held *file = held_in(compilation->arena);
+    if (!writing.path || !try_writing(&writing) ||
+        !succeeded(held_open(writing.path, LARGEST_COPIED_MODEL, file)))
+        return false;
+    cache_seal_model(cache, key.entry, file->bytes);
+    publish_key(compilation, key);
+    if (succeeded(use(user, file, true)))
+        return true;
+    unlink(writing.path);
+    return false;
+}
+
+/* What the caller gave in memory stays there. */
+static bool may_be_cached(const Compilation *compilation) {
+    const CompileOptions *options = &compilation->compiler->options;
+    return compilation->cache.folder && compilation->source->path && !options->has_callers_data &&
+           !options->emit_c && !options->dump_ir && !process_has_operators(compilation->arena);
+}
+
 static void with_compiled_file(Compilation *compilation, ModelFileUser *use, void *user) {
     Arena *arena = compilation->arena;
-    const CompileOptions *options = &compilation->compiler->options;
     compilation_open_cache(compilation);
-    const Cache *cache = &compilation->cache;
-    bool cached =
-        cache->folder && !options->emit_c && !options->dump_ir && !process_has_operators(arena);
-    SourceFiles files = cached ? source_files(compilation) : (SourceFiles){0};
-    Digest key = cached ? model_key(compilation, files) : (Digest){0};
-    const char *found = cached ? cache_find_model(cache, key) : NULL;
-    if (found && succeeded(use(user, found)))
+    bool cached = may_be_cached(compilation);
+    BuildKey key = cached ? model_key(compilation) : (BuildKey){0};
+    if (cached && use_cached(compilation, key, use, user))
         return;
-
-    ModelImage image = compile_image(compilation);
-    /* A fallback is not kept: the next try should warn again, or find the compiler mended. */
-    Writing writing = {arena, &image};
-    if (cached && !compilation->fell_back && are_unchanged(compilation, files))
-        writing.path = cache_model_path(cache, key);
-    if (writing.path && try_writing(&writing)) {
-        if (succeeded(use(user, writing.path))) {
-            cache_seal_model(cache, key);
-            return;
+    Arena *claim = arena_child(arena);
+    if (cached)
+        claim_entry(compilation, claim, key);
+    if (!cached || !use_cached(compilation, key, use, user)) {
+        ModelImage image = compile_image(compilation);
+        /* A fallback is not kept: the next try should warn again, or find the compiler mended. */
+        if (!cached || compilation->fell_back ||
+            !store_and_use(compilation, key, image, use, user)) {
+            Held *file = held_in(arena);
+            model_write_memory(arena, &image, file);
+            arena_check(arena, use(user, file, true));
         }
-        unlink(writing.path);
     }
-    writing.path = arena_printf(arena, "%s/model.ingot", temporary_folder(arena));
-    write_image(&writing);
-    arena_check(arena, use(user, writing.path));
+    arena_release(claim);
+}
+
+static void refuse_options(const Compilation *compilation) {
+    const char *option = compilation->compiler->options.first_set;
+    if (option)
+        arena_fail(compilation->arena, INGOT_ERROR_ARGUMENT,
+                   "option '%s' is for ONNX models, and this one is compiled already", option);
 }
 
 typedef struct {
-    const ingot_load_options *options;
-    ingot_model **out_model;
-    Bytes source;
-} Loading;
+    Arena *arena;
+    Bytes bytes;
+    Held *kept;
+} Reading;
 
-static Status load_file(void *user, const char *path) {
-    const Loading *loading = user;
-    if (path)
-        return ingot_model_load(path, loading->options, loading->out_model);
-    return ingot_model_load_memory(loading->source.data, loading->source.size, loading->options,
-                                   loading->out_model);
+static void verify(void *state) {
+    const Reading *reading = state;
+    Arena *arena = arena_child(reading->arena);
+    arena_check(arena, model_verify_blobs(model_read(arena, reading->bytes)));
+    arena_release(arena);
 }
 
-void with_model_file(Compilation *compilation, ModelFileUser *use, void *user) {
-    const char *option = compilation->compiler->options.first_set;
-    if (!is_model_file(compilation->source))
-        with_compiled_file(compilation, use, user);
-    else if (option)
-        arena_fail(compilation->arena, INGOT_ERROR_ARGUMENT,
-                   "option '%s' is for ONNX models, and this one is compiled already", option);
-    else
-        arena_check(compilation->arena, use(user, compilation->path));
+static Status keep_file(void *user, Held *file, bool fresh) {
+    Reading *reading = user;
+    reading->bytes = file->bytes;
+    if (!fresh)
+        TRY(arena_try(reading->arena, verify, reading));
+    *reading->kept = *file;
+    *file = (Held){0};
+    return OK;
+}
+
+Bytes model_file_of(Compilation *compilation) {
+    Reading reading = {compilation->arena, .kept = held_in(compilation->arena)};
+    if (!compilation->source->compiled) {
+        with_compiled_file(compilation, keep_file, &reading);
+        return reading.bytes;
+    }
+    refuse_options(compilation);
+    arena_check(reading.arena, held_copy_if_borrowed(&compilation->source->files.items[0].held));
+    reading.bytes = compilation->source->files.items[0].held.bytes;
+    verify(&reading);
+    return reading.bytes;
+}
+
+typedef struct {
+    const char *name;
+    ingot_model **out_model;
+} Loading;
+
+static Status load_file(void *user, Held *file, bool fresh) {
+    const Loading *loading = user;
+    ingot_load_options options = {sizeof options, .skip_weight_check = fresh};
+    return model_adopt(file, loading->name, &options, loading->out_model);
 }
 
 void open_model(Compilation *compilation, const ingot_load_options *options,
                 ingot_model **out_model) {
-    ingot_load_options own = {0};
-    arena_check(compilation->arena, options_read(options, &own, sizeof own));
-    own.size = sizeof own;
-    own.refuse_code = own.refuse_code && is_model_file(compilation->source);
-    Loading loading = {&own, out_model, compilation->source};
-    with_model_file(compilation, load_file, &loading);
+    Arena *arena = compilation->arena;
+    Source *source = compilation->source;
+    if (source->compiled) {
+        refuse_options(compilation);
+        Held *file = &source->files.items[0].held;
+        arena_check(arena, held_copy_if_borrowed(file));
+        arena_check(arena, model_adopt(file, source->path, options, out_model));
+        return;
+    }
+    arena_check(arena, options_read(options, &(ingot_load_options){0}, sizeof *options));
+    const char *name = source->path ? arena_printf(arena, "%s, as compiled", source->path) : NULL;
+    with_compiled_file(compilation, load_file, &(Loading){name, out_model});
 }
 
 typedef struct {
@@ -154,6 +186,7 @@ static void open_requested(void *state) {
     Opening *opening = state;
     Compilation compilation =
         compilation_start(&opening->arena, opening->compiler, opening->path, opening->source);
+    refuse_disguised_program(&opening->arena, compilation.source);
     open_model(&compilation, opening->options, &opening->model);
 }
 

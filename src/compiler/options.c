@@ -248,6 +248,7 @@ typedef struct {
     CompileOptions options; /* a copy, kept only on success */
     const char *name, *text;
     const ingot_tensor *tensor;
+    NeedKind need;
 } Setting;
 
 static const CompileOption *find_option(Arena *arena, const char *name) {
@@ -283,8 +284,38 @@ static void apply_tensor(void *state) {
     Setting *setting = state;
     if (!setting->options.first_set)
         setting->options.first_set = "const";
+    setting->options.has_callers_data = true;
     sha256_add_text(&setting->options.fingerprint, "tensor");
     fix_value(setting->arena, &setting->options, setting->name, setting->tensor);
+}
+
+static void apply_shape(void *state) {
+    Setting *setting = state;
+    Arena *arena = setting->arena;
+    int rank = setting->tensor->rank;
+    int64_t *sizes = NEW(arena, int64_t, rank);
+    for (int axis = 0; axis < rank; axis++)
+        sizes[axis] = setting->need == NEED_RANK ? -1 : setting->tensor->shape[axis];
+    FixedShape shape = {arena_printf(arena, "%s", setting->name), rank, sizes};
+    sha256_add_text(&setting->options.fingerprint, "sizes");
+    sha256_add_text(&setting->options.fingerprint, shape.input);
+    sha256_add_field(&setting->options.fingerprint, sizes, (size_t)rank * sizeof *sizes);
+    REPLACE(arena, setting->options.import.shapes, input, shape);
+}
+
+static void apply_opening(void *state) {
+    Setting *setting = state;
+    Arena *arena = setting->arena;
+    ImportOptions *import = &setting->options.import;
+    __typeof__(import->values) others = {0};
+    EACH (value, import->values)
+        if (strcmp(value->input, setting->name) != 0)
+            PUSH(arena, others, *value);
+    import->values = others;
+    MOVE_LIST(arena, import->fed_defaults);
+    PUSH(arena, import->fed_defaults, arena_printf(arena, "%s", setting->name));
+    sha256_add_text(&setting->options.fingerprint, "open");
+    sha256_add_text(&setting->options.fingerprint, setting->name);
 }
 
 static Status apply(ingot_compiler *compiler, void (*body)(void *state), Setting setting) {
@@ -307,6 +338,18 @@ ingot_error *ingot_compiler_set_const(ingot_compiler *compiler, const char *inpu
     if (!compiler || !input || !value)
         return fail(INGOT_ERROR_ARGUMENT, "ingot_compiler_set_const takes no NULL argument");
     return apply(compiler, apply_tensor, (Setting){.name = input, .tensor = value});
+}
+
+Status compiler_open_input(ingot_compiler *compiler, const char *input) {
+    return apply(compiler, apply_opening, (Setting){.name = input});
+}
+
+Status compiler_meet_need(ingot_compiler *compiler, Need need, const ingot_tensor *fed) {
+    if (fed->rank < 0 || fed->rank > MAX_RANK)
+        return fail(INGOT_ERROR_INPUT, "input '%s' has %d axes, and the limit is %d", need.input,
+                    fed->rank, MAX_RANK);
+    return apply(compiler, need.kind == NEED_VALUE ? apply_tensor : apply_shape,
+                 (Setting){.name = need.input, .tensor = fed, .need = need.kind});
 }
 
 void ingot_compiler_on_warning(ingot_compiler *compiler, ingot_warning_handler *handler,

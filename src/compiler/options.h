@@ -24,6 +24,7 @@ typedef struct {
     WeightFormat weights;
     Strings disabled_passes;
     bool no_passes, no_codegen, require_codegen;
+    bool has_callers_data; /* a value came from memory, so the result must not reach the cache */
     const char *emit_c, *dump_ir; /* folders, or NULL */
     const char *first_set;        /* the first option given that affects the result, or NULL */
     Sha256 fingerprint;           /* of all such options */
@@ -47,3 +48,11 @@ typedef struct {
 
 /* Ends with a NULL name. */
 extern const CompileOption compile_options[];
+
+/* For compiling to suit the inputs at hand. Like ingot_compiler_set_const and the switches, these
+ * may be used on a copy of another compiler's options, which they leave as they were. */
+
+/* Makes an ordinary input of one that has a default, or a value from the option "const". */
+MUST_CHECK Status compiler_open_input(ingot_compiler *compiler, const char *input);
+/* Fixes about an input what the importer has asked for, as it is in `fed`. */
+MUST_CHECK Status compiler_meet_need(ingot_compiler *compiler, Need need, const ingot_tensor *fed);

@@ -4,6 +4,7 @@
 #include "codegen/generate.h"
 #include "compiler/folder.h"
 #include "compiler/jobs.h"
+#include "compiler/keys.h"
 #include "runtime/load/library.h"
 #include "runtime/machine.h"
 
@@ -87,7 +88,6 @@ typedef struct {
 static Digest library_key(const Build *build) {
     Sha256 hash = {0};
     sha256_add_text(&hash, "library");
-    toolchain_identify(build->arena, build->target, &hash);
     Strings flags = unit_flags(build->arena, build->target);
     push_words(build->arena, &flags, link_flags);
     EACH (flag, flags)
@@ -171,15 +171,22 @@ Status build_library(Compilation *compilation, Strings units, const Target *targ
     Build build = {compilation, arena_child(arena), units, target, job_options(arena)};
     build.jobs.on_wait = show_progress;
     build.jobs.user = &build;
-    Digest key = library_key(&build);
-    *out_library = cache_get(&compilation->cache, key);
-    if (out_library->data)
+    BuildKey key = build_key(compilation, library_key(&build), (Targets){&target, 1, 1});
+    *out_library = cache_get(&compilation->cache, key.entry);
+    if (!out_library->data) {
+        claim_entry(compilation, build.arena, key);
+        *out_library = cache_get(&compilation->cache, key.entry);
+    }
+    if (out_library->data) {
+        arena_release(build.arena);
         return OK;
+    }
     Status status = arena_try(build.arena, compile_and_link, &build);
     if (!status) {
         Bytes made = build.library;
         *out_library = (Bytes){COPY(arena, uint8_t, made.data, made.size), made.size};
-        cache_put(&compilation->cache, key, made);
+        cache_put(&compilation->cache, key.entry, made);
+        publish_key(compilation, key);
     }
     arena_release(build.arena);
     return status;

@@ -1,6 +1,7 @@
 #include "model/read.h"
 
 #include "base/hash.h"
+#include "base/map.h"
 #include "model/schema.h"
 #include "target/target.h"
 
@@ -84,6 +85,7 @@ static void read_section(Arena *arena, ModelFile *model, Bytes file, Section sec
     switch (section.type) {
     case SECTION_VARIANT: read_variant(arena, model, bytes); break;
     case SECTION_BLOB_TABLE: read_blob_table(arena, model, file, bytes); break;
+    case SECTION_BULK_HASHES: model->bulk_hashes = bytes; break;
     case SECTION_OPERATOR_STATES: model->operator_states = bytes; break;
     case SECTION_PLUGIN:
         require(arena, bytes.size, "a library of operators is empty");
@@ -116,18 +118,48 @@ ModelFile *model_read(Arena *arena, Bytes bytes) {
         end = section.offset + section.bytes;
     }
     require(arena, model->variants.count > 0, "it has no plan");
+    require(arena,
+            !model->bulk_hashes.size ||
+                model->bulk_hashes.size == (size_t)model->blobs.count * sizeof(uint64_t),
+            "it has the wrong number of checksums");
     EACH (variant, model->variants)
         plan_check(arena, &variant->plan, model->blobs.count);
     return model;
 }
 
+static Status check_blob(const ModelFile *file, size_t index, bool in_bulk) {
+    const StoredBlob *blob = &file->blobs.items[index];
+    uint64_t stored = blob->hash;
+    if (in_bulk)
+        memcpy(&stored, file->bulk_hashes.data + index * sizeof stored, sizeof stored);
+    if (stored == (in_bulk ? hash_bulk(blob->bytes.data, blob->bytes.size)
+                           : hash_bytes(blob->bytes.data, blob->bytes.size, 0)))
+        return OK;
+    return fail(INGOT_ERROR_INVALID_MODEL,
+                "the file is damaged: weight tensor %zu has the wrong checksum; copy or compile it "
+                "again",
+                index);
+}
+
+void model_check_weights(Arena *arena, const ModelFile *file, const Plan *plan) {
+    Map checked = {.arena = arena_child(arena)}; /* equal blobs share their bytes */
+    EACH (buffer, plan->buffers) {
+        if (buffer->kind != BUFFER_CONSTANT)
+            continue;
+        void **slot = map_slot(&checked, &file->blobs.items[buffer->index].bytes, sizeof(Bytes));
+        if (!*slot)
+            arena_check(arena, check_blob(file, buffer->index, file->bulk_hashes.size));
+        *slot = arena;
+    }
+    arena_release(checked.arena);
+}
+
 Status model_verify_blobs(const ModelFile *file) {
-    EACH (blob, file->blobs)
-        if (hash_bytes(blob->bytes.data, blob->bytes.size, 0) != blob->hash)
-            return fail(INGOT_ERROR_INVALID_MODEL,
-                        "the file is damaged: weight tensor %td has the wrong checksum; copy or "
-                        "compile it again",
-                        blob - file->blobs.items);
+    for (size_t i = 0; i < (size_t)file->blobs.count; i++) {
+        TRY(check_blob(file, i, false));
+        if (file->bulk_hashes.size)
+            TRY(check_blob(file, i, true));
+    }
     return OK;
 }
 

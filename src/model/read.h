@@ -23,6 +23,7 @@ typedef struct {
     LIST(StoredVariant) variants;                /* at least one */
     LIST(StoredBlob) blobs;                      /* those of equal content share their bytes */
     LIST(Bytes) plugins;                         /* libraries of custom operators */
+    Bytes bulk_hashes;                           /* a uint64_t for each blob, or empty */
     Bytes operator_states;                       /* see model/partition.h; may be empty */
     size_t plan_bytes, code_bytes, weight_bytes; /* what each takes in the file */
 } ModelFile;
@@ -33,7 +34,9 @@ bool is_model_file(Bytes bytes);
 /* Checks everything but the blobs' contents, and raises what is wrong. */
 ModelFile *model_read(Arena *arena, Bytes bytes);
 
-/* Reads every blob, and fails if one is damaged. */
+/* Reads the blobs that a plan uses, by their quickest checksums, and raises if one is damaged. */
+void model_check_weights(Arena *arena, const ModelFile *file, const Plan *plan);
+/* Checks every blob by every checksum that it has. */
 MUST_CHECK Status model_verify_blobs(const ModelFile *file);
 
 /* The first variant that this CPU can run, or NULL. */

@@ -23,6 +23,7 @@ typedef struct {
 typedef enum {
     SECTION_VARIANT = 1,
     SECTION_BLOB_TABLE = 2,
+    SECTION_BULK_HASHES = 3, /* optional: the hash_bulk of each blob */
     SECTION_PLUGIN = 5,
     SECTION_OPERATOR_STATES = 26,
 } SectionType;

@@ -11,25 +11,27 @@
 
 typedef struct {
     Arena *arena;
-    AtomicFile *file;
+    AtomicFile *file; /* NULL if all of it stays in `pending` */
     uint64_t position;
     /* The bytes after the last multiple of HUGE_PAGE. Written in such whole pieces, a file is
      * cached in huge pages where the system can, and its weights then stream much faster. */
     uint8_t *pending;
-    LIST(Section) sections;
-    Map blobs; /* from a hash to the BlobEntry of the first blob that had it */
+    uint64_t written; /* where `pending` starts */
+    Map blobs;        /* from a hash to the BlobEntry of the first blob that had it */
 } Writer;
 
 static void append(Writer *w, const uint8_t *data, size_t size) {
     while (size) {
-        size_t used = w->position % HUGE_PAGE;
-        size_t count = size < HUGE_PAGE - used ? size : HUGE_PAGE - used;
+        size_t used = w->position - w->written;
+        size_t count = !w->file || size < HUGE_PAGE - used ? size : HUGE_PAGE - used;
         memcpy(w->pending + used, data, count);
-        if (used + count == HUGE_PAGE)
-            arena_check(w->arena, atomic_file_write(w->file, w->pending, HUGE_PAGE));
         w->position += count;
         data += count;
         size -= count;
+        if (w->file && used + count == HUGE_PAGE) {
+            arena_check(w->arena, atomic_file_write(w->file, w->pending, HUGE_PAGE));
+            w->written = w->position;
+        }
     }
 }
 
@@ -42,15 +44,10 @@ static uint64_t append_aligned(Writer *w, const void *data, size_t size) {
     return offset;
 }
 
-static void add_section(Writer *w, SectionType type, const void *data, size_t size) {
-    PUSH(w->arena, w->sections,
-         (Section){type, 0, append_aligned(w, data, size), size, hash_bytes(data, size, 0)});
-}
-
 /* Equal hashes are no proof, and the earlier blob is no longer in memory. */
 static bool file_holds(const Writer *w, uint64_t offset, const uint8_t *data, size_t size) {
     uint8_t chunk[16 << 10];
-    uint64_t written = w->position - w->position % HUGE_PAGE;
+    uint64_t written = w->written;
     for (size_t done = 0; done < size;) {
         if (offset + done >= written)
             return memcmp(w->pending + (offset + done - written), data + done, size - done) == 0;
@@ -63,9 +60,11 @@ static bool file_holds(const Writer *w, uint64_t offset, const uint8_t *data, si
     return true;
 }
 
-static void write_blob(Writer *w, const Blob *blob, Arena *temporary, BlobEntry *entry) {
+static void write_blob(Writer *w, const Blob *blob, Arena *temporary, BlobEntry *entry,
+                       uint64_t *out_bulk_hash) {
     const void *data = blob->size ? blob->produce(blob->state, temporary) : "";
     *entry = (BlobEntry){.bytes = blob->size, .hash = hash_bytes(data, blob->size, 0)};
+    *out_bulk_hash = hash_bulk(data, blob->size);
     void **slot = map_slot(&w->blobs, &entry->hash, sizeof entry->hash);
     const BlobEntry *earlier = *slot;
     if (earlier && earlier->bytes == blob->size &&
@@ -77,7 +76,7 @@ static void write_blob(Writer *w, const Blob *blob, Arena *temporary, BlobEntry 
     }
 }
 
-static void write_variant(Writer *w, const Variant *variant, Arena *temporary) {
+static Bytes encode_variant(Arena *arena, const Variant *variant) {
     StoredVariant stored = {
         .plan = *variant->plan, .library = variant->library, .kernels = variant->kernels};
     if (variant->target) {
@@ -85,28 +84,46 @@ static void write_variant(Writer *w, const Variant *variant, Arena *temporary) {
         stored.elf_machine = variant->target->elf_machine;
         stored.features = variant->target->features;
     }
+    Arena *temporary = arena_child(arena);
     Bytes bytes = record_encode(temporary, &variant_type, &stored);
-    add_section(w, SECTION_VARIANT, bytes.data, bytes.size);
+    bytes.data = COPY(arena, uint8_t, bytes.data, bytes.size);
+    arena_release(temporary);
+    return bytes;
 }
 
-static void write_header(Writer *w) {
-    size_t table_bytes = (size_t)w->sections.count * sizeof(Section);
-    FileHeader header = {
-        .magic = FILE_MAGIC,
-        .version = FILE_VERSION,
-        .section_count = (uint32_t)w->sections.count,
-        .table_offset = append_aligned(w, w->sections.items, table_bytes),
-        .table_hash = hash_bytes(w->sections.items, table_bytes, 0),
-    };
-    header.file_bytes = w->position;
-    header.header_hash = hash_bytes(&header, offsetof(FileHeader, header_hash), 0);
-    arena_check(w->arena, atomic_file_write(w->file, w->pending, w->position % HUGE_PAGE));
-    lseek(w->file->descriptor, 0, SEEK_SET);
-    arena_check(w->arena, atomic_file_write(w->file, &header, sizeof header));
-}
+typedef struct {
+    SectionType type;
+    Bytes bytes;
+    uint32_t flags;
+} SectionContents;
 
-static void abandon(void *file) {
-    atomic_file_abandon(file);
+/* What follows the blobs. Their entries and hashes are filled in as they are written. */
+typedef struct {
+    BlobEntry *entries;
+    uint64_t *bulk_hashes;
+    LIST(SectionContents) sections;
+} Tables;
+
+static Tables make_tables(Arena *arena, const ModelImage *image) {
+    size_t count = (size_t)image->blobs.count;
+    Tables t = {NEW(arena, BlobEntry, count), NEW(arena, uint64_t, count)};
+    PUSH(arena, t.sections,
+         {SECTION_BLOB_TABLE, {(const uint8_t *)t.entries, count * sizeof *t.entries}});
+    EACH (variant, image->variants) {
+        Arena *temporary = arena_child(arena);
+        plan_check(temporary, variant->plan, image->blobs.count);
+        arena_release(temporary);
+        PUSH(arena, t.sections, {SECTION_VARIANT, encode_variant(arena, variant)});
+    }
+    EACH (plugin, image->plugins)
+        PUSH(arena, t.sections, {SECTION_PLUGIN, *plugin});
+    if (image->operator_states.size)
+        PUSH(arena, t.sections, {SECTION_OPERATOR_STATES, image->operator_states});
+    PUSH(arena, t.sections,
+         {SECTION_BULK_HASHES,
+          {(const uint8_t *)t.bulk_hashes, count * sizeof *t.bulk_hashes},
+          SECTION_OPTIONAL});
+    return t;
 }
 
 static void show_progress(const ModelImage *image) {
@@ -114,34 +131,72 @@ static void show_progress(const ModelImage *image) {
         image->on_progress(image->user);
 }
 
-void model_write(Arena *arena, const ModelImage *image, const char *path) {
-    Arena *temporary = arena_child(arena);
-    EACH (variant, image->variants)
-        plan_check(temporary, variant->plan, image->blobs.count);
+/* Leaves room for the header, and returns it. */
+static FileHeader write_body(Writer *w, const ModelImage *image, Tables tables) {
+    Arena *temporary = arena_child(w->arena);
+    append_aligned(w, &(FileHeader){0}, sizeof(FileHeader));
+    /* The sections follow the blobs, so kernels can read a little way past any blob. */
+    for (int i = 0; i < image->blobs.count; i++) {
+        show_progress(image);
+        write_blob(w, &image->blobs.items[i], temporary, &tables.entries[i],
+                   &tables.bulk_hashes[i]);
+        arena_release(temporary);
+    }
+    if (image->on_blobs_made)
+        image->on_blobs_made(image->user);
+    LIST(Section) table = {0};
+    EACH (section, tables.sections) {
+        Bytes bytes = section->bytes;
+        PUSH(w->arena, table,
+             {section->type, section->flags, append_aligned(w, bytes.data, bytes.size), bytes.size,
+              hash_bytes(bytes.data, bytes.size, 0)});
+    }
+    size_t table_bytes = (size_t)table.count * sizeof(Section);
+    FileHeader header = {
+        .magic = FILE_MAGIC,
+        .version = FILE_VERSION,
+        .section_count = (uint32_t)table.count,
+        .table_offset = append_aligned(w, table.items, table_bytes),
+        .table_hash = hash_bytes(table.items, table_bytes, 0),
+    };
+    header.file_bytes = w->position;
+    header.header_hash = hash_bytes(&header, offsetof(FileHeader, header_hash), 0);
+    return header;
+}
 
+static void abandon(void *file) {
+    atomic_file_abandon(file);
+}
+
+void model_write(Arena *arena, const ModelImage *image, const char *path) {
+    Tables tables = make_tables(arena, image);
     Writer w = {arena, NEW(arena, AtomicFile, 1), .pending = NEW(arena, uint8_t, HUGE_PAGE),
                 .blobs = {.arena = arena}};
     arena_check(arena, atomic_file_open(path, w.file));
     arena_defer(arena, abandon, w.file);
-    append_aligned(&w, &(FileHeader){0}, sizeof(FileHeader));
-
-    /* The sections follow the blobs, so kernels can read a little way past any blob. */
-    BlobEntry *entries = NEW(arena, BlobEntry, image->blobs.count);
-    for (int i = 0; i < image->blobs.count; i++) {
-        show_progress(image);
-        write_blob(&w, &image->blobs.items[i], temporary, &entries[i]);
-        arena_release(temporary);
-    }
-    add_section(&w, SECTION_BLOB_TABLE, entries, (size_t)image->blobs.count * sizeof *entries);
-    EACH (variant, image->variants)
-        write_variant(&w, variant, temporary);
-    arena_release(temporary);
-    EACH (plugin, image->plugins)
-        add_section(&w, SECTION_PLUGIN, plugin->data, plugin->size);
-    if (image->operator_states.size)
-        add_section(&w, SECTION_OPERATOR_STATES, image->operator_states.data,
-                    image->operator_states.size);
-    write_header(&w);
+    if (image->owner_only)
+        fchmod(w.file->descriptor, S_IRUSR | S_IWUSR);
+    FileHeader header = write_body(&w, image, tables);
+    arena_check(arena, atomic_file_write(w.file, w.pending, w.position - w.written));
+    lseek(w.file->descriptor, 0, SEEK_SET);
+    arena_check(arena, atomic_file_write(w.file, &header, sizeof header));
     show_progress(image);
     arena_check(arena, atomic_file_commit(w.file));
+}
+
+void model_write_memory(Arena *arena, const ModelImage *image, Held *out_file) {
+    Tables tables = make_tables(arena, image);
+    /* Equal blobs leave some of this untouched, and so unused. */
+    size_t room = sizeof(FileHeader) + FILE_ALIGNMENT;
+    EACH (blob, image->blobs)
+        room += blob->size + FILE_ALIGNMENT;
+    EACH (section, tables.sections)
+        room += section->bytes.size + FILE_ALIGNMENT + sizeof(Section);
+    *out_file = (Held){.copy = memory_alloc_large(room)};
+    if (!out_file->copy)
+        arena_raise(arena, out_of_memory());
+    Writer w = {arena, .pending = out_file->copy, .blobs = {.arena = arena}};
+    FileHeader header = write_body(&w, image, tables);
+    memcpy(w.pending, &header, sizeof header);
+    out_file->bytes = (Bytes){w.pending, w.position};
 }

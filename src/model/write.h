@@ -1,6 +1,7 @@
 /* Writes a model file. */
 #pragma once
 
+#include "base/held.h"
 #include "model/plan.h"
 #include "target/target.h"
 
@@ -17,10 +18,15 @@ typedef struct {
     Blobs blobs;           /* shared by the variants; blobs of equal content are stored once */
     LIST(Bytes) plugins;   /* libraries of custom operators */
     Bytes operator_states; /* see model/partition.h; may be empty */
+    bool owner_only;       /* no other user may read the file */
     /* If set, it is called often while the image is written, and may raise. */
     void (*on_progress)(void *user);
+    /* If set, it is called once all blobs are made and before the file appears. It may raise. */
+    void (*on_blobs_made)(void *user);
     void *user;
 } ModelImage;
 
 /* Atomic: whatever is raised, a file already at `path` is untouched. */
 void model_write(Arena *arena, const ModelImage *image, const char *path);
+/* The same bytes, in memory. The caller releases them, even if this raises. */
+void model_write_memory(Arena *arena, const ModelImage *image, Held *out_file);

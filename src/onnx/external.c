@@ -1,6 +1,5 @@
 #include "onnx/external.h"
 
-#include "base/file.h"
 #include "onnx/order.h"
 
 #include <errno.h>
@@ -12,13 +11,16 @@ struct ExternalFiles {
     Arena *arena;
     const char *model_path;
     Strings extra_roots;
-    Strings roots;            /* real paths, found on first use */
-    Map by_location, by_path; /* to the Bytes mapped */
+    Strings roots; /* real paths, found on first use */
+    Map opened;    /* from a location to its ExternalFile */
+    Map counted;   /* the paths of those that have raised the limits */
 };
 
-ExternalFiles *external_files_create(Arena *arena, const char *model_path, Strings extra_roots) {
-    ExternalFiles files = {arena, model_path, extra_roots, .by_location = {arena},
-                           .by_path = {arena}};
+ExternalFiles *external_files_create(Arena *arena, const char *model_path, Strings extra_roots,
+                                     ExternalData opened) {
+    ExternalFiles files = {arena, model_path, extra_roots, .opened = {arena}, .counted = {arena}};
+    EACH (file, opened)
+        *name_slot(&files.opened, file->location) = file;
     return COPY(arena, ExternalFiles, &files, 1);
 }
 
@@ -115,26 +117,21 @@ const char *external_path(ExternalFiles *files, const char *location) {
     return real;
 }
 
-/* Many locations can name one file, which still counts once. */
-static Bytes *map_once(ExternalFiles *files, const Module *module, const char *real) {
-    Bytes **bytes = (Bytes **)name_slot(&files->by_path, real);
-    if (!*bytes) {
-        Bytes *mapped = NEW(files->arena, Bytes, 1);
-        arena_check(files->arena, file_map(real, mapped));
-        arena_defer(files->arena, file_unmap_deferred, mapped);
-        arena_extend_limit(files->arena, MEMORY_PER_SOURCE_BYTE * mapped->size);
-        ir_extend_fold_budget(module, mapped->size);
-        *bytes = mapped;
-    }
-    return *bytes;
-}
-
 Bytes external_file(ExternalFiles *files, const Module *module, const char *location) {
-    Bytes **bytes = (Bytes **)name_slot(&files->by_location, location);
-    if (!*bytes) {
+    const ExternalFile *file = name_get(&files->opened, location);
+    if (!file) {
         const char *real = NULL;
         arena_check(files->arena, resolve(files, location, &real));
-        *bytes = map_once(files, module, real);
+        arena_fail(files->arena, INGOT_ERROR_IO,
+                   "its external data '%s' was not there when the model was opened; open it again",
+                   real);
     }
-    return **bytes;
+    /* Many locations can name one file, which still counts once. */
+    void **counted = name_slot(&files->counted, file->path);
+    if (!*counted) {
+        arena_extend_limit(files->arena, MEMORY_PER_SOURCE_BYTE * file->bytes.size);
+        ir_extend_fold_budget(module, file->bytes.size);
+    }
+    *counted = files;
+    return file->bytes;
 }

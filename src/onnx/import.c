@@ -17,7 +17,7 @@ typedef struct {
     const ImportOptions *options;
     Module *module;
     Signature signature;
-    Strings external_files;
+    ExternalData external_files;
     int state_count;
 } Job;
 
@@ -134,7 +134,8 @@ static void import_model(void *state) {
         .arena = arena,
         .module = module_create(arena),
         .model = model,
-        .files = external_files_create(arena, job->path, job->options->data_roots),
+        .files = external_files_create(arena, job->path, job->options->data_roots,
+                                       job->options->external),
         .unranked_sequences = {.arena = arena},
         .budget = SPARE_NODES + smaller(LOWERINGS_PER_NODE * model->node_count, MAX_NODES),
     };
@@ -194,7 +195,8 @@ Signature onnx_signature(Arena *arena, Bytes onnx, const char *path) {
 static void list_external_files(void *state) {
     Job *job = state;
     const OnnxModel *model = onnx_read(job->arena, job->file);
-    ExternalFiles *files = external_files_create(job->arena, job->path, job->options->data_roots);
+    ExternalFiles *files =
+        external_files_create(job->arena, job->path, job->options->data_roots, (ExternalData){0});
     Map seen = {.arena = job->arena};
     EACH (tensor, model->tensors) {
         const char *location = tensor_placement(*tensor, "location");
@@ -203,11 +205,11 @@ static void list_external_files(void *state) {
         *name_slot(&seen, location) = *tensor;
         const char *path = external_path(files, location);
         if (path)
-            PUSH(job->arena, job->external_files, path);
+            PUSH(job->arena, job->external_files, {location, path});
     }
 }
 
-Strings onnx_external_files(Arena *arena, Bytes onnx, const char *path, Strings data_roots) {
+ExternalData onnx_external_files(Arena *arena, Bytes onnx, const char *path, Strings data_roots) {
     Job job = {arena, onnx, path, &(ImportOptions){.data_roots = data_roots}};
     run_naming_file(&job, list_external_files);
     return job.external_files;

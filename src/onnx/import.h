@@ -29,6 +29,14 @@ typedef struct {
     const char *input, *output;
 } StatePair;
 
+/* A file of external data. */
+typedef struct {
+    const char *location; /* as the model names it */
+    const char *path;     /* where that really is */
+    Bytes bytes;
+} ExternalFile;
+typedef LIST(ExternalFile) ExternalData;
+
 /* What has to be fixed about an input, because it decides the model's structure. */
 typedef enum {
     NEED_RANK,  /* a FixedShape, whose sizes may all be -1; for a sequence, that of its elements */
@@ -46,20 +54,22 @@ typedef struct {
     LIST(FixedShape) shapes;
     LIST(FixedDim) dims;
     LIST(FixedValue) values;
+    Strings fed_defaults; /* inputs whose defaults are set aside, which makes them ordinary */
     LIST(InputLayout) layouts;
     LIST(StatePair) states;
     int64_t state_capacity; /* 0 for the default */
     bool separate_dims;     /* open sizes of the inputs may differ even if they have one name */
     Strings outputs;        /* any tensors of the main graph; empty for the model's own outputs */
     Strings data_roots;     /* further folders into which links to external data may lead */
+    ExternalData external;  /* what onnx_external_files lists, with the bytes */
     struct Registry *custom_operators; /* or NULL */
     /* If set, and the import fails only for want of fixed inputs, it lists them here, in the arena.
      * With those fixed, another import may ask for more. */
     Needs *out_needs;
 } ImportOptions;
 
-/* `onnx` must outlive the arena, since weights are used in place. External data is found beside
- * `path`, which is NULL for a model given as bytes. Raises all of a model's problems at once. */
+/* `onnx` must outlive the arena, since weights are used in place. No file is read; `path`, which is
+ * NULL for a model given as bytes, is for messages. Raises all of a model's problems at once. */
 Module *onnx_import(Arena *arena, Bytes onnx, const char *path, const ImportOptions *options);
 
 /* An input or output as the model declares it. */
@@ -71,17 +81,21 @@ typedef struct {
     const char *const *dim_names; /* "" where there is none */
     bool has_default;             /* an input that is also an initializer */
 } DeclaredPort;
+typedef LIST(DeclaredPort) DeclaredPorts;
 
 typedef struct {
-    LIST(DeclaredPort) inputs, outputs;
+    DeclaredPorts inputs, outputs;
     LIST(Metadata) metadata;
 } Signature;
+
+/* False for what exporters write for any open size, without meaning that two of them are equal. */
+bool onnx_names_a_size(const char *name);
 
 /* Lowers nothing, so it also describes a model that has needs. */
 Signature onnx_signature(Arena *arena, Bytes onnx, const char *path);
 
-/* The path of each file of external data that the model names and may read, by first use. */
-Strings onnx_external_files(Arena *arena, Bytes onnx, const char *path, Strings data_roots);
+/* The external data that the model names and may read, by first use, and without its bytes. */
+ExternalData onnx_external_files(Arena *arena, Bytes onnx, const char *path, Strings data_roots);
 
 /* A serialised TensorProto, as a port takes it. */
 ingot_tensor onnx_read_tensor(Arena *arena, Bytes message);

@@ -95,8 +95,7 @@ static Shape refine(Builder *b, Shape declared, int rank, const int64_t *sizes) 
     return (Shape){rank, dims};
 }
 
-/* Exporters write these for any open size, without meaning that two of them are equal. */
-static bool is_real_name(const char *name) {
+bool onnx_names_a_size(const char *name) {
     return *name && strcmp(name, "?") != 0 && strcmp(name, "*") != 0 && strcmp(name, "None") != 0 &&
            strcmp(name, "-1") != 0;
 }
@@ -107,7 +106,7 @@ static Shape with_named_sizes(Inputs *in, Shape shape) {
     Dim *dims = COPY(b->arena, Dim, shape.dims, shape.rank);
     for (int axis = 0; axis < type->dims.count; axis++) {
         const char *name = type->dims.items[axis].name;
-        if (!dim_is(dims[axis], ANY_SIZE) || !is_real_name(name))
+        if (!dim_is(dims[axis], ANY_SIZE) || !onnx_names_a_size(name))
             continue;
         Dim **size = (Dim **)name_slot(&in->sizes, name);
         if (!*size && in->separate_dims)
@@ -236,7 +235,7 @@ static void require_dimension(const Scope *s, const char *name) {
     Map seen = {.arena = s->b->arena};
     EACH (input, s->graph->inputs) {
         EACH (dim, input->type->dims) {
-            if (!is_real_name(dim->name) || name_get(&seen, dim->name))
+            if (!onnx_names_a_size(dim->name) || name_get(&seen, dim->name))
                 continue;
             if (strcmp(dim->name, name) == 0)
                 return;
@@ -258,7 +257,7 @@ static void index_options(Inputs *in, const ImportOptions *options) {
         const OnnxType *type = input_for_option(in->scope, "--shape", shape->input)->type;
         *name_slot(&in->shapes, shape->input) = shape;
         for (int axis = 0; axis < shape->rank && shape->rank == type->dims.count; axis++)
-            if (shape->sizes[axis] >= 0 && is_real_name(type->dims.items[axis].name))
+            if (shape->sizes[axis] >= 0 && onnx_names_a_size(type->dims.items[axis].name))
                 fix_size(in, type->dims.items[axis].name, shape->sizes[axis]);
     }
     EACH (layout, options->layouts)
@@ -275,6 +274,8 @@ void bind_model_inputs(Scope *s, const ImportOptions *options) {
     index_options(&in, options);
     EACH (tensor, s->graph->initializers)
         *name_slot(&in.initializers, (*tensor)->name) = *tensor;
+    EACH (name, options->fed_defaults)
+        *name_slot(&in.initializers, *name) = NULL;
     EACH (input, s->graph->inputs) {
         if (name_get(&s->items, input->name))
             ir_invalid(s->b, "the model has two inputs named '%s'", input->name);

@@ -309,7 +309,8 @@ Value *tensor_value(Builder *b, ExternalFiles *files, OnnxTensor *tensor) {
 ingot_tensor onnx_read_tensor(Arena *arena, Bytes message) {
     Builder *b = builder_create(module_create(arena));
     OnnxTensor *tensor = onnx_read_tensor_header(arena, message);
-    Decoder d = decoder_for(b, external_files_create(arena, NULL, (Strings){0}), tensor);
+    Decoder d =
+        decoder_for(b, external_files_create(arena, NULL, (Strings){0}, (ExternalData){0}), tensor);
     const void *data = elements_of(&d);
     size_t width = (size_t)dtype_size(d.dtype);
     if (d.dtype == INGOT_STRING) {

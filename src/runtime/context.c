@@ -127,6 +127,8 @@ ingot_error *ingot_context_create(ingot_model *model, const ingot_context_option
     context->model = model;
     context->plan = model->plan;
     context->threads = chosen.threads ? chosen.threads : (int)smaller(usable_cores(), MAX_THREADS);
+    context->mapped = model->contents.mapping;
+    context->real_time = context->threads == 1;
     context->services =
         (ingot_services){sizeof(ingot_services),    string_text, string_number, fresh_seed,
                          context->model->generated, run_number};

@@ -3,8 +3,8 @@
  * into the program. */
 #include "standalone/linked.h"
 
-#include "base/file.h"
 #include "runtime/load/library.h"
+#include "runtime/load/watch.h"
 
 #include <string.h>
 
@@ -19,17 +19,24 @@ extern const uint8_t model_start[], model_end[];
 #pragma GCC visibility pop
 
 ingot_error *ingot_load(ingot_model **out_model) {
-    return ingot_model_load("the linked model", NULL, out_model);
+    if (!out_model)
+        return fail(INGOT_ERROR_ARGUMENT, "loading needs a place for the model");
+    Held contents = {{model_start, (uintptr_t)model_end - (uintptr_t)model_start}};
+    return model_adopt(&contents, NULL, NULL, out_model);
 }
 
-Status file_map(const char *path, Bytes *out_bytes) {
-    (void)path;
-    *out_bytes = (Bytes){model_start, (uintptr_t)model_end - (uintptr_t)model_start};
+void held_release(Held *held) {
+    (void)held;
+}
+
+/* The weights are as safe as the program's own code. */
+void model_check_weights(Arena *arena, const ModelFile *file, const Plan *plan) {
+    (void)arena, (void)file, (void)plan;
+}
+
+Status model_check_file(ingot_model *model, bool ask_system) {
+    (void)model, (void)ask_system;
     return OK;
-}
-
-void file_unmap(Bytes bytes) {
-    (void)bytes;
 }
 
 Status library_open(Bytes image, Library **out_library) {

@@ -3,8 +3,9 @@
 #pragma once
 
 /* linked.c defines these again, and its definitions win. */
-#pragma weak file_map
-#pragma weak file_unmap
+#pragma weak held_release
+#pragma weak model_check_file
+#pragma weak model_check_weights
 #pragma weak library_open
 #pragma weak library_close
 #pragma weak library_symbol

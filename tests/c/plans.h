@@ -76,8 +76,8 @@ static inline void remove_file(void *path) {
 
 static inline void temporary_file(Arena *arena, char path[64]) {
     const char *folder = getenv("TMPDIR");
-    snprintf(path, 64, "%s/ingot-XXXXXX", folder && strlen(folder) < 48 ? folder : "/tmp");
-    int descriptor = mkstemp(path);
+    snprintf(path, 64, "%s/ingot-XXXXXX.ingot", folder && strlen(folder) < 42 ? folder : "/tmp");
+    int descriptor = mkstemps(path, strlen(".ingot"));
     assert_true(descriptor >= 0);
     close(descriptor);
     arena_defer(arena, remove_file, path);

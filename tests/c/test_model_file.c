@@ -194,7 +194,7 @@ static void a_thousand_libraries_come_and_go(void **state) {
     assert_int_equal(count_mappings("memfd:ingot"), 0);
 
     ingot_context *first = draft_open(d, 1), *second = draft_open(d, 1);
-    assert_int_equal(count_entries("/proc/self/fd"), descriptors + 1);
+    assert_int_equal(count_entries("/proc/self/fd"), descriptors);
     ingot_context_free(first);
     ingot_context_free(second);
     draft_free(d);

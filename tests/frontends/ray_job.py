@@ -22,6 +22,11 @@ class DiesOnce(ingot.ray._Scorer):
         return super().__call__(batch)
 
 
+class AlwaysDies(ingot.ray._Scorer):
+    def __call__(self, batch):
+        os._exit(1)
+
+
 assert [name for _, name in socket.if_nameindex()] == ["lo"]
 os.environ["CC"] = "no-such-compiler"
 node = {"num_cpus": 3, "object_store_memory": 400 << 20, "node_ip_address": "127.0.0.1"}
@@ -37,6 +42,11 @@ try:
         rows, model, columns={"pixels": "image"}, batch_size=50, actors=2, require_codegen=True
     )
     scored.write_parquet(str(folder / "out"))
+    ingot.ray._Scorer = AlwaysDies
+    try:
+        ingot.ray.score(rows.limit(1), model, actors=1).materialize()
+    except ray.exceptions.RayError:
+        (folder / "gave up").touch()
 finally:
     ray.shutdown()
     cluster.shutdown()

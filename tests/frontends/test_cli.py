@@ -63,10 +63,10 @@ def test_a_compiled_file_runs_with_no_compiler_home_or_temporary_folder():
     assert_right()
 
 
-def test_models_are_told_apart_by_content():
+def test_either_kind_of_model_runs():
     os.rename("m.onnx", "source.ingot")
-    os.rename("m.ingot", "compiled.onnx")
-    for model in ("source.ingot", "compiled.onnx"):
+    os.rename("m.ingot", "compiled.ingot")
+    for model in ("source.ingot", "compiled.ingot"):
         cli("run", model, "-i", "x.npy", "-o", f"{model}.out")
         assert_right(f"{model}.out/output_0.npy")
 
@@ -261,10 +261,10 @@ def test_an_input_that_decides_structure_is_compiled_in():
     np.save("0.npy", axes - 1)
     echo("-i", "x=x.npy", "-i", "axes=0.npy")
     np.testing.assert_array_equal(np.load("out/output_0.npy"), X.sum(0))
-    assert "--const" in cli("compile", "i.onnx", "-o", "f", status=1).stderr
-    cli("compile", "i.onnx", "-o", "f", "--const", "axes=1.npy", "--no-codegen")
-    assert cli("run", "f", "-i", "x.npy").stdout.split()[-2:] == ["3", "12"]
-    assert "axes" in cli("run", "f", "-i", "x.npy", "-i", "axes=0.npy", status=1).stderr
+    assert "--const" in cli("compile", "i.onnx", "-o", "f.ingot", status=1).stderr
+    cli("compile", "i.onnx", "-o", "f.ingot", "--const", "axes=1.npy", "--no-codegen")
+    assert cli("run", "f.ingot", "-i", "x.npy").stdout.split()[-2:] == ["3", "12"]
+    assert "axes" in cli("run", "f.ingot", "-i", "x.npy", "-i", "axes=0.npy", status=1).stderr
 
 
 def test_bench_sizes_its_own_inputs():
@@ -308,33 +308,33 @@ def test_inspect_shows_the_memory_plan_and_draws_regions():
 def test_hostile_names_stay_text():
     nodes = [node("Neg", [HOSTILE], [HOSTILE + "!"], name=HOSTILE)]
     onnx.save(make_model(nodes, {HOSTILE: (np.float32, [HOSTILE, 3])}, [HOSTILE + "!"]), "h.onnx")
-    cli("compile", "h.onnx", "-o", "h", "--no-codegen")
-    assert inspect("h")["inputs"][0]["name"] == HOSTILE
-    profile = json.loads(cli("profile", "h", "--json", "--seconds", 0).stdout)
+    cli("compile", "h.onnx", "-o", "h.ingot", "--no-codegen")
+    assert inspect("h.ingot")["inputs"][0]["name"] == HOSTILE
+    profile = json.loads(cli("profile", "h.ingot", "--json", "--seconds", 0).stdout)
     assert HOSTILE[:4] in profile["steps"][0]["sources"][0]
 
-    drawing = cli("inspect", "h", "--dot").stdout
+    drawing = cli("inspect", "h.ingot", "--dot").stdout
     outside_quotes = re.sub(r'"(\\.|[^"\\\n])*"', "", drawing)
     assert re.fullmatch(r"[\w\s\[\]{};,=>-]*", outside_quotes)
     assert "&amp;lt;" in drawing
     for result in (
-        cli("inspect", "h"),
-        cli("run", "h", "-i", "x.npy"),
-        cli("profile", "h", "--seconds", 0),
-        cli("run", "h", status=1),
+        cli("inspect", "h.ingot"),
+        cli("run", "h.ingot", "-i", "x.npy"),
+        cli("profile", "h.ingot", "--seconds", 0),
+        cli("run", "h.ingot", status=1),
     ):
         assert not {"\x1b", "\u202e"} & set(result.stdout + result.stderr + drawing)
 
 
 def test_emitted_c_compiles_and_every_pass_is_dumped(tmp_path):
-    cli("compile", "m.onnx", "-o", "f", "--emit-c", "c", "--dump-ir", "ir")
+    cli("compile", "m.onnx", "-o", "f.ingot", "--emit-c", "c", "--dump-ir", "ir")
     subprocess.run(["cc", "@compile_flags.txt", "-fsyntax-only", "unit0.c"], cwd="c", check=True)
     passes = [path.stem[3:] for path in sorted((tmp_path / "ir").iterdir())]
     cli(
         "compile",
         "m.onnx",
         "-o",
-        "f",
+        "f.ingot",
         "--no-codegen",
         "--dump-ir",
         "less",
@@ -342,7 +342,10 @@ def test_emitted_c_compiles_and_every_pass_is_dumped(tmp_path):
         passes[2],
     )
     assert passes[2] not in [path.stem[3:] for path in (tmp_path / "less").iterdir()]
-    assert passes[2] in cli("compile", "m.onnx", "-o", "f", "--disable-pass", "x", status=1).stderr
+    assert (
+        passes[2]
+        in cli("compile", "m.onnx", "-o", "f.ingot", "--disable-pass", "x", status=1).stderr
+    )
 
 
 def faulty_compiler(tmp_path, script):
@@ -362,7 +365,9 @@ def test_verify_names_the_node_that_goes_wrong(tmp_path):
 def test_a_long_compilation_shows_progress_on_a_terminal(tmp_path):
     slow = {**os.environ, **faulty_compiler(tmp_path, "sleep 0.8; exit 1")}
     screen, terminal = pty.openpty()
-    subprocess.run([INGOT, "compile", "m.onnx", "-o", "f"], stderr=terminal, env=slow, check=True)
+    subprocess.run(
+        [INGOT, "compile", "m.onnx", "-o", "f.ingot"], stderr=terminal, env=slow, check=True
+    )
     assert b"compiling C" in os.read(screen, 4096)
     os.close(screen)
     os.close(terminal)

@@ -93,9 +93,9 @@ def test_equal_input_gives_an_identical_file(tmp_path):
     "compiler", ["cc", pytest.param("clang", marks=pytest.mark.needs("clang"))]
 )
 def test_the_library_is_hardened_and_stands_alone(compiler):
-    cli("compile", "m.onnx", "-o", "f", "--require-codegen", env={"CC": compiler})
-    run("f")
-    contents = Path("f").read_bytes()
+    cli("compile", "m.onnx", "-o", "f.ingot", "--require-codegen", env={"CC": compiler})
+    run("f.ingot")
+    contents = Path("f.ingot").read_bytes()
     Path("library").write_bytes(contents[contents.index(b"\x7fELF") :])
     report = subprocess.check_output(["readelf", "-Wdl", "library"], text=True)
     lines = report.splitlines()
@@ -110,9 +110,20 @@ def test_the_library_is_hardened_and_stands_alone(compiler):
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="the targets are x86-64's")
 def test_the_best_of_several_targets_comes_first():
-    cli("compile", "m.onnx", "-o", "f", "--target", "x86-64,x86-64-v4,x86-64", "--require-codegen")
-    assert json.loads(cli("inspect", "f", "--json").stdout)["targets"] == ["x86-64-v4", "x86-64"]
-    run("f", env={"INGOT_MAX_TARGET": "x86-64"})
+    cli(
+        "compile",
+        "m.onnx",
+        "-o",
+        "f.ingot",
+        "--target",
+        "x86-64,x86-64-v4,x86-64",
+        "--require-codegen",
+    )
+    assert json.loads(cli("inspect", "f.ingot", "--json").stdout)["targets"] == [
+        "x86-64-v4",
+        "x86-64",
+    ]
+    run("f.ingot", env={"INGOT_MAX_TARGET": "x86-64"})
 
 
 @pytest.mark.parametrize(
@@ -134,16 +145,16 @@ def test_a_failing_compiler_costs_one_warning(script, cause, use_compiler, monke
     else:
         monkeypatch.setenv("CC", "no-such-compiler")
     targets = "x86-64,x86-64-v2" if os.uname().machine == "x86_64" else "aarch64,aarch64-dotprod"
-    warning = cli("compile", "m.onnx", "-o", "f", "--target", targets).stderr
+    warning = cli("compile", "m.onnx", "-o", "f.ingot", "--target", targets).stderr
     assert warning.count("ingot: warning") == 1
     assert cause in warning
     assert len(warning) < 5000
-    assert run("f") == ""
+    assert run("f.ingot") == ""
     assert cause in run("m.onnx")
     assert not cached_models()
-    before = Path("f").read_bytes()
-    assert cause in cli("compile", "m.onnx", "-o", "f", "--require-codegen", status=1).stderr
-    assert Path("f").read_bytes() == before
+    before = Path("f.ingot").read_bytes()
+    assert cause in cli("compile", "m.onnx", "-o", "f.ingot", "--require-codegen", status=1).stderr
+    assert Path("f.ingot").read_bytes() == before
 
 
 @pytest.mark.parametrize(
@@ -159,9 +170,9 @@ def test_no_child_outlives_a_failing_compiler(ending, seconds, cause, use_compil
 def test_an_interrupt_leaves_nothing_behind(number, use_compiler, tmp_path):
     use_compiler(f"sleep 600 & echo $! > '{tmp_path}/child'; wait")
     child = tmp_path / "child"
-    Path("f").write_text("precious")
+    Path("f.ingot").write_text("precious")
     with subprocess.Popen(
-        [INGOT, "compile", "m.onnx", "-o", "f"],
+        [INGOT, "compile", "m.onnx", "-o", "f.ingot"],
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         wait_until(lambda: child.exists() and child.read_text())
@@ -169,7 +180,7 @@ def test_an_interrupt_leaves_nothing_behind(number, use_compiler, tmp_path):
         time.sleep(0.0002)
         process.send_signal(number)  # as `timeout` does
     assert process.returncode == -number
-    assert Path("f").read_text() == "precious"
+    assert Path("f.ingot").read_text() == "precious"
     wait_until(lambda: not is_alive(int(child.read_text())))
 
 
@@ -193,15 +204,33 @@ def test_the_cache_notices_what_matters_and_nothing_else(use_compiler):
     assert calls() == before + cold
 
 
-def test_a_model_that_is_replaced_while_it_compiles_is_not_cached(use_compiler):
+def test_a_model_that_is_replaced_while_it_compiles_is_cached_as_it_was(use_compiler):
     save_model(5.0)
     os.rename("m.onnx", "next.onnx")
     save_model()
     use_compiler(f'mv {Path.cwd()}/next.onnx {Path.cwd()}/m.onnx; exec cc "$@"')
     run()
-    assert not cached_models()
     run(weight=5.0)
-    assert cached_models()
+    save_model()
+    run()
+    assert len(cached_models()) == 2
+
+
+def test_a_cache_serves_a_machine_without_a_compiler():
+    run()
+    cli("compile", "m.onnx", "-o", "with.ingot")
+    shutil.copytree("cache", "image")
+    bare = {"CC": "no-such-compiler", "INGOT_CACHE_DIR": "image"}
+    assert run("m.onnx", "--require-codegen", env=bare) == ""
+    assert len(os.listdir("image")) == len(os.listdir("cache"))
+    cli("compile", "m.onnx", "-o", "without.ingot", "--require-codegen", env=bare)
+    assert Path("with.ingot").read_bytes() == Path("without.ingot").read_bytes()
+
+
+def test_a_private_model_is_private_in_a_cache_that_others_can_read():
+    Path("m.onnx").chmod(0o600)
+    run("m.onnx", "--no-codegen")
+    assert [path.stat().st_mode & 0o777 for path in cached_models()] == [0o600]
 
 
 def test_private_files_stay_private():
@@ -226,16 +255,13 @@ def test_changed_external_data_is_noticed():
     assert "replace the model" in cli("compile", "m.onnx", "-o", "weights", status=1).stderr
 
 
-@pytest.mark.full
-def test_a_remembered_digest_does_not_outlive_a_change():
+def test_external_data_that_is_edited_through_a_mapping_is_noticed():
+    """Only the first write to a page moves the file's time stamp."""
     save_model(save_as_external_data=True, location="weights", size_threshold=0)
     os.truncate("weights", 2 << 20)
-    before = os.stat("weights")
+    mapped = np.memmap("weights", np.float32, "r+")
     for weight in (2.0, 7.0):
-        with open("weights", "r+b") as file:
-            file.write((X + weight).tobytes())
-        os.utime("weights", ns=(before.st_atime_ns, before.st_mtime_ns))
-        time.sleep(3.1)
+        mapped[:4] = X + weight
         run("m.onnx", "--no-codegen", weight=weight)
 
 
@@ -244,7 +270,7 @@ def test_a_damaged_cache_heals():
     good = {path: path.read_bytes() for path in Path("cache").iterdir()}
     for damage in (
         lambda data: data[: len(data) // 2],
-        lambda data: data.replace((X + 2).tobytes(), bytes(16)).replace(b"\x7fELF", b"\x7fELG"),
+        lambda data: data[:9] + bytes([data[9] ^ 1]) + data[10:],
     ):
         for path, data in good.items():
             path.write_bytes(damage(data))
@@ -291,9 +317,13 @@ def test_an_entry_of_another_kind_is_passed_over(make):
     assert run("m.onnx", "--no-codegen") == ""
 
 
-def test_processes_can_fill_one_cache_at_once():
+def test_processes_that_open_one_model_together_compile_it_once(use_compiler):
+    use_compiler('sleep 0.2; exec cc "$@"')
+    run(env={"INGOT_CACHE_MB": 0})
+    once = calls()
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(lambda _: run(), range(4))) == {""}
+    assert calls() == 2 * once
     assert len(cached_models()) == 1
     assert {path.suffix for path in Path("cache").iterdir()} == {"", ".ingot"}
 
@@ -308,7 +338,16 @@ def test_the_cache_can_be_cleared_while_it_is_used():
 
 def test_the_cache_is_bounded_and_can_be_cleared():
     Path("cache").mkdir(0o700)
-    Path("cache/notes.txt").write_text("not Ingot's")
+    digest = "a" * 64
+    foreign = {
+        "notes.txt",
+        digest,
+        f"{digest}.onnx",
+        f"{digest}.ingot",
+        f"ingot-cache-{digest}.bak",
+    }
+    for name in foreign:
+        Path("cache", name).write_text("not Ingot's")
     for size in [100_000, 100_001, 100_002, 100_003, 300_000]:
         weights = np.arange(size, dtype=np.float32)
         onnx.save(make_model([node("Add", "x w", "y")], {"x": weights}, "y", {"w": weights}), "b")
@@ -316,4 +355,4 @@ def test_the_cache_is_bounded_and_can_be_cleared():
     assert 800_000 < sum(path.stat().st_size for path in Path("cache").iterdir()) <= 1_000_000
     assert "files   0" not in cli("cache").stdout
     assert "files   0" in cli("cache", "clear").stdout
-    assert os.listdir("cache") == ["notes.txt"]
+    assert set(os.listdir("cache")) == foreign

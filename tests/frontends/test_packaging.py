@@ -144,7 +144,8 @@ def test_pip_installs_the_module_its_types_and_the_command(origin, tmp_path):
     run(programs / "ingot", "compile", "digits.onnx", "-o", "m", "--require-codegen", cwd=tmp_path)
     script = (
         "import ingot, numpy;"
-        "print(*ingot.load('m').run(None, {'pixels': numpy.load('pixels.npy')})[0].argmax(1))"
+        "session = ingot.load('m', compiled=True);"
+        "print(*session.run(None, {'pixels': numpy.load('pixels.npy')})[0].argmax(1))"
     )
     answers = run(programs / "python", "-c", script, cwd=tmp_path, PYTHONPATH="").split()
     assert np.mean(np.array(answers, int) == SAMPLES[:, 0]) >= 0.9

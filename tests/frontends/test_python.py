@@ -100,22 +100,9 @@ def test_standing_in_for_onnx_runtime():
 def test_every_kind_of_source_loads_and_pickles(tmp_path):
     path = tmp_path / "m.ingot"
     compiled = ingot.compile(two_outputs(), path)
-    sources = [path, str(path), path.read_bytes(), bytearray(two_outputs().SerializeToString())]
+    sources = [path, str(path), bytearray(two_outputs().SerializeToString())]
     for loaded in [compiled, *map(ingot.load, sources), *map(ingot.InferenceSession, sources)]:
         assert_right(pickle.loads(pickle.dumps(loaded)).run(None, {"x": X}))
-
-
-def test_a_compiled_file_is_kept_out_whatever_its_name(tmp_path):
-    path = tmp_path / "disguised.onnx"
-    ingot.compile(two_outputs(), path, require_codegen=True)
-    for source in (path, path.read_bytes()):
-        with pytest.raises(ingot.Error, match="code"):
-            ingot.load(source, refuse_code=True)
-        with pytest.raises(ingot.InvalidModelError, match="compiled already"):
-            ingot.compile(source)
-    with pytest.raises(ingot.ArgumentError, match="refuse_code"):
-        ingot.InferenceSession(path, refuse_code=True)
-    assert_right(ingot.load(two_outputs(), refuse_code=True).run(None, {"x": X}))
 
 
 def test_options_are_those_of_the_command_line():
@@ -127,7 +114,8 @@ def test_options_are_those_of_the_command_line():
         ingot.compile(two_outputs(), nocodegen=True)
 
 
-def test_a_missing_compiler_is_a_warning_at_the_caller(monkeypatch):
+def test_a_missing_compiler_is_a_warning_at_the_caller(monkeypatch, tmp_path):
+    monkeypatch.setenv("INGOT_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("CC", "no-such-compiler")
     with pytest.warns(ingot.CompileWarning, match="not found") as caught:
         slow = ingot.InferenceSession(two_outputs())

@@ -7,7 +7,8 @@ import sys
 import numpy as np
 import pytest
 
-from support import ROOT, assert_close, reference
+import ingot
+from support import ROOT, assert_close, make_model, node, reference
 
 ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
@@ -36,19 +37,43 @@ def test_every_row_is_scored_once_although_an_actor_dies(tmp_path):
     subprocess.run([*ISOLATED, *job], env=os.environ | settings, check=True)
 
     assert (tmp_path / "died").exists()
+    assert (tmp_path / "gave up").exists()
     result = parquet.read_table(tmp_path / "out").sort_by("row").to_pydict()
     assert result["row"] == list(range(1000))
     (expected,) = reference(model, {"pixels": images.astype(np.float32)})
     assert_close(np.array(result["probabilities"], np.float32), expected)
 
 
-@pytest.mark.full
-def test_columns_become_tensors(monkeypatch):
-    import ingot.ray
+@pytest.fixture
+def scorer_of(monkeypatch):
+    """What an actor runs, without starting Ray."""
+    from ingot.ray import _Scorer, make_recipe
 
     monkeypatch.setattr("ray.get", lambda stored: stored)
+    return lambda model, columns, **options: _Scorer(
+        make_recipe(model, {"no_codegen": True, **options}).compile(), 1, columns
+    )
+
+
+@pytest.mark.full
+def test_images_are_not_scrambled_and_numbers_do_not_overflow(scorer_of):
+    model = make_model([node("Neg", "x", "y")], {"x": (np.float32, ["n", 3, 4, 5])}, "y")
+    images = np.arange(120.0).reshape(2, 4, 5, 3)
+    with pytest.raises(ingot.InputError, match="input_layout"):
+        scorer_of(model, {})({"x": images})
+    scorer = scorer_of(model, {}, input_layout={"x": "NHWC"})
+    np.testing.assert_array_equal(scorer({"x": images})["y"], -images.transpose(0, 3, 1, 2))
+    images[0, 0, 0] = np.inf, np.nan, 0
+    scorer({"x": images})
+    images[1, 0, 0, 0] = 1e300
+    with pytest.raises(ingot.InputError, match="cannot hold"):
+        scorer({"x": images})
+
+
+@pytest.mark.full
+def test_columns_become_tensors(scorer_of):
     model = ROOT / "examples/digits/digits.onnx"
-    scorer = ingot.ray._Scorer(ingot.ray._compiled(model, {"no_codegen": True}), 1, {"pixels": "a"})
+    scorer = scorer_of(model, {"pixels": "a"})
     images = np.arange(128.0).reshape(2, 8, 8) % 17
     (expected,) = reference(model, {"pixels": images.reshape(2, 64).astype(np.float32)})
     lists = np.empty(2, object)

@@ -66,7 +66,7 @@ def test_a_full_temporary_folder_costs_one_warning():
     )
     assert result.stdout == "0\n"
     assert result.stderr.count("warning") == result.stderr.count("No space left") == 1
-    np.testing.assert_array_equal(ingot.load("f").run(None, {"x": X}), [2 * X])
+    np.testing.assert_array_equal(ingot.load("f", compiled=True).run(None, {"x": X}), [2 * X])
 
 
 @pytest.mark.parametrize(("handler", "status"), [("SIG_DFL", -signal.SIGXFSZ), ("SIG_IGN", 1)])
@@ -93,7 +93,7 @@ def test_compiling_over_a_loaded_file_does_not_disturb_it():
     first = ingot.compile("m.onnx", "f", require_codegen=True)
     onnx.save(make_model([node("Neg", "x", "y")], {"x": X}, "y"), "other.onnx")
     cli("compile", "other.onnx", "-o", "f", "--require-codegen")
-    second = ingot.load("f")
+    second = ingot.load("f", compiled=True)
     np.testing.assert_array_equal(first.run(None, {"x": X}), [2 * X])
     np.testing.assert_array_equal(second.run(None, {"x": X}), [-X])
 
@@ -102,19 +102,16 @@ def test_damage_to_any_byte_is_caught_or_harmless():
     x = X[1:5]
     ingot.compile(model_of(x), "f", require_codegen=True)
     file = bytearray(Path("f").read_bytes())
-    weights = file.index(x.tobytes())
-    changed = []
     for place in range(len(file)):
         file[place] ^= 0x10
         with contextlib.suppress(ingot.InvalidModelError, ingot.UnsupportedError):
-            (y,) = ingot.load(file, threads=1).run(None, {"x": x})
-            assert file[place] == 0x10 or weights <= place < weights + x.nbytes  # padding is 0
-            if (y != 2 * x).any():
-                changed.append(place)
-                Path("damaged").write_bytes(file)
-                assert "damaged" in cli("inspect", "damaged", status=1).stderr
+            (y,) = ingot.load(file, threads=1, compiled=True).run(None, {"x": x})
+            assert file[place] == 0x10  # padding is 0
+            np.testing.assert_array_equal(y, 2 * x)
         file[place] ^= 0x10
-    assert changed == list(range(weights, weights + x.nbytes))
+    file[file.index(x.tobytes())] ^= 0x10
+    Path("damaged").write_bytes(file)
+    assert "damaged" in cli("inspect", "damaged", status=1).stderr
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the constants are those of x86-64")

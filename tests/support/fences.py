@@ -10,16 +10,14 @@ import ctypes
 import functools
 import mmap
 import platform
-import tempfile
 import weakref
 from ctypes import POINTER, byref, c_char_p, c_int32, c_int64, c_size_t, c_void_p
-from pathlib import Path
 
 import numpy as np
 
 import ingot
 from ingot._dtypes import type_number
-from ingot._program import Program, Recipe
+from ingot._program import Program
 from support import BUILD
 
 PAGE = mmap.PAGESIZE
@@ -184,21 +182,14 @@ def check(program, model, arrays):
 
 def install(monkeypatch):
     """From now on each session also has its file loaded, and each new shape is checked."""
-    load, run = Recipe.load, Program.run
+    start, run = Program.__init__, Program.run
 
-    def load_twice(recipe, needs):
-        program = load(recipe, needs)
-        source = recipe.source
-        if ingot._native.read_signature(source) is None:
-            data = source if isinstance(source, bytes) else Path(source).read_bytes()
-        else:
-            with tempfile.TemporaryDirectory() as folder:
-                recipe.write(f"{folder}/model".encode())
-                data = Path(folder, "model").read_bytes()
+    def load_twice(program, engine):
+        start(program, engine)
+        data = engine.file()
         program.twin, program.shapes_seen = c_void_p(), set()
         _call("ingot_model_load_memory", data, c_size_t(len(data)), None, byref(program.twin))
         weakref.finalize(program, _runtime().ingot_model_free, program.twin)
-        return program
 
     def run_and_check(program, names, feeds, *rest):
         results = run(program, names, feeds, *rest)
@@ -209,6 +200,6 @@ def install(monkeypatch):
             check(program, program.twin, arrays)
         return results
 
-    monkeypatch.setattr(Recipe, "load", load_twice)
+    monkeypatch.setattr(Program, "__init__", load_twice)
     monkeypatch.setattr(Program, "run", run_and_check)
     monkeypatch.setattr(ingot.InferenceSession, "run", ingot.InferenceSession._run, raising=False)

@@ -3,6 +3,7 @@
 #include "runtime/bind/ports.h"
 #include "runtime/bind/stage.h"
 #include "runtime/bind/state.h"
+#include "runtime/load/watch.h"
 #include "runtime/machine.h"
 #include "runtime/step_class.h"
 
@@ -115,7 +116,7 @@ static inline Status begin(ingot_context *context, const ingot_tensor *inputs, s
     return context->outputs_sized ? OK : ports_size_outputs(context);
 }
 
-static inline Status execute(ingot_context *context) {
+static inline Status run_without_traps(ingot_context *context) {
     uint64_t mode = float_mode();
     if (mode != without_traps(mode))
         set_float_mode(without_traps(mode));
@@ -124,6 +125,20 @@ static inline Status execute(ingot_context *context) {
     if (context->pool)
         pool_rest(context->pool);
     return status;
+}
+
+/* The look afterwards is the one that counts, since the file may change during the run. */
+__attribute__((noinline)) static Status run_watching_file(ingot_context *context) {
+    TRY(model_check_file(context->model, !context->steady));
+    Status status = run_without_traps(context);
+    Status change = model_check_file(context->model, !context->steady || !context->real_time);
+    if (change)
+        ingot_error_free(status);
+    return change ? change : status;
+}
+
+static inline Status execute(ingot_context *context) {
+    return context->mapped ? run_watching_file(context) : run_without_traps(context);
 }
 
 /* A cancellation during the last step still counts, so that it leaves the states alone. */

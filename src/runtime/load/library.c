@@ -7,15 +7,14 @@
 #include <dlfcn.h>
 #include <elf.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#ifndef MFD_EXEC
-#define MFD_EXEC 0x10U
+#ifndef MFD_NOEXEC_SEAL
+#define MFD_NOEXEC_SEAL 0x8U
 #endif
 
 enum { LARGEST_IMAGE = 1 << 30 };
@@ -23,10 +22,7 @@ enum { LARGEST_IMAGE = 1 << 30 };
 struct Library {
     Library *next;
     int references;
-    /* The dynamic linker knows a library by its path, which holds this number. Were it closed
-     * early, the next image could get the same number, and with it this library's code. */
-    int descriptor;
-    Bytes image; /* a mapping of the descriptor */
+    Bytes image; /* a mapping of the memory file that it was opened from */
     void *handle;
 };
 
@@ -78,46 +74,49 @@ static Status system_failure(const char *action) {
     return fail(INGOT_ERROR_IO, "cannot %s: %s", action, strerror_r(errno, buffer, sizeof buffer));
 }
 
-static Status store_image(Library *library, Bytes image) {
-    library->descriptor = memfd_create("ingot", MFD_CLOEXEC | MFD_EXEC);
-    if (library->descriptor < 0 && errno == EINVAL) /* older kernels lack the flag */
-        library->descriptor = memfd_create("ingot", MFD_CLOEXEC);
-    if (library->descriptor < 0 || !write_all(library->descriptor, image.data, image.size))
-        return system_failure("copy it to an executable memory file");
-    void *copy = mmap(NULL, image.size, PROT_READ, MAP_PRIVATE, library->descriptor, 0);
-    if (copy == MAP_FAILED)
-        return system_failure("map it");
-    library->image = (Bytes){copy, image.size};
-    return OK;
+/* The dynamic linker takes a path that it has seen for the library that it found there, and the
+ * numbers of descriptors repeat. So each path also spells a serial number, in steps that lead
+ * nowhere: "./" for a 1 and "/" for a 0. Another copy of Ingot may have taken some. */
+static void *open_under_new_path(int descriptor) {
+    static uint64_t serial;
+    for (;;) {
+        char path[sizeof "/proc/self/fd/" + 64 * sizeof "./" + sizeof "2147483647"];
+        char *end = stpcpy(path, "/proc/self/fd/");
+        for (uint64_t bits = ++serial; bits; bits >>= 1)
+            end = stpcpy(end, bits & 1 ? "./" : "/");
+        sprintf(end, "%d", descriptor);
+        void *holder = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+        if (!holder)
+            return dlopen(path, RTLD_NOW | RTLD_LOCAL);
+        dlclose(holder);
+    }
 }
 
-/* A library that cannot be unloaded keeps its path after its descriptor is gone, so a path that is
- * still taken is passed over. */
-static Status link_image(Library *library) {
-    for (;;) {
-        char path[32];
-        snprintf(path, sizeof path, "/proc/self/fd/%d", library->descriptor);
-        void *holder = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-        if (!holder) {
-            library->handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-            return library->handle ? OK
-                                   : fail(INGOT_ERROR_UNSUPPORTED, "cannot open it: %s", dlerror());
-        }
-        dlclose(holder);
-        int higher = fcntl(library->descriptor, F_DUPFD_CLOEXEC, library->descriptor + 1);
-        if (higher < 0)
-            return system_failure("find a free descriptor for it");
-        close(library->descriptor);
-        library->descriptor = higher;
-    }
+static Status link_through(int descriptor, Library *library, Bytes image) {
+    if (!write_all(descriptor, image.data, image.size))
+        return system_failure("copy it to a memory file");
+    TRY(descriptor_map(descriptor, image.size, "its memory file", &library->image));
+    library->handle = open_under_new_path(descriptor);
+    return library->handle ? OK : fail(INGOT_ERROR_UNSUPPORTED, "cannot open it: %s", dlerror());
+}
+
+/* No descriptor is kept, since a program may close them all. A library is mapped and never passed
+ * to execve, so its file needs no right to execute, which vm.memfd_noexec may withhold. */
+static Status link_image(Library *library, Bytes image) {
+    int descriptor = memfd_create("ingot", MFD_CLOEXEC | MFD_NOEXEC_SEAL);
+    if (descriptor < 0 && errno == EINVAL) /* kernels before 6.3 lack the flag */
+        descriptor = memfd_create("ingot", MFD_CLOEXEC);
+    if (descriptor < 0)
+        return system_failure("make a memory file for it");
+    Status status = link_through(descriptor, library, image);
+    close(descriptor);
+    return status;
 }
 
 static void discard(Library *library) {
     if (library->handle)
         dlclose(library->handle);
     file_unmap(library->image);
-    if (library->descriptor >= 0)
-        close(library->descriptor);
     memory_free(library);
 }
 
@@ -129,8 +128,8 @@ static Status find_or_open(Bytes image, Library **out_library) {
     if (!library) {
         if (!(library = memory_alloc(sizeof *library)))
             return out_of_memory();
-        Status status = store_image(library, image);
-        if (status || (status = link_image(library))) {
+        Status status = link_image(library, image);
+        if (status) {
             discard(library);
             return status;
         }

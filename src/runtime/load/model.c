@@ -1,6 +1,5 @@
 #include "runtime/load/model.h"
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "runtime/load/library.h"
 #include "runtime/load/plugins.h"
@@ -13,7 +12,7 @@
 
 typedef struct {
     ingot_model *model;
-    Bytes bytes;
+    const char *name;
     ingot_load_options options;
 } Loading;
 
@@ -33,14 +32,6 @@ Status options_read(const void *options, void *out, size_t size) {
 
 static void close_library(void *library) {
     library_close(library);
-}
-
-static Bytes aligned_copy(Arena *arena, Bytes bytes) {
-    uint8_t *copy = memory_alloc_aligned(bytes.size);
-    if (!copy)
-        arena_raise(arena, out_of_memory());
-    arena_defer(arena, memory_free, copy);
-    return (Bytes){bytes.size ? memcpy(copy, bytes.data, bytes.size) : copy, bytes.size};
 }
 
 static const StoredVariant *choose_variant(Arena *arena, const ModelFile *file, bool refuse_code) {
@@ -102,10 +93,16 @@ static void load(void *state) {
     Loading *loading = state;
     ingot_model *model = loading->model;
     Arena *arena = &model->arena;
-    model->file = model_read(arena, model->mapping.size ? model->mapping
-                                                        : aligned_copy(arena, loading->bytes));
+    model->file = model_read(arena, model->contents.bytes);
+    if (model->contents.mapping) {
+        model->name = arena_printf(arena, "%s", loading->name);
+        model->stamp = held_first_stamp(&model->contents);
+        memcpy(&model->header, model->contents.bytes.data, sizeof model->header);
+    }
     const StoredVariant *variant = choose_variant(arena, model->file, loading->options.refuse_code);
     const Plan *plan = model->plan = &variant->plan;
+    if (!loading->options.skip_weight_check)
+        model_check_weights(arena, model->file, plan);
     model->generated = open_table(arena, variant->library, "ingot_generated", "its generated code");
     model->library =
         open_table(arena, variant->kernels, KERNEL_LIBRARY_SYMBOL, "its kernel library");
@@ -121,23 +118,25 @@ static void load(void *state) {
         *map_slot(&model->strings, string->data, string->size) = string;
 }
 
-/* Takes over `bytes` if they are mapped, and copies them otherwise. */
-static Status load_model(Bytes bytes, bool mapped, const ingot_load_options *options,
-                         ingot_model **out_model) {
+Status model_adopt(Held *contents, const char *name, const ingot_load_options *options,
+                   ingot_model **out_model) {
+    *out_model = NULL;
     ingot_model *model = memory_alloc(sizeof *model);
     if (!model) {
-        file_unmap(mapped ? bytes : (Bytes){0});
+        held_release(contents);
         return out_of_memory();
     }
     model->references = 1;
-    model->mapping = mapped ? bytes : (Bytes){0};
-    Loading loading = {model, bytes};
-    Status status = options_read(options, &loading.options, offsetof(ingot_load_options, reserved));
+    model->contents = *contents;
+    *contents = (Held){0};
+    Loading loading = {model, name};
+    Status status = options_read(options, &loading.options, sizeof loading.options);
     if (status || (status = arena_try(&model->arena, load, &loading)))
         ingot_model_free(model);
     else
         *out_model = model;
-    return status;
+    return name ? status_in(status, "cannot load '%s'", name)
+                : status_in(status, "cannot load the model");
 }
 
 ingot_error *ingot_model_load(const char *path, const ingot_load_options *options,
@@ -146,9 +145,9 @@ ingot_error *ingot_model_load(const char *path, const ingot_load_options *option
         return fail(INGOT_ERROR_ARGUMENT,
                     "ingot_model_load needs a path and a place for the model");
     *out_model = NULL;
-    Bytes bytes;
-    TRY(file_map(path, &bytes));
-    return status_in(load_model(bytes, true, options, out_model), "cannot load '%s'", path);
+    Held contents;
+    TRY(held_open(path, LARGEST_COPIED_MODEL, &contents));
+    return model_adopt(&contents, path, options, out_model);
 }
 
 ingot_error *ingot_model_load_memory(const void *data, size_t bytes,
@@ -157,15 +156,16 @@ ingot_error *ingot_model_load_memory(const void *data, size_t bytes,
         return fail(INGOT_ERROR_ARGUMENT,
                     "ingot_model_load_memory needs data and a place for the model");
     *out_model = NULL;
-    return status_in(load_model((Bytes){data, bytes}, false, options, out_model),
-                     "cannot load the model");
+    Held contents;
+    TRY(held_copy((Bytes){data, bytes}, &contents));
+    return model_adopt(&contents, NULL, options, out_model);
 }
 
 void ingot_model_free(ingot_model *model) {
     if (!model || atomic_fetch_sub(&model->references, 1) > 1)
         return;
     arena_release(&model->arena);
-    file_unmap(model->mapping);
+    held_release(&model->contents);
     memory_free(model);
 }
 

@@ -28,9 +28,25 @@ struct Registry {
     Plugin *plugins;
 };
 
+static Registry of_process = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+
+static void lock_process_registry(void) {
+    pthread_mutex_lock(&of_process.lock);
+}
+
+static void unlock_process_registry(void) {
+    pthread_mutex_unlock(&of_process.lock);
+}
+
+/* Every compilation takes the lock, and another thread may fork just then. */
+static void guard_against_fork(void) {
+    pthread_atfork(lock_process_registry, unlock_process_registry, unlock_process_registry);
+}
+
 Registry *process_registry(void) {
-    static Registry registry = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
-    return &registry;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, guard_against_fork);
+    return &of_process;
 }
 
 Registry *registry_create(void) {

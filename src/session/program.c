@@ -1,0 +1,70 @@
+#include "session/program.h"
+
+#include "base/memory.h"
+#include "runtime/context.h"
+
+Status program_create(ingot_model *model, int threads, Program **out_program) {
+    Program *program = *out_program = memory_alloc(sizeof *program);
+    if (!program)
+        return out_of_memory();
+    model->references++;
+    program->model = model;
+    program->threads = threads;
+    program->stateful = model->plan->states.count > 0;
+    program->references = 1;
+    return OK;
+}
+
+Program *program_retain(Program *program) {
+    program->references++;
+    return program;
+}
+
+void program_release(Program *program) {
+    if (!program || atomic_fetch_sub(&program->references, 1) > 1)
+        return;
+    for (Slot *slot = &program->first, *next; slot; slot = next) {
+        next = slot->next;
+        if (slot->front)
+            slot->free_front(slot->front);
+        ingot_context_free(slot->context);
+        if (slot != &program->first)
+            memory_free(slot);
+    }
+    ingot_model_free(program->model);
+    memory_free(program);
+}
+
+/* The list only grows, and at its end, so the slots in use are the same few from run to run. */
+static Slot *take_later_slot(Slot *slot) {
+    do {
+        if (!slot->next) {
+            Slot *added = memory_alloc(sizeof *added), *none = NULL;
+            if (!added)
+                return NULL;
+            if (!atomic_compare_exchange_strong(&slot->next, &none, added))
+                memory_free(added);
+        }
+        slot = slot->next;
+    } while (slot->busy || atomic_exchange(&slot->busy, true));
+    return slot;
+}
+
+Status program_take_any(Program *program, bool has_first, Slot **out_slot) {
+    if (!has_first && program->stateful)
+        return fail(INGOT_ERROR_ARGUMENT,
+                    "this session has state, and is running already; give each thread its own, "
+                    "such as copy.copy(session)");
+    Slot *slot = *out_slot = has_first ? &program->first : take_later_slot(&program->first);
+    if (!slot)
+        return out_of_memory();
+    if (slot->context)
+        return OK;
+    ingot_context_options options = {sizeof options, program->threads};
+    Status status = ingot_context_create(program->model, &options, &slot->context);
+    if (status)
+        slot_give_back(slot);
+    else
+        slot->context->real_time = false; /* a session allocates its results anyway */
+    return status;
+}
