@@ -47,7 +47,9 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="holds model.onnx and tokenizer.json")
     parser.add_argument("prompt")
     parser.add_argument("--tokens", type=int, default=200, help="the most to generate")
-    parser.add_argument("--threads", type=int, default=0, help="default: all cores")
+    parser.add_argument(
+        "--threads", type=int, default=0, help="default: the cores of one NUMA node"
+    )
     options = parser.parse_args()
     for name in ("model.onnx", "tokenizer.json"):
         if not (options.folder / name).is_file():

@@ -151,7 +151,7 @@ INGOT_API int ingot_model_metadata(const ingot_model *model, size_t index, const
 
 typedef struct {
     size_t size;
-    int32_t threads;  /* 0: the cores that this process may use */
+    int32_t threads;  /* the most for one run; 0: the usable physical cores of one NUMA node */
     int32_t reserved; /* 0 */
 } ingot_context_options;
 

@@ -117,7 +117,7 @@ def _source(model: Source) -> str | bytes:
 
 def make_recipe(model: Source, options: CompileOptions, threads: int = 0) -> Recipe:
     if threads < 0:
-        raise ArgumentError(f"threads is {threads}; give a count, or 0 for all cores")
+        raise ArgumentError(f"threads is {threads}; give a count, or 0 for the default")
     source, const = _source(model), options.get("const")
     if not isinstance(const, Mapping):
         return Recipe(source, as_flags(options), {}, threads)

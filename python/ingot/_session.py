@@ -269,9 +269,9 @@ def load(
     """Load an ONNX model through the cache, or a compiled file whose path ends in `.ingot`.
 
     A compiled model can run code, so as bytes or under another name it needs `compiled=True`.
-    `threads` is the most that a run may use; 0 is all cores. With `refuse_code`, a compiled file
-    that embeds native code is an error. Without `check_weights`, its weights are not read to see
-    that they are undamaged.
+    `threads` is the most that a run may use; 0 is one for each physical core of a NUMA node.
+    With `refuse_code`, a compiled file that embeds native code is an error. Without
+    `check_weights`, its weights are not read to see that they are undamaged.
     """
     recipe = replace(
         make_recipe(path, {}, threads),

@@ -4,7 +4,10 @@
 #include "cli/feeds.h"
 
 #define THREADS_FLAG                                                                               \
-    { "threads", "N", "the most threads to use; by default, all cores", 'j' }
+    {                                                                                              \
+        "threads", "N",                                                                            \
+            "the most threads to use; by default, the physical cores of one NUMA node", 'j'        \
+    }
 
 typedef struct {
     Arena *arena;

@@ -87,6 +87,7 @@ static Buffer *bind_buffer(ingot_context *context, PlanBuffer planned) {
     } else {
         buffer_use_own(buffer);
         slab_release_with(&context->arena, &buffer->own);
+        PUSH(&context->arena, context->transient, &buffer->own);
     }
     return buffer;
 }
@@ -103,6 +104,7 @@ static void build(void *state) {
     context->buffers = NEW(arena, Buffer *, plan->buffers.count);
     for (int i = 0; i < plan->buffers.count; i++)
         context->buffers[i] = bind_buffer(context, plan->buffers.items[i]);
+    PUSH(arena, context->transient, &context->own_workspace);
     ports_create(context);
     stages_create(context);
 }
@@ -118,7 +120,7 @@ ingot_error *ingot_context_create(ingot_model *model, const ingot_context_option
     if (chosen.threads < 0 || chosen.threads > MAX_THREADS)
         return fail(INGOT_ERROR_ARGUMENT,
                     "cannot run on %d threads; choose from 1 to %d, or 0 for "
-                    "all cores",
+                    "the default",
                     chosen.threads, MAX_THREADS);
     ingot_context *context = memory_alloc(sizeof *context);
     if (!context)
@@ -126,7 +128,9 @@ ingot_error *ingot_context_create(ingot_model *model, const ingot_context_option
     model->references++;
     context->model = model;
     context->plan = model->plan;
-    context->threads = chosen.threads ? chosen.threads : (int)smaller(usable_cores(), MAX_THREADS);
+    context->threads =
+        chosen.threads ? chosen.threads : (int)smaller(default_threads(), MAX_THREADS);
+    context->thread_group = context;
     context->mapped = model->contents.mapping;
     context->real_time = context->threads == 1;
     context->services =
@@ -149,7 +153,7 @@ ingot_error *ingot_context_create(ingot_model *model, const ingot_context_option
 void ingot_context_free(ingot_context *context) {
     if (!context)
         return;
-    pool_free(context->pool);
+    team_free(context->team);
     string_table_release(&context->strings);
     slab_release(&context->own_workspace);
     arena_release(&context->arena);

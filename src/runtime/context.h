@@ -3,8 +3,8 @@
 
 #include "runtime/bind/size_values.h"
 #include "runtime/bind/slab.h"
-#include "runtime/exec/pool.h"
 #include "runtime/exec/string_table.h"
+#include "runtime/exec/team.h"
 #include "runtime/observe.h"
 
 /* Where an input, output, constant or cell is now. */
@@ -60,9 +60,12 @@ struct ingot_context {
     int64_t workspace_room;
     bool workspace_lent;
     Slab own_workspace;
+    /* The workspace, and all other memory whose contents no later run needs. */
+    LIST(Slab *) transient;
 
     int threads;
-    Pool *pool;
+    const void *thread_group; /* contexts with the same one share their workers; see exec/pool.h */
+    Team *team;               /* NULL until a run has needed threads */
     _Atomic bool cancelled;
 
     ingot_services services;

@@ -76,12 +76,34 @@ static void find_core_quota(void) {
     fclose(file);
 }
 
-int usable_cores(void) {
+static int within_quota(int cores) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, find_core_quota);
-    cpu_set_t allowed[8];
-    bool known = sched_getaffinity(0, sizeof allowed, allowed) == 0;
-    return tighter(core_quota, known ? CPU_COUNT_S(sizeof allowed, allowed) : 1);
+    return tighter(core_quota, (int)larger(cores, 1));
+}
+
+CpuSet allowed_cpus(void) {
+    CpuSet allowed = {0};
+    sched_getaffinity(0, sizeof allowed, (cpu_set_t *)&allowed);
+    return allowed;
+}
+
+int usable_cores(void) {
+    CpuSet allowed = allowed_cpus();
+    return within_quota(CPU_COUNT_S(sizeof allowed, (cpu_set_t *)&allowed));
+}
+
+static Topology topology;
+
+static void find_topology(void) {
+    topology_read("/sys/devices/system", &topology);
+}
+
+int default_threads(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_topology);
+    CpuSet allowed = allowed_cpus();
+    return within_quota(topology_node_cores(&topology, &allowed));
 }
 
 int64_t now_ns(void) {

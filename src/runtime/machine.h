@@ -1,10 +1,16 @@
 /* What the executor needs from the CPU and the operating system. */
 #pragma once
 
-#include "base/common.h"
+#include "runtime/topology.h"
+
+/* The calling thread's affinity. Empty if the system will not say. */
+CpuSet allowed_cpus(void);
 
 /* The cores that the calling thread's affinity and the process's cgroup quota allow; at least 1. */
 int usable_cores(void);
+/* The physical cores of one NUMA node, within that affinity and quota. A second hardware thread
+ * shares its core's vector units, and a second node reads the weights across a slower link. */
+int default_threads(void);
 
 /* The tightest CPU quota, in whole cores, from the cgroup at `root``path` up to `root`; or 0. */
 int cgroup_core_limit(const char *root, const char *path);

@@ -62,9 +62,11 @@ Status program_take_any(Program *program, bool has_first, Slot **out_slot) {
         return OK;
     ingot_context_options options = {sizeof options, program->threads};
     Status status = ingot_context_create(program->model, &options, &slot->context);
-    if (status)
+    if (status) {
         slot_give_back(slot);
-    else
-        slot->context->real_time = false; /* a session allocates its results anyway */
-    return status;
+        return status;
+    }
+    slot->context->real_time = false; /* a session allocates its results anyway */
+    slot->context->thread_group = program;
+    return OK;
 }

@@ -15,6 +15,22 @@ static inline int count_entries(const char *path) {
     return count;
 }
 
+static inline int count_threads_named(const char *name) {
+    DIR *folder = opendir("/proc/self/task");
+    int count = 0;
+    for (const struct dirent *task; (task = readdir(folder));) {
+        char path[300], found[32] = "";
+        snprintf(path, sizeof path, "/proc/self/task/%s/comm", task->d_name);
+        FILE *file = task->d_name[0] == '.' ? NULL : fopen(path, "r");
+        if (!file)
+            continue;
+        count += fscanf(file, "%31s", found) == 1 && strcmp(found, name) == 0;
+        fclose(file);
+    }
+    closedir(folder);
+    return count;
+}
+
 /* The mappings of files whose names hold `part`. */
 static inline int count_mappings(const char *part) {
     FILE *maps = fopen("/proc/self/maps", "r");

@@ -2,9 +2,11 @@
 #include "libraries/generated.h"
 #include "plans.h"
 #include "process.h"
+#include "runtime/exec/pool.h"
 #include "runtime/machine.h"
 
 #include <fenv.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -118,6 +120,75 @@ static void starts_late_and_goes_to_sleep(void **state) {
     ingot_context_free(large);
 }
 
+enum { CALLERS = 8, CALLS = 40 };
+
+static void *call_repeatedly(void *context) {
+    bool right = true;
+    for (int call = 0; call < CALLS; call++)
+        right &= adds_five(context, LENGTH - call);
+    return right ? context : NULL;
+}
+
+/* Runs each context on a thread of its own, and returns how many workers there are afterwards. */
+static int workers_after_calls(ingot_context *const contexts[CALLERS]) {
+    pthread_t callers[CALLERS];
+    for (int i = 0; i < CALLERS; i++)
+        assert_int_equal(pthread_create(&callers[i], NULL, call_repeatedly, contexts[i]), 0);
+    for (int i = 0; i < CALLERS; i++) {
+        void *result;
+        pthread_join(callers[i], &result);
+        assert_non_null(result);
+    }
+    return count_threads_named("ingot");
+}
+
+static void concurrent_contexts_share_the_cores(void **state) {
+    (void)state;
+    ingot_context *contexts[CALLERS];
+    for (int i = 0; i < CALLERS; i++)
+        contexts[i] = open_kernel(G_ADD, COSTLY, 4);
+    assert_in_range(workers_after_calls(contexts), 1, larger(usable_cores(), 4) - 1);
+    for (int i = 0; i < CALLERS; i++)
+        ingot_context_free(contexts[i]);
+    for (int tries = 0; tries < 1000 && count_threads_named("ingot"); tries++)
+        usleep(1000); /* a thread that has been joined leaves /proc a moment later */
+    assert_int_equal(count_threads_named("ingot"), 0);
+}
+
+static void do_nothing(void *state, int thread) {
+    (void)state, (void)thread;
+}
+
+static void leases_make_way_for_each_other(void **state) {
+    (void)state;
+    int limit = usable_cores() + 5; /* so that the budget is the same on every machine */
+    Lease leases[3], *first = leases, *second = leases + 1, *other_group = leases + 2;
+    for (int i = 0; i < 3; i++)
+        leases[i] = (Lease){i < 2 ? first : other_group, limit, NEW(&shared, PoolWorker *, limit),
+                            do_nothing};
+    expect_ok(lease_begin(first, limit));
+    assert_int_equal(first->count, limit);
+    expect_ok(lease_begin(second, limit));
+    assert_int_equal(second->count, 0);
+    lease_rebalance(first);
+    assert_int_equal(first->count, limit - 1);
+    lease_end(first);
+    lease_rebalance(second);
+    assert_int_equal(second->count, limit);
+    lease_end(second);
+
+    /* Cores are to spare for a lease with a higher limit, unless its group holds the workers. */
+    first->limit = second->limit = 2;
+    expect_ok(lease_begin(first, 2));
+    expect_ok(lease_begin(second, 2));
+    expect_ok(lease_begin(other_group, limit));
+    assert_int_equal(first->count, 2);
+    assert_int_equal(second->count, 0);
+    assert_int_equal(other_group->count, limit - 4);
+    for (int i = 0; i < 3; i++)
+        lease_release(&leases[i]);
+}
+
 static void survives_fork(void **state) {
     (void)state;
 #ifdef __SANITIZE_THREAD__
@@ -150,6 +221,77 @@ static void remove_folder(void *path) {
     rmdir(path);
 }
 
+static char *temporary_folder(void) {
+    char *path = mkdtemp(arena_printf(&shared, "/tmp/ingot-XXXXXX"));
+    arena_defer(&shared, remove_folder, path);
+    return path;
+}
+
+static char *subfolder(const char *parent, const char *name) {
+    char *path = arena_printf(&shared, "%s/%s", parent, name);
+    mkdir(path, 0700);
+    arena_defer(&shared, remove_folder, path);
+    return path;
+}
+
+/* The lists are written as Linux writes them in /sys/devices/system. */
+typedef struct {
+    const char *online;
+    const char *siblings[12]; /* by CPU */
+    const char *online_nodes;
+    const char *nodes[4];
+} Machine;
+
+static const Topology *topology_of(Machine machine) {
+    char *root = temporary_folder(), *cpus = subfolder(root, "cpu");
+    put_file(cpus, "online", machine.online);
+    for (size_t i = 0; i < COUNT(machine.siblings); i++)
+        if (machine.siblings[i])
+            put_file(subfolder(subfolder(cpus, arena_printf(&shared, "cpu%zu", i)), "topology"),
+                     "thread_siblings_list", machine.siblings[i]);
+    char *nodes = subfolder(root, "node");
+    if (machine.online_nodes)
+        put_file(nodes, "online", machine.online_nodes);
+    for (size_t i = 0; i < COUNT(machine.nodes); i++)
+        if (machine.nodes[i])
+            put_file(subfolder(nodes, arena_printf(&shared, "node%zu", i)), "cpulist",
+                     machine.nodes[i]);
+    Topology *topology = NEW(&shared, Topology, 1);
+    topology_read(root, topology);
+    return topology;
+}
+
+static int node_cores(const Topology *topology, unsigned long affinity) {
+    return topology_node_cores(topology, &(CpuSet){{affinity}});
+}
+
+static void defaults_to_the_physical_cores_of_one_node(void **state) {
+    (void)state;
+    const Topology *two_sockets =
+        topology_of((Machine){"0-11\n",
+                              {"0,6\n", "1,7\n", "2,8\n", "3,9\n", "4,10\n", "5,11\n", "0,6\n",
+                               "1,7\n", "2,8\n", "3,9\n", "4,10\n", "5,11\n"},
+                              "0-1\n",
+                              {"0-2,6-8\n", "3-5,9-11\n"}});
+    assert_int_equal(node_cores(two_sockets, 0xFFF), 3);
+    assert_int_equal(node_cores(two_sockets, 0x041), 1); /* both threads of one core */
+    assert_int_equal(node_cores(two_sockets, 0x0C0), 2); /* only the second threads of two */
+    assert_int_equal(node_cores(two_sockets, 0x019), 2); /* one core here, and two there */
+    assert_int_equal(node_cores(two_sockets, 0), 1);
+
+    const Topology *hybrid_without_numa =
+        topology_of((Machine){"0-6\n", {"0-1\n", "0-1\n", "2-3\n", "2-3\n", "4\n", "5\n", "6\n"}});
+    assert_int_equal(node_cores(hybrid_without_numa, 0x7F), 5);
+
+    /* CPU 1 is offline, there is no node 1, and node 3 has only memory. */
+    const Topology *gaps = topology_of((Machine){
+        "0,2-4\n", {"0\n", NULL, "2\n", "3\n", "4\n"}, "0,2-3\n", {"0\n", NULL, "2-4\n", "\n"}});
+    assert_int_equal(node_cores(gaps, 0x1D), 3);
+
+    const Topology *hidden = topology_of((Machine){""});
+    assert_int_equal(node_cores(hidden, 0xFF), 8);
+}
+
 static void respects_affinity_and_quotas(void **state) {
     (void)state;
     cpu_set_t all, one;
@@ -158,13 +300,10 @@ static void respects_affinity_and_quotas(void **state) {
     CPU_SET(sched_getcpu(), &one);
     sched_setaffinity(0, sizeof one, &one);
     assert_int_equal(usable_cores(), 1);
+    assert_int_equal(default_threads(), 1);
     sched_setaffinity(0, sizeof all, &all);
 
-    char *root = mkdtemp(arena_printf(&shared, "/tmp/ingot-XXXXXX"));
-    char *inner = arena_printf(&shared, "%s/inner", root);
-    mkdir(inner, 0700);
-    arena_defer(&shared, remove_folder, root);
-    arena_defer(&shared, remove_folder, inner);
+    char *root = temporary_folder(), *inner = subfolder(root, "inner");
     put_file(inner, "cpu.max", "max 100000\n");
     assert_int_equal(cgroup_core_limit(root, "/inner"), 0);
     put_file(root, "cpu.cfs_quota_us", "650000\n");
@@ -181,7 +320,10 @@ int main(void) {
         cmocka_unit_test(covers_every_item_at_every_width),
         cmocka_unit_test(reports_the_lowest_fault),
         cmocka_unit_test(workers_round_as_the_caller_does),
+        cmocka_unit_test(concurrent_contexts_share_the_cores),
+        cmocka_unit_test(leases_make_way_for_each_other),
         cmocka_unit_test(survives_fork),
+        cmocka_unit_test(defaults_to_the_physical_cores_of_one_node),
         cmocka_unit_test(respects_affinity_and_quotas),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,7 +6,8 @@ import resource
 import signal
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -167,10 +168,54 @@ def growth_over_many_shapes():
     return resident_bytes() - first
 
 
-def test_memory_does_not_grow_with_the_number_of_shapes_seen():
-    """In a new process: the kernel fills an old one's heap up to huge pages whenever it likes."""
+def in_new_process(function):
+    """An old one has other sessions' workers, and its heap grows to huge pages at any time."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        assert process.submit(growth_over_many_shapes).result() < 1 << 20
+        return process.submit(function).result()
+
+
+def test_memory_does_not_grow_with_the_number_of_shapes_seen():
+    assert in_new_process(growth_over_many_shapes) < 1 << 20
+
+
+def outer_sum(threads=1):
+    """Its workspace grows with the square of the input."""
+    nodes = [
+        node("Transpose", "x", "t"),
+        node("Add", "x t", "square"),
+        node("CumSum", "square axis", "sums"),
+        node("ReduceMax", "sums", "y"),
+    ]
+    model = make_model(nodes, {"x": (F32, ["n", 1])}, "y", {"axis": np.array(0)})
+    compiled = session(model, codegen=False, threads=threads)
+    return lambda n: compiled.run(None, {"x": np.ones((n, 1), F32)})[0].item()
+
+
+def memory_after_each_size():
+    run, resident = outer_sum(), []
+    for n in 10, 4000, 10, 4000:
+        assert run(n) == 2 * n
+        resident.append(resident_bytes())
+    return resident
+
+
+def test_a_small_run_gives_back_the_workspace_of_a_huge_one():
+    before, huge, after, _ = in_new_process(memory_after_each_size)
+    assert huge - before > 60 << 20
+    assert after - before < 8 << 20
+
+
+def workers_after_many_callers():
+    with ThreadPoolExecutor(16) as callers:
+        run = outer_sum(threads=4)
+        assert set(callers.map(run, [600] * 64)) == {1200}
+        assert run(600) == 1200
+        names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
+    return names.count("ingot\n")
+
+
+def test_the_callers_of_a_session_share_its_threads():
+    assert in_new_process(workers_after_many_callers) == 3
 
 
 def test_a_much_larger_batch_runs_on_the_same_session():

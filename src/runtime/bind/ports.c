@@ -25,6 +25,8 @@ void ports_create(ingot_context *context) {
         BoundPort *port = &context->inputs[i];
         create_port(context, port, &plan->inputs.items[i]);
         port->plain &= port->dtype != INGOT_BOOL && port->plan->fixed == NOT_FIXED;
+        if (i < context->given_inputs)
+            PUSH(&context->arena, context->transient, &port->buffer.own);
     }
     for (int i = 0; i < plan->outputs.count; i++) {
         BoundPort *port = &context->outputs[i];
@@ -37,6 +39,8 @@ void ports_create(ingot_context *context) {
         port->source = context->buffers[port->plan->buffer];
         port->plain &= port->source == &port->buffer;
         slab_release_with(&context->arena, &port->strings);
+        if (i < context->given_outputs)
+            PUSH(&context->arena, context->transient, &port->buffer.own);
     }
 }
 

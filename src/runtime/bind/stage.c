@@ -75,7 +75,7 @@ static Status share_out(const ingot_context *context, BoundStage *stage) {
     int64_t shared_cost = 0, scratch = 0;
     stage->threads = 1;
     EACH (step, stage->steps) {
-        Job *job = &step->job;
+        TeamJob *job = &step->job;
         job->threads =
             context->threads > 1 ? threads_worth(job->items, job->cost, context->threads) : 1;
         stage->threads = (int)larger(stage->threads, job->threads);
@@ -171,6 +171,7 @@ static Status refresh(ingot_context *context, BoundStep *step) {
 Status stage_attach(ingot_context *context, BoundStage *stage) {
     if (stage->workspace != context->workspace || stage->workspace_bytes > context->workspace_room)
         TRY(attach_workspace(context, stage));
+    slab_note_use(&context->own_workspace, stage->workspace_bytes);
     EACH (movable, stage->movable) {
         BufferUse *use = *movable;
         if (use->needed > use->buffer->room) {
@@ -178,6 +179,7 @@ Status stage_attach(ingot_context *context, BoundStage *stage) {
                 return outside_buffer();
             TRY(buffer_grow(use->buffer, use->claimed));
         }
+        slab_note_use(&use->buffer->own, use->needed);
         if (use->address != use->buffer->address)
             move_use(use, use->buffer->address);
     }

@@ -24,7 +24,7 @@ typedef struct {
 } BufferUse;
 
 typedef struct {
-    Job job; /* no items: skipped */
+    TeamJob job; /* no items: skipped */
     int64_t flops;
     Variables depends;
     BoundKernel kernel;

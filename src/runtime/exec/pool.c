@@ -1,252 +1,195 @@
-/* A job is cut into one share per thread, and a share into a few chunks. A thread works through its
- * own share from the front, so from step to step it meets the data that is in its cache, and then
- * takes from the back of the others'. The caller waits only for workers that have joined a job, so
- * one that is asleep or has lost its core delays nobody. */
 #include "runtime/exec/pool.h"
 
-#include "base/memory.h"
 #include "runtime/machine.h"
 
-#include <limits.h>
-#include <linux/futex.h>
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <sys/resource.h>
 
-/* A core does about 40,000 of the multiply-adds that measure cost in a microsecond. */
-enum {
-    SMALLEST_SHARE = 150 * 1000,
-    SMALLEST_CHUNK = 200 * 1000,
-    SMALLEST_BURST = 1500 * 1000,
-    MOST_CHUNKS = 16,
-};
-
-enum {
-    SPIN_NS = 50 * 1000,           /* then a waiting thread offers its core to others */
-    LINGER_NS = 200 * 1000,        /* then a worker sleeps, if the run is over */
-    PATIENCE_NS = 5 * 1000 * 1000, /* then it sleeps anyway */
-    SPINS_PER_LOOK_AT_CLOCK = 32,
-};
-
-/* The gate holds the job's serial number, its threads, whether it may still be joined, and how many
- * workers are inside. */
-enum { INSIDE_MASK = 0x7FFF, OPEN = 0x8000, THREADS_SHIFT = 16, SERIAL_SHIFT = 32 };
-
+/* What a new thread inherits from the one that starts it. */
 typedef struct {
-    _Alignas(MEMORY_ALIGNMENT) _Atomic uint32_t chunks; /* those left: first << 16 | end */
-    int32_t status;
-    int64_t failed_at;
-    ingot_fault fault;
+    CpuSet affinity;
+    int policy, priority, niceness;
+} Scheduling;
 
-    _Alignas(MEMORY_ALIGNMENT) Pool *pool;
-    pthread_t thread;
-} Seat;
+/* The lock guards all of it. The two atomic fields are also read without, as hints. */
+typedef struct Pool {
+    Scheduling scheduling;
+    int cores;
+    int lease_count; /* active or not */
+    Lease *active;
+    PoolWorker *workers;      /* oldest first */
+    _Atomic int running;      /* the callers of the active leases, and the workers that they hold */
+    _Atomic uint32_t returns; /* counts the times that `running` has fallen */
+    struct Pool *next;
+} Pool;
 
-struct Pool {
-    _Alignas(MEMORY_ALIGNMENT) _Atomic uint64_t gate;
-    _Alignas(MEMORY_ALIGNMENT) Job job;
-    int chunks_per_share;
-    uint64_t float_mode;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static Pool *pools;
 
-    _Alignas(MEMORY_ALIGNMENT) _Atomic uint32_t bell; /* sleepers wait for it to change */
-    _Atomic bool anyone_asleep, in_burst, stopping;
-    int started;    /* seats with a thread; seat 0 is the caller's */
-    uint64_t stamp; /* a child has its parent's pools, but none of their threads */
-    Seat seats[];
-};
-
-int threads_worth(int64_t items, int64_t cost, int limit) {
-    return (int)larger(smaller(smaller(items, limit), cost / SMALLEST_SHARE), 1);
+static void lock_pools(void) {
+    pthread_mutex_lock(&lock);
 }
 
-bool worth_waking(int64_t cost) {
-    return cost >= SMALLEST_BURST;
+static void unlock_pools(void) {
+    pthread_mutex_unlock(&lock);
 }
 
-/* Takes half of the chunks that a share has left. */
-static bool take_chunks(Seat *share, bool from_front, int *out_first, int *out_end) {
-    uint32_t left = atomic_load_explicit(&share->chunks, memory_order_relaxed), rest;
-    do {
-        uint32_t first = left >> 16, end = left & 0xFFFF;
-        if (first == end)
-            return false;
-        uint32_t count =
-            from_front ? (end - first + 1) / 2 : (uint32_t)larger((end - first) / 2, 1);
-        *out_first = (int)(from_front ? first : end - count);
-        *out_end = *out_first + (int)count;
-        rest = from_front ? left + (count << 16) : left - count;
-    } while (!atomic_compare_exchange_weak_explicit(&share->chunks, &left, rest,
-                                                    memory_order_relaxed, memory_order_relaxed));
-    return true;
-}
-
-/* Where part `index` of `parts` equal ones begins. */
-static int64_t split(int64_t count, int parts, int index) {
-    return count / parts * index + count % parts * index / parts;
-}
-
-static void do_work(Pool *pool, int self) {
-    const Job *job = &pool->job;
-    Seat *seat = &pool->seats[self];
-    for (int turn = 0; turn < job->threads; turn++) {
-        int share = (self + turn) % job->threads, first, end;
-        while (take_chunks(&pool->seats[share], turn == 0, &first, &end)) {
-            int64_t base = split(job->items, job->threads, share);
-            int64_t count = split(job->items, job->threads, share + 1) - base;
-            int64_t begin = base + split(count, pool->chunks_per_share, first);
-            ingot_work work = {begin, base + split(count, pool->chunks_per_share, end),
-                               job->scratch + self * job->scratch_stride, job->services};
-            int32_t status = job->kernel(job->args, &work);
-            if (status && (!seat->status || begin < seat->failed_at)) {
-                seat->status = status;
-                seat->failed_at = begin;
-                seat->fault = work.fault;
-            }
+/* The child of a fork has its parent's pools, but none of their threads. */
+static void forget_threads(void) {
+    for (Pool *pool = pools; pool; pool = pool->next) {
+        for (; pool->active; pool->active = pool->active->next)
+            pool->active->count = pool->active->wanted = 0;
+        while (pool->workers) {
+            PoolWorker *worker = pool->workers;
+            pool->workers = worker->next;
+            memory_free(worker);
         }
+        pool->running = 0;
+    }
+    unlock_pools();
+}
+
+static void watch_forks(void) {
+    pthread_atfork(lock_pools, unlock_pools, forget_threads);
+}
+
+static bool same_scheduling(const Scheduling *a, const Scheduling *b) {
+    return memcmp(&a->affinity, &b->affinity, sizeof a->affinity) == 0 && a->policy == b->policy &&
+           a->priority == b->priority && a->niceness == b->niceness;
+}
+
+static Status join_pool(Lease *lease) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    struct sched_param parameters = {0};
+    sched_getparam(0, &parameters);
+    Scheduling own = {allowed_cpus(), sched_getscheduler(0), parameters.sched_priority,
+                      getpriority(PRIO_PROCESS, 0)};
+    int cores = usable_cores();
+
+    lock_pools();
+    Pool *pool = pools;
+    while (pool && !same_scheduling(&pool->scheduling, &own))
+        pool = pool->next;
+    if (!pool && (pool = memory_alloc(sizeof *pool))) {
+        pool->scheduling = own;
+        pool->cores = cores;
+        pool->next = pools;
+        pools = pool;
+    }
+    if (pool)
+        pool->lease_count++;
+    lease->pool = pool;
+    unlock_pools();
+    return pool ? OK : out_of_memory();
+}
+
+/* How many more threads may run, as this lease sees it. Negative if too many do. */
+static int spare_threads(const Lease *lease) {
+    return (int)larger(lease->pool->cores, lease->limit + 1) - lease->pool->running;
+}
+
+static int workers_allowed(const Lease *lease) {
+    int left_to_group = lease->limit;
+    for (const Lease *other = lease->pool->active; other; other = other->next)
+        if (other != lease && other->group == lease->group)
+            left_to_group -= other->count;
+    int64_t allowed = smaller(left_to_group, lease->count + spare_threads(lease));
+    return (int)larger(smaller(allowed, lease->wanted), 0);
+}
+
+/* The oldest free workers are taken first, so from run to run each meets the data in its cache. */
+static void take_workers(Lease *lease, int count) {
+    for (PoolWorker **link = &lease->pool->workers; lease->count < count; link = &(*link)->next) {
+        if (!*link && !(*link = worker_create()))
+            return; /* the others will do its share */
+        PoolWorker *worker = *link;
+        if (worker->held)
+            continue;
+        worker->held = true;
+        lease->workers[lease->count++] = worker;
+        worker->task = lease->task;
+        worker->state = lease->state;
+        worker->number = lease->count;
+        lease->pool->running++;
     }
 }
 
-typedef struct {
-    unsigned spins;
-    int64_t since, waited;
-} Wait;
+static void return_workers(Lease *lease, int kept) {
+    for (; lease->count > kept; lease->pool->running--)
+        lease->workers[--lease->count]->held = false;
+    lease->pool->returns++;
+}
 
-static void wait_a_moment(Wait *wait) {
-    if (wait->waited < SPIN_NS && ++wait->spins % SPINS_PER_LOOK_AT_CLOCK) {
-        spin_pause();
-        return;
+static void resize(Lease *lease, int wanted) {
+    Pool *pool = lease->pool;
+    lock_pools();
+    if (!lease->wanted) {
+        lease->next = pool->active;
+        pool->active = lease;
+        pool->running++;
     }
-    if (wait->waited >= SPIN_NS)
-        sched_yield();
-    int64_t now = now_ns();
-    wait->since = wait->since ? wait->since : now;
-    wait->waited = now - wait->since;
+    lease->wanted = wanted;
+    int before = lease->count, allowed = workers_allowed(lease);
+    if (allowed < before)
+        return_workers(lease, allowed);
+    take_workers(lease, allowed);
+    lease->returns_seen = pool->returns;
+    unlock_pools();
+    for (int i = before; i < lease->count; i++)
+        worker_wake(lease->workers[i]);
 }
 
-static void ring_bell(Pool *pool) {
-    if (pool->anyone_asleep && atomic_exchange(&pool->anyone_asleep, false)) {
-        pool->bell++;
-        syscall(SYS_futex, &pool->bell, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
-    }
-}
-
-static void sleep_until_rung(Pool *pool, uint64_t serial) {
-    uint32_t bell = pool->bell;
-    pool->anyone_asleep = true;
-    if (pool->gate >> SERIAL_SHIFT == serial && !pool->stopping)
-        syscall(SYS_futex, &pool->bell, FUTEX_WAIT_PRIVATE, bell, NULL, NULL, 0);
-}
-
-static bool join(Pool *pool, uint64_t gate, int self) {
-    uint64_t job = gate >> THREADS_SHIFT;
-    while (self < (uint16_t)job && gate >> THREADS_SHIFT == job && (gate & OPEN))
-        if (atomic_compare_exchange_weak(&pool->gate, &gate, gate + 1))
-            return true;
-    return false;
-}
-
-static void *serve(void *own_seat) {
-    Pool *pool = ((Seat *)own_seat)->pool;
-    int self = (int)((Seat *)own_seat - pool->seats);
-    uint64_t serial = 0;
-    for (Wait wait = {0}; !pool->stopping;) {
-        uint64_t gate = pool->gate;
-        if (gate >> SERIAL_SHIFT != serial) {
-            serial = gate >> SERIAL_SHIFT;
-            if (join(pool, gate, self)) {
-                enter_float_mode(pool->float_mode);
-                do_work(pool, self);
-                pool->gate--;
-            }
-            wait = (Wait){0};
-        } else if (wait.waited > (pool->in_burst ? PATIENCE_NS : LINGER_NS)) {
-            sleep_until_rung(pool, serial);
-            wait = (Wait){0};
-        } else {
-            wait_a_moment(&wait);
-        }
-    }
-    return NULL;
-}
-
-/* Workers block signals, which belong to the application's own threads. */
-static void start_workers(Pool *pool, int threads) {
-    sigset_t blocked, previous;
-    sigfillset(&blocked);
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF};
-    for (size_t i = 0; i < COUNT(faults); i++)
-        sigdelset(&blocked, faults[i]);
-    pthread_sigmask(SIG_BLOCK, &blocked, &previous);
-    for (; pool->started < threads; pool->started++) {
-        Seat *seat = &pool->seats[pool->started];
-        seat->pool = pool;
-        if (pthread_create(&seat->thread, NULL, serve, seat) != 0)
-            break;
-        pthread_setname_np(seat->thread, "ingot");
-    }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-}
-
-Status pool_wake(Pool **place, int threads, int limit) {
-    Pool *pool = *place;
-    if (!pool || pool->stamp != fork_stamp()) {
-        size_t bytes = sizeof(Pool) + (size_t)limit * sizeof(Seat);
-        if (!pool && !(pool = *place = memory_alloc_aligned(bytes)))
-            return out_of_memory();
-        memset(pool, 0, bytes);
-        pool->started = 1;
-        pool->stamp = fork_stamp();
-    }
-    atomic_store_explicit(&pool->in_burst, true, memory_order_relaxed);
-    if (pool->started < threads)
-        start_workers(pool, threads);
-    ring_bell(pool);
+Status lease_begin(Lease *lease, int wanted) {
+    if (!lease->pool)
+        TRY(join_pool(lease));
+    if (wanted > lease->wanted)
+        resize(lease, wanted);
     return OK;
 }
 
-int32_t pool_run(Pool *pool, const Job *job, ingot_fault *out_fault) {
-    pool->job = *job;
-    pool->float_mode = float_mode();
-    int64_t chunks = smaller(job->items, job->cost / SMALLEST_CHUNK) / job->threads;
-    pool->chunks_per_share = (int)larger(smaller(chunks, MOST_CHUNKS), 1);
-    for (int i = 0; i < job->threads; i++) {
-        atomic_store_explicit(&pool->seats[i].chunks, (uint32_t)pool->chunks_per_share,
-                              memory_order_relaxed);
-        pool->seats[i].status = INGOT_KERNEL_OK;
-    }
-    uint64_t serial = (pool->gate >> SERIAL_SHIFT) + 1;
-    pool->gate = serial << SERIAL_SHIFT | (uint64_t)job->threads << THREADS_SHIFT | OPEN;
-    ring_bell(pool);
-
-    do_work(pool, 0);
-    pool->gate -= OPEN;
-    for (Wait wait = {0}; pool->gate & INSIDE_MASK;)
-        wait_a_moment(&wait);
-
-    const Seat *lowest = NULL;
-    for (const Seat *seat = pool->seats; seat < pool->seats + job->threads; seat++)
-        if (seat->status && (!lowest || seat->failed_at < lowest->failed_at))
-            lowest = seat;
-    if (!lowest)
-        return INGOT_KERNEL_OK;
-    *out_fault = lowest->fault;
-    return lowest->status;
+void lease_rebalance(Lease *lease) {
+    int spare = spare_threads(lease);
+    bool may_grow =
+        spare > 0 && lease->count < lease->wanted && lease->returns_seen != lease->pool->returns;
+    if (may_grow || (spare < 0 && lease->count > 0))
+        resize(lease, lease->wanted);
 }
 
-void pool_rest(Pool *pool) {
-    atomic_store_explicit(&pool->in_burst, false, memory_order_relaxed);
+void lease_end(Lease *lease) {
+    if (!lease->wanted)
+        return;
+    lock_pools();
+    Lease **link = &lease->pool->active;
+    while (*link != lease)
+        link = &(*link)->next;
+    *link = lease->next;
+    lease->wanted = 0;
+    lease->pool->running--;
+    return_workers(lease, 0);
+    unlock_pools();
 }
 
-void pool_free(Pool *pool) {
-    if (pool && pool->stamp == fork_stamp()) {
-        pool->stopping = true;
-        ring_bell(pool);
-        for (int i = 1; i < pool->started; i++)
-            pthread_join(pool->seats[i].thread, NULL);
+void lease_release(Lease *lease) {
+    Pool *pool = lease->pool;
+    if (!pool)
+        return;
+    lease_end(lease);
+    lock_pools();
+    bool last = --pool->lease_count == 0;
+    Pool **link = &pools;
+    while (*link != pool)
+        link = &(*link)->next;
+    if (last)
+        *link = pool->next;
+    unlock_pools();
+    if (!last)
+        return;
+    for (PoolWorker *worker = pool->workers, *next; worker; worker = next) {
+        next = worker->next;
+        worker_free(worker);
     }
     memory_free(pool);
 }

@@ -1,34 +1,38 @@
-/* The worker threads of one context. */
+/* The process's worker threads, which runs borrow.
+ *
+ * Concurrent runs share one budget. Those of one group, such as the callers of a session, hold no
+ * more workers between them than one of them may use. All runs together, their callers included,
+ * keep within the usable cores, or within a run's own limit if that is higher. A run that finds no
+ * worker free does the work itself, so it never waits for another.
+ *
+ * A thread inherits its affinity and priority. Callers that differ in those get separate pools. */
 #pragma once
 
 #include "base/status.h"
-#include "ingot/plugin.h"
+#include "runtime/exec/worker.h"
 
-enum { MAX_THREADS = 1024 };
+/* A context's claim on workers. It starts zeroed but for the first five fields. */
+typedef struct Lease {
+    const void *group;
+    int limit;            /* the most workers that it may hold */
+    PoolWorker **workers; /* has room for that many */
+    WorkerTask *task;     /* the worker at index i gets the number i + 1 */
+    void *state;
 
-typedef struct Pool Pool;
+    int count; /* the workers that it holds now */
 
-typedef struct {
-    ingot_kernel *kernel;
-    const void *args;
-    int64_t items, cost;
-    int threads; /* the caller included; at most `items` */
-    uint8_t *scratch;
-    int64_t scratch_stride; /* from one thread's to the next's */
-    const ingot_services *services;
-} Job;
+    /* The pool's own. */
+    struct Pool *pool;
+    struct Lease *next; /* among the pool's active leases */
+    int wanted;         /* 0 unless it is active */
+    uint32_t returns_seen;
+} Lease;
 
-/* How many threads such a job is worth, from 1 to `limit`. */
-int threads_worth(int64_t items, int64_t cost, int limit);
-/* Whether jobs of this total cost are worth waking the workers for. */
-bool worth_waking(int64_t cost);
-
-/* Readies `threads` threads, the caller included, for a burst of jobs. `*pool` starts as NULL, and
- * `limit` is the most that will ever be asked for. Where the system refuses a thread, the others
- * do its share. */
-MUST_CHECK Status pool_wake(Pool **pool, int threads, int limit);
-/* Returns what the kernel returned for the lowest item that failed. */
-int32_t pool_run(Pool *pool, const Job *job, ingot_fault *out_fault);
-/* Ends the burst: the workers will soon sleep. */
-void pool_rest(Pool *pool);
-void pool_free(Pool *pool);
+/* Borrows up to `wanted` workers, and wakes them. An active lease may be asked for more. */
+MUST_CHECK Status lease_begin(Lease *lease, int wanted);
+/* Between tasks: takes workers that other runs have returned, or makes way for new callers. */
+void lease_rebalance(Lease *lease);
+/* Returns the workers, if it is active. They soon sleep. */
+void lease_end(Lease *lease);
+/* A pool's workers exit with its last lease. */
+void lease_release(Lease *lease);

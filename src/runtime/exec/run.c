@@ -21,9 +21,9 @@ static Status poll_cancelled(ingot_context *context) {
 }
 
 static inline Status run_step(ingot_context *context, const BoundStep *step) {
-    const Job *job = &step->job;
+    const TeamJob *job = &step->job;
     ingot_work work = {0, job->items, job->scratch, job->services};
-    int32_t status = job->threads > 1 ? pool_run(context->pool, job, &work.fault)
+    int32_t status = job->threads > 1 ? team_run(context->team, job, &work.fault)
                                       : job->kernel(job->args, &work);
     return status ? step_class(step->kernel.step)->failure(&step->kernel, status, &work.fault) : OK;
 }
@@ -42,7 +42,7 @@ static Status run_observed_step(ingot_context *context, const BoundStage *stage,
 
 static Status run_steps(ingot_context *context, const BoundStage *stage) {
     if (stage->threads > 1)
-        TRY(pool_wake(&context->pool, stage->threads, context->threads));
+        TRY(team_begin(&context->team, context->thread_group, stage->threads, context->threads));
     EACH (step, stage->steps) {
         if (step->job.items <= 0)
             continue;
@@ -122,8 +122,8 @@ static inline Status run_without_traps(ingot_context *context) {
         set_float_mode(without_traps(mode));
     Status status = run_stages(context);
     enter_float_mode(mode);
-    if (context->pool)
-        pool_rest(context->pool);
+    if (context->team)
+        team_end(context->team);
     return status;
 }
 
@@ -164,9 +164,13 @@ ingot_error *ingot_run(ingot_context *context, const ingot_tensor *inputs, size_
     TRY(begin(context, inputs, input_count));
     if (context->strings.numbers.arena)
         string_table_restart(&context->strings);
+    EACH (slab, context->transient)
+        slab_begin_run(*slab);
     TRY(ports_attach(context, inputs, outputs));
     TRY(execute(context));
     TRY(ports_deliver(context, outputs));
+    EACH (slab, context->transient)
+        slab_trim(*slab);
     context->steady = !context->sizes.set_by_stages.count && !context->strings.numbers.arena &&
                       ports_stayed_in_place(context);
     return commit(context);
