@@ -21,6 +21,7 @@ from PIL import Image, ImageDraw
 from bench.engines import Feeds
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
+CLASSIFIER = "ch_ppocr_mobile_v2.0_cls"
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 
 
@@ -75,7 +76,10 @@ SENTENCES = {"s16": tokens(16), "s128": tokens(128)}
 # What writes each model, and its cases.
 MODELS: dict[str, tuple[Callable[[Path], None], dict[str, Feeds]]] = {
     "ocr_det": (partial(from_rapidocr, "ch_PP-OCRv4_det"), {"page": printed(1, 736, 736, 46)}),
-    "ocr_cls": (partial(from_rapidocr, "ch_ppocr_mobile_v2.0_cls"), {"b6": printed(6, 48, 192, 48)}),
+    "ocr_cls": (
+        partial(from_rapidocr, CLASSIFIER),
+        {"b6": printed(6, 48, 192, 48)},
+    ),
     "ocr_rec": (partial(from_rapidocr, "ch_PP-OCRv4_rec"), {"b6": printed(6, 48, 320, 48)}),
     "piper": (partial(from_hub, "rhasspy/piper-voices", VOICE), {"p40": phonemes(40)}),
     "minilm_trained": (partial(from_hub, MINILM, "onnx/model.onnx"), SENTENCES),

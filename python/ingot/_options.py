@@ -28,6 +28,7 @@ class CompileOptions(TypedDict, total=False):
     weights: str | None
     ops: Sequence[Path] | Path | None
     data_root: Sequence[Path] | Path | None
+    compile_loops: str | None
     no_codegen: bool
     require_codegen: bool
     emit_c: Path | None

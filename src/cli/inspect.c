@@ -164,8 +164,9 @@ void print_description(const Inspection *inspection) {
            bytes_text(arena, (int64_t)file->code_bytes),
            bytes_text(arena, (int64_t)file->plan_bytes));
     EACH (variant, file->variants)
-        printf("target  %s%s\n",
+        printf("target  %s%s%s\n",
                *variant->target ? plain(arena, variant->target) : "any CPU, by built-in kernels",
+               *variant->target && !variant->library.size ? ", without generated loops" : "",
                variant == model_pick_variant(file) ? " (runs here)" : "");
     print_ports(arena, plan, "inputs", plan->inputs.items, plan_given_inputs(plan));
     print_ports(arena, plan, "outputs", plan->outputs.items, plan_given_outputs(plan));

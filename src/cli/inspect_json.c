@@ -120,7 +120,8 @@ void print_description_json(const Inspection *inspection) {
     EACH (variant, file->variants)
         printf("%s%s", COMMA(variant, file->variants),
                json_string(arena, *variant->target ? variant->target : "any"));
-    printf("],\n \"runs_here\": %s,\n \"metadata\": {", truth(model_pick_variant(file)));
+    printf("],\n \"runs_here\": %s,\n \"generated_loops\": %s,\n \"metadata\": {",
+           truth(model_pick_variant(file)), truth(inspection->variant->library.size));
     EACH (entry, plan->metadata)
         printf("%s%s: %s", COMMA(entry, plan->metadata), json_string(arena, entry->key),
                json_string(arena, entry->value));

@@ -1,7 +1,7 @@
 #include "codegen/generate.h"
 
-#include "codegen/generator.h"
 #include "codegen/heavy.h"
+#include "codegen/interpreted/interpreted.h"
 
 static void (*const emitters[PRIMITIVE_COUNT])(const HeavyJob *job) = {
     [P_MATMUL] = emit_matmul,       [P_CONV] = emit_conv,           [P_POOL] = emit_pool,
@@ -15,19 +15,45 @@ static void emit_heavy(Generator *g, const HeavyTask *heavy) {
                     .node = heavy->node,
                     .inputs = heavy->inputs,
                     .outputs = heavy->outputs,
-                    .generator = g};
+                    .generator = g,
+                    .has_cc = g->has_cc};
     if (heavy->node->on_bytes)
         emit_byte_product(&job);
     else if (!emit_compact_product(&job))
         emitters[heavy->node->primitive](&job);
 }
 
-Strings generate_code(Schedule *schedule, const Target *target) {
+static bool has_c_type(DType dtype) {
+    return dtype_suffix(dtype) != NULL;
+}
+
+static bool has_c_form(const Node *node) {
+    (void)node;
+    return true;
+}
+
+static bool has_emitter(const Node *node) {
+    return node->outputs->dtype == INGOT_FLOAT || node->on_bytes;
+}
+
+static bool has_library_kernel(const Node *node) {
+    return has_emitter(node) && node->primitive != P_MATMUL && node->primitive != P_CONV;
+}
+
+const BackEnd *back_end_for(LoopChoice loops) {
+    static const BackEnd compiled = {has_c_type, has_c_form, has_emitter};
+    static const BackEnd interpreted = {interpreter_moves, interpreter_computes,
+                                        has_library_kernel};
+    return loops == COMPILE_NO_LOOPS ? &interpreted : &compiled;
+}
+
+Strings generate_code(Schedule *schedule, const Target *target, LoopChoice loops) {
     Arena *arena = schedule->arena;
     Generator g = {.arena = arena,
                    .scratch = arena_child(arena),
                    .schedule = schedule,
                    .target = target,
+                   .has_cc = loops != COMPILE_NO_LOOPS,
                    .sources_by_text = {arena},
                    .definitions_by_text = {arena},
                    .packings = {arena}};
@@ -35,7 +61,10 @@ Strings generate_code(Schedule *schedule, const Target *target) {
         g.stage = *stage;
         EACH (task, g.stage->tasks) {
             g.task = task;
-            if (task->region)
+            task->interpreted |= !g.has_cc;
+            if (task->region && task->interpreted)
+                PUSH(arena, task->launches, interpreted_region(&g, task->region));
+            else if (task->region)
                 emit_region(&g, task->region);
             else if (task->heavy)
                 emit_heavy(&g, task->heavy);

@@ -23,6 +23,7 @@ typedef struct {
      * none: their results go to kernel_epilogue. */
     const View *outputs;
     struct Generator *generator;
+    bool has_cc; /* if not, the emitter must print no C */
 } HeavyJob;
 
 /* `label` says what it computes, such as "conv 3x3 winograd". */

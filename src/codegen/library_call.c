@@ -1,6 +1,6 @@
 #include "codegen/library_call.h"
 
-#include "codegen/generator.h"
+#include "codegen/interpreted/interpreted.h"
 #include "kernels/epilogue/sink.h"
 
 Launch *call_begin(const HeavyJob *job, LibraryKernelId kernel, size_t descriptor_bytes,
@@ -30,8 +30,10 @@ void call_output(const HeavyJob *job, Launch *call, View view) {
 void call_epilogue(const HeavyJob *job, Launch *call, size_t offset, BlockPromise blocks) {
     Arena *arena = job->arena;
     const Nest *nest = job->generator->task->heavy->epilogue;
-    Launch epilogue = generate_epilogue(job->generator, nest, blocks);
-    EPILOGUE(kind) = dim_of(EPILOGUE_GENERATED);
+    bool interpreted = job->generator->task->interpreted;
+    Launch epilogue = interpreted ? interpreted_epilogue(job->generator, nest)
+                                  : generate_epilogue(job->generator, nest, blocks);
+    EPILOGUE(kind) = dim_of(interpreted ? EPILOGUE_INTERPRETED : EPILOGUE_GENERATED);
     EPILOGUE(function) = dim_of(epilogue.kernel);
     EPILOGUE(first_param) = dim_of(call->params.count);
     EPILOGUE(first_tensor) = dim_of(call->inputs.count);
@@ -44,7 +46,8 @@ void call_epilogue(const HeavyJob *job, Launch *call, size_t offset, BlockPromis
         origins_add(arena, &call->sources, *origin);
     const char *operations = describe_nests(arena, &nest, 1);
     if (*operations)
-        call->label = arena_printf(arena, "%s + %s", call->label, operations);
+        call->label = arena_printf(arena, "%s + %s%s", call->label, operations,
+                                   interpreted ? INTERPRETED_MARK : "");
 }
 
 void call_end(const HeavyJob *job, const Launch *call) {

@@ -108,15 +108,6 @@ const char *survive_toolchain(const Compilation *compilation, Status failure) {
     return ingot_error_message(failure);
 }
 
-static void fall_back(Compilation *compilation, Status failure) {
-    if (compilation->compiler->options.require_codegen)
-        arena_raise(compilation->arena, failure);
-    const char *cause = survive_toolchain(compilation, failure);
-    if (!compilation->fell_back)
-        report_warning(compilation, "using built-in kernels, which are slower, because %s", cause);
-    compilation->fell_back = true;
-}
-
 /* The general module, and then one for each gear. */
 typedef LIST(const Module *) Modules;
 
@@ -159,21 +150,22 @@ static Modules prepare_modules(Compilation *compilation, Registry *operators) {
     return modules;
 }
 
-static Schedule *schedule_all(Modules modules, bool fuse) {
-    Schedule *schedule = schedule_module(modules.items[0], fuse);
+static Schedule *schedule_all(Modules modules, const BackEnd *back_end) {
+    Schedule *schedule = schedule_module(modules.items[0], back_end);
     for (int i = 1; i < modules.count; i++)
-        schedule_add_gear(schedule, schedule_module(modules.items[i], fuse));
+        schedule_add_gear(schedule, schedule_module(modules.items[i], back_end));
     return schedule;
 }
 
-static void add_generated_variant(Compilation *compilation, Modules modules, const Target *target,
-                                  ModelImage *image) {
+/* Fails, and leaves the image as it is, if it needs the C compiler and that does. */
+static Status try_variant(Compilation *compilation, Modules modules, const Target *target,
+                          LoopChoice loops, ModelImage *image) {
     Arena *arena = compilation->arena;
     const CompileOptions *options = &compilation->compiler->options;
     report_progress(compilation, arena, "generating code for %s", target->name);
-    Schedule *schedule = schedule_all(modules, true);
-    Strings units = generate_code(schedule, target);
-    if (options->emit_c)
+    Schedule *schedule = schedule_all(modules, back_end_for(loops));
+    Strings units = generate_code(schedule, target, loops);
+    if (options->emit_c && loops != COMPILE_NO_LOOPS)
         write_sources(arena,
                       options->targets.count > 1
                           ? arena_printf(arena, "%s/%s", options->emit_c, target->name)
@@ -183,19 +175,39 @@ static void add_generated_variant(Compilation *compilation, Modules modules, con
     Variant variant = {assemble_plan(schedule, &blobs)};
     bool needs_kernels = library_kernels_in(variant.plan);
     variant.target = units.count || needs_kernels ? target : NULL;
-    Status failure = OK;
     if (compilation->out_units)
         *compilation->out_units = units;
     else if (units.count)
-        failure = build_library(compilation, units, target, &variant.library);
-    if (!failure && needs_kernels && !compilation->out_units)
-        failure = kernel_library_for(compilation, target, &variant.kernels);
-    if (failure) {
-        fall_back(compilation, failure);
-        return;
-    }
+        TRY(build_library(compilation, units, target, &variant.library));
+    if (needs_kernels && !compilation->out_units)
+        TRY(kernel_library_for(compilation, target, &variant.kernels));
     image->blobs = blobs;
     PUSH(arena, image->variants, variant);
+    return OK;
+}
+
+/* False if the target is left to built-in kernels. That takes a failure of the C compiler, and a
+ * target so unlike this machine that Ingot holds no kernel library for it. */
+static bool add_variant(Compilation *compilation, Modules modules, const Target *target,
+                        ModelImage *image) {
+    const CompileOptions *options = &compilation->compiler->options;
+    Status failure = try_variant(compilation, modules, target, options->loops, image);
+    if (!failure)
+        return true;
+    if (options->require_codegen)
+        arena_raise(compilation->arena, failure);
+    const char *cause = survive_toolchain(compilation, failure);
+    bool interprets = has_built_library(target);
+    if (interprets)
+        arena_check(compilation->arena,
+                    try_variant(compilation, modules, target, COMPILE_NO_LOOPS, image));
+    if (!compilation->fell_back || !interprets)
+        report_warning(compilation, "%s, because %s",
+                       interprets ? "loops are interpreted instead of compiled, which is slower"
+                                  : "using built-in kernels, which are much slower",
+                       cause);
+    compilation->fell_back = true;
+    return interprets;
 }
 
 static void report_writing(void *user) {
@@ -221,12 +233,13 @@ ModelImage compile_image(Compilation *compilation) {
         .on_progress = report_writing, .on_blobs_made = check_source, .user = compilation};
     Targets targets = compilation_targets(compilation);
     Map verdicts = {.arena = arena};
-    for (int i = 0; targets.count && i < modules.count; i++)
+    for (int i = 0; targets.count && options->loops != COMPILE_NO_LOOPS && i < modules.count; i++)
         settle_expressions(compilation, modules.items[i]->graph, targets.items[0], &verdicts);
+    bool needs_portable = options->no_codegen || compilation->adds_portable;
     EACH (target, targets)
-        add_generated_variant(compilation, modules, *target, &image);
-    if (options->no_codegen || compilation->fell_back) {
-        Variant portable = {assemble_plan(schedule_all(modules, false), &image.blobs)};
+        needs_portable |= !add_variant(compilation, modules, *target, &image);
+    if (needs_portable) {
+        Variant portable = {assemble_plan(schedule_all(modules, &built_in_back_end), &image.blobs)};
         PUSH(arena, image.variants, portable);
     }
     embed_operators(arena, options, operators, modules.count > 1, &image);

@@ -13,6 +13,7 @@ typedef struct {
     Cache cache;
     Needs needs;        /* after a failure: the inputs that would have to be fixed */
     bool fell_back;     /* code was wanted, but the C compiler made none */
+    bool adds_portable; /* for the fuzzer: adds a variant on built-in kernels in any case */
     Strings *out_units; /* if set, generated code goes here instead of to the C compiler */
 } Compilation;
 

@@ -20,19 +20,28 @@ uint64_t library_kernels_in(const Plan *plan) {
     return kernels;
 }
 
+static const EmbeddedHeader *find_built(const Target *target) {
+    for (const EmbeddedHeader *built = embedded_libraries; built->path; built++)
+        if (strcmp(built->path, target_of_library(target)->name) == 0)
+            return built;
+    return NULL;
+}
+
+bool has_built_library(const Target *target) {
+    return find_built(target) != NULL;
+}
+
 Status kernel_library_for(Compilation *compilation, const Target *target, Bytes *out_library) {
     Arena *arena = compilation->arena;
-    target = target_of_library(target);
-    for (const EmbeddedHeader *built = embedded_libraries; built->path; built++) {
-        if (strcmp(built->path, target->name) == 0) {
-            *out_library = (Bytes){(const uint8_t *)built->text, built->size};
-            return OK;
-        }
+    const EmbeddedHeader *built = find_built(target);
+    if (built) {
+        *out_library = (Bytes){(const uint8_t *)built->text, built->size};
+        return OK;
     }
     Strings units = {0};
     for (const EmbeddedHeader *source = embedded_library_sources; source->path; source++)
         PUSH(arena, units,
              arena_printf(arena, "#define KERNEL_ISA baseline\n#define ONE_ISA\n#line 1 \"%s\"\n%s",
                           source->path, source->text));
-    return build_library(compilation, units, target, out_library);
+    return build_library(compilation, units, target_of_library(target), out_library);
 }

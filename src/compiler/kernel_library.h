@@ -14,3 +14,6 @@ MUST_CHECK Status kernel_library_for(Compilation *compilation, const Target *tar
 
 /* From the build. The libraries' paths are the names of their targets. */
 extern const EmbeddedHeader embedded_libraries[], embedded_library_sources[];
+
+/* Whether the target's library was built with Ingot, and so takes no C compiler. */
+bool has_built_library(const Target *target);

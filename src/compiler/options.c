@@ -192,6 +192,18 @@ static void set_require_codegen(Arena *arena, CompileOptions *options, const cha
     options->require_codegen = true;
 }
 
+static void set_compile_loops(Arena *arena, CompileOptions *options, const char *value) {
+    static const char *const names[] = {
+        [COMPILE_HOT_LOOPS] = "hot", [COMPILE_ALL_LOOPS] = "all", [COMPILE_NO_LOOPS] = "none"};
+    for (size_t i = 0; i < COUNT(names); i++)
+        if (strcmp(value, names[i]) == 0) {
+            options->loops = (LoopChoice)i;
+            return;
+        }
+    arena_fail(arena, INGOT_ERROR_ARGUMENT, "'%s' is no choice of loops; write hot, all or none",
+               value);
+}
+
 static void set_emit_c(Arena *arena, CompileOptions *options, const char *value) {
     options->emit_c = arena_printf(arena, "%s", value);
 }
@@ -222,7 +234,9 @@ const CompileOption compile_options[] = {
      set_weights},
     {"ops", "LIB.so", "take custom operators from this library, and embed it", set_ops},
     {"data-root", "DIR", "let links to external data lead into this folder", set_data_root},
-    {"no-codegen", NULL, "use only built-in kernels: slower, but needs no C compiler",
+    {"compile-loops", "WHICH", "hot (the default), all or none; the others are interpreted",
+     set_compile_loops},
+    {"no-codegen", NULL, "use only built-in kernels: slower, but the file holds no code",
      set_no_codegen},
     {"require-codegen", NULL, "fail, instead of warning, if the C compiler does",
      set_require_codegen},

@@ -1,6 +1,7 @@
 /* The options of a compilation: one table for C, the command line and Python. */
 #pragma once
 
+#include "codegen/loop_choice.h"
 #include "compiler/sha256.h"
 #include "compiler/typed.h"
 #include "ingot/compiler.h"
@@ -22,6 +23,7 @@ typedef struct {
     Targets targets;  /* empty for the native one */
     LIST(PluginFile) plugins;
     WeightFormat weights;
+    LoopChoice loops;
     Strings disabled_passes;
     bool no_passes, no_codegen, require_codegen;
     bool has_callers_data; /* a value came from memory, so the result must not reach the cache */

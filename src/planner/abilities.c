@@ -4,16 +4,13 @@
 
 enum { SPLAT_MAX_CHANNELS = 4, SPLAT_MIN_OUTPUTS = 4 };
 
-bool type_fits_loops(DType dtype) {
-    return dtype_suffix(dtype) != NULL;
+const BackEnd built_in_back_end = {0};
+
+bool type_fits_loops(const BackEnd *back_end, DType dtype) {
+    return back_end->loops_move && back_end->loops_move(dtype);
 }
 
-bool node_fits_loops(const Node *node) {
-    if (node->output_count != 1 || !type_fits_loops(node->outputs->dtype))
-        return false;
-    for (int i = 0; i < node->input_count; i++)
-        if (node->inputs[i] && !type_fits_loops(node->inputs[i]->dtype))
-            return false;
+static bool nests_express(const Node *node) {
     switch (node->primitive) {
     case P_SIZES: return dim_is(shape_elements(node->outputs->shape), 1);
     case P_CAST: {
@@ -30,13 +27,22 @@ bool node_fits_loops(const Node *node) {
     }
 }
 
-bool node_is_generated_heavy(const Node *node) {
-    return is_heavy(node->primitive) && (node->outputs->dtype == INGOT_FLOAT || node->on_bytes);
+bool node_fits_loops(const BackEnd *back_end, const Node *node) {
+    if (node->output_count != 1 || !type_fits_loops(back_end, node->outputs->dtype))
+        return false;
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && !type_fits_loops(back_end, node->inputs[i]->dtype))
+            return false;
+    return nests_express(node) && back_end->loops_compute(node);
 }
 
-bool node_takes_epilogue(const Node *node) {
+bool node_has_emitter(const BackEnd *back_end, const Node *node) {
+    return is_heavy(node->primitive) && back_end->runs_heavy && back_end->runs_heavy(node);
+}
+
+bool node_takes_epilogue(const BackEnd *back_end, const Node *node) {
     Primitive p = node->primitive;
-    return node_is_generated_heavy(node) && (p == P_MATMUL || p == P_CONV || p == P_POOL);
+    return node_has_emitter(back_end, node) && (p == P_MATMUL || p == P_CONV || p == P_POOL);
 }
 
 /* Windows that do not overlap, as in a patch embedding, make a better matrix product. */
@@ -54,7 +60,7 @@ bool conv_splats_image(const Node *node) {
            window->strides[last] <= smaller(2, window->taps[last].constant - 1);
 }
 
-LayoutNeed layout_to_give(const Node *node, int input, bool generated) {
-    return generated && input == 0 && conv_splats_image(node) ? LAYOUT_ANY
-                                                              : layout_needed(node, input);
+LayoutNeed layout_to_give(const Node *node, int input, bool emitted) {
+    return emitted && input == 0 && conv_splats_image(node) ? LAYOUT_ANY
+                                                            : layout_needed(node, input);
 }

@@ -1,16 +1,25 @@
-/* What generated code can do, as far as planning has to know. */
+/* What a back end can do, as far as planning has to know. */
 #pragma once
 
 #include "ir/builtin_call.h"
 
-/* Whether generated loops can move elements of this type. */
-bool type_fits_loops(DType dtype);
-/* Whether generated loops can compute the node. */
-bool node_fits_loops(const Node *node);
+/* Whatever it cannot do is left to built-in kernels. */
+typedef struct {
+    bool (*loops_move)(DType dtype);
+    /* Asked only of nodes that a nest can express, on types that loops move. */
+    bool (*loops_compute)(const Node *node);
+    bool (*runs_heavy)(const Node *node);
+} BackEnd;
+
+/* Every primitive is a call of its built-in kernel. */
+extern const BackEnd built_in_back_end;
+
+bool type_fits_loops(const BackEnd *back_end, DType dtype);
+bool node_fits_loops(const BackEnd *back_end, const Node *node);
 /* Whether the node is for a heavy emitter, and whether that passes its result to an epilogue. */
-bool node_is_generated_heavy(const Node *node);
-bool node_takes_epilogue(const Node *node);
+bool node_has_emitter(const BackEnd *back_end, const Node *node);
+bool node_takes_epilogue(const BackEnd *back_end, const Node *node);
 /* Whether generated code reads this convolution's image an element at a time, in any layout. */
 bool conv_splats_image(const Node *node);
-/* As layout_needed, for the kernel that will run the node. */
-LayoutNeed layout_to_give(const Node *node, int input, bool generated);
+/* As layout_needed, for the node's emitter if `emitted`. */
+LayoutNeed layout_to_give(const Node *node, int input, bool emitted);

@@ -49,6 +49,15 @@ int64_t nest_cost(const Nest *nest) {
     return cost;
 }
 
+Dim nest_flops(const Nest *nest) {
+    int64_t operations = 0;
+    EACH (expr, nest->exprs)
+        operations += (*expr)->kind == E_PRIMITIVE;
+    EACH (store, nest->stores)
+        operations += store->reduces;
+    return dim_mul(nest_extent(nest, 0, nest->axis_count), dim_of(operations));
+}
+
 /* A new axis, whose step is `scale` steps of an old one. */
 typedef struct {
     int from;

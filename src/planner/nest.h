@@ -74,6 +74,8 @@ int nest_parallel_axes(const Nest *nest);
 /* Vector instructions per iteration, roughly. */
 int64_t nest_cost(const Nest *nest);
 int64_t expr_cost(const Expr *expr);
+/* Its arithmetic operations over all iterations. */
+Dim nest_flops(const Nest *nest);
 
 /* Makes axis `order[i]` the i-th of `count`. Axes left out have extent 1. */
 void nest_reorder(Arena *arena, Nest *nest, const int *order, int count);

@@ -1,6 +1,5 @@
 /* Builds a nest by following a value's inputs back to memory, carrying the index along. */
 #include "ir/builder.h"
-#include "planner/abilities.h"
 #include "planner/indexing.h"
 #include "planner/scheduler.h"
 
@@ -122,7 +121,7 @@ static Expr *compute(NestBuilder *b, const Value *value, Index index) {
         return elementwise(b, node, index);
     if (node->primitive == P_GATHER)
         return gather(b, node, index);
-    if (node_takes_epilogue(node))
+    if (node_takes_epilogue(b->scheduler->back_end, node))
         return product(b, value, index);
     if (node->primitive != P_IOTA && node->primitive != P_SIZES)
         return give_up(b, value);

@@ -1,7 +1,6 @@
 #include "planner/residence.h"
 
 #include "ir/bytes.h"
-#include "planner/abilities.h"
 
 enum {
     /* Bounds a nest's registers and compile time, and the depth of recursion in building it. */
@@ -47,7 +46,7 @@ typedef struct {
 
 typedef struct {
     Arena *arena;
-    bool fuse;
+    const BackEnd *back_end;
     Demand *demands;
     Placement *placements;
 } Placer;
@@ -99,7 +98,7 @@ static const Node *sole_user(const Placer *p, const Value *value, Primitive prim
  * perhaps after a reshape. */
 static Strided natural_layout(Placer *p, const Value *value) {
     Strided dense = strided_dense(p->arena, value->shape);
-    if (!p->fuse || value->node->primitive != P_ATTENTION)
+    if (value->node->primitive != P_ATTENTION || !node_has_emitter(p->back_end, value->node))
         return dense;
     const Node *reshape = sole_user(p, value, P_RESHAPE);
     const Value *source = reshape ? reshape->outputs : value;
@@ -184,7 +183,7 @@ static Use new_nest(Placer *p) {
 
 /* For a value that is put into a part of a concatenation, or into a result of control flow. */
 static void use_whole(Placer *p, const Value *value) {
-    if (!p->fuse || !type_fits_loops(value->dtype)) {
+    if (!type_fits_loops(p->back_end, value->dtype)) {
         need_memory(p, value, LAYOUT_ANY);
         return;
     }
@@ -312,7 +311,7 @@ static void place_loop_node(Placer *p, const Node *node) {
 }
 
 static bool can_be_epilogue_source(Placer *p, const Node *node) {
-    if (!p->fuse || !node_takes_epilogue(node) || take_offered_place(p, node->outputs))
+    if (!node_takes_epilogue(p->back_end, node) || take_offered_place(p, node->outputs))
         return false;
     const Demand *demand = &p->demands[node->outputs->id];
     return !demand->needs_memory && !demand->shared && !demand->repeated;
@@ -340,14 +339,15 @@ static void place_kernel_node(Placer *p, const Node *node) {
         for (int i = 0; i < node->output_count; i++)
             if (p->placements[node->outputs[i].id].residence == RESIDES_NOWHERE)
                 p->placements[node->outputs[i].id].residence = RESIDES_IN_MEMORY;
-    for (int i = 0; i < (p->fuse ? generated_operand_count(node) : node->input_count); i++) {
-        const Value *input = p->fuse ? generated_operand(node, i) : node->inputs[i];
+    bool emitted = node_has_emitter(p->back_end, node);
+    for (int i = 0; i < (emitted ? generated_operand_count(node) : node->input_count); i++) {
+        const Value *input = emitted ? generated_operand(node, i) : node->inputs[i];
         /* Weights are widened or rearranged while compiling, whatever that does to their size. */
         if (input && input->constant && is_heavy(node->primitive) &&
             input->node->primitive != P_BROADCAST)
             p->placements[input->id].residence = RESIDES_IN_FILE;
         else if (input)
-            need_memory(p, input, layout_to_give(node, i, p->fuse));
+            need_memory(p, input, layout_to_give(node, i, emitted));
     }
 }
 
@@ -368,16 +368,16 @@ static void place_graph(Placer *p, const Graph *graph) {
         const Node *node = graph->nodes.items[i];
         if (node->primitive == P_INPUT || !is_needed(p, node))
             continue;
-        if (p->fuse && node_fits_loops(node))
+        if (node_fits_loops(p->back_end, node))
             place_loop_node(p, node);
         else
             place_kernel_node(p, node);
     }
 }
 
-const Placement *place_values(Arena *arena, const Module *module, bool fuse) {
+const Placement *place_values(Arena *arena, const Module *module, const BackEnd *back_end) {
     Placer p = {.arena = arena,
-                .fuse = fuse,
+                .back_end = back_end,
                 .demands = NEW(arena, Demand, module->value_count),
                 .placements = NEW(arena, Placement, module->value_count)};
     count_users(&p, module->graph);

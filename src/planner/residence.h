@@ -2,7 +2,7 @@
  * inside the loops of whatever uses it. */
 #pragma once
 
-#include "ir/builtin_call.h"
+#include "planner/abilities.h"
 
 typedef enum {
     RESIDES_NOWHERE,   /* unused, computed by its users, or a view of memory */
@@ -21,4 +21,4 @@ typedef struct {
 } Placement;
 
 /* Indexed by value id. */
-const Placement *place_values(Arena *arena, const Module *module, bool fuse);
+const Placement *place_values(Arena *arena, const Module *module, const BackEnd *back_end);

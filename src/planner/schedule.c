@@ -3,7 +3,6 @@
 #include "ir/bytes.h"
 #include "ir/custom.h"
 #include "kernels/builtin/core.h"
-#include "planner/abilities.h"
 #include "planner/in_place.h"
 #include "planner/region.h"
 #include "planner/scheduler.h"
@@ -109,11 +108,12 @@ static void count_accesses(const Nest *nest) {
 
 static Views inputs_of(Scheduler *s, const Node *node) {
     Views views = {0};
-    for (int i = 0; i < (s->fuse ? generated_operand_count(node) : node->input_count); i++) {
-        const Value *input = s->fuse ? generated_operand(node, i) : node->inputs[i];
+    bool emitted = node_has_emitter(s->back_end, node);
+    for (int i = 0; i < (emitted ? generated_operand_count(node) : node->input_count); i++) {
+        const Value *input = emitted ? generated_operand(node, i) : node->inputs[i];
         View view = {.dtype = INGOT_UNDEFINED};
         if (input)
-            view = view_of(s, input, layout_to_give(node, i, s->fuse));
+            view = view_of(s, input, layout_to_give(node, i, emitted));
         PUSH(s->arena, views, view);
     }
     return views;
@@ -176,7 +176,7 @@ static void add_nest(Scheduler *s, Nest *nest) {
 void copy_view(Scheduler *s, View from, View to, const Origin *origin) {
     if (shape_is_empty(to.layout.shape))
         return;
-    if (s->fuse && type_fits_loops(to.dtype))
+    if (type_fits_loops(s->back_end, to.dtype))
         add_nest(s, build_copy(s->arena, from, to, origin));
     else
         add_call(s, (BuiltinCall){K_COPY}, one_view(s->arena, from), one_view(s->arena, to),
@@ -235,14 +235,14 @@ static void schedule_kernel(Scheduler *s, const Node *node) {
     }
     if (!any_element)
         return;
-    if (s->fuse && node_is_generated_heavy(node)) {
+    if (node_has_emitter(s->back_end, node)) {
         add_heavy(s, node, inputs, outputs, NULL);
         return;
     }
     add_call(s, builtin_call_for(s->arena, node), inputs, outputs, node->origin);
     Launch *launch = s->stage->tasks.items[s->stage->tasks.count - 1].launches.items;
     launch->flops = count_flops(node);
-    if (s->fuse && is_heavy(node->primitive))
+    if (s->back_end->runs_heavy && is_heavy(node->primitive))
         launch->slow_path =
             "only float32, and 8-bit integers with constant weights, have generated kernels";
 }
@@ -254,7 +254,7 @@ static void schedule_view(Scheduler *s, const Node *node) {
     }
     const View *source = s->views[node->inputs[0]->id];
     derive_view(s, node, source);
-    if (source && !s->views[node->outputs->id] && !(s->fuse && node_fits_loops(node))) {
+    if (source && !s->views[node->outputs->id] && !node_fits_loops(s->back_end, node)) {
         View dense = put_in_memory(s, node->inputs[0]);
         derive_view(s, node, &dense);
     }
@@ -287,7 +287,7 @@ static void schedule_computation(Scheduler *s, const Node *node) {
             set_view(s, output, dense_view(s, storage_of_constant(s->schedule, output), output));
         in_memory |= residence == RESIDES_IN_MEMORY;
     }
-    bool by_nests = s->fuse && (node_fits_loops(node) || node_takes_epilogue(node));
+    bool by_nests = node_fits_loops(s->back_end, node) || node_takes_epilogue(s->back_end, node);
     if (is_view(node->primitive) && !s->views[node->outputs->id])
         schedule_view(s, node);
     else if (in_memory && (by_nests || node->primitive == P_CONCAT))
@@ -354,14 +354,14 @@ static void bind_outputs(Scheduler *s) {
     }
 }
 
-Schedule *schedule_module(const Module *module, bool fuse) {
+Schedule *schedule_module(const Module *module, const BackEnd *back_end) {
     Arena *arena = module->arena;
     Schedule *schedule = NEW(arena, Schedule, 1);
     *schedule = (Schedule){.arena = arena, .module = module};
     Scheduler s = {.arena = arena,
                    .schedule = schedule,
-                   .fuse = fuse,
-                   .placements = place_values(arena, module, fuse),
+                   .back_end = back_end,
+                   .placements = place_values(arena, module, back_end),
                    .views = NEW(arena, const View *, module->value_count),
                    .homes = NEW(arena, View *, module->value_count)};
     s.stage = add_stage(&s);

@@ -1,7 +1,7 @@
 /* The planner's result: the graph as a list of tasks that read and write storage. */
 #pragma once
 
-#include "ir/builtin_call.h"
+#include "planner/abilities.h"
 
 /* Memory that holds a tensor. */
 typedef struct Storage Storage;
@@ -17,9 +17,8 @@ typedef struct {
 
 typedef struct Schedule Schedule;
 
-/* With `fuse`, the schedule has regions that only generated code can run. Without it, every
- * primitive is a call of its built-in kernel. The module is left as it is. */
-Schedule *schedule_module(const Module *module, bool fuse);
+/* Its regions and heavy tasks are those that the back end can run. The module is left as it is. */
+Schedule *schedule_module(const Module *module, const BackEnd *back_end);
 
 /* Lets `general` use `gear`, a schedule of the same model with some input sizes fixed, whenever the
  * inputs have those sizes. Call it before code is generated. */

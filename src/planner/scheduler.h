@@ -7,7 +7,7 @@
 typedef struct {
     Arena *arena;
     Schedule *schedule;
-    bool fuse;
+    const BackEnd *back_end;
     const Placement *placements;
     const View **views; /* by value id: where it is in memory, if it is */
     View **homes;       /* by value id: the memory set aside for it */

@@ -52,6 +52,7 @@ typedef struct {
     struct Nest *nest; /* until nests are joined into regions */
     struct Region *region;
     HeavyTask *heavy;
+    bool interpreted; /* its region or epilogue goes to the interpreter, not to the C compiler */
     Launches launches;
 } Task;
 

@@ -102,10 +102,11 @@ void try_input(Arena *arena, Bytes input) {
     expect(!target_find(targets[input.size % COUNT(targets)], &target), "a target is unknown");
     ingot_compiler compiler = {0};
     PUSH(arena, compiler.options.targets, target);
+    compiler.options.loops = (LoopChoice)(seed % (COMPILE_NO_LOOPS + 1));
 
     Compilation compilation = compilation_start(arena, &compiler, NULL, input);
     compilation.out_units = NEW(arena, Strings, 1);
-    compilation.fell_back = true; /* adds a second variant, on built-in kernels */
+    compilation.adds_portable = true;
     ModelImage image = compile_image(&compilation);
     plan_check(arena, image.variants.items->plan, image.blobs.count);
     image.variants.items++;

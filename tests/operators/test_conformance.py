@@ -97,15 +97,20 @@ def test_built_in(case):
     run_case(case, no_codegen=True)
 
 
+@pytest.mark.parametrize("case", list(parameters(CASES)))
+def test_interpreted(case):
+    run_case(case, compile_loops="none")
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("case", list(parameters(CASES)))
 def test_generated(case):
-    run_case(case, require_codegen=True)
+    run_case(case, require_codegen=True, compile_loops="all")
 
 
 @pytest.mark.parametrize("case", list(parameters(random.Random(0).sample(CASES, GENERATED_SAMPLE))))
 def test_generated_sample(case):
-    run_case(case, require_codegen=True)
+    run_case(case, require_codegen=True, compile_loops="all")
 
 
 @pytest.mark.full

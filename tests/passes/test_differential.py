@@ -1,4 +1,4 @@
-"""Generated code and the built-in kernels against ONNX Runtime, on random graphs.
+"""Each back end against ONNX Runtime, on random graphs.
 
 Many graphs share one model, since the C compiler takes most of the time. A graph that fails is
 shrunk, and saved with its inputs. In the long mode, INGOT_TEST_GRAPHS and INGOT_TEST_SEED say how
@@ -27,7 +27,8 @@ GRAPHS_PER_MODEL = 20
 ENGINES = {
     "built-in kernels without rewrites": {"no_codegen": True, "disable_pass": "all"},
     "built-in kernels": {"no_codegen": True},
-    "generated code": {"require_codegen": True},
+    "interpreted loops": {"compile_loops": "none"},
+    "generated code": {"compile_loops": "all", "require_codegen": True},
 }
 
 
@@ -198,6 +199,10 @@ def faults_among(count, seed, folder, engines=tuple(ENGINES)):
 
 def test_built_in_kernels_on_random_graphs(tmp_path):
     assert not list(faults_among(120, 0, tmp_path, list(ENGINES)[:2]))
+
+
+def test_interpreted_loops_on_random_graphs(tmp_path):
+    assert not list(faults_among(120, 0, tmp_path, ["interpreted loops"]))
 
 
 def test_generated_code_on_random_graphs(tmp_path):

@@ -72,10 +72,19 @@ def reference(model, feeds):
     return reference_session(model).run(None, feeds)
 
 
+BACK_ENDS = {
+    "built-in": {"no_codegen": True},
+    "interpreted": {"compile_loops": "none"},
+    "generated": {"compile_loops": "all"},
+}
+
+
 def session(model, codegen=True, threads=1, **options):
-    """Here a failure of the C compiler is an error, never a fallback."""
+    """Here a failure of the C compiler is an error, never a fallback. `codegen` is a truth value,
+    or names one of BACK_ENDS."""
+    back_end = {True: "generated", False: "built-in"}.get(codegen, codegen)
     return ingot.compile(
-        model, threads=threads, no_codegen=not codegen, require_codegen=True, **options
+        model, threads=threads, require_codegen=True, **BACK_ENDS[back_end] | options
     )
 
 
@@ -103,15 +112,15 @@ def assert_close(actual, expected, rtol=1e-4, atol=1e-5, context=""):
 
 
 def check(model, *all_feeds, expected=None, rtol=1e-4, atol=1e-5, **options):
-    """Compares built-in kernels, and then generated code, with ONNX Runtime or with `expected`,
-    on each dictionary of inputs. Returns the last outputs."""
+    """Compares each back end with ONNX Runtime or with `expected`, on each dictionary of inputs.
+    Returns the last outputs of generated code."""
     assert all_feeds
     wanted = [reference(model, feeds) if expected is None else expected for feeds in all_feeds]
-    for codegen in (False, True):
-        compiled = session(model, codegen, **options)
+    for back_end in BACK_ENDS:
+        compiled = session(model, back_end, **options)
         for feeds, outputs in zip(all_feeds, wanted, strict=True):
             actual = compiled.run(None, feeds)
-            assert_close(actual, outputs, rtol, atol, "generated" if codegen else "built-in")
+            assert_close(actual, outputs, rtol, atol, back_end)
     return actual
 
 
@@ -136,6 +145,7 @@ def steps(model, *flags):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         onnx.save(model, path)
-        report = json.loads(cli("inspect", path, "--json", "--require-codegen", *flags).stdout)
+        flags = ("--json", "--require-codegen", "--compile-loops=all", *flags)
+        report = json.loads(cli("inspect", path, *flags).stdout)
     calls = [step for stage in report["stages"] for step in stage["steps"]]
     return [member for step in calls for member in step["members"] or [step]]

@@ -23,6 +23,9 @@ def runnable_targets():
 
 def _builds():
     yield pytest.param({"codegen": False}, id="built-in")
+    for i, target in enumerate(runnable_targets()):
+        options = {"codegen": "interpreted", "target": target}
+        yield pytest.param(options, id=f"interpreted-{target}", marks=[pytest.mark.full] * (i > 0))
     for cc in filter(shutil.which, ["cc", "clang"]):
         for i, target in enumerate(runnable_targets()):
             marks = [pytest.mark.full] if i or cc != "cc" else []

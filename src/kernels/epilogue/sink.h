@@ -6,7 +6,8 @@
 #include "kernels/simd/per_isa.h"
 
 typedef enum {
-    EPILOGUE_GENERATED, /* a function of the model's generated code */
+    EPILOGUE_GENERATED,   /* a function of the model's generated code */
+    EPILOGUE_INTERPRETED, /* its parameters are a program for kernels/interpreter/ */
 } EpilogueKind;
 
 /* The part of a descriptor that names the step's epilogue. */

@@ -1,12 +1,15 @@
 #include "kernels/epilogue/sink.h"
 
+#include "kernels/interpreter/program.h"
 #include "kernels/simd/vector.h"
 
 Sink PER_ISA(sink_of_step)(const BuiltinArgs *args, const EpilogueDescriptor *epilogue,
                            ingot_work *work) {
-    return (Sink){work->services->generated->kernels[epilogue->function],
-                  args->tiling->params + epilogue->first_param, args->data + epilogue->first_tensor,
-                  work};
+    ingot_kernel *function = epilogue->kind == EPILOGUE_INTERPRETED
+                                 ? PER_ISA(interpret_epilogue)
+                                 : work->services->generated->kernels[epilogue->function];
+    return (Sink){function, args->tiling->params + epilogue->first_param,
+                  args->data + epilogue->first_tensor, work};
 }
 
 static int32_t store_block(const void *arguments, ingot_work *work) {

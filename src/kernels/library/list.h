@@ -1,5 +1,6 @@
 /* The kernels of the library. LIBRARY_KERNEL(ID, name) numbers one, and declares the LibraryKernel
  * PER_ISA(name), which its family's *_simd.c file defines. */
+LIBRARY_KERNEL(L_INTERPRETER, interpreter_kernel)
 LIBRARY_KERNEL(L_POOL, pool_kernel)
 LIBRARY_KERNEL(L_ATTENTION, attention_kernel)
 LIBRARY_KERNEL(L_RECURRENT, recurrent_kernel)

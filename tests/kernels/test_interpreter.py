@@ -1,0 +1,93 @@
+"""Loops without a C compiler. Through `check`, every operator's tests run on them too."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+from support import assert_close, cli, make_model, node, reference, session, steps
+from support.kernels import check_build, runnable_targets
+
+RNG = np.random.default_rng(0)
+every_target = pytest.mark.parametrize(
+    "build",
+    [{"codegen": "interpreted", "target": target} for target in runnable_targets()],
+    ids=str,
+)
+
+
+def noise(*shape):
+    return RNG.standard_normal(shape, np.float32)
+
+
+def pool_and_norm():
+    nodes = [
+        node("MaxPool", "x", "p", kernel_shape=[2, 2]),
+        node("Tanh", "p", "t"),
+        node("Softmax", "t", "y", axis=1),
+    ]
+    return make_model(nodes, {"x": (np.float32, ["n", 20, 9, 9])}, "y")
+
+
+def test_without_a_compiler_a_model_is_fused_all_the_same(tmp_path):
+    model, x = pool_and_norm(), noise(3, 20, 9, 9)
+    onnx.save(model, tmp_path / "m.onnx")
+    np.save(tmp_path / "x.npy", x)
+    bare = {"cwd": tmp_path, "env": {"CC": "/nonexistent", "INGOT_CACHE_MB": 0}}
+    assert "loops are interpreted" in cli("compile", "m.onnx", "-o", "m.ingot", **bare).stderr
+    assert not cli("compile", "m.onnx", "-o", "asked.ingot", "--compile-loops=none", **bare).stderr
+    assert (tmp_path / "m.ingot").read_bytes() == (tmp_path / "asked.ingot").read_bytes()
+
+    assert "without generated loops" in cli("inspect", "m.ingot", **bare).stdout
+    report = json.loads(cli("inspect", "m.ingot", "--json", **bare).stdout)
+    assert report["generated_loops"] is False
+    labels = [step["label"] for stage in report["stages"] for step in stage["steps"]]
+    assert labels == [f"{step['label']} (interpreted)" for step in steps(model)]
+    cli("run", "m.ingot", "-i", "x.npy", "-o", "out", **bare)
+    (answer,) = (tmp_path / "out").iterdir()
+    assert_close([np.load(answer)], reference(model, {"x": x}))
+
+    assert "without generated loops" not in cli("inspect", "m.onnx", cwd=tmp_path).stdout
+
+
+def test_an_unknown_choice_of_loops_is_refused():
+    assert "hot, all or none" in cli("inspect", "m.onnx", "--compile-loops=some", status=2).stderr
+
+
+@every_target
+def test_blocks_end_anywhere(build):
+    """Open sizes on both sides of a vector, a block and a group of rows."""
+    nodes = [
+        node("Softmax", "x", "rows"),
+        node("ReduceSum", "x zero", "columns"),
+        node("ReduceMax", "x", "peak"),
+        node("Transpose", "x", "t"),
+        node("Sigmoid", "t", "turned"),
+        node("Less", "x columns", "below"),
+        node("Cast", "below", "bytes", to=onnx.TensorProto.INT8),
+        node("Gather", "x order", "picked", axis=1),
+    ]
+    inputs = {"x": (np.float32, ["m", "n"]), "order": (np.int64, ["k"])}
+    model = make_model(nodes, inputs, "rows columns peak turned bytes picked", {"zero": [0]})
+    shapes = [(1, 1), (3, 17), (129, 15), (2, 2049), (4099, 3), (33, 130)]
+    all_feeds = [
+        {"x": np.round(4 * noise(m, n)), "order": RNG.integers(-n, n, n + 1)} for m, n in shapes
+    ]
+    check_build(model, build, [(feeds, reference(model, feeds)) for feeds in all_feeds])
+
+
+def test_elementwise_loops_give_the_bits_of_generated_code():
+    nodes = [
+        node("Mul", "x w", "a"),
+        node("Add", "a w", "b"),
+        node("Gelu", "b", "c"),
+        node("HardSwish", "c", "d"),
+        node("Exp", "d", "y"),
+    ]
+    feeds = {"x": noise(37, 100)}
+    model = make_model(nodes, feeds, "y", {"w": noise(100)})
+    interpreted, generated = (
+        session(model, back_end).run(None, feeds)[0] for back_end in ("interpreted", "generated")
+    )
+    assert interpreted.tobytes() == generated.tobytes()
