@@ -16,14 +16,18 @@ from pathlib import Path
 
 from bench import report
 from bench.measure import ROOT, Effort, EngineError, float_answer, measure
-from bench.prepare import compile_model, export_missing
+from bench.prepare import Build, compile_model, export_missing
 from bench.results import (
+    FAST,
     INGOT,
     INGOT_FLOAT,
+    NO_CC,
     NO_CODEGEN,
     ONNX_RUNTIME,
     ONNX_RUNTIME_EXACT,
     OPENVINO,
+    OPENVINO_FLOAT32,
+    OTHER_BUILD,
     PEERS,
     Results,
     Row,
@@ -41,18 +45,21 @@ def parse_options() -> argparse.Namespace:
     add(
         "names",
         nargs="*",
-        default=["main", "quantised"],
+        default=["main", "quantised", "trained"],
         metavar="NAME",
-        help="a suite (main, general, quantised), a model (minilm), its quantised form "
-        "(minilm_dynamic, resnet50_qdq) or a case (minilm.s16); default: main quantised",
+        help="a suite (main, general, quantised, trained), a model (minilm), its quantised form "
+        "(minilm_dynamic, resnet50_qdq) or a case (minilm.s16); default: main quantised trained",
     )
     add("--threads", type=thread_counts, default=[1, 2], metavar="N,N", help="default: 1,2")
     add("--quick", action="store_true", help="a few short rounds")
+    add("--fast", action="store_true", help="also time float models with --precision fast")
+    add("--no-cc", action="store_true", help="also time what is compiled without a C compiler")
     add("--no-codegen", action="store_true", help="also time the built-in kernels alone")
     add("--no-openvino", action="store_true", help="compare with ONNX Runtime only")
     add("--json", type=Path, metavar="FILE", help="write every figure here")
     add("--chart", type=Path, metavar="FILE.svg", help="draw the speed-ups here")
     add("--ingot", type=Path, default=ROOT / "build" / "ingot", help="the command to compile with")
+    add("--against", type=Path, metavar="INGOT", help="also time what this other command compiles")
     add(
         "--zoo",
         type=Path,
@@ -71,6 +78,8 @@ def parse_options() -> argparse.Namespace:
             parser.error(f"no model '{model}'; choose from {', '.join([*SUITES, *known])}")
     if not options.ingot.is_file():
         parser.error(f"{options.ingot} does not exist; run `make` or pass --ingot")
+    if options.against and not options.against.is_file():
+        parser.error(f"{options.against} does not exist; give --against a built `ingot` command")
     return options
 
 
@@ -89,12 +98,12 @@ def describe_machine() -> str:
 def run_case(
     inputs: Path, label: str, files: dict[str, Path], options: argparse.Namespace, results: Results
 ) -> None:
-    answers = set()
+    bits: dict[str, set[bytes]] = {engine: set() for engine in files if engine not in PEERS}
     original = float_original(inputs.name.split(".")[0])
     unquantised = float_answer(options.zoo / f"{original}.onnx", inputs) if original else None
     effort = QUICK if options.quick else THOROUGH
     for threads in options.threads:
-        engines, answer = measure(files, inputs, threads, effort, unquantised)
+        engines, answers = measure(files, inputs, threads, effort, unquantised)
         row = Row(label, threads, engines)
         results.rows.append(row)
         results.failures += [
@@ -106,12 +115,29 @@ def run_case(
             results.failures.append(
                 f"{INGOT} on {label}, threads={threads}: {ratio:.2f} times the faster peer's error"
             )
-        if answer is not None:
-            answers.add(b"".join(y.tobytes() for y in answer))
+        for engine in bits.keys() & answers.keys():
+            bits[engine].add(b"".join(y.tobytes() for y in answers[engine]))
         speedup = report.cell(row.speedup(), report.ratio)
         print(f"{label}, threads={threads}: {speedup}", file=sys.stderr)
-    if len(answers) > 1:
-        results.failures.append(f"{INGOT} on {label}: the bits depend on the number of threads")
+    results.failures += [
+        f"{engine} on {label}: the bits depend on the number of threads"
+        for engine, seen in bits.items()
+        if len(seen) > 1
+    ]
+
+
+def builds_of(model: str, options: argparse.Namespace) -> dict[str, Build]:
+    builds = {INGOT: Build(options.ingot)}
+    if options.fast and not float_original(model):
+        builds[FAST] = Build(options.ingot, ("--require-codegen", "--precision", "fast"))
+    if options.no_cc:
+        compiler = {"CC": "/nonexistent", f"CC_{platform.machine()}": "/nonexistent"}
+        builds[NO_CC] = Build(options.ingot, (), compiler)
+    if options.no_codegen:
+        builds[NO_CODEGEN] = Build(options.ingot, ("--no-codegen",))
+    if options.against:
+        builds[OTHER_BUILD] = Build(options.against)
+    return builds
 
 
 def run_model(model: str, folder: Path, options: argparse.Namespace, results: Results) -> None:
@@ -121,16 +147,17 @@ def run_model(model: str, folder: Path, options: argparse.Namespace, results: Re
     if not chosen:
         raise EngineError(f"no such case; {options.zoo} has {[case.stem for case in cases]}")
 
-    files = {INGOT: folder / "generated.ingot", ONNX_RUNTIME: onnx}
-    results.compilations.append(compile_model(options.ingot, onnx, files[INGOT]))
+    files: dict[str, Path] = {}
+    for engine, build in builds_of(model, options).items():
+        files[engine] = folder / f"{len(files)}.ingot"
+        results.compilations.append(compile_model(engine, build, onnx, files[engine]))
+    files[ONNX_RUNTIME] = onnx
     if not options.no_openvino:
-        files[OPENVINO] = onnx
+        files |= {OPENVINO: onnx, OPENVINO_FLOAT32: onnx}
     if original := float_original(model):
         files |= {ONNX_RUNTIME_EXACT: onnx, INGOT_FLOAT: folder / "float.ingot"}
-        compile_model(options.ingot, options.zoo / f"{original}.onnx", files[INGOT_FLOAT])
-    if options.no_codegen:
-        files[NO_CODEGEN] = folder / "built_in.ingot"
-        compile_model(options.ingot, onnx, files[NO_CODEGEN], "--no-codegen")
+        source = options.zoo / f"{original}.onnx"
+        compile_model(INGOT_FLOAT, Build(options.ingot), source, files[INGOT_FLOAT])
     for inputs in chosen:
         run_case(inputs, inputs.stem if len(cases) > 1 else model, files, options, results)
 

@@ -65,11 +65,13 @@ class IngotSession(Session):
 
 
 class OpenVino:
+    settings: ClassVar[dict[str, str]] = {}
+
     def __init__(self, library: Any, model: Path, threads: int) -> None:
         settings = {
             "INFERENCE_NUM_THREADS": threads,
-            "INFERENCE_PRECISION_HINT": "f32",  # else it takes bfloat16 where the CPU has that
             "PERFORMANCE_HINT": "LATENCY",
+            **self.settings,
         }
         self.library = library
         self.compiled = library.Core().compile_model(str(model), "CPU", settings)
@@ -89,11 +91,16 @@ class OpenVino:
         return partial(request.infer, share_outputs=True)
 
 
+class Float32OpenVino(OpenVino):
+    settings: ClassVar = {"INFERENCE_PRECISION_HINT": "f32"}
+
+
 KINDS: dict[str, Callable[[Any, Path, int], Engine]] = {
     "ingot": IngotSession,
     "onnxruntime": Session,
     "onnxruntime:exact": ExactSession,
     "openvino": OpenVino,
+    "openvino:float32": Float32OpenVino,
 }
 
 

@@ -21,23 +21,21 @@ import numpy as np
 
 from bench.engines import Outputs
 from bench.results import (
-    INGOT,
-    INGOT_FLOAT,
-    NO_CODEGEN,
+    FAST,
     ONNX_RUNTIME,
     ONNX_RUNTIME_EXACT,
     OPENVINO,
+    OPENVINO_FLOAT32,
+    PEERS,
     Measurement,
 )
 
 ROOT = Path(__file__).parent.parent
-MODULES = {
-    INGOT: "ingot",
-    INGOT_FLOAT: "ingot",
-    NO_CODEGEN: "ingot",
+PEER_MODULES = {
     ONNX_RUNTIME: "onnxruntime",
     ONNX_RUNTIME_EXACT: "onnxruntime:exact",
     OPENVINO: "openvino",
+    OPENVINO_FLOAT32: "openvino:float32",
 }
 TELEMETRY_OFF = {"CI": "true", "ORT_DISABLE_TELEMETRY": "1"}  # the peers'
 WORKER_ENVIRONMENT = {
@@ -47,6 +45,8 @@ WORKER_ENVIRONMENT = {
     **TELEMETRY_OFF,
 }
 SMALL_CASE_SECONDS = 1e-3
+NARROW_ENGINES = (FAST, OPENVINO)
+MAX_NARROW_ERROR = 0.1  # beyond this, an answer of theirs is not rounded but wrong
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,8 @@ class EngineError(Exception):
 
 class Worker:
     def __init__(self, engine: str, model: Path, inputs: Path, threads: int) -> None:
-        command = [sys.executable, "-m", "bench.worker", MODULES[engine], model, inputs, threads]
+        module = PEER_MODULES.get(engine, "ingot")
+        command = [sys.executable, "-m", "bench.worker", module, model, inputs, threads]
         start = perf_counter()
         self.process = subprocess.Popen(
             list(map(str, command)),
@@ -119,13 +120,29 @@ def disagreement(outputs: Outputs, reference: Outputs) -> str | None:
 
 
 def relative_error(outputs: Outputs, reference: Outputs) -> float:
-    """The root mean square of the error, over that of the reference."""
+    """The root mean square of the error over that of the reference, for the worst output."""
     if [y.shape for y in outputs] != [y.shape for y in reference]:
         return math.inf
-    got, expected = (
-        np.concatenate([y.astype(np.float64).ravel() for y in ys]) for ys in (outputs, reference)
-    )
-    return float(np.linalg.norm(got - expected) / np.linalg.norm(expected))
+    errors = [0.0]
+    for got, expected in zip(outputs, reference, strict=True):
+        floats = expected.dtype.kind == "f"
+        if np.array_equal(got, expected, equal_nan=floats):
+            continue
+        if expected.dtype.kind not in "fiu":
+            return math.inf
+        finite = np.isfinite(expected)
+        x, y = got[finite].astype(np.float64), expected[finite].astype(np.float64)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            error = float(np.linalg.norm(x - y) / np.linalg.norm(y))
+        errors.append(math.inf if math.isnan(error) else error)
+    return max(errors)
+
+
+def fault_of(engine: str, outputs: Outputs, reference: Outputs) -> str | None:
+    if engine not in NARROW_ENGINES:
+        return disagreement(outputs, reference)
+    error = relative_error(outputs, reference)
+    return None if error <= MAX_NARROW_ERROR else f"its relative error is {error:.2g}"
 
 
 def float_answer(model: Path, inputs: Path) -> Outputs:
@@ -176,16 +193,18 @@ class Contest:
 
     def check(self, request: str) -> dict[str, Outputs]:
         answers = self.ask_all(request)
+        reference = self.unquantised or answers.get(ONNX_RUNTIME)
         for engine, outputs in answers.items():
-            if self.unquantised is not None:  # no two engines round alike
-                self.results[engine].error = relative_error(outputs, self.unquantised)
-            elif ONNX_RUNTIME not in answers:
+            if reference is None:
                 self.disqualify(engine, f"{ONNX_RUNTIME} gave no answer to check against")
-            elif problem := disagreement(outputs, answers[ONNX_RUNTIME]):
-                if engine == OPENVINO:  # a peer's wrong answer does not lower the bar
-                    self.results[engine].problem = f"{problem}; timed all the same"
-                else:
-                    self.disqualify(engine, problem)
+                continue
+            self.results[engine].error = relative_error(outputs, reference)
+            # No two engines round a quantised model alike.
+            problem = None if self.unquantised else fault_of(engine, outputs, reference)
+            if problem and engine in PEERS:  # a peer's wrong answer does not lower the bar
+                self.results[engine].problem = f"{problem}; timed all the same"
+            elif problem:
+                self.disqualify(engine, problem)
         return answers
 
     def time(self, kind: str) -> None:
@@ -201,8 +220,8 @@ def measure(
     threads: int,
     effort: Effort,
     unquantised: Outputs | None = None,
-) -> tuple[dict[str, Measurement], Outputs | None]:
-    """Runs each engine on its file. Returns the measurements and Ingot's answer.
+) -> tuple[dict[str, Measurement], dict[str, Outputs]]:
+    """Runs each engine on its file. Returns the measurements and the answers.
 
     For a quantised case, `unquantised` is the float model's answer.
     """
@@ -217,4 +236,4 @@ def measure(
         if any(m.ordinary and m.ordinary < SMALL_CASE_SECONDS for m in contest.results.values()):
             contest.check("bind")
             contest.time("bound")
-        return contest.results, answers.get(INGOT)
+        return contest.results, answers

@@ -1,17 +1,19 @@
-"""Exports or quantises the models that are missing, and compiles them."""
+"""Exports, downloads or quantises the models that are missing, and compiles them."""
 
 import os
+import resource
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
 
 from bench.measure import ROOT, TELEMETRY_OFF, EngineError
 from bench.results import Compilation
-from bench.zoo import float_original
+from bench.zoo import SUITES, float_original
 
 EXPORT_ENVIRONMENT = ROOT / ".work" / "export-env"
 # onnxscript and PyTorch must be of one generation, or the newer exporter fails.
@@ -47,36 +49,54 @@ def export_missing(zoo: Path, names: list[str]) -> None:
     def absent(models: Iterable[str]) -> list[str]:
         return [name for name in dict.fromkeys(models) if not (zoo / f"{name}.onnx").exists()]
 
-    if missing := absent(float_original(name) or name for name in names):
+    def run(python: str | Path, module: str, *models: str, **environment: str) -> None:
         subprocess.run(
-            [export_python(), "-m", "bench.zoo", zoo, *missing],
+            [python, "-m", module, zoo, *models],
             cwd=ROOT,
-            env=os.environ | {"HF_HUB_OFFLINE": "1"},
+            env=os.environ | TELEMETRY_OFF | environment,
             stdout=sys.stderr,
             check=True,
         )
+
+    originals = [float_original(name) or name for name in names]
+    if trained := absent(name for name in originals + names if name in SUITES["trained"]):
+        run(sys.executable, "bench.trained", *trained)
+    if seeded := absent(originals):
+        run(export_python(), "bench.zoo", *seeded, HF_HUB_OFFLINE="1")
     for name in absent(names):
-        subprocess.run(
-            [sys.executable, "-m", "bench.quantise", zoo, name],
-            cwd=ROOT,
-            env=os.environ | TELEMETRY_OFF,
-            stdout=sys.stderr,
-            check=True,
-        )
+        run(sys.executable, "bench.quantise", name)
 
 
-def compile_model(ingot: Path, model: Path, output: Path, *flags: str) -> Compilation:
+@dataclass(frozen=True)
+class Build:
+    """A way to compile a model."""
+
+    ingot: Path
+    flags: tuple[str, ...] = ("--require-codegen",)
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+def children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def compile_model(engine: str, build: Build, model: Path, output: Path) -> Compilation:
     """Compiles twice: with an empty cache, and with what that left in it."""
-    seconds = []
+
+    def seconds_with(cache: str) -> tuple[float, float]:
+        start, cpu_start = perf_counter(), children_cpu_seconds()
+        done = subprocess.run(
+            [build.ingot, "compile", model, "-o", output, *build.flags],
+            env=os.environ | build.environment | {"INGOT_CACHE_DIR": cache},
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if done.returncode:
+            raise EngineError(f"compiling for {engine} failed: {done.stderr.strip()}")
+        return perf_counter() - start, children_cpu_seconds() - cpu_start
+
     with tempfile.TemporaryDirectory() as cache:
-        for _ in range(2):
-            start = perf_counter()
-            done = subprocess.run(
-                [ingot, "compile", model, "-o", output, *flags],
-                env=os.environ | {"XDG_CACHE_HOME": cache, "INGOT_CACHE_DIR": cache},
-                check=False,
-            )
-            seconds.append(perf_counter() - start)
-            if done.returncode:
-                raise EngineError(f"compiling ended with status {done.returncode}")
-    return Compilation(model.stem, seconds[0], seconds[1], output.stat().st_size)
+        (cold, cold_cpu), (warm, _) = seconds_with(cache), seconds_with(cache)
+    return Compilation(model.stem, engine, cold, cold_cpu, warm, output.stat().st_size)

@@ -4,7 +4,31 @@ import statistics
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from bench.results import INGOT, INGOT_FLOAT, ONNX_RUNTIME, OPENVINO, PEERS, Results, Row
+from bench.results import (
+    DEFAULT_PEERS,
+    FAST,
+    FLOAT32_PEERS,
+    INGOT,
+    INGOT_FLOAT,
+    NO_CC,
+    ONNX_RUNTIME,
+    OPENVINO,
+    OTHER_BUILD,
+    PEERS,
+    Compilation,
+    Results,
+    Row,
+)
+
+# Each column of ratios: an engine, and the rivals whose best figure is divided by its own.
+SPEEDUPS = {
+    "float32 peer / Ingot": (INGOT, FLOAT32_PEERS),
+    "default peer / Ingot": (INGOT, DEFAULT_PEERS),
+    "default peer / fast": (FAST, DEFAULT_PEERS),
+    "Ingot / fast": (FAST, (INGOT,)),
+    "ONNX Runtime / no C compiler": (NO_CC, (ONNX_RUNTIME,)),
+    "other build / Ingot": (INGOT, (OTHER_BUILD,)),
+}
 
 
 def three_digits(value: float) -> str:
@@ -33,24 +57,32 @@ def table(title: str, header: list[str], lines: Iterable[list[str]]) -> str:
     return f"### {title}\n\n" + "\n".join(f"| {' | '.join(c)} |" for c in [header, rule, *lines])
 
 
+def mean(ratios: list[float | None]) -> str:
+    """There is none if a case has failed."""
+    return ratio(statistics.geometric_mean(filter(None, ratios))) if all(ratios) else "-"
+
+
 def comparison(title: str, rows: list[Row], figure: str, show: Callable[[float], str]) -> str:
     rows = [row for row in rows if any(getattr(m, figure) for m in row.engines.values())]
     if not rows:
         return ""
     engines = list(rows[0].engines)
+    speedups = {
+        heading: [row.speedup(engine, rivals, figure) for row in rows]
+        for heading, (engine, rivals) in SPEEDUPS.items()
+        if engine in engines and set(rivals) & set(engines)
+    }
     lines = [
         [
             row.case,
             *(cell(getattr(row.engines[engine], figure), show) for engine in engines),
-            cell(row.speedup(figure), ratio),
+            *(cell(column[place], ratio) for column in speedups.values()),
         ]
-        for row in rows
+        for place, row in enumerate(rows)
     ]
-    speedups = [speedup for row in rows if (speedup := row.speedup(figure))]
-    if len(speedups) == len(rows) > 1:
-        mean = statistics.geometric_mean(speedups)
-        lines.append(["geometric mean", *[""] * len(engines), ratio(mean)])
-    return table(title, ["case", *engines, "better peer / Ingot"], lines)
+    if len(rows) > 1:
+        lines.append(["geometric mean", *[""] * len(engines), *map(mean, speedups.values())])
+    return table(title, ["case", *engines, *speedups], lines)
 
 
 def by_threads(results: Results, quantised: bool = False) -> dict[str, list[Row]]:
@@ -61,18 +93,31 @@ def by_threads(results: Results, quantised: bool = False) -> dict[str, list[Row]
     }
 
 
-def errors(rows: list[Row]) -> str:
+def errors(title: str, rows: list[Row]) -> str:
     engines = [engine for engine in rows[0].engines if engine != INGOT_FLOAT]
-    lines = (
-        [
-            row.case,
-            *(cell(row.engines[engine].error, "{:.4f}".format) for engine in engines),
-            cell(row.error_ratio(), ratio),
-        ]
-        for row in rows
-    )
-    title = "Quantised, relative RMS error against the float model"
-    return table(title, ["case", *engines, "Ingot / faster peer"], lines)
+    columns = {
+        engine: [cell(row.engines[engine].error, "{:.2e}".format) for row in rows]
+        for engine in engines
+    }
+    if rows[0].quantised:
+        columns["Ingot / float32 peer"] = [cell(row.error_ratio(), ratio) for row in rows]
+    lines = zip((row.case for row in rows), *columns.values(), strict=True)
+    return table(title, ["case", *columns], map(list, lines))
+
+
+def compiling(compilations: list[Compilation]) -> str:
+    ours = [c for c in compilations if c.engine == INGOT]
+    header = ["model", "empty cache", "its CPU time", "warm cache", "file"]
+    lines = [
+        [c.model, *map(duration, (c.cold, c.cold_cpu, c.warm)), size(c.file_bytes)] for c in ours
+    ]
+    if others := {c.model: c.cold_cpu for c in compilations if c.engine == OTHER_BUILD}:
+        header += ["other build's CPU time", "other build / Ingot"]
+        gains = [others[c.model] / c.cold_cpu if c.model in others else None for c in ours]
+        for line, gain in zip(lines, gains, strict=True):
+            line += [cell(others.get(line[0]), duration), cell(gain, ratio)]
+        lines.append(["geometric mean", *[""] * (len(header) - 2), mean(gains)])
+    return table("Compiling", header, lines) if ours else ""
 
 
 def markdown(results: Results) -> str:
@@ -85,6 +130,7 @@ def markdown(results: Results) -> str:
         parts.append(comparison(f"Buffers bound beforehand, {threads}", rows, "bound", duration))
     for threads, rows in list(groups.items())[:1]:
         parts += [
+            errors("Relative RMS error against ONNX Runtime", rows),
             comparison(f"Loading, {threads}", rows, "load", duration),
             comparison(f"Process start to first result, {threads}", rows, "first_result", duration),
             comparison(f"Peak resident memory, {threads}", rows, "peak_bytes", size),
@@ -92,13 +138,9 @@ def markdown(results: Results) -> str:
     quantised = by_threads(results, quantised=True)
     for threads, rows in quantised.items():
         parts.append(comparison(f"Quantised, {threads}", rows, "ordinary", duration))
-    parts += [errors(rows) for rows in list(quantised.values())[:1]]
-    if results.compilations:
-        lines = (
-            [c.model, duration(c.cold), duration(c.warm), size(c.file_bytes)]
-            for c in results.compilations
-        )
-        parts.append(table("Compiling", ["model", "empty cache", "warm cache", "file"], lines))
+    for rows in list(quantised.values())[:1]:
+        parts.append(errors("Quantised, relative RMS error against the float model", rows))
+    parts.append(compiling(results.compilations))
     problems = results.failures + [
         f"{name} on {row.case}, threads={row.threads}: {m.problem}"
         for row, name, m in measured
@@ -110,27 +152,28 @@ def markdown(results: Results) -> str:
 
 
 def chart(results: Results, path: Path) -> None:
-    """Draws Ingot's speed relative to each peer, at the lowest thread count."""
+    """Draws Ingot's speed relative to the faster peer as it comes, at the lowest thread count."""
     import matplotlib.figure  # slow to import, and only this needs it
 
     threads, rows = next(iter(by_threads(results).items()))
     figure = matplotlib.figure.Figure(figsize=(7.5, 1.1 + 0.42 * len(rows)), layout="constrained")
     axes = figure.subplots()
-    for peer, offset, colour in [(ONNX_RUNTIME, -0.2, "#c2571a"), (OPENVINO, 0.2, "#3b6ea5")]:
+    for engine, offset, colour in [(INGOT, -0.2, "#3b6ea5"), (FAST, 0.2, "#c2571a")]:
         speedups = {
-            place + offset: theirs / ours
+            place + offset: speedup
             for place, row in enumerate(rows)
-            if peer in row.engines
-            and (theirs := row.engines[peer].ordinary)
-            and (ours := row.engines[INGOT].ordinary)
+            if (speedup := row.speedup(engine, DEFAULT_PEERS))
         }
         if speedups:
             widths = [speedup - 1 for speedup in speedups.values()]
-            bars = axes.barh(list(speedups), widths, 0.38, 1, color=colour, label=f"over {peer}")
+            bars = axes.barh(list(speedups), widths, 0.38, 1, color=colour, label=engine)
             axes.bar_label(bars, [ratio(s) for s in speedups.values()], padding=3, fontsize=8)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}x")
-    axes.set_xlabel(f"Ingot's speed-up on {threads}, float32")
+    peers = (
+        "the faster of ONNX Runtime and OpenVINO" if OPENVINO in rows[0].engines else ONNX_RUNTIME
+    )
+    axes.set_xlabel(f"Speed-up on {threads} over {peers}, at default settings")
     axes.set_yticks(range(len(rows)), [row.case for row in rows])
     axes.set_ylim(len(rows) - 0.4, -0.6)
     axes.use_sticky_edges = False

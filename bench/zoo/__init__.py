@@ -1,4 +1,4 @@
-"""The benchmark models: public architectures with seeded weights, so nothing is downloaded.
+"""The benchmark models: public architectures with seeded weights, and published models.
 
 Only this package's submodules need PyTorch.
 """
@@ -29,10 +29,25 @@ SUITES = {
         "wav2vec2_mini",
     ),
     "quantised": ("minilm_dynamic", "resnet50_qdq", "mobilenetv3_qdq"),
+    "trained": (
+        "minilm_trained",
+        "whisper_trained",
+        "resnet50_trained",
+        "dinov2_small",
+        "ocr_det",
+        "ocr_cls",
+        "ocr_rec",
+        "piper",
+        "minilm_q8",
+        "minilm_q4",
+    ),
 }
 
 
 def float_original(model: str) -> str | None:
-    """The model that NAME_dynamic or NAME_qdq is quantised from, by `bench.quantise`."""
+    """The model that this one is quantised from: by `bench.quantise`, if it is NAME_dynamic or
+    NAME_qdq."""
+    if model in ("minilm_q8", "minilm_q4"):
+        return "minilm_trained"
     original, _, form = model.rpartition("_")
     return original if original and form in ("dynamic", "qdq") else None
