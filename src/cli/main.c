@@ -39,10 +39,10 @@ typedef struct {
     Invocation call;
     int count;
     char **words;
-} Program;
+} CommandLine;
 
 static void dispatch(void *state) {
-    Program *program = state;
+    CommandLine *program = state;
     Invocation *call = &program->call;
     const char *first = program->words[0];
     if (!strcmp(first, "--version") || !strcmp(first, "-V") || !strcmp(first, "version")) {
@@ -83,7 +83,7 @@ int main(int count, char **words) {
     setvbuf(stderr, NULL, _IOLBF, 0);
     catch_interrupts();
     Arena arena = {0};
-    Program program = {{&arena}, count - 1, words + 1};
+    CommandLine program = {{&arena}, count - 1, words + 1};
     Status status = arena_try(&arena, dispatch, &program);
     arena_release(&arena);
     show_activity(NULL);

@@ -1,6 +1,6 @@
 #include "base/file.h"
+#include "cli/harness.h"
 #include "cli/output.h"
-#include "cli/session.h"
 #include "runtime/machine.h"
 #include "runtime/observe.h"
 
@@ -70,9 +70,9 @@ static int slowest_first(const void *left, const void *right) {
     return compare_times(&((const Row *)right)->median, &((const Row *)left)->median);
 }
 
-static void measure(Profile *profile, Session *session, int64_t budget) {
-    warm_up(session);
-    context_observe(session->context, record, profile);
+static void measure(Profile *profile, Harness *harness, int64_t budget) {
+    warm_up(harness);
+    context_observe(harness->context, record, profile);
     int64_t end = now_ns() + budget;
     for (; profile->run < MOST_RUNS && (profile->run < FEWEST_RUNS || now_ns() < end);
          profile->run++) {
@@ -83,7 +83,7 @@ static void measure(Profile *profile, Session *session, int64_t budget) {
         profile->event_count = 0;
         for (int i = 0; i < profile->row_count; i++)
             profile->rows[i].calls = profile->rows[i].flops = 0;
-        repeat_run(session, 1);
+        repeat_run(harness, 1);
     }
     for (Row *row = profile->rows; row < profile->rows + profile->row_count; row++) {
         qsort(row->ns, (size_t)profile->run, sizeof *row->ns, compare_times);
@@ -159,9 +159,9 @@ static void write_trace(const Profile *profile, const char *path) {
 
 static void profile_model(Invocation *call) {
     int64_t budget = (int64_t)(1e9 * flag_number(call, "seconds", 1, 0, 86400));
-    Session session = open_session(call, true);
-    Profile profile = make_profile(call->arena, model_plan(session.model));
-    measure(&profile, &session, budget);
+    Harness harness = open_harness(call, true);
+    Profile profile = make_profile(call->arena, model_plan(harness.model));
+    measure(&profile, &harness, budget);
     if (flag_text(call, "trace"))
         write_trace(&profile, flag_text(call, "trace"));
     if (flag_text(call, "sort"))

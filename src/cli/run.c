@@ -1,5 +1,5 @@
+#include "cli/harness.h"
 #include "cli/output.h"
-#include "cli/session.h"
 #include "compiler/folder.h"
 #include "tensor/npy.h"
 
@@ -35,14 +35,14 @@ static void print_values(Arena *arena, const ingot_tensor *tensor) {
 
 static void run(Invocation *call) {
     Arena *arena = call->arena;
-    Session session = open_session(call, false);
-    run_session(&session);
+    Harness harness = open_harness(call, false);
+    run_harness(&harness);
     const char *folder = flag_text(call, "output-dir");
     if (folder && !make_folders(arena, folder, 0777))
         arena_fail(arena, INGOT_ERROR_IO, "cannot make '%s': %s", folder, error_text(arena, errno));
-    for (size_t i = 0; i < session.output_count; i++) {
-        const ingot_port *port = ingot_model_output(session.model, i);
-        const ingot_tensor *output = &session.outputs[i];
+    for (size_t i = 0; i < harness.output_count; i++) {
+        const ingot_port *port = ingot_model_output(harness.model, i);
+        const ingot_tensor *output = &harness.outputs[i];
         const char *path = folder ? arena_printf(arena, "%s/output_%zu.npy", folder, i) : NULL;
         if (path)
             npy_write(arena, output, path);

@@ -1,8 +1,8 @@
 /* Compares a model as optimised with the same model run plainly, primitive by primitive. What is
  * rounded on purpose is left out of that, and its error is reported instead. */
 
+#include "cli/harness.h"
 #include "cli/output.h"
-#include "cli/session.h"
 #include "compiler/folder.h"
 #include "model/read.h"
 #include "onnx/order.h"
@@ -14,8 +14,8 @@
 
 typedef struct {
     Invocation *call;
-    const Session *asked;     /* as the options have it; holds the inputs */
-    const Session *optimised; /* the same, without rounding on purpose */
+    const Harness *asked;     /* as the options have it; holds the inputs */
+    const Harness *optimised; /* the same, without rounding on purpose */
     double relative, absolute;
     const OnnxGraph *graph;
 } Verifier;
@@ -75,7 +75,7 @@ static const char *compare(const Verifier *verifier, const ingot_tensor *got,
                                               number_at(got, first), number_at(wanted, first));
 }
 
-static Session run_variant(const Verifier *verifier, Arena *arena, Strings outputs, bool optimise) {
+static Harness run_variant(const Verifier *verifier, Arena *arena, Strings outputs, bool optimise) {
     CompileOptions options = verifier->call->compiler->options;
     options.emit_c = options.dump_ir = NULL;
     options.no_passes |= !optimise;
@@ -90,18 +90,18 @@ static Session run_variant(const Verifier *verifier, Arena *arena, Strings outpu
     sha256_add_text(&options.fingerprint, optimise ? "optimised unrounded" : "plain unrounded");
     EACH (name, outputs)
         sha256_add_text(&options.fingerprint, *name);
-    Session session = open_variant(verifier->call, arena, &options);
-    session.inputs = verifier->asked->inputs;
-    run_session(&session);
-    return session;
+    Harness harness = open_variant(verifier->call, arena, &options);
+    harness.inputs = verifier->asked->inputs;
+    run_harness(&harness);
+    return harness;
 }
 
 /* With no names, it compares the model's outputs. */
 static Difference first_difference(const Verifier *verifier, Strings outputs) {
     Arena *arena = arena_child(verifier->call->arena);
-    Session got =
+    Harness got =
         outputs.count ? run_variant(verifier, arena, outputs, true) : *verifier->optimised;
-    Session wanted = run_variant(verifier, arena, outputs, false);
+    Harness wanted = run_variant(verifier, arena, outputs, false);
     Difference difference = {0};
     for (size_t i = 0; i < got.output_count && !difference.tensor; i++) {
         difference.how = compare(verifier, &got.outputs[i], &wanted.outputs[i]);
@@ -203,7 +203,7 @@ static bool grants_rounding(Invocation *call) {
 }
 
 static void report_rounding(const Verifier *verifier) {
-    const Session *asked = verifier->asked;
+    const Harness *asked = verifier->asked;
     bool compressed = verifier->call->compiler->options.weights != WEIGHTS_AS_GIVEN;
     printf("with %s:\n", compressed ? "the weights rounded"
                                     : "activations rounded, as the model's accuracy_level allows");
@@ -223,11 +223,11 @@ static void verify(Invocation *call) {
                    "'%s' is compiled already; verify the ONNX model that it came from", path);
     /* A fallback would verify nothing. */
     call->compiler->options.require_codegen = true;
-    Session asked = open_session(call, true);
-    run_session(&asked);
+    Harness asked = open_harness(call, true);
+    run_harness(&asked);
     verifier.asked = &asked;
     bool rounds = call->compiler->options.weights != WEIGHTS_AS_GIVEN || grants_rounding(call);
-    Session optimised = rounds ? run_variant(&verifier, call->arena, (Strings){0}, true) : asked;
+    Harness optimised = rounds ? run_variant(&verifier, call->arena, (Strings){0}, true) : asked;
     verifier.optimised = &optimised;
     Difference difference = first_difference(&verifier, (Strings){0});
     if (difference.tensor)

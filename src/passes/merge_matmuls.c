@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     Map seen;         /* the left operands that have been looked at */
     Map replacements; /* old result -> its slice of the merged product */
-} State;
+} Merger;
 
 static bool feeds_only_products(const Rewriter *r, const Value *value, int *budget) {
     Users users = users_of(r, value);
@@ -64,7 +64,7 @@ static void merge(Rewriter *r, const Projection *group, int count) {
     if (!joined->constant)
         return;
     Value *product = ir_add(b, ir_matmul(b, left, joined), ir_concat(b, biases, count, 1));
-    State *state = r->state;
+    Merger *state = r->state;
     Dim start = dim_of(0);
     for (const Projection *p = group; p < group + count; p++) {
         *map_slot(&state->replacements, &p->result, sizeof p->result) =
@@ -74,7 +74,7 @@ static void merge(Rewriter *r, const Projection *group, int count) {
 }
 
 static void merge_siblings_of(Rewriter *r, const Node *node) {
-    State *state = r->state;
+    Merger *state = r->state;
     const Value *left = node->inputs[0];
     void **seen = map_slot(&state->seen, &left, sizeof left);
     if (*seen)
@@ -93,11 +93,11 @@ static void merge_siblings_of(Rewriter *r, const Node *node) {
 static Value *rule(Rewriter *r, const Node *node) {
     if (node->primitive == P_MATMUL)
         merge_siblings_of(r, node);
-    return map_get(&((State *)r->state)->replacements, &node->outputs, sizeof node->outputs);
+    return map_get(&((Merger *)r->state)->replacements, &node->outputs, sizeof node->outputs);
 }
 
 void merge_matmuls(Module *module) {
     Arena *arena = arena_child(module->arena);
-    rewrite_module(module, rule, &(State){{arena}, {arena}});
+    rewrite_module(module, rule, &(Merger){{arena}, {arena}});
     arena_release(arena);
 }

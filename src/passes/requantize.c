@@ -8,7 +8,7 @@
 
 /* Where a value comes from. Of several inputs, the later kind here decides. The sums of an
  * integer product are exact until they are scaled. */
-typedef enum { FROM_CONSTANTS, FROM_BYTES, FROM_SUMS, FROM_PRODUCT, FROM_ELSEWHERE } Source;
+typedef enum { FROM_CONSTANTS, FROM_BYTES, FROM_SUMS, FROM_PRODUCT, FROM_ELSEWHERE } Provenance;
 
 static bool keeps_numbers(const Node *node) {
     switch (node->primitive) {
@@ -33,8 +33,8 @@ static bool is_byte(const Value *x) {
 }
 
 /* The state holds each value's Source, or 0 for one that no rule has seen, such as an input. */
-static Source source_of(const Rewriter *r, Value *x) {
-    Source known = ((const uint8_t *)r->state)[x->id];
+static Provenance source_of(const Rewriter *r, Value *x) {
+    Provenance known = ((const uint8_t *)r->state)[x->id];
     if (before_broadcast(x)->constant)
         return FROM_CONSTANTS;
     if (is_byte(x))
@@ -54,10 +54,10 @@ static bool has_harmless_constants(const Rewriter *r, const Node *node) {
     return true;
 }
 
-static Source note_source(Rewriter *r, const Node *node) {
-    Source source = keeps_numbers(node) ? FROM_CONSTANTS : FROM_ELSEWHERE;
+static Provenance note_source(Rewriter *r, const Node *node) {
+    Provenance source = keeps_numbers(node) ? FROM_CONSTANTS : FROM_ELSEWHERE;
     for (int i = 0; i < node->input_count && source != FROM_ELSEWHERE; i++)
-        source = (Source)larger(source, source_of(r, node->inputs[i]));
+        source = (Provenance)larger(source, source_of(r, node->inputs[i]));
     bool is_product = node->primitive == P_MATMUL || node->primitive == P_CONV;
     if (is_product && source == FROM_BYTES && node->outputs->dtype == INGOT_INT32)
         source = FROM_SUMS;

@@ -52,22 +52,22 @@ static void distribute_offset(Strided layout, Dim offset, Affine *index) {
 }
 
 /* A loop axis that runs through all of `size` several times has to be split there. */
-static Split find_split(const Nest *nest, Affine position, Dim size) {
+static AxisSplit find_split(const Nest *nest, Affine position, Dim size) {
     for (int axis = 0; axis < nest->axis_count; axis++) {
         Dim inner;
         Dim outer;
         if (dim_lowest(position.strides[axis]) >= 0 && !dim_is(position.strides[axis], 0) &&
             dim_divide_exactly(size, position.strides[axis], &inner) && !dim_is(inner, 1) &&
             dim_divide_exactly(nest->axes[axis].extent, inner, &outer) && !dim_is(outer, 1))
-            return (Split){axis, inner};
+            return (AxisSplit){axis, inner};
     }
-    return (Split){.axis = -1};
+    return (AxisSplit){.axis = -1};
 }
 
 /* Finds the index of element `flat` of a dense tensor. Any decomposition whose inner positions
  * stay within their axes is the right one, so guessing and then proving that is enough. */
 static bool unflatten(const Nest *nest, Affine flat, Strided dense, Affine *index,
-                      Split *out_split) {
+                      AxisSplit *out_split) {
     for (int axis = 0; axis < nest->axis_count; axis++) {
         if (dim_is(flat.strides[axis], 0))
             continue;
@@ -105,7 +105,7 @@ static Strided dense_range(Arena *arena, AxisRange range) {
 }
 
 static bool through_reshape(Arena *arena, const Nest *nest, const Node *node, Index index,
-                            Affine *source, Split *out_split) {
+                            Affine *source, AxisSplit *out_split) {
     AxisRange from = {node->inputs[0]->shape.dims, 0, node->inputs[0]->shape.rank};
     AxisRange to = {node->outputs->shape.dims, 0, node->outputs->shape.rank};
     /* Axes that the reshape leaves alone keep their positions, which need no proof. */
@@ -126,12 +126,12 @@ static bool through_reshape(Arena *arena, const Nest *nest, const Node *node, In
 }
 
 Index index_through_view(Arena *arena, const Nest *nest, const Node *view, Index index,
-                         Split *out_split) {
+                         AxisSplit *out_split) {
     Shape from = view->inputs[0]->shape;
     Affine *source = NEW(arena, Affine, from.rank);
     for (int axis = 0; axis < from.rank; axis++)
         source[axis] = affine_constant(arena, nest, dim_of(0));
-    *out_split = (Split){.axis = -1};
+    *out_split = (AxisSplit){.axis = -1};
     if (view->primitive == P_RESHAPE)
         return through_reshape(arena, nest, view, index, source, out_split) ? source : NULL;
     for (int axis = 0; axis < from.rank; axis++) {

@@ -11,11 +11,11 @@ typedef const Affine *Index;
 typedef struct {
     int axis; /* negative if nothing would */
     Dim inner;
-} Split;
+} AxisSplit;
 
 Affine affine_constant(Arena *arena, const Nest *nest, Dim offset);
 /* The address of the indexed element. */
 Affine index_address(Arena *arena, const Nest *nest, Index index, Strided layout);
 /* NULL if the view is a reshape that is not affine in these loops. */
 Index index_through_view(Arena *arena, const Nest *nest, const Node *view, Index index,
-                         Split *out_split);
+                         AxisSplit *out_split);

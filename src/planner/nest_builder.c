@@ -20,7 +20,7 @@ typedef struct {
     LIST(Visit) visits;
     Expr *product;
     /* Why the attempt failed: splitting a loop may help, and otherwise storing a value does. */
-    Split split;
+    AxisSplit split;
     const Value *obstacle;
 } NestBuilder;
 

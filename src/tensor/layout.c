@@ -56,8 +56,8 @@ static int64_t *axis_named(Axes *axes, char letter) {
     }
 }
 
-static Storage plain_storage(const char *letters, Axes size) {
-    Storage storage = {.geometry.size = size, .shape.rank = (int)strlen(letters)};
+static RelayoutSide plain_storage(const char *letters, Axes size) {
+    RelayoutSide storage = {.geometry.size = size, .shape.rank = (int)strlen(letters)};
     int64_t stride = 1;
     for (int axis = storage.shape.rank - 1; axis >= 0; axis--) {
         storage.shape.dims[axis] = *axis_named(&size, letters[axis]);
@@ -67,7 +67,7 @@ static Storage plain_storage(const char *letters, Axes size) {
     return storage;
 }
 
-static Storage named_axes(const char *letters, const Extents *shape) {
+static RelayoutSide named_axes(const char *letters, const Extents *shape) {
     Axes size = {1, 1, 1, 1, 1};
     for (int axis = 0; axis < shape->rank; axis++)
         *axis_named(&size, letters[axis]) = shape->dims[axis];
@@ -75,13 +75,13 @@ static Storage named_axes(const char *letters, const Extents *shape) {
 }
 
 /* A vector is a matrix of one row. */
-static Storage stacked_matrices(const Extents *shape) {
+static RelayoutSide stacked_matrices(const Extents *shape) {
     Axes size = {1, 1, 1, 1, 1};
     for (int axis = 0; axis < shape->rank; axis++)
         *(axis == shape->rank - 1   ? &size.w
           : axis == shape->rank - 2 ? &size.c
                                     : &size.n) *= shape->dims[axis];
-    Storage storage = plain_storage("NCW", size);
+    RelayoutSide storage = plain_storage("NCW", size);
     storage.shape = *shape;
     return storage;
 }
@@ -92,8 +92,8 @@ static bool has_depth(const Format *format) {
 }
 
 /* The plain side, with its axes understood as `other_word` needs them. */
-static Storage plain_side(Arena *arena, FormatWord word, FormatWord other_word,
-                          const Extents *shape) {
+static RelayoutSide plain_side(Arena *arena, FormatWord word, FormatWord other_word,
+                               const Extents *shape) {
     const Format *plain = format_of(word), *other = format_of(other_word);
     if (plain->kind == FORMAT_PLAIN && shape->rank != (int)strlen(plain->name))
         REFUSE(arena, "%s has %zu axes, but the shape is %s", plain->name, strlen(plain->name),
@@ -127,9 +127,10 @@ static void check_geometry(Arena *arena, FormatWord word, const Geometry *g) {
                g->size.c);
 }
 
-static Storage blocked_side(Arena *arena, FormatWord word, const Storage *plain, int64_t c0) {
+static RelayoutSide blocked_side(Arena *arena, FormatWord word, const RelayoutSide *plain,
+                                 int64_t c0) {
     const Format *format = format_of(word);
-    Storage storage = {
+    RelayoutSide storage = {
         {plain->geometry.size, c0, larger(format_sub(word), 1)}, format->map, format->storage_rank};
     check_geometry(arena, word, &storage.geometry);
 
@@ -156,16 +157,16 @@ Relayout relayout_plan(Arena *arena, FormatWord from, FormatWord to, const Exten
     bool forward = format_is_plain(from);
     FormatWord other_word = forward ? to : from;
     const Format *format = format_of(other_word);
-    Storage plain = plain_side(arena, forward ? from : to, other_word, shape);
-    Storage other = format->kind == FORMAT_ANY_RANK ? plain
-                    : format->kind == FORMAT_PLAIN
-                        ? plain_storage(format->name, plain.geometry.size)
-                        : blocked_side(arena, other_word, &plain, c0);
+    RelayoutSide plain = plain_side(arena, forward ? from : to, other_word, shape);
+    RelayoutSide other = format->kind == FORMAT_ANY_RANK ? plain
+                         : format->kind == FORMAT_PLAIN
+                             ? plain_storage(format->name, plain.geometry.size)
+                             : blocked_side(arena, other_word, &plain, c0);
     extents_elements(arena, &other.shape);
     return forward ? (Relayout){plain, other} : (Relayout){other, plain};
 }
 
-static int64_t offset_of(const Storage *storage, Axes e) {
+static int64_t offset_of(const RelayoutSide *storage, Axes e) {
     if (!storage->map) {
         Axes s = storage->strides;
         return e.n * s.n + e.c * s.c + e.d * s.d + e.h * s.h + e.w * s.w;

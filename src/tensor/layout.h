@@ -20,10 +20,10 @@ typedef struct {
     int storage_rank;
     Axes strides; /* for a plain one */
     Extents shape;
-} Storage;
+} RelayoutSide;
 
 typedef struct {
-    Storage from, to;
+    RelayoutSide from, to;
 } Relayout;
 
 /* Whether it is row-major: ND, NCHW and the like. */

@@ -27,7 +27,7 @@ static void live_buffers_never_overlap(void **state) {
             buffers[i].first_step = (uint32_t)rand_r(&seed) % 100;
             buffers[i].last_step = buffers[i].first_step + (uint32_t)(rand_r(&seed) % span);
         }
-        Placer placer = placer_create(&arena, buffers, count);
+        BufferPlacer placer = placer_create(&arena, buffers, count);
         for (int again = 0; again < 2; again++) {
             for (int i = 0; i < count; i++)
                 buffers[i].bytes = rand_r(&seed) % (1 << rand_r(&seed) % 20);
@@ -44,7 +44,7 @@ static void a_long_chain_takes_two_staggered_buffers(void **state) {
     Placed *buffers = NEW(&arena, Placed, STEPS);
     for (uint32_t i = 0; i < STEPS; i++)
         buffers[i] = (Placed){i, i + 1, BYTES};
-    Placer placer = placer_create(&arena, buffers, STEPS);
+    BufferPlacer placer = placer_create(&arena, buffers, STEPS);
     assert_in_range(placer_place(&placer), 2 * BYTES, 2 * BYTES + 10000);
     for (int i = 1; i < STEPS; i++)
         assert_in_range(llabs(buffers[i].offset - buffers[i - 1].offset) % 4096, 512, 4096 - 512);
@@ -60,7 +60,7 @@ static void crowds_that_take_turns_share_memory(void **state) {
     Placed *buffers = NEW(&arena, Placed, CROWD * TURNS);
     for (uint32_t i = 0; i < CROWD * TURNS; i++)
         buffers[i] = (Placed){i, (i / CROWD + 1) * CROWD - 1, 64};
-    Placer placer = placer_create(&arena, buffers, CROWD * TURNS);
+    BufferPlacer placer = placer_create(&arena, buffers, CROWD * TURNS);
     assert_in_range(placer_place(&placer), CROWD * 128, CROWD * 140);
     arena_release(&arena);
 }

@@ -9,10 +9,10 @@
 typedef struct {
     Walk walk;
     PanelFunction *function;
-} Map;
+} ElementwiseTiling;
 
 static const char *tile_map(ingot_tiling *step, PanelFunction *function, int64_t cost) {
-    Map *map = step->tiling_data;
+    ElementwiseTiling *map = step->tiling_data;
     REQUIRE(walkable(step->outputs), "the output's type or shape is not supported");
     walk_init(&map->walk, step->outputs);
     for (int i = 0; i < step->input_count; i++) {
@@ -36,7 +36,7 @@ static void start_work(WalkCursor *cursor, const BuiltinArgs *args, const ingot_
 
 static int32_t run_map(const void *block, ingot_work *work) {
     const BuiltinArgs *args = block;
-    const Map *map = args->tiling->tiling_data;
+    const ElementwiseTiling *map = args->tiling->tiling_data;
     WalkCursor cursor;
     for (start_work(&cursor, args, work); walk_next(&cursor);)
         map->function(&cursor.panel);
@@ -97,7 +97,7 @@ static const char *tile_cast(ingot_tiling *step) {
 static int32_t run_cast(const void *block, ingot_work *work) {
     const BuiltinArgs *args = block;
     const ingot_tiling *step = args->tiling;
-    if (((const Map *)step->tiling_data)->function)
+    if (((const ElementwiseTiling *)step->tiling_data)->function)
         return run_map(block, work);
     WalkCursor cursor;
     const Panel *p = &cursor.panel;
@@ -201,7 +201,7 @@ static const char *tile_gather(ingot_tiling *step) {
         if (operand_elements(source) > 0)
             (indexed ? index_strides : data_strides)[i] = source->strides[own];
     }
-    Map *map = step->tiling_data;
+    ElementwiseTiling *map = step->tiling_data;
     walk_init(&map->walk, y);
     walk_add(&map->walk, &(Operand){x->dtype, y->rank, y->shape, data_strides});
     walk_add(&map->walk, &(Operand){INGOT_INT64, y->rank, y->shape, index_strides});
@@ -248,7 +248,7 @@ static int32_t run_gather(const void *block, ingot_work *work) {
     const BuiltinArgs *args = block;
     const Operand *x = args->tiling->inputs;
     int64_t axis = args->tiling->params[0];
-    const Map *map = args->tiling->tiling_data;
+    const ElementwiseTiling *map = args->tiling->tiling_data;
     Gathering g = {x->shape[axis], x->strides[axis], dtype_size(x->dtype), map->function};
     WalkCursor cursor;
     const Panel *p = &cursor.panel;
@@ -261,15 +261,15 @@ static int32_t run_gather(const void *block, ingot_work *work) {
 }
 
 static const Builtin kernels[] = {
-    [K_COPY] = {"copy", tile_copy, run_map, sizeof(Map)},
-    [K_SCALAR] = {"scalar", tile_scalar, run_map, sizeof(Map)},
-    [K_SELECT] = {"select", tile_select, run_map, sizeof(Map)},
-    [K_CAST] = {"cast", tile_cast, run_cast, sizeof(Map)},
-    [K_WRAP_INDEX] = {"wrap_index", tile_wrap_index, run_wrap_index, sizeof(Map)},
+    [K_COPY] = {"copy", tile_copy, run_map, sizeof(ElementwiseTiling)},
+    [K_SCALAR] = {"scalar", tile_scalar, run_map, sizeof(ElementwiseTiling)},
+    [K_SELECT] = {"select", tile_select, run_map, sizeof(ElementwiseTiling)},
+    [K_CAST] = {"cast", tile_cast, run_cast, sizeof(ElementwiseTiling)},
+    [K_WRAP_INDEX] = {"wrap_index", tile_wrap_index, run_wrap_index, sizeof(ElementwiseTiling)},
     [K_IOTA] = {"iota", tile_iota, run_iota},
     [K_SIZES] = {"sizes", tile_sizes, run_sizes},
     [K_REDUCE] = {"reduce", tile_reduce, run_reduce, sizeof(Reduce)},
-    [K_GATHER] = {"gather", tile_gather, run_gather, sizeof(Map)},
+    [K_GATHER] = {"gather", tile_gather, run_gather, sizeof(ElementwiseTiling)},
 };
 
 DEFINE_FAMILY(core_kernels, FAMILY_CORE, kernels);

@@ -13,11 +13,11 @@
  * bytes, then their next bits, and so on. With 8 bits they are signed. */
 typedef struct {
     int at, bytes, bits, run;
-} Field;
+} BitField;
 
 /* `high` lies above the bits of `low`. */
 typedef struct {
-    Field low, high;
+    BitField low, high;
     int bias;
 } Code;
 
@@ -28,23 +28,23 @@ typedef enum {
     NIBBLE_PAIRS,    /* each byte of the factors also holds a multiple of the minimum to subtract */
     SIX_BIT_FACTORS, /* eight factors and eight such multiples, in twelve bytes */
     BASE_THREE,      /* the codes are digits of fractions */
-} Variant;
+} BlockVariant;
 
 typedef struct {
     const char *name;
     int elements, bytes, scale_at;
     Code code, factors;
-    Variant variant;
+    BlockVariant variant;
     const int8_t *levels; /* what the codes stand for, if not themselves */
     ScaleKind scale_kind;
-} Format;
+} BlockFormat;
 
 static const int8_t uneven[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                   1,    13,   25,  38,  53,  69,  89,  113};
 static const int8_t twice_e2m1[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 static const int8_t signs[16] = {-1, 1};
 
-static const Format formats[] = {
+static const BlockFormat formats[] = {
     {"gguf:q1_0", 128, 18, 0, {{2, 16, 1, 1}}, .levels = signs},
     {"gguf:q2_0", 64, 18, 0, {{2, 16, 2, 1}, .bias = -1}},
     {"gguf:q4_0", 32, 18, 0, {{2, 16, 4, 16}, .bias = -8}},
@@ -99,7 +99,7 @@ static Value *merge_columns(Builder *b, Value *x) {
     return ir_reshape(b, x, SHAPE(x->shape.dims[0], shape_span(x->shape, 1, x->shape.rank)));
 }
 
-static Value *read_field(Builder *b, Value *blocks, Field field) {
+static Value *read_field(Builder *b, Value *blocks, BitField field) {
     Value *bytes = columns(b, blocks, field.at, field.bytes);
     if (field.bits == 8)
         return ir_cast(b, bytes, INGOT_INT8);
@@ -174,7 +174,7 @@ static Value *read_float(Builder *b, Value *blocks, int at, int bytes) {
 }
 
 /* The one-byte scales are halved, because their formats' levels are doubled. */
-static Value *read_scale(Builder *b, Value *blocks, const Format *format) {
+static Value *read_scale(Builder *b, Value *blocks, const BlockFormat *format) {
     if (format->scale_kind <= SCALE_FLOAT)
         return read_float(b, blocks, format->scale_at, format->scale_kind == SCALE_HALF ? 2 : 4);
     bool powers = format->scale_kind == SCALE_POWER_OF_TWO;
@@ -189,7 +189,7 @@ static Value *read_scale(Builder *b, Value *blocks, const Format *format) {
 }
 
 /* NULL if the format has none. `which` is 0 for the scale's, and 1 for the minimum's. */
-static Value *read_factors(Builder *b, Value *blocks, const Format *format, int which) {
+static Value *read_factors(Builder *b, Value *blocks, const BlockFormat *format, int which) {
     Value *factors = NULL;
     if (format->variant == SIX_BIT_FACTORS)
         factors = read_six_bits(b, blocks, which);
@@ -200,7 +200,7 @@ static Value *read_factors(Builder *b, Value *blocks, const Format *format, int 
     return factors ? ir_cast(b, factors, INGOT_FLOAT) : NULL;
 }
 
-static Value *decode_blocks(Builder *b, Value *blocks, const Format *format) {
+static Value *decode_blocks(Builder *b, Value *blocks, const BlockFormat *format) {
     Value *codes = format->variant == BASE_THREE ? read_base_three(b, blocks)
                                                  : read_code(b, blocks, format->code);
     codes = format->levels ? look_up(b, INGOT_INT8, format->levels, 16, codes)
@@ -219,7 +219,7 @@ static Value *decode_blocks(Builder *b, Value *blocks, const Format *format) {
                      ir_unsqueeze(b, minima, 2));
 }
 
-static const Format *attr_format(const Lowering *l) {
+static const BlockFormat *attr_format(const Lowering *l) {
     const char *name = attr_string(l, "format", "");
     for (size_t i = 0; i < COUNT(formats); i++)
         if (strcmp(name, formats[i].name) == 0)
@@ -230,7 +230,7 @@ static const Format *attr_format(const Lowering *l) {
 
 static Value *lower_dequantize_packed(Lowering *l) {
     Builder *b = l->b;
-    const Format *format = attr_format(l);
+    const BlockFormat *format = attr_format(l);
     Shape shape = attr_shape(l, "shape");
     if (l->inputs[0]->dtype != INGOT_UINT8 || shape.rank == 0 ||
         shape.dims[shape.rank - 1].constant % format->elements)

@@ -4,16 +4,16 @@
 /* `group` codes below `radix` make one number of `width` bits. */
 typedef struct {
     int64_t radix, group, width;
-} Packing;
+} RadixPacking;
 
-static Packing read_packing(const Lowering *l) {
+static RadixPacking read_packing(const Lowering *l) {
     if (has_attr(l, "bits")) {
         int64_t bits = attr_int(l, "bits", 0);
         if (bits < 1 || bits > 8 || has_attr(l, "radix") || has_attr(l, "group_size"))
             ir_invalid(l->b, "'bits' must be from 1 to 8, and excludes 'radix' and 'group_size'");
-        return (Packing){1 << bits, 1, bits};
+        return (RadixPacking){1 << bits, 1, bits};
     }
-    Packing p = {attr_int(l, "radix", 0), attr_int(l, "group_size", 0)};
+    RadixPacking p = {attr_int(l, "radix", 0), attr_int(l, "group_size", 0)};
     int64_t range = 1;
     bool valid = p.radix >= 2 && p.radix <= 256 && p.group >= 1;
     for (int64_t i = 0; valid && i < p.group; i++)
@@ -80,7 +80,7 @@ static int word_bits(const Lowering *l, DType words) {
 
 static Value *lower_pack(Lowering *l) {
     Builder *b = l->b;
-    Packing p = read_packing(l);
+    RadixPacking p = read_packing(l);
     DType words = attr_dtype(l, "output_type", INGOT_UINT8);
     int axis = attr_axis(l, "axis", -1, l->inputs[0]->shape.rank);
     Value *x = ir_wrap_index(b, as_rows(b, l->inputs[0], axis), dim_of(p.radix));
@@ -90,7 +90,7 @@ static Value *lower_pack(Lowering *l) {
 
 static Value *lower_unpack(Lowering *l) {
     Builder *b = l->b;
-    Packing p = read_packing(l);
+    RadixPacking p = read_packing(l);
     int axis = attr_axis(l, "axis", -1, l->inputs[0]->shape.rank);
     int per_word = word_bits(l, l->inputs[0]->dtype);
     Dim count = input_size(l, 1);

@@ -56,9 +56,9 @@ typedef struct {
     Shape from, to;
     uint32_t regrouped; /* axes whose size regroups the input's, and copies it if it comes to 0 */
     bool infers;        /* whether some size may be -1 */
-} Target;
+} ReshapeTarget;
 
-static Dim elements_if_copied(const Target *t, uint32_t copied) {
+static Dim elements_if_copied(const ReshapeTarget *t, uint32_t copied) {
     Dim count = dim_of(1);
     for (int axis = 0; axis < t->to.rank; axis++)
         count = dim_mul(count, (copied >> axis & 1 ? t->from : t->to).dims[axis]);
@@ -66,7 +66,7 @@ static Dim elements_if_copied(const Target *t, uint32_t copied) {
 }
 
 /* Whether there is a plain way for this size to be 0 in a valid reshape, where it then copies. */
-static bool is_likely_to_copy(const Target *t, int axis) {
+static bool is_likely_to_copy(const ReshapeTarget *t, int axis) {
     Dim size = t->to.dims[axis], count = shape_elements(t->from), rest;
     if (!dim_divide_exactly(count, size, &rest) && /* so the input need not be empty */
         (t->infers || dim_same(elements_if_copied(t, 1u << axis), count) ||
@@ -82,7 +82,7 @@ static bool is_likely_to_copy(const Target *t, int axis) {
 /* A size that may copy is no longer equal to those that it came from, which hides the structure of
  * what follows from the passes. So it is taken as it stands, unless copying is likely. A run in
  * which that would give a wrong shape fails. */
-static void copy_regrouped_zeros(const Lowering *l, const Target *t, Dim *sizes) {
+static void copy_regrouped_zeros(const Lowering *l, const ReshapeTarget *t, Dim *sizes) {
     Dim differs = dim_of(0), count = dim_of(1);
     for (int axis = 0; axis < t->to.rank; axis++) {
         Dim size = t->to.dims[axis], exact = size, rest;
@@ -127,8 +127,9 @@ static Value *lower_reshape(Lowering *l) {
     ir_require(l->b, dim_less(inferred_count, dim_of(2)), "only one size may be -1", SCALAR_SHAPE);
     Shape given = {sizes.count, COPY(l->arena, Dim, sizes.items, sizes.count)};
     if (regrouped)
-        copy_regrouped_zeros(l, &(Target){x->shape, given, regrouped, !dim_is(inferred_count, 0)},
-                             sizes.items);
+        copy_regrouped_zeros(
+            l, &(ReshapeTarget){x->shape, given, regrouped, !dim_is(inferred_count, 0)},
+            sizes.items);
     for (int axis = 0; axis < sizes.count; axis++)
         known = dim_mul(known, dim_select(inferred[axis], dim_of(1), sizes.items[axis]));
     Dim rest = quotient(shape_elements(x->shape), known);

@@ -35,7 +35,7 @@ static int lowest_first(const void *left, const void *right) {
     return order(a->start, b->start, a, b);
 }
 
-static void find_neighbours(Arena *arena, const Placer *placer) {
+static void find_neighbours(Arena *arena, const BufferPlacer *placer) {
     Placed *alive[MOST_FITTED + 1];
     int count = 0;
     for (int i = 0; i < placer->count; i++) {
@@ -62,9 +62,9 @@ static void find_neighbours(Arena *arena, const Placer *placer) {
     }
 }
 
-Placer placer_create(Arena *arena, Placed *buffers, int count) {
-    Placer placer = {count, NEW(arena, Placed *, count), NEW(arena, Placed *, count),
-                     NEW(arena, Placed *, count)};
+BufferPlacer placer_create(Arena *arena, Placed *buffers, int count) {
+    BufferPlacer placer = {count, NEW(arena, Placed *, count), NEW(arena, Placed *, count),
+                           NEW(arena, Placed *, count)};
     for (int i = 0; i < count; i++)
         placer.by_time[i] = placer.by_size[i] = &buffers[i];
     qsort(placer.by_time, (size_t)count, sizeof(Placed *), earliest_first);
@@ -112,7 +112,7 @@ static void fit_in_smallest_gap(Placed *buffer, Placed **others) {
         buffer->bytes >= LARGE ? staggered(buffer->start, others, count) : buffer->start;
 }
 
-static int64_t stack_the_rest(const Placer *placer, int64_t floor) {
+static int64_t stack_the_rest(const BufferPlacer *placer, int64_t floor) {
     Placed **stack = placer->scratch;
     int depth = 0;
     int64_t top = floor;
@@ -130,7 +130,7 @@ static int64_t stack_the_rest(const Placer *placer, int64_t floor) {
     return top;
 }
 
-int64_t placer_place(const Placer *placer) {
+int64_t placer_place(const BufferPlacer *placer) {
     int64_t sum = 0;
     for (int i = 0; i < placer->count; i++) {
         Placed *buffer = placer->by_size[i];

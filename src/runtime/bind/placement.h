@@ -17,11 +17,11 @@ typedef struct Placed {
 typedef struct {
     int count;
     Placed **by_time, **by_size, **scratch;
-} Placer;
+} BufferPlacer;
 
 /* Lifetimes are fixed from here on. The buffers must stay where they are. */
-Placer placer_create(Arena *arena, Placed *buffers, int count);
+BufferPlacer placer_create(Arena *arena, Placed *buffers, int count);
 
 /* Sets every offset from the current byte sizes, none of which is negative. Returns the size of the
  * workspace, or -1 if that overflows. */
-int64_t placer_place(const Placer *placer);
+int64_t placer_place(const BufferPlacer *placer);

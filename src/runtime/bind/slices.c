@@ -21,14 +21,14 @@ typedef struct {
     int64_t slice;
     const BoundKernel *kernel;
     ingot_fault fault;
-} Outcome;
+} SliceOutcome;
 
 typedef struct Slices {
     LIST(Member) members;
     int64_t count, window;
     size_t slice_bytes; /* of one slice's blocks */
     Slab blocks;
-    Outcome *outcomes; /* by work item */
+    SliceOutcome *outcomes; /* by work item */
 } Slices;
 
 static ingot_kernel run_slices;
@@ -40,7 +40,7 @@ void slices_create(ingot_context *context, BoundKernel *whole) {
     whole->needs_refresh = true;
     Slices *slices = whole->slices = NEW(arena, Slices, 1);
     *slices = (Slices){{NEW(arena, Member, count), count, count},
-                       .outcomes = NEW(arena, Outcome, context->threads)};
+                       .outcomes = NEW(arena, SliceOutcome, context->threads)};
     slab_release_with(arena, &slices->blocks);
     for (int i = 0; i < count; i++) {
         Member *member = &slices->members.items[i];
@@ -176,7 +176,7 @@ Status slices_refresh(const ingot_context *context, const BoundKernel *whole, ui
 }
 
 static int32_t run_slice(const Slices *slices, int64_t slice, const ingot_work *lane,
-                         Outcome *outcome) {
+                         SliceOutcome *outcome) {
     EACH (member, slices->members) {
         const BoundKernel *bound = kernel_of(slices, member, slice);
         ingot_work work = {0, bound->tiling.block_dim, lane->scratch, lane->services};
@@ -184,7 +184,7 @@ static int32_t run_slice(const Slices *slices, int64_t slice, const ingot_work *
             step_class(bound->step)->arguments(bound, block_of(slices, member, slice));
         int32_t status = work.end > 0 ? bound->run(args, &work) : INGOT_KERNEL_OK;
         if (status) {
-            *outcome = (Outcome){status, slice, bound, work.fault};
+            *outcome = (SliceOutcome){status, slice, bound, work.fault};
             return status;
         }
     }
@@ -195,7 +195,7 @@ static int32_t run_slices(const void *args, ingot_work *work) {
     const Slices *slices = args;
     int32_t failure = INGOT_KERNEL_OK;
     for (int64_t item = work->begin; item < work->end; item++) {
-        Outcome *outcome = &slices->outcomes[item];
+        SliceOutcome *outcome = &slices->outcomes[item];
         int32_t status = outcome->status = INGOT_KERNEL_OK;
         for (int64_t slice = item; slice < slices->count && !status; slice += slices->window)
             status = run_slice(slices, slice, work, outcome);
@@ -212,8 +212,9 @@ const void *slices_arguments(const BoundKernel *whole, const uint8_t *block) {
 Status slices_failure(const BoundKernel *whole, int32_t status, const ingot_fault *fault) {
     (void)status, (void)fault;
     const Slices *slices = whole->slices;
-    const Outcome *first = slices->outcomes;
-    for (const Outcome *outcome = first; outcome < slices->outcomes + slices->window; outcome++)
+    const SliceOutcome *first = slices->outcomes;
+    for (const SliceOutcome *outcome = first; outcome < slices->outcomes + slices->window;
+         outcome++)
         if (outcome->status && (!first->status || outcome->slice < first->slice))
             first = outcome;
     return step_class(first->kernel->step)->failure(first->kernel, first->status, &first->fault);

@@ -42,7 +42,7 @@ typedef struct BoundStage {
 
     LIST(BufferUse *) movable; /* inputs, outputs and cells */
     LIST(BufferUse *) constants, locals;
-    Placer placer;
+    BufferPlacer placer;
     int64_t local_bytes;
     int64_t workspace_bytes; /* the locals, and then each thread's scratch */
     uint8_t *workspace;      /* the one that the argument blocks point into, or NULL */

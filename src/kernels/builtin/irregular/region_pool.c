@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     double start, bin_size;
     int64_t samples, size;
-} Axis;
+} RegionAxis;
 
 /* The two pixels that a sample lies between. */
 typedef struct {
@@ -55,7 +55,7 @@ static void max_pixel(Bin *bin, int64_t y, int64_t x, double weight) {
 }
 
 /* False if the sample lies outside the image, where it counts as zero. */
-static bool locate(const Axis *axis, int64_t bin, int64_t index, Sample *out) {
+static bool locate(const RegionAxis *axis, int64_t bin, int64_t index, Sample *out) {
     double at = axis->start +
                 axis->bin_size * ((double)bin + ((double)index + 0.5) / (double)axis->samples);
     if (!(at >= -1 && at <= (double)axis->size))
@@ -67,7 +67,8 @@ static bool locate(const Axis *axis, int64_t bin, int64_t index, Sample *out) {
     return true;
 }
 
-static void pool_samples(Bin *bin, const Axis *axes, int64_t row, int64_t column, bool maximum) {
+static void pool_samples(Bin *bin, const RegionAxis *axes, int64_t row, int64_t column,
+                         bool maximum) {
     double share = maximum ? 1 : 1 / (double)larger(axes[0].samples * axes[1].samples, 1);
     bool any_outside = false;
     Sample y, x;
@@ -87,12 +88,12 @@ static void pool_samples(Bin *bin, const Axis *axes, int64_t row, int64_t column
         max_pixel(bin, 0, 0, 0);
 }
 
-static int64_t pixel_edge(const Axis *axis, int64_t bin, float (*rounding)(float)) {
+static int64_t pixel_edge(const RegionAxis *axis, int64_t bin, float (*rounding)(float)) {
     double edge = axis->start + rounding((float)bin * (float)axis->bin_size);
     return (int64_t)fmin(fmax(edge, 0), (double)axis->size);
 }
 
-static void pool_pixels(Bin *bin, const Axis *axes, int64_t row, int64_t column) {
+static void pool_pixels(Bin *bin, const RegionAxis *axes, int64_t row, int64_t column) {
     int64_t top = pixel_edge(&axes[0], row, floorf), bottom = pixel_edge(&axes[0], row + 1, ceilf);
     int64_t left = pixel_edge(&axes[1], column, floorf),
             right = pixel_edge(&axes[1], column + 1, ceilf);
@@ -102,7 +103,7 @@ static void pool_pixels(Bin *bin, const Axis *axes, int64_t row, int64_t column)
 }
 
 /* Reads the vertical (0) or horizontal (1) axis of a region. False if it is absurdly large. */
-static bool read_axis(const BuiltinArgs *args, int64_t region, int which, Axis *out) {
+static bool read_axis(const BuiltinArgs *args, int64_t region, int which, RegionAxis *out) {
     const ingot_tiling *step = args->tiling;
     DType dtype = step->inputs[REGIONS].dtype;
     int64_t size = dtype_size(dtype), bins = step->outputs->shape[1 + which];
@@ -121,7 +122,7 @@ static bool read_axis(const BuiltinArgs *args, int64_t region, int which, Axis *
     double samples = step->params[1] ? (double)step->params[1] : fmax(ceil(bin_size), 0);
     if (!(fabs(start) < FARTHEST_PIXEL && fabs(end) < FARTHEST_PIXEL && samples <= MOST_SAMPLES))
         return false;
-    *out = (Axis){start, bin_size, (int64_t)samples, step->inputs[IMAGES].shape[1 + which]};
+    *out = (RegionAxis){start, bin_size, (int64_t)samples, step->inputs[IMAGES].shape[1 + which]};
     return true;
 }
 
@@ -154,7 +155,7 @@ int32_t run_region_pool(const void *block, ingot_work *work) {
         int64_t region = item / rows, number = ((const int64_t *)args->data[IMAGE_NUMBERS])[region];
         if (number < 0 || number >= images->shape[0])
             return kernel_bad_index(work, number, images->shape[0]);
-        Axis axes[2];
+        RegionAxis axes[2];
         if (!read_axis(args, region, 0, &axes[0]) || !read_axis(args, region, 1, &axes[1]))
             return kernel_invalid(work, "a region is not finite, or is far larger than any image");
         for (int64_t column = 0; column < columns; column++) {

@@ -17,17 +17,17 @@ typedef struct {
     ingot_tensor *inputs, *outputs;
     void **lent;      /* the memory of each output, or NULL for the context's */
     bool state_grows; /* then it is reset before each repeated run, so that all do the same work */
-} Session;
+} Harness;
 
 /* Opens the command's model on its --input files. With `invent`, other inputs get seeded values. */
-Session open_session(Invocation *call, bool invent);
+Harness open_harness(Invocation *call, bool invent);
 
 /* Opens the model alone, with other options than the command's. */
-Session open_variant(Invocation *call, Arena *arena, const CompileOptions *options);
+Harness open_variant(Invocation *call, Arena *arena, const CompileOptions *options);
 
 /* Runs once, leaving the outputs in the context's memory. */
-void run_session(Session *session);
+void run_harness(Harness *harness);
 /* Runs once and gives the outputs memory of their own where it can, as a program would. Later runs
  * are by repeat_run. */
-void warm_up(Session *session);
-void repeat_run(Session *session, int64_t count);
+void warm_up(Harness *harness);
+void repeat_run(Harness *harness, int64_t count);

@@ -1,4 +1,4 @@
-#include "cli/session.h"
+#include "cli/harness.h"
 
 #include "base/memory.h"
 #include "cli/inspect.h"
@@ -32,29 +32,29 @@ static void vet(void *state) {
 }
 
 static void close_session(void *state) {
-    Session *session = state;
+    Harness *harness = state;
     cancel_on_interrupt(NULL);
-    ingot_context_free(session->context);
-    ingot_model_free(session->model);
+    ingot_context_free(harness->context);
+    ingot_model_free(harness->model);
 }
 
-static Session start_session(Invocation *call, Arena *arena, ingot_model *model) {
-    Session *session = NEW(arena, Session, 1);
-    *session = (Session){arena, model, NULL, ingot_model_input_count(model),
+static Harness start_session(Invocation *call, Arena *arena, ingot_model *model) {
+    Harness *harness = NEW(arena, Harness, 1);
+    *harness = (Harness){arena, model, NULL, ingot_model_input_count(model),
                          ingot_model_output_count(model)};
-    arena_defer(arena, close_session, session);
+    arena_defer(arena, close_session, harness);
     for (int i = 0; i < model_plan(model)->states.count; i++)
-        session->state_grows |= state_grows(model_plan(model), i);
-    session->inputs = NEW(arena, ingot_tensor, session->input_count);
-    session->outputs = NEW(arena, ingot_tensor, session->output_count);
+        harness->state_grows |= state_grows(model_plan(model), i);
+    harness->inputs = NEW(arena, ingot_tensor, harness->input_count);
+    harness->outputs = NEW(arena, ingot_tensor, harness->output_count);
     ingot_context_options options = {sizeof options,
                                      (int32_t)flag_integer(call, "threads", 0, 0, 1024)};
-    arena_check(arena, ingot_context_create(model, &options, &session->context));
+    arena_check(arena, ingot_context_create(model, &options, &harness->context));
     show_activity(NULL);
-    return *session;
+    return *harness;
 }
 
-Session open_variant(Invocation *call, Arena *arena, const CompileOptions *options) {
+Harness open_variant(Invocation *call, Arena *arena, const CompileOptions *options) {
     ingot_compiler compiler = *call->compiler;
     compiler.options = *options;
     ingot_model *model;
@@ -144,15 +144,15 @@ static const char *feed_name(Arena *arena, const ingot_port *port) {
 }
 
 /* Sizes that the given inputs have also apply to the invented ones. */
-static ImportOptions size_hints(Invocation *call, const Session *session, Feeds feeds) {
+static ImportOptions size_hints(Invocation *call, const Harness *harness, Feeds feeds) {
     Arena *arena = call->arena;
     const ImportOptions *given = &call->compiler->options.import;
     ImportOptions hints = {
         .shapes = {given->shapes.items, given->shapes.count, given->shapes.count}};
     EACH (dim, given->dims)
         PUSH(arena, hints.dims, *dim);
-    for (size_t i = 0; i < session->input_count; i++) {
-        const ingot_port *port = ingot_model_input(session->model, i);
+    for (size_t i = 0; i < harness->input_count; i++) {
+        const ingot_port *port = ingot_model_input(harness->model, i);
         const Feed *feed = find_feed(feeds, feed_name(arena, port));
         FixedShape shape = {0};
         EACH (fixed, given->shapes)
@@ -176,11 +176,11 @@ static void check_hinted_name(Arena *arena, const char *what, const char *name, 
 }
 
 /* For a compiled model, whose --shape and --dim no importer has seen. */
-static void check_hints(Invocation *call, const Session *session, Strings input_names) {
+static void check_hints(Invocation *call, const Harness *harness, Strings input_names) {
     const ImportOptions *given = &call->compiler->options.import;
     Strings dim_names = {0};
-    for (size_t i = 0; i < session->input_count; i++) {
-        const ingot_port *port = ingot_model_input(session->model, i);
+    for (size_t i = 0; i < harness->input_count; i++) {
+        const ingot_port *port = ingot_model_input(harness->model, i);
         for (int axis = 0; axis < port->rank; axis++)
             PUSH(call->arena, dim_names, port->dim_names[axis]);
         EACH (shape, given->shapes)
@@ -195,30 +195,30 @@ static void check_hints(Invocation *call, const Session *session, Strings input_
         check_hinted_name(call->arena, "open size", dim->name, dim_names);
 }
 
-Session open_session(Invocation *call, bool invent) {
+Harness open_harness(Invocation *call, bool invent) {
     Arena *arena = call->arena;
     Feeds feeds = read_feeds(call);
-    Session session = start_session(call, arena, open_for_feeds(call, feeds, invent));
+    Harness harness = start_session(call, arena, open_for_feeds(call, feeds, invent));
     Strings names = {0}, missing = {0};
-    bool *fixed = NEW(arena, bool, session.input_count);
-    for (size_t i = 0; i < session.input_count; i++) {
-        PUSH(arena, names, feed_name(arena, ingot_model_input(session.model, i)));
-        fixed[i] = ingot_model_input(session.model, i)->fixed;
+    bool *fixed = NEW(arena, bool, harness.input_count);
+    for (size_t i = 0; i < harness.input_count; i++) {
+        PUSH(arena, names, feed_name(arena, ingot_model_input(harness.model, i)));
+        fixed[i] = ingot_model_input(harness.model, i)->fixed;
     }
     name_feeds(arena, feeds, names, fixed);
     if (!call->compiler->options.first_set)
-        check_hints(call, &session, names);
-    ImportOptions hints = size_hints(call, &session, feeds);
-    for (size_t i = 0; i < session.input_count; i++) {
-        const ingot_port *port = ingot_model_input(session.model, i);
+        check_hints(call, &harness, names);
+    ImportOptions hints = size_hints(call, &harness, feeds);
+    for (size_t i = 0; i < harness.input_count; i++) {
+        const ingot_port *port = ingot_model_input(harness.model, i);
         Feed *feed = find_feed(feeds, names.items[i]);
         if (feed) {
             convert_feed(arena, feed, port->dtype);
-            session.inputs[i] = feed->tensor;
+            harness.inputs[i] = feed->tensor;
         } else if (fixed[i]) {
-            session.inputs[i] = (ingot_tensor){NULL, 0, port->shape, port->rank, port->dtype};
+            harness.inputs[i] = (ingot_tensor){NULL, 0, port->shape, port->rank, port->dtype};
         } else if (invent) {
-            session.inputs[i] = invent_input(arena, port, i + 1, &hints);
+            harness.inputs[i] = invent_input(arena, port, i + 1, &hints);
         } else {
             PUSH(arena, missing, arena_printf(arena, "'%s'", names.items[i]));
         }
@@ -227,42 +227,42 @@ Session open_session(Invocation *call, bool invent) {
         arena_fail(arena, INGOT_ERROR_INPUT,
                    "missing input %s; give each with --input NAME=FILE.npy",
                    sources_text(arena, missing, 20));
-    return session;
+    return harness;
 }
 
-void run_session(Session *session) {
-    memset(session->outputs, 0, session->output_count * sizeof *session->outputs);
-    cancel_on_interrupt(session->context);
-    check_interrupt(session->arena);
-    arena_check(session->arena, ingot_run(session->context, session->inputs, session->input_count,
-                                          session->outputs, session->output_count));
+void run_harness(Harness *harness) {
+    memset(harness->outputs, 0, harness->output_count * sizeof *harness->outputs);
+    cancel_on_interrupt(harness->context);
+    check_interrupt(harness->arena);
+    arena_check(harness->arena, ingot_run(harness->context, harness->inputs, harness->input_count,
+                                          harness->outputs, harness->output_count));
 }
 
-void warm_up(Session *session) {
-    run_session(session);
-    ingot_context_reset_state(session->context);
-    session->lent = NEW(session->arena, void *, session->output_count);
-    arena_check(session->arena,
-                ingot_prepare(session->context, session->inputs, session->input_count,
-                              session->outputs, session->output_count));
-    for (size_t i = 0; i < session->output_count; i++) {
-        const ingot_tensor *output = &session->outputs[i];
+void warm_up(Harness *harness) {
+    run_harness(harness);
+    ingot_context_reset_state(harness->context);
+    harness->lent = NEW(harness->arena, void *, harness->output_count);
+    arena_check(harness->arena,
+                ingot_prepare(harness->context, harness->inputs, harness->input_count,
+                              harness->outputs, harness->output_count));
+    for (size_t i = 0; i < harness->output_count; i++) {
+        const ingot_tensor *output = &harness->outputs[i];
         if (!output->bytes || output->dtype == INGOT_STRING)
             continue;
-        uint8_t *room = NEW(session->arena, uint8_t, output->bytes + MEMORY_ALIGNMENT);
-        session->lent[i] = room + -(uintptr_t)room % MEMORY_ALIGNMENT;
+        uint8_t *room = NEW(harness->arena, uint8_t, output->bytes + MEMORY_ALIGNMENT);
+        harness->lent[i] = room + -(uintptr_t)room % MEMORY_ALIGNMENT;
     }
 }
 
-void repeat_run(Session *session, int64_t count) {
-    check_interrupt(session->arena);
+void repeat_run(Harness *harness, int64_t count) {
+    check_interrupt(harness->arena);
     for (; count > 0; count--) {
-        if (session->state_grows)
-            ingot_context_reset_state(session->context);
-        for (size_t i = 0; i < session->output_count; i++)
-            session->outputs[i].data = session->lent[i];
-        arena_check(session->arena,
-                    ingot_run(session->context, session->inputs, session->input_count,
-                              session->outputs, session->output_count));
+        if (harness->state_grows)
+            ingot_context_reset_state(harness->context);
+        for (size_t i = 0; i < harness->output_count; i++)
+            harness->outputs[i].data = harness->lent[i];
+        arena_check(harness->arena,
+                    ingot_run(harness->context, harness->inputs, harness->input_count,
+                              harness->outputs, harness->output_count));
     }
 }
