@@ -39,7 +39,7 @@ Status descriptor_map(int descriptor, size_t size, const char *path, Bytes *out_
     void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (data == MAP_FAILED)
         return io_failure("map", path);
-    /* Only a wish. It lets a file that is not cached yet be read into huge pages. */
+    /* The advice may be ignored. It lets an uncached file be read into huge pages. */
     if (size >= HUGE_PAGE)
         madvise(data, size, MADV_HUGEPAGE);
     *out_bytes = (Bytes){data, size};

@@ -20,7 +20,7 @@ MUST_CHECK Status held_copy(Bytes bytes, Held *out_held);
 MUST_CHECK Status held_copy_if_borrowed(Held *held);
 void held_release(Held *held);
 
-/* The rest is for mapped files. */
+/* The functions below are for mapped files. */
 
 /* Whether a read has gone past the end of a file that was cut short. That would have ended the
  * process with SIGBUS; instead, all the bytes are zeros from then on. Makes no system call. */
@@ -33,5 +33,5 @@ int64_t held_stamp(const Held *held);
 
 /* Closes the descriptor that held_stamp asks. */
 void held_stop_watching(Held *held);
-/* Takes the pages out of the process's resident memory, until they are read again. */
+/* Drops the pages from the process's resident memory, until they are read again. */
 void held_rest(const Held *held);

@@ -1,4 +1,4 @@
-/* The only door to the heap, so that tests can make any allocation fail. */
+/* Every heap allocation goes through here, so that tests can make any of them fail. */
 #pragma once
 
 #include "base/common.h"

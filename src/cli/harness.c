@@ -123,7 +123,8 @@ static ingot_model *open_for_feeds(Invocation *call, Feeds feeds, bool invent) {
     } else if (invent && only_sizes_are_given(call)) {
         call->compiler->options.first_set = NULL; /* they size the invented inputs */
     }
-    /* Each feed can be needed thrice: for its rank, its shape and its value. */
+    /* A compilation may fail three times for each feed: for want of its rank, its shape and its
+     * value. */
     for (int tries = 3 * feeds.count;; tries--) {
         Status status = arena_try(arena, load, &opening);
         if (!status)

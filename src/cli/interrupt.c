@@ -8,8 +8,8 @@
 static atomic_int caught;
 static ingot_context *_Atomic running;
 
-/* Programs such as `timeout` send their signal twice at once. One that comes later than this is
- * from someone who has waited long enough. */
+/* Programs such as `timeout` send their signal twice at once. A second one that comes later than
+ * this is from an impatient user, and ends the program at once. */
 static const int64_t grace_ns = 1000000000;
 
 void pass_on_interrupt(void) {
@@ -34,7 +34,7 @@ static void on_signal(int number) {
 void catch_interrupts(void) {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
     for (size_t i = 0; i < COUNT(numbers); i++) {
-        /* One that is ignored, as under nohup, stays so. */
+        /* A signal that is ignored, as under nohup, stays ignored. */
         struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART}, old;
         if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
             sigaction(numbers[i], &action, NULL);

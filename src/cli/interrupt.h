@@ -1,4 +1,5 @@
-/* Ctrl-C and its kin. They end the work in good order, and then the program by the same signal. */
+/* SIGINT and the other signals that end a program. They stop the work cleanly, and are then raised
+ * again. */
 #pragma once
 
 #include "base/arena.h"

@@ -221,7 +221,7 @@ static void verify(Invocation *call) {
     if (is_model_file(map_in(call->arena, path)))
         arena_fail(call->arena, INGOT_ERROR_INVALID_MODEL,
                    "'%s' is compiled already; verify the ONNX model that it came from", path);
-    /* A fallback would verify nothing. */
+    /* Falling back to built-in kernels would only compare them with themselves. */
     call->compiler->options.require_codegen = true;
     Harness asked = open_harness(call, true);
     run_harness(&asked);

@@ -20,11 +20,11 @@ enum {
     KEY_DIGITS = 2 * sizeof(Digest),
     DISK_BLOCK = 4096,
     CLAIM_POLL_MS = 20,
-    /* The other process may have been stopped. */
+    /* The wait has a limit, since the process that holds the claim may have been stopped. */
     LONGEST_WAIT_MS = 300 * 1000,
 };
 
-/* Other programs name files by their digests too. */
+/* A prefix tells these files from those of other programs, which also name theirs by digests. */
 static const char entry_prefix[] = "ingot-cache-";
 static const char model_suffix[] = ".ingot", claim_suffix[] = ".lock";
 
@@ -92,7 +92,7 @@ static Digest derived(Digest key, Purpose purpose, uint64_t number) {
     return sha256_finish(hash);
 }
 
-/* The name does not give the key away. */
+/* The name is a hash of the key, since the key also decrypts the entry. */
 static const char *entry_path(const Cache *cache, Digest key, const char *suffix) {
     Digest name = derived(key, FOR_NAME, 0);
     char digits[KEY_DIGITS + 1] = {0};
@@ -204,7 +204,7 @@ const char *cache_model_path(const Cache *cache, Digest key) {
 
 void cache_seal_model(const Cache *cache, Digest key, Bytes file) {
     const char *path = entry_path(cache, key, model_suffix);
-    /* It could stay only by pushing out everything else, and then not even so. */
+    /* A model larger than the whole cache is not kept, since it would evict every other entry. */
     if (file.size > (uint64_t)cache->limit || file.size < sizeof(FileHeader)) {
         unlink(path);
         return;
@@ -248,8 +248,8 @@ void cache_claim(const Cache *cache, Arena *scope, Digest key,
         on_wait(user, scope);
         poll(NULL, 0, CLAIM_POLL_MS);
     }
-    /* The file is gone if its holder has finished. If that left no entry, queueing gains nothing.
-     */
+    /* A process deletes its lock file when it finishes. Holding the lock of a deleted file would
+     * only make the other waiters take turns, so it is released. */
     struct stat about;
     claim->held = fstat(claim->descriptor, &about) == 0 && about.st_nlink > 0;
     if (!claim->held)

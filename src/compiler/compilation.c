@@ -171,7 +171,7 @@ static Status try_variant(Compilation *compilation, Modules modules, const Targe
                           ? arena_printf(arena, "%s/%s", options->emit_c, target->name)
                           : options->emit_c,
                       units, target);
-    Blobs blobs = image->blobs; /* the image takes them only if the variant comes about */
+    Blobs blobs = image->blobs; /* a copy, so that a failed build leaves the image unchanged */
     Variant variant = {assemble_plan(schedule, &blobs)};
     bool needs_kernels = library_kernels_in(variant.plan);
     variant.target = units.count || needs_kernels ? target : NULL;

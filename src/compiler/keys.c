@@ -86,7 +86,7 @@ BuildKey model_key(const Compilation *compilation) {
         *map_slot(&digests, file->path, strlen(file->path)) = digest;
         sha256_add(&hash, digest, sizeof *digest);
     }
-    /* Links decide which file a location is. */
+    /* A location may be a symbolic link, so the key records which contents each one leads to. */
     EACH (external, source->external) {
         sha256_add_text(&hash, external->location);
         sha256_add(&hash, map_get(&digests, external->path, strlen(external->path)),

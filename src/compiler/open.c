@@ -73,7 +73,7 @@ static bool store_and_use(const Compilation *compilation, BuildKey key, ModelIma
     return false;
 }
 
-/* What the caller gave in memory stays there. */
+/* Nothing that the caller gave in memory is written to the cache. */
 static bool may_be_cached(const Compilation *compilation) {
     const CompileOptions *options = &compilation->compiler->options;
     return compilation->cache.folder && compilation->source->path && !options->has_callers_data &&
@@ -92,7 +92,8 @@ static void with_compiled_file(Compilation *compilation, ModelFileUser *use, voi
         claim_entry(compilation, claim, key);
     if (!cached || !use_cached(compilation, key, use, user)) {
         ModelImage image = compile_image(compilation);
-        /* A fallback is not kept: the next try should warn again, or find the compiler mended. */
+        /* A model that fell back to built-in kernels is not cached, so the next opening warns
+         * again, or finds the C compiler working. */
         if (!cached || compilation->fell_back ||
             !store_and_use(compilation, key, image, use, user)) {
             Held *file = held_in(arena);

@@ -25,7 +25,8 @@ static void compress(uint32_t state[8], const uint8_t *block) {
         w[i] = (uint32_t)block[0] << 24 | (uint32_t)block[1] << 16 | (uint32_t)block[2] << 8 |
                block[3];
     memcpy(v, state, sizeof v);
-    /* The names move round `v` instead of the values, which unrolling turns into no work. */
+    /* Each round rotates the indices into `v` instead of its values, which costs nothing once
+     * unrolled. */
 #pragma GCC unroll 64
     for (unsigned i = 0; i < 64; i++) {
         if (i >= 16) {

@@ -195,7 +195,7 @@ static void replace_text(Arena *arena, const char *path, const char *text) {
     arena_check(arena, file_write_atomically(path, text, strlen(text)));
 }
 
-/* The archive goes first, since it is the likeliest not to fit. */
+/* The archive is written first: it is the largest file, so a full disk most likely stops there. */
 static void deliver(const Package *package, const char *folder) {
     Arena *arena = package->arena;
     Bytes archive = map_in(arena, arena_printf(arena, "%s/model.a", package->jobs.folder));

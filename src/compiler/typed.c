@@ -22,7 +22,7 @@ static bool take_size(const char **cursor, int64_t *out_size) {
     if (take(cursor, "?") || take(cursor, "-1") || take(cursor, "None"))
         return true;
     const char *next = skip_spaces(*cursor);
-    /* 1,024 is more likely one number than two. */
+    /* "1,024" is more likely one number with a thousands separator than two sizes. */
     if (!isdigit((unsigned char)*next) || (*next == '0' && isdigit((unsigned char)next[1])))
         return false;
     char *end;

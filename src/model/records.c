@@ -12,7 +12,7 @@ const FieldType i64_type = {FIELD_I64, sizeof(int64_t)};
 const FieldType text_type = {FIELD_TEXT, sizeof(const char *)};
 const FieldType bytes_type = {FIELD_BYTES, sizeof(Bytes)};
 
-/* Copied, since the list's real type is another. */
+/* The list is read by memcpy, since its real type has other items and may not be aliased. */
 static AnyList list_at(const void *value) {
     AnyList list;
     memcpy(&list, value, sizeof list);

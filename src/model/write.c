@@ -44,7 +44,7 @@ static uint64_t append_aligned(Writer *w, const void *data, size_t size) {
     return offset;
 }
 
-/* Equal hashes are no proof, and the earlier blob is no longer in memory. */
+/* Compares with the file's bytes, since hashes can collide and the earlier blob has left memory. */
 static bool file_holds(const Writer *w, uint64_t offset, const uint8_t *data, size_t size) {
     uint8_t chunk[16 << 10];
     uint64_t written = w->written;
@@ -186,7 +186,7 @@ void model_write(Arena *arena, const ModelImage *image, const char *path) {
 
 void model_write_memory(Arena *arena, const ModelImage *image, Held *out_file) {
     Tables tables = make_tables(arena, image);
-    /* Equal blobs leave some of this untouched, and so unused. */
+    /* An upper bound: blobs of equal content are stored once, and untouched pages cost nothing. */
     size_t room = sizeof(FileHeader) + FILE_ALIGNMENT;
     EACH (blob, image->blobs)
         room += blob->size + FILE_ALIGNMENT;

@@ -6,7 +6,8 @@
 
 #include <string.h>
 
-/* Past this many following nodes, their number doubles with each try. */
+/* Up to this many following nodes are tried one at a time. After that, each try doubles their
+ * number. */
 enum { SINGLE_STEPS = 32 };
 
 bool fork_is_decided(const Scope *s, Fork fork, bool *out_holds) {

@@ -46,7 +46,8 @@ static const Value *before_normalising(const Rewriter *r, const Value *x) {
     return NULL;
 }
 
-/* Without the subtraction of the peak, a softmax may overflow, and it is left to do so. */
+/* A softmax that does not subtract its maximum may overflow. Fusing it would change that, so it is
+ * not matched. */
 static bool read_weights(Rewriter *r, const Value *x, Scores *out) {
     const Value *weights = before_reshapes(r, x);
     if (use_count(r, weights) != 1)
@@ -111,7 +112,7 @@ static Value *fuse(Rewriter *r, const Node *node) {
     Value *result = attend(r, left, rewritten(r, right));
     if (result || !swaps_last_axes(right) || use_count(r, right) != 1)
         return result;
-    /* v' w', as networks with their channels first have it. */
+    /* Networks with their channels first compute the transposed product, values' * weights'. */
     result = attend(r, right->node->inputs[0], transposed_matrices(r->b, rewritten(r, left)));
     return result ? transposed_matrices(r->b, result) : NULL;
 }

@@ -212,7 +212,7 @@ static bool read_steps(Rewriter *r, const Value *x, int steps, Scores *out) {
 bool read_scores(Rewriter *r, const Value *x, Scores *out) {
     if (use_count(r, x) != 1 || x->shape.rank < 2)
         return false;
-    /* Models often subtract the peak themselves before a Softmax does it again. */
+    /* Models often subtract the maximum themselves before a Softmax does it again. */
     for (const Value *earlier; (earlier = before_centring(r, x));)
         x = earlier;
     return read_steps(r, x, 0, out);

@@ -126,7 +126,8 @@ static Value *compress_product(Rewriter *r, const Node *node, WeightFormat forma
     return format == WEIGHTS_INT4 ? ir_with_rounding(b, product, ROUNDING_GRANTED) : product;
 }
 
-/* Other operators lower to gathers too, from tables that are no weights. */
+/* Only embedding tables are compressed. Other operators also lower to gathers, from tables that
+ * must stay exact. */
 static bool reads_embeddings(const Node *node) {
     if (node->primitive != P_GATHER || node->axis != 0)
         return false;

@@ -6,7 +6,7 @@
 
 enum { MAX_CHAIN = 24, MAX_DUPLICATED_WEIGHTS = 1 << 14 };
 
-/* Larger shifts may be there to round: (x + 2^23) - 2^23. */
+/* A larger shift is not folded, since it may be a way of rounding, as in (x + 2^23) - 2^23. */
 #define MAX_SHIFT 0x1p16
 
 /* Which operand of x + c, c + x, x - c, x * c, c * x or x / c is x; -1 for other nodes. */

@@ -116,7 +116,8 @@ static Value *reshape(Builder *b, Value *x, Shape shape) {
     return ir_reshape(b, result ? result : x, shape);
 }
 
-/* A shuffle of pixels needs one copy, which may as well give the order that is wanted next. */
+/* A pixel shuffle needs one copy in any case, so that copy writes the axis order that its users
+ * want. */
 static Value *transpose(Builder *b, Value *x, AxisOrder order) {
     bool shuffled = made_by(x, P_RESHAPE) && stored_order(x->node->inputs[0], &(AxisOrder){0});
     Value *joined = shuffled ? transpose_before_reshape(b, x->node, order) : NULL;

@@ -79,7 +79,7 @@ static Entry *entry_for(Pick *pick, const Value *value, Place place) {
 
 static bool can_narrow(const Pick *pick, const Entry *entry) {
     const Node *node = entry->value->node;
-    /* A broadcast is free, so other users may keep theirs. */
+    /* A broadcast costs nothing to duplicate, so it can be narrowed even if it has other users. */
     bool exclusive =
         entry->uses == use_count(pick->r, entry->value) || node->primitive == P_BROADCAST;
     if (!exclusive || node->graph != pick->node->graph || node->input_count == 0 ||

@@ -16,5 +16,5 @@ bool read_centred(Rewriter *r, const Value *viewed, const Value *source, Value *
 Value *centred_as(Builder *b, Centred x, DType dtype);
 bool has_constant_matrix(const Node *product, const Value *weights);
 Value *product_like(Builder *b, const Node *product, Value *x, Value *weights);
-/* Thin groups would leave most lanes of the integer kernel idle. */
+/* Whether its groups have so few channels that most lanes of the integer kernel would be idle. */
 bool has_thin_groups(const Node *product);

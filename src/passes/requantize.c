@@ -106,7 +106,8 @@ static const Value *private_bytes(const Rewriter *r, const Value *x) {
     return x && is_byte(x) && made_by(x, P_CAST) && use_count(r, x) == 1 ? x : NULL;
 }
 
-/* Of two layers that are added, one has to be stored, and bytes take the least room. */
+/* When two quantised layers are added, only one can take the sum as its epilogue. The other is
+ * stored, and is kept as bytes because that moves the least memory. */
 static bool is_second_of_two_layers(const Rewriter *r, const Value *x) {
     const Node *scaling = only_user(r, x);
     const Node *sum =
@@ -115,7 +116,7 @@ static bool is_second_of_two_layers(const Rewriter *r, const Value *x) {
            sum->inputs[1] == scaling->outputs && private_bytes(r, sum->inputs[0]);
 }
 
-/* cast(cast(round(x) + zero)) - zero, where nothing else reads the bytes, needs no bytes. */
+/* Computes cast(cast(round(x) + zero)) - zero in float32, if nothing else reads the bytes. */
 static Value *round_in_floats(Rewriter *r, const Node *node) {
     const Value *wide = node->outputs;
     double zero = 0, added = 0;

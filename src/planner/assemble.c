@@ -160,7 +160,8 @@ static void add_claims(Assembler *a, const Stage *stage, PlanStage *out) {
     }
 }
 
-/* Only names from the model: an output may take that of an input's size. */
+/* The name of a port's size: the declared one, or that of an input's size that it equals. Names
+ * that the compiler made up are not shown. */
 static const char *size_name(Assembler *a, const char *declared, Dim size) {
     if (declared && *declared)
         return *map_slot(&a->size_names, declared, strlen(declared)) = (void *)declared;

@@ -26,7 +26,7 @@ static void note_loads(Progress *progress, const Nest *nest, int task) {
             note_read(progress, (*expr)->storage, task);
 }
 
-/* A read that is missed here only keeps its storage from being reused. */
+/* Missing a read here is safe: its storage is then never reused. */
 static void note_reads(Progress *progress, const Task *task, int index) {
     if (task->launches.count) /* those of a custom operator share their operands, and count once */
         EACH (input, task->launches.items->inputs)

@@ -188,7 +188,8 @@ static bool shape_as_epilogue(NestBuilder *b) {
     int last = nest->axis_count - 1;
     if (last < nest->row_axes)
         return true;
-    /* Outer column axes, as in depth-to-space, count as rows: each of the product's is several. */
+    /* If the columns span several axes, as after depth-to-space, all but the last become row axes.
+     * Each row of the product is then several rows of the epilogue. */
     bool long_enough = last == nest->row_axes || dim_lowest(nest->axes[last].extent) >= MIN_SEGMENT;
     nest->row_axes = last;
     return long_enough && dim_is(nest->stores.items->at.strides[last], 1);

@@ -25,7 +25,7 @@ typedef struct {
     DType dtype;
     int32_t rank;
     uintptr_t misalignment; /* the bits that an address must not have */
-    bool plain;             /* whether aligned data can be used with no more ado */
+    bool plain;             /* whether aligned data needs no conversion or check */
     int64_t elements;
     int64_t bytes; /* as the caller holds it */
     int64_t shape[INGOT_MAX_RANK];

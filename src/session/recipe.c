@@ -165,8 +165,8 @@ static void open_recipe(void *state) {
             input->has_default |= strcmp(value->input, input->name) == 0;
         will_vary |= input->has_default;
     }
-    /* Only sizes that belie their names make any other model vary, which is not worth the memory.
-     */
+    /* A model that is expected to be compiled again keeps a private copy of its files. Any other is
+     * recompiled only if sizes of one name differ, which is too rare to be worth the memory. */
     if (recipe->can_vary && will_vary)
         source_own(arena, source);
     EACH (file, source->files)

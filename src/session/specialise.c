@@ -23,7 +23,8 @@ static bool is_same_value(const ingot_tensor *a, const ingot_tensor *b) {
            memcmp(a->data, b->data, a->bytes) == 0;
 }
 
-/* Feeding what the option "const" has fixed replaces nothing. */
+/* Whether a feed replaces a default. Feeding an input that the option "const" has fixed does
+ * not. */
 static bool replaces_default(const Recipe *recipe, int input, const ingot_tensor *fed) {
     const DeclaredPort *port = &recipe->signature.inputs.items[input];
     if (!port->has_default || !fed->data)

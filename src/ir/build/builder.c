@@ -1,4 +1,4 @@
-/* Builders, and the one door through which nodes enter a graph. */
+/* Builders, and `emit`, through which every node enters a graph. */
 #include "ir/build/emit.h"
 
 #include "ir/custom.h"

@@ -50,7 +50,7 @@ static const void *intern_bytes(Module *module, const void *data, size_t size) {
     return *slot;
 }
 
-/* Data is borrowed only if it is large. */
+/* Small constants are copied and interned. Large ones point into the caller's data. */
 Value *ir_constant(Builder *b, DType dtype, Shape shape, const void *data) {
     check_shape(b, shape);
     if (!shape_is_static(shape) || dtype_size(dtype) == 0)

@@ -12,12 +12,12 @@ static Dim absolute(Dim d) {
     return dim_max(d, negated(d));
 }
 
-/* Zero may count either way. */
+/* Whether d < 0. The answer for 0 is unspecified, which lets d <= 0 be decided while compiling. */
 static Dim counts_as_negative(Dim d) {
     return dim_at_most(d, dim_of(0)) ? dim_of(1) : dim_less(d, dim_of(0));
 }
 
-/* A model's divisors are checked apart, so an exact quotient need not mind 0. */
+/* Division that rounds towards zero. A separate check refuses a divisor of 0. */
 static Dim truncated_quotient(Dim x, Dim y) {
     Dim quotient;
     if (dim_divide_exactly(x, y, &quotient))
@@ -51,8 +51,8 @@ static bool apply(ScalarOp op, DType dtype, Dim x, Dim y, Dim *out) {
     }
     if ((op == S_REM || op == S_MOD) && dim_is(y, 0))
         return false;
-    /* Tensors wrap round and sizes do not, so arithmetic that may be meant to wrap stays as it is.
-     */
+    /* Integer tensors wrap on overflow and sizes do not, so arithmetic that may be meant to wrap,
+     * such as a hash, is not turned into sizes. */
     if (op == S_MUL && !dim_is_static(*out) && dim_magnitude(*out) > INT32_MAX)
         return false;
     return larger(dim_magnitude(*out), larger(dim_magnitude(x), dim_magnitude(y))) < DIM_LIMIT;

@@ -169,8 +169,8 @@ static const Node *slope_of_atan2(Value *const *in) {
     return slope;
 }
 
-/* The model that was exported has atan2(0, 0) = 0. Its spelling has 0 / 0, which other engines
- * escape only where rounding noise keeps a spectrum from being exactly 0. */
+/* PyTorch's atan2(0, 0) is 0, but the exported formula computes 0 / 0. Other engines avoid the NaN
+ * only where rounding noise keeps a spectrum from being exactly 0. */
 static Value *lower_where(Lowering *l) {
     require_one_type(l, 1);
     Builder *b = l->b;

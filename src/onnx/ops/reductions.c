@@ -17,7 +17,7 @@ static uint32_t reduced_axes(const Lowering *l) {
 
 static Value *log_sum_exp(Builder *b, Value *x, uint32_t axes) {
     Value *peak = ir_reduce(b, S_MAX, x, axes);
-    /* Taking out an infinite maximum would give NaN. */
+    /* An infinite maximum is not subtracted, since that would give NaN. */
     peak = zero_unless(b, ir_binary(b, S_LESS, ir_unary(b, S_ABS, peak), ir_like(b, x, INFINITY)),
                        peak);
     Value *sum = ir_reduce(b, S_ADD, ir_unary(b, S_EXP, ir_sub(b, x, peak)), axes);

@@ -296,7 +296,7 @@ static bool take_repeats(Parser *p, Repeats *out) {
     }
     if (p->next == start)
         return false;
-    take(p, "?"); /* laziness cannot change which match is the longest */
+    take(p, "?"); /* a lazy quantifier has the same longest match */
     return true;
 }
 

@@ -194,7 +194,7 @@ static Value *resize(const Lowering *l, const Method *m, const Stretch *stretche
         bool wide = dtype_size(dtype) >= 4 && dtype != INGOT_FLOAT;
         x = ir_cast(b, x, wide ? INGOT_DOUBLE : INGOT_FLOAT);
     }
-    /* A gather is dearest on an inner axis, so those run while the tensor is smallest: outer axes
+    /* A gather is slowest on an inner axis, so those run while the tensor is smallest: outer axes
      * shrink first, and grow last. */
     for (int i = 0; i < count; i++)
         if (shrinks(&stretches[i]))

@@ -90,7 +90,8 @@ static const Item *splice_values(Builder *b, const Item *sequence, Dim position,
     DType dtype = element_type(sequence);
     if (is_listed(sequence, position, removed)) {
         Values old = sequence->list.elements, elements = {0};
-        /* The first list to grow into spare room may share it, so appending takes linear time. */
+        /* The first sequence that is appended to may use the spare capacity of its list, so
+         * appending takes linear time. */
         if (position.constant == old.count && old.count < old.capacity && !old.items[old.count])
             elements = old;
         for (int i = elements.count; i < position.constant; i++)

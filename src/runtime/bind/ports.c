@@ -206,7 +206,7 @@ static Status attach_output(BoundPort *port, const ingot_tensor *given) {
     return OK;
 }
 
-/* As when a recurrent model's state is fed straight back. */
+/* An input overlaps an output when, for example, a recurrent model's state is fed straight back. */
 static inline bool overlaps_an_output(const ingot_context *context, const void *data,
                                       int64_t bytes) {
     uintptr_t start = (uintptr_t)data, end = start + (uintptr_t)bytes;
@@ -324,7 +324,8 @@ Status ports_attach(ingot_context *context, const ingot_tensor *inputs, ingot_te
         TRY(attach_output(&context->outputs[i], &outputs[i]));
     for (int i = 0; i < context->given_inputs; i++)
         TRY(attach_input(context, &context->inputs[i], &inputs[i]));
-    /* What was lent may move, and after a failure its old address would pass for the caller's. */
+    /* Outputs that point into the context's memory are cleared: that memory may move, and after a
+     * failed run the stale address would be mistaken for a buffer of the caller's. */
     for (int i = 0; i < context->given_outputs; i++)
         if (!context->outputs[i].callers)
             outputs[i].data = NULL;

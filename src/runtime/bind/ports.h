@@ -5,8 +5,8 @@
 
 void ports_create(ingot_context *context);
 
-/* Does the work of all the others, for the usual call: shapes as last time, and tensors that can be
- * used in place. Otherwise returns false, and they have to be called. */
+/* The fast path, which replaces all the functions below when shapes are unchanged and the tensors
+ * can be used in place. Otherwise it returns false, and they have to be called. */
 bool ports_repeat(ingot_context *context, const ingot_tensor *inputs, ingot_tensor *outputs);
 
 /* Checks the inputs' types and shapes, and sets the size variables from them. */

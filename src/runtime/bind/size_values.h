@@ -6,7 +6,7 @@
 
 /* A set of variables. Several may share a bit, which at worst costs a needless rebinding. */
 typedef uint64_t Variables;
-/* Joins the bit of every variable that is set during the run rather than by an input. */
+/* Accompanies the bit of every variable that is set during the run rather than by an input. */
 #define SET_BY_STAGES (UINT64_C(1) << 63)
 
 /* The value of an input's size variable while the inputs are being measured. */

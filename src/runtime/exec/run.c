@@ -127,7 +127,7 @@ static inline Status run_without_traps(ingot_context *context) {
     return status;
 }
 
-/* The look afterwards is the one that counts, since the file may change during the run. */
+/* The file may change during the run, so it is checked again afterwards, and that error wins. */
 __attribute__((noinline)) static Status run_watching_file(ingot_context *context) {
     TRY(model_check_file(context->model, !context->steady));
     Status status = run_without_traps(context);

@@ -136,7 +136,8 @@ static void apply_mask(ingot_operator *op) {
     op->annotate = mask & INGOT_CAN_ANNOTATE ? op->annotate : NULL;
 }
 
-/* A port has no size, so later releases can give it more meanings only through `cut`. */
+/* ingot_operator_port has no `size` field and cannot grow. Later releases can only add values of
+ * `cut`, so one that is unknown here is refused. */
 static bool has_unknown_cut(const ingot_operator_port *port) {
     for (; port && port->name; port++)
         if (port->cut != 0 && port->cut != 1)

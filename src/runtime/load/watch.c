@@ -3,7 +3,7 @@
 #include <string.h>
 #include <time.h>
 
-/* A write stamps the file before it changes the bytes, so a newer stamp may be ahead of them. */
+/* A write updates the modification time before the bytes, so the bytes may not have changed yet. */
 static const int64_t settling_ns = 1000000000;
 
 typedef struct {
