@@ -1,6 +1,7 @@
 #include "compiler/tensor_file.h"
 
 #include "compiler/folder.h"
+#include "onnx/file_kinds.h"
 #include "onnx/import.h"
 #include "tensor/npy.h"
 
@@ -20,14 +21,19 @@ static void read_proto(void *state) {
 
 ingot_tensor read_tensor_file(Arena *arena, const char *path) {
     Reading reading = {arena, map_in(arena, path)};
-    const char *suffix = strrchr(path, '.');
-    bool is_archive = reading.bytes.size >= 4 && memcmp(reading.bytes.data, "PK\3\4", 4) == 0;
-    if (is_archive)
-        arena_fail(arena, INGOT_ERROR_INPUT,
-                   "'%s' is an archive, such as .npz; unzip it and name its .npy files", path);
-    if (is_npy(reading.bytes) || (suffix && strcasecmp(suffix, ".npy") == 0))
+    if (is_npy(reading.bytes))
         return npy_parse(arena, reading.bytes, path);
-    arena_check(arena, status_in(arena_try(arena, read_proto, &reading),
-                                 "'%s' is neither a .npy file nor an ONNX tensor", path));
-    return reading.tensor;
+    /* ONNX's tensors have no signature, so other kinds are looked for only once reading fails. */
+    const char *suffix = strrchr(path, '.');
+    bool named_npy = suffix && strcasecmp(suffix, ".npy") == 0;
+    Status status = named_npy ? NULL : arena_try(arena, read_proto, &reading);
+    const FileKind *kind = named_npy || status ? recognise_file(reading.bytes) : NULL;
+    if (kind) {
+        ingot_error_free(status);
+        arena_fail(arena, INGOT_ERROR_INPUT, "'%s' is %s, not a .npy file or an ONNX tensor%s%s",
+                   path, kind->name, kind->to_tensor ? "; " : "",
+                   kind->to_tensor ? kind->to_tensor : "");
+    }
+    arena_check(arena, status_in(status, "'%s' is neither a .npy file nor an ONNX tensor", path));
+    return named_npy ? npy_parse(arena, reading.bytes, path) : reading.tensor;
 }

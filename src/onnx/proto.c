@@ -1,6 +1,7 @@
 /* The case labels are the field numbers of onnx.proto. */
 #include "onnx/proto.h"
 
+#include "onnx/file_kinds.h"
 #include "onnx/wire.h"
 
 #include <inttypes.h>
@@ -266,42 +267,25 @@ static OnnxFunction read_function(Reader *r, Bytes message) {
     return function;
 }
 
-static bool starts_with(Bytes file, const char *prefix) {
-    return file.size >= strlen(prefix) && memcmp(file.data, prefix, strlen(prefix)) == 0;
-}
-
-/* Says what a file is when it is plainly something else. */
-static void refuse_other_files(Arena *arena, Bytes file) {
-    static const struct {
-        const char *prefix, *description;
-    } others[] = {
-        {"version https://git-lfs",
-         "this is a Git LFS pointer, not the model; fetch the model with `git lfs pull`"},
-        {"PK\3\4", "this is a zip archive, such as a PyTorch checkpoint; export it to ONNX first"},
-        {"GGUF", "this is a GGUF file, not an ONNX model"},
-        {"\x93NUMPY", "this is a NumPy array, not an ONNX model"},
-        {"<", "this is a web page or XML, not an ONNX model; download the raw file"},
-    };
-    if (file.size == 0)
-        arena_fail(arena, INGOT_ERROR_INVALID_MODEL, "the file is empty, not an ONNX model");
-    for (size_t i = 0; i < COUNT(others); i++)
-        if (starts_with(file, others[i].prefix))
-            arena_fail(arena, INGOT_ERROR_INVALID_MODEL, "%s", others[i].description);
-    /* Writers put fields in order: the IR version, or without it the producer or the graph. */
-    if (!starts_with(file, "\x08") && !starts_with(file, "\x12") && !starts_with(file, "\x3a"))
-        arena_fail(arena, INGOT_ERROR_INVALID_MODEL, "this is not an ONNX model");
-}
-
 static void add_metadata(Reader *r, const char *key, const char *value) {
     if (*value)
         PUSH(r->arena, r->model->metadata, (Metadata){key, value});
 }
 
-OnnxModel *onnx_read(Arena *arena, Bytes file) {
-    refuse_other_files(arena, file);
-    OnnxModel *model = NEW(arena, OnnxModel, 1);
-    Reader *r = &(Reader){arena, model};
-    for (Wire w = wire_open(arena, file); wire_next(&w);) {
+typedef struct {
+    Reader reader;
+    Bytes file;
+} Reading;
+
+static void read_model(void *state) {
+    Reading *reading = state;
+    Reader *r = &reading->reader;
+    Arena *arena = r->arena;
+    OnnxModel *model = r->model;
+    /* Writers put fields in order: the IR version, or without it the producer or the graph. */
+    if (!memchr("\x08\x12\x3a", reading->file.data[0], 3))
+        arena_fail(arena, INGOT_ERROR_INVALID_MODEL, "this is not an ONNX model");
+    for (Wire w = wire_open(arena, reading->file); wire_next(&w);) {
         switch (w.number) {
         case 1: model->ir_version = wire_int(&w); break;
         case 2: add_metadata(r, "onnx.producer_name", wire_text(&w)); break;
@@ -323,5 +307,19 @@ OnnxModel *onnx_read(Arena *arena, Bytes file) {
                    model->graph ? "opset" : "graph");
     add_metadata(r, "onnx.graph_name", model->graph->name);
     add_metadata(r, "onnx.graph_description", model->graph->description);
-    return model;
+}
+
+OnnxModel *onnx_read(Arena *arena, Bytes file) {
+    if (file.size == 0)
+        arena_fail(arena, INGOT_ERROR_INVALID_MODEL, "the file is empty, not an ONNX model");
+    Reading reading = {{arena, NEW(arena, OnnxModel, 1)}, file};
+    Status status = arena_try(arena, read_model, &reading);
+    const FileKind *kind = status ? recognise_file(file) : NULL;
+    if (kind) {
+        ingot_error_free(status);
+        arena_fail(arena, INGOT_ERROR_INVALID_MODEL, "this is %s, not an ONNX model%s%s",
+                   kind->name, kind->to_model ? "; " : "", kind->to_model ? kind->to_model : "");
+    }
+    arena_check(arena, status);
+    return reading.reader.model;
 }

@@ -1,8 +1,15 @@
 """Reading ONNX files: encodings, external data, fixed inputs, and what users are told."""
 
+import bz2
+import gzip
+import lzma
+import pickle
+import re
+
 import ml_dtypes
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
@@ -115,13 +122,61 @@ def test_external_data_in_a_hugging_face_cache(tmp_path, blob):
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"<!DOCTYPE html>", "web page"),
         (b"PK\3\4", "zip archive"),
-        (b"some notes", "not an ONNX model"),
+        (b"some notes", "text, such as CSV, not an ONNX model"),
+        (b"\0\1\2", "not an ONNX model"),
+        (b"\x1c\0\0\0TFL3\x14\0", "TensorFlow Lite model.*tf2onnx.convert --tflite"),
+        (b"\x89HDF\r\n\x1a\n\0\0", "HDF5 file.*model.export"),
+        (b'\x40\0\0\0\0\0\0\0{"weight":', "safetensors file.*optimum-cli"),
+        (b'\x08\1\0\0\0\0\0\0{"weight":', "safetensors file"),
+        (b'<?xml version="1.0"?>\n<net name="m" version="11">', "OpenVINO model"),
+        (b'\xef\xbb\xbf\n{"model_type": "bert"}', "JSON text.*optimum-cli"),
+        (pickle.dumps({"weight": [1]}), "pickle.*skl2onnx"),
+        (gzip.compress(b"\x08", mtime=0), "gzip.*gunzip"),
+        (lzma.compress(b"\x08"), "xz.*unxz"),
+        (bz2.compress(b"\x08"), "bzip2.*bunzip2"),
     ],
 )
 def test_other_files_are_named_for_what_they_are(tmp_path, contents, message):
     (tmp_path / "m.onnx").write_bytes(contents)
     with pytest.raises(ingot.InvalidModelError, match=f"m.onnx.*{message}"):
         run(tmp_path / "m.onnx")
+
+
+def test_a_file_in_ort_format_is_named(tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "m.ort"), 3
+    model = make_model([node("Relu", "x", "y")], {"x": X}, "y")
+    onnxruntime.InferenceSession(model.SerializeToString(), options)
+    with pytest.raises(ingot.InvalidModelError, match=r"\.ort format.*use the \.onnx file"):
+        run(tmp_path / "m.ort")
+
+
+def test_a_model_is_not_taken_for_what_it_holds():
+    model = make_model([node("Relu", "x", "y")], {"x": X}, "y")
+    model.producer_name = "TFL3WAVE"
+    assert model.SerializeToString()[4:12] == b"TFL3WAVE"
+    assert_close(run(model, {"x": X}), [np.maximum(X, 0)])
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "message"),
+    [
+        ("x.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "a PNG image.*Pillow.*numpy.save"),
+        ("x.npy", b"\xff\xd8\xff\xe0\0\x10JFIF", "a JPEG image"),
+        ("x.wav", b"RIFF\x24\0\0\0WAVEfmt ", "a WAV sound"),
+        ("x.npz", b"PK\3\4\x14\0", "unzip it"),
+        ("x.csv", b"1,2,3\r\n4,5,6\r\n", "CSV.*numpy.loadtxt"),
+        ("x.csv", b"0.5\n", "CSV"),
+        ("x.csv", "größe;höhe\n1;2\n".encode("utf-8-sig"), "CSV"),
+        ("x.csv", "1,2\n".encode("utf-16"), "CSV"),
+        ("x.json", b"[[1, 2]]", "JSON"),
+    ],
+)
+def test_other_inputs_are_named_for_what_they_are(tmp_path, name, contents, message):
+    onnx.save(make_model([node("Relu", "x", "y")], {"x": X}, "y"), tmp_path / "m.onnx")
+    (tmp_path / name).write_bytes(contents)
+    result = cli("run", "m.onnx", "--no-codegen", "--input", f"x={name}", status=1, cwd=tmp_path)
+    assert re.search(f"'{name}' is .*{message}", result.stderr), result.stderr
 
 
 def test_every_truncation_is_refused():
