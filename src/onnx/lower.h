@@ -73,10 +73,12 @@ struct OpDef {
 extern const OpDef arithmetic_ops[], activation_ops[], cast_ops[], reduction_ops[], shape_ops[],
     slicing_ops[], indexing_ops[], generator_ops[], packing_ops[], control_ops[], container_ops[];
 extern const OpDef convolution_ops[], pooling_ops[], normalization_ops[], matrix_ops[],
-    einsum_ops[], recurrent_ops[], attention_ops[], loss_ops[], random_ops[], quantization_ops[],
-    block_format_ops[], selection_ops[], scatter_ops[], resize_ops[], sampling_ops[], signal_ops[],
-    text_ops[], ml_feature_ops[], ml_linear_ops[], ml_tree_ops[], withdrawn_ops[];
-extern const OpDef microsoft_fused_ops[], microsoft_quantized_ops[], microsoft_attention_ops[];
+    expert_ops[], einsum_ops[], recurrent_ops[], attention_ops[], loss_ops[], random_ops[],
+    quantization_ops[], block_format_ops[], selection_ops[], scatter_ops[], resize_ops[],
+    sampling_ops[], signal_ops[], text_ops[], ml_feature_ops[], ml_linear_ops[], ml_tree_ops[],
+    withdrawn_ops[];
+extern const OpDef microsoft_fused_ops[], microsoft_quantized_ops[], microsoft_attention_ops[],
+    microsoft_gated_ops[], microsoft_converted_ops[];
 
 /* Whether the node names this output. A lowering must set those that it does. */
 bool output_wanted(const Lowering *l, int output);

@@ -20,6 +20,7 @@ const OpDef *const operator_families[] = {
     pooling_ops,
     normalization_ops,
     matrix_ops,
+    expert_ops,
     einsum_ops,
     recurrent_ops,
     attention_ops,
@@ -40,6 +41,8 @@ const OpDef *const operator_families[] = {
     microsoft_fused_ops,
     microsoft_quantized_ops,
     microsoft_attention_ops,
+    microsoft_gated_ops,
+    microsoft_converted_ops,
     NULL,
 };
 
@@ -71,6 +74,11 @@ int opset_version(const OnnxOpsets *opsets, const char *domain) {
     EACH (opset, *opsets)
         if (strcmp(opset->domain, domain) == 0)
             version = larger(version, opset->version);
+    /* Tools add nodes of these domains without importing them, since ONNX Runtime does not mind. */
+    if (version == 0 && strcmp(domain, MICROSOFT_DOMAIN) == 0)
+        return 1;
+    if (version == 0 && strcmp(domain, ML_DOMAIN) == 0)
+        return NEWEST_ML_OPSET;
     return (int)smaller(version, INT32_MAX);
 }
 
@@ -132,6 +140,36 @@ static void survey(Survey *s, const OnnxGraph *graph, const OnnxOpsets *opsets) 
     }
 }
 
+/* How to come by a model without an operator that Ingot lacks. */
+static const char *remedy_for(const OnnxNode *node) {
+    static const char search[] =
+        "it is ONNX Runtime's loop of generation. Export the model without it, as `optimum-cli "
+        "export onnx --model MODEL FOLDER` does, and call its decoder once for each token";
+    static const char layout[] =
+        "ONNX Runtime writes it for one kind of CPU when it saves a model at ORT_ENABLE_ALL. Use "
+        "the original model, or save it with graph_optimization_level at ORT_ENABLE_EXTENDED";
+    static const struct {
+        const char *domain, *op, *remedy; /* no `op` stands for all */
+    } remedies[] = {
+        {MICROSOFT_DOMAIN, "BeamSearch", search},
+        {MICROSOFT_DOMAIN, "WhisperBeamSearch", search},
+        {MICROSOFT_DOMAIN, "GreedySearch", search},
+        {MICROSOFT_DOMAIN, "Sampling", search},
+        {MICROSOFT_DOMAIN, "EPContext",
+         "it holds code that was compiled for an accelerator. Use the model that it came from"},
+        {MICROSOFT_DOMAIN, NULL,
+         "use the model as it was before ONNX Runtime's optimiser, export it with standard ONNX "
+         "operators, or supply this one with --ops"},
+        {MICROSOFT_DOMAIN ".nchwc", NULL, layout},
+        {"com.ms.internal.nhwc", NULL, layout},
+    };
+    for (size_t i = 0; i < COUNT(remedies); i++)
+        if (strcmp(node->domain, remedies[i].domain) == 0 &&
+            (!remedies[i].op || strcmp(node->op_type, remedies[i].op) == 0))
+            return remedies[i].remedy;
+    return "export the model with standard ONNX operators in its place, or supply it with --ops";
+}
+
 static const char *describe(const Importer *im, const Unknown *u) {
     const OnnxNode *node = u->first;
     Text text = {.arena = im->arena};
@@ -140,8 +178,7 @@ static const char *describe(const Importer *im, const Unknown *u) {
     if (u->count > 1)
         text_printf(&text, " and %d more", u->count - 1);
     if (!find_operator(im, node, INT32_MAX))
-        text_printf(&text, ") is not supported; export the model with standard ONNX operators in "
-                           "its place, or supply it with --ops");
+        text_printf(&text, ") is not supported; %s", remedy_for(node));
     else if (u->opset == 0)
         text_printf(&text, ") is of a domain that the model does not import; add its opset");
     else

@@ -1,49 +1,26 @@
 """The com.microsoft operators that ONNX Runtime's tools write, against ONNX Runtime."""
 
+import platform
+
 import numpy as np
+import onnxruntime
 import pytest
 
 import ingot
 from support import assert_close, check, make_model, node, reference, session
-
-rng = np.random.default_rng(6)
-f32, u8, i8, i32 = np.float32, np.uint8, np.int8, np.int32
-
-
-def floats(*shape):
-    return rng.standard_normal(shape).astype(f32)
-
-
-def integers(dtype, *shape):
-    """Signed ones have 7 bits, on which ONNX Runtime's products do not saturate."""
-    return rng.integers(*((-64, 64) if dtype == i8 else (0, 256)), shape).astype(dtype)
-
-
-def single(op, inputs, outputs="y", fed=(0,), domain="com.microsoft", **attributes):
-    """A model of one node, and its feeds. The inputs that are not `fed` are constants."""
-    names = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
-    constants = {name: np.asarray(x) for name, x in zip(names, inputs, strict=True) if name}
-    feeds = {names[i]: constants.pop(names[i]) for i in fed if names[i]}
-    outputs = outputs.split(",")
-    nodes = [node(op, names, outputs, domain=domain, **attributes)]
-    wanted = [name for name in outputs if name]
-    return make_model(nodes, feeds, wanted, constants, domains={"com.microsoft": 1}), feeds
-
-
-def agree(*arguments, **options):
-    model, feeds = single(*arguments, **options)
-    assert_close(session(model, codegen=False).run(None, feeds), reference(model, feeds), atol=1e-4)
-
-
-def agree_within_a_step(*arguments, **options):
-    """ONNX Runtime rounds some of these through tables or reciprocals."""
-    model, feeds = single(*arguments, **options)
-    (actual,), (expected,) = session(model, codegen=False).run(None, feeds), reference(model, feeds)
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    assert len(np.unique(expected)) > 3
-    steps = np.abs(actual.astype(int) - expected)
-    assert steps.max() <= 1
-    assert steps.mean() < 0.1
+from support.microsoft import (
+    agree,
+    agree_both_ways,
+    agree_within_a_step,
+    f32,
+    floats,
+    i8,
+    i32,
+    integers,
+    rng,
+    single,
+    u8,
+)
 
 
 def test_norms():
@@ -79,6 +56,7 @@ def test_gelus():
 def test_fused_products():
     agree("FusedMatMul", [floats(2, 4, 3), floats(5, 4)], transA=1, transB=1, alpha=0.5)
     agree("FusedMatMul", [floats(3, 2, 4), floats(5, 2, 4)], transBatchA=1, transBatchB=1, transB=1)
+    agree("TransposeMatMul", [floats(2, 4, 3), floats(4, 5)], transA=1, alpha=0.5)
     gemm = [floats(3, 4), floats(5, 4), floats(5)]
     agree("FusedGemm", gemm, transB=1, alpha=2.0, activation="LeakyRelu", activation_alpha=0.3)
     agree("FusedGemm", gemm, transB=1, activation="Relu")
@@ -156,6 +134,65 @@ def test_qlinear_family(dtype):
         agree_within_a_step("QLinearAveragePool", x + out, **window)
     agree("DequantizeLinear", x)
     agree("QuantizeLinear", [floats(3, 4), *out])
+
+
+@pytest.mark.parametrize("last", [0, 1])
+def test_quantized_convolution(last):
+    x = [integers(u8, 2, 6, 6, 6), f32(0.0313), u8(120)]
+    w = [integers(i8, 4, 3, 3, 2), np.abs(floats(4)) / 200, np.zeros(4, i8)]
+    inputs = [*x, *w, f32(0.0537), u8(99), integers(u8, 4).astype(i32)]
+    agree_within_a_step("QLinearConv", inputs, channels_last=last, group=2, pads=[1, 0, 1, 1])
+
+
+@pytest.mark.parametrize("dtype", [u8, i8])
+def test_pool_with_channels_last(dtype):
+    window = {"kernel_shape": [3, 2], "strides": [2, 2], "pads": [1, 0, 1, 0], "ceil_mode": 1}
+    agree("NhwcMaxPool", [integers(dtype, 2, 7, 5, 3)], **window)
+
+
+def test_products_of_int16():
+    x, w = (rng.integers(-9000, 9000, shape).astype(np.int16) for shape in [(3, 4), (4, 5)])
+    agree("MatMulInteger16", [x, w])
+
+
+@pytest.mark.parametrize("segments", [False, True])
+def test_quantized_embedding(segments):
+    ids = rng.integers(0, 5, (2, 4)).astype(i32)
+    mask = np.array([[1, 1, 1, 0], [1, 0, 0, 0]], i32)
+    tensors = [integers(u8, *shape) for shape in [(5, 8), (6, 8), (2, 8), (8,), (8,)]]
+    inputs = [ids, ids % 2, *tensors, mask, *np.abs(floats(5)) / 99, *integers(u8, 5)]
+    for i in () if segments else (1, 4, 10, 15):
+        inputs[i] = None
+    agree("QEmbedLayerNormalization", inputs, "y,lengths", epsilon=0.1)
+
+
+@pytest.mark.parametrize("kind", [0, 1])
+@pytest.mark.parametrize(("depth", "columns"), [(64, 6), (21, 5)])
+def test_matmul_bnb4(kind, depth, columns):
+    count = depth * columns
+    inputs = [floats(2, 3, depth), integers(u8, -(-count // 2)), floats(-(-count // 16))]
+    agree("MatMulBnb4", inputs, K=depth, N=columns, block_size=16, quant_type=kind)
+
+
+def test_a_packed_table_of_rank_3():
+    inputs = [integers(u8, 3, 2, 20), np.array([1, -1]), floats(3, 2, 3), integers(u8, 3, 2, 2)]
+    agree("GatherBlockQuantized", inputs, fed=[1], block_size=16, quantize_axis=2)
+
+
+@pytest.mark.parametrize(("dtype", "per_gate"), [(i8, False), (i8, True), (u8, False)])
+def test_quantized_lstm(dtype, per_gate):
+    """ONNX Runtime's rounding of the state is all that may differ."""
+    sizes = (2, 24) if per_gate else (2,)
+    scales = [(1 + rng.random(sizes, f32)) / 400 for _ in "wr"]
+    zeros = [np.zeros(sizes, i8) if dtype == i8 else u8([120, 131]) for _ in "wr"]
+    weights = [integers(dtype, 2, 7, 24), integers(dtype, 2, 6, 24), floats(2, 48) / 3]
+    states = [i32([5, 2, 4]), floats(2, 3, 6) / 3, floats(2, 3, 6), floats(2, 18) / 3]
+    inputs = [floats(5, 3, 7), *weights, *states, scales[0], zeros[0], scales[1], zeros[1]]
+    options = {"hidden_size": 6, "direction": "bidirectional"}
+    check(*single("DynamicQuantizeLSTM", inputs, "y,h,c", **options), atol=5e-3)
+    # From a state of zeros, one step has nothing to round.
+    inputs[0], inputs[4], inputs[5] = floats(1, 3, 7), None, None
+    agree("DynamicQuantizeLSTM", inputs, "y,h,c", **options)
 
 
 def test_a_scale_for_each_element_is_refused():
@@ -266,3 +303,165 @@ def test_tokenizer(rule, mark):
     for texts in (["The cat, a dog.", "", "abc éé x\nab", " cabcc. "], ["", ""]):
         feeds = {"x": np.array(texts, object).reshape(-1, 2)}
         assert_close(compiled.run(None, feeds), reference(model, feeds))
+
+
+@pytest.mark.parametrize("activation", ["relu", "gelu", "silu", "identity", "swiglu"])
+def test_mixture_of_experts(activation):
+    options = {"activation_type": activation, "k": 2}
+    width = 6
+    if activation == "swiglu":
+        width = 12
+        options |= {"swiglu_fusion": 1, "swiglu_limit": 1.5, "normalize_routing_weights": 1}
+        options |= {"activation_alpha": 1.702, "activation_beta": 1.0}
+    layers = [floats(4, width, 8), floats(4, width), floats(4, 8, 6), floats(4, 8)]
+    scores = floats(6, 4) - f32([0, 0, 30, 0])  # one expert gets no token
+    agree("MoE", [floats(2, 3, 8), scores, *layers], fed=[0, 1], **options)
+
+
+def quantized_layer(columns, depth, bits, block):
+    """Three experts' packed weights, scales and zero points, and the floats that they stand for."""
+
+    def packed(codes):
+        codes = np.pad(codes, [(0, 0), (0, 0), (0, codes.shape[2] % (8 // bits))])
+        return codes if bits == 8 else codes[..., ::2] | codes[..., 1::2] << 4
+
+    blocks = depth // block if block else 1
+    codes, zeros = (integers(u8, 3, columns, n) >> 8 - bits for n in (depth, blocks))
+    scales = floats(3, columns, blocks) / 2**bits / 2
+    centred = codes.reshape(*scales.shape, -1).astype(f32) - (
+        zeros[..., None] if block else 2**bits / 2
+    )
+    weights = (centred * scales[..., None]).reshape(codes.shape)
+    if block:
+        return packed(codes), scales, packed(zeros), weights
+    return packed(codes), scales[..., 0], None, weights
+
+
+@pytest.mark.parametrize("normalise", [0, 1])
+@pytest.mark.parametrize(("bits", "block"), [(4, 0), (8, 0), (4, 16), (8, 16)])
+def test_quantized_mixture_of_experts(bits, block, normalise):
+    fed = [floats(5, 48), floats(5, 3)]
+    quantized, zeros, plain = [], [], []
+    for columns, depth in [(64, 48), (48, 32)]:
+        packed, scales, zero_points, weights = quantized_layer(columns, depth, bits, block)
+        bias = floats(3, columns)
+        quantized += [packed, scales, bias]
+        zeros.append(zero_points)
+        plain += [weights, bias]
+    options = {"activation_type": "swiglu", "swiglu_fusion": 1, "k": 2, "fed": [0, 1]}
+    options["normalize_routing_weights"] = normalise
+    expected = reference(*single("MoE", fed + plain, **options))
+    options |= {"expert_weight_bits": bits} | ({"block_size": block} if block else {})
+    model, feeds = single("QMoE", [*fed, *quantized, None, None, None, *zeros], **options)
+    actual = session(model, codegen=False).run(None, feeds)
+    assert_close(actual, expected, atol=1e-4)
+    # ONNX Runtime's QMoE always normalises, and is less precise on blocks of 8 bits.
+    if normalise and (bits, block) != (8, 16):
+        assert_close(actual, reference(model, feeds), atol=1e-4)
+
+
+def test_gates():
+    x, y = floats(2, 3, 8), floats(2, 3, 8)
+    agree("ScaledSiLU", [x], alpha=0.3)
+    agree("ScaledSiLU", [x, f32(1.5)])
+    agree("GatedAdd", [x, y, floats(2, 3, 1)])
+    agree("GatedRMSNorm", [x, floats(4), y], epsilon=0.1)
+    agree("GatedRMSNorm", [x, floats(8), y], activation="sigmoid")
+    agree("LinearAttentionGate", [x, floats(8), floats(8), y], "decay,rate")
+
+
+@pytest.mark.parametrize(("queries", "keys", "values"), [(4, 2, 2), (2, 2, 4)])
+def test_linear_attention(queries, keys, values):
+    inputs = [floats(2, 3, queries * 4), floats(2, 3, keys * 4) / 2, floats(2, 3, values * 5)]
+    inputs += [floats(2, values, 4, 5), -np.abs(floats(2, 3, values)), floats(2, 3, values)]
+    agree("LinearAttention", inputs, "y,state", q_num_heads=queries, kv_num_heads=values)
+
+
+def test_causal_convolution():
+    weights = [floats(4, 1, 3), floats(4)]
+    inputs = [floats(2, 4, 5), *weights, floats(2, 4, 2)]
+    agree("CausalConvWithState", inputs, "y,state", activation="silu")
+    inputs = [floats(2, 5, 4), *weights, floats(2, 4, 4)]
+    agree("CausalConvWithState", inputs, "y,state", channels_last=1, dilation=2)
+
+
+@pytest.mark.parametrize("metric", ["sqeuclidean", "euclidean"])
+def test_distances(metric):
+    agree("CDist", [floats(5, 7), floats(3, 7)], metric=metric)
+    agree("CDist", [floats(5, 7).astype(float), floats(3, 7).astype(float)], metric=metric)
+
+
+def test_hashes():
+    words = np.array(["", "a", "ab", "abc", "abcd", "\u00e9t\u00e9 \u00e0 Paris"], object)
+    for x in (words, i32([[3, -4]]), np.array([2**40, -1]), floats(3), floats(3).astype(float)):
+        agree("MurmurHash3", [x])
+        agree("MurmurHash3", [x], positive=0, seed=-7, fed=[])
+
+
+def test_inverses():
+    agree("Inverse", [floats(2, 3, 4, 4) + 3 * np.eye(4, dtype=f32)[::-1]])
+    agree("Inverse", [np.array([[0.0, 2], [4, 0]])])
+    model, feeds = single("Inverse", [f32([[[1, 2], [2, 4]], [[2, 0], [0, 4]]])])
+    ((singular, regular),) = session(model, codegen=False).run(None, feeds)
+    assert not np.isfinite(singular).any()
+    assert_close(regular, f32([[0.5, 0], [0, 0.25]]))
+
+
+def test_forerunners_of_standard_operators():
+    x = floats(2, 3, 4, 5)
+    agree("GridSample", [x, floats(2, 3, 2, 2)], mode="bicubic", padding_mode="border")
+    agree("Trilu", [x, np.int64(1)], upper=0)
+    agree("Range", [i32([2]), i32([7])])
+    agree("Range", [f32(2), f32(-1), f32(-0.5)])
+    agree("GatherND", [x, i32([[1, 2], [0, 0]])])
+    agree("Pad", [x, np.array([0, 1, 0, 2, 0, 0, -1, 1]), f32([3])])
+    agree("ExpandDims", [x, i32(-2)])
+    agree("Unique", [f32([2, 1, 1, 3, 4, 3])], "y,places,counts")
+    agree("UnfoldTensor", [x], dim=2, size=2, step=2)
+    agree("UnfoldTensor", [x], size=3)
+
+
+def test_transposed_convolution_with_pads_that_are_fed():
+    inputs = [floats(2, 3, 4, 5), floats(3, 2, 3, 3), np.array([1, 0, 2, 1]), floats(2)]
+    options = {"strides": [2, 1], "output_padding": [1, 0]}
+    agree_both_ways("ConvTransposeWithDynamicPads", inputs, fed=[0, 2], **options)
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "nearest"])
+@pytest.mark.parametrize("size", [[3, 4], [1, 7]])
+def test_crop_and_resize(mode, size):
+    regions = f32([[0, 0, 1, 1], [0.9, 0.2, 0.1, 0.7], [-0.3, 0.4, 0.6, 1.2], [np.nan, 0, 1, 1]])
+    inputs = [floats(2, 3, 6, 8), regions, i32([1, 0, 1, 0]), i32(size)]
+    agree("CropAndResize", inputs, fed=range(4), mode=mode, extrapolation_value=9.0)
+
+
+@pytest.mark.parametrize(("op", "domain"), [("Gelu", "com.microsoft"), ("Binarizer", "ai.onnx.ml")])
+def test_a_domain_that_is_not_imported(op, domain):
+    x = floats(5)
+    model = make_model([node(op, "x", "y", domain=domain)], {"x": x}, "y")
+    assert_close(session(model, codegen=False).run(None, {"x": x}), reference(model, {"x": x}))
+
+
+def test_the_advice_on_a_model_saved_for_one_cpu_works(tmp_path):
+    x, levels = floats(1, 16, 6, 6), onnxruntime.GraphOptimizationLevel
+    nodes = [node("Conv", "x w", "c"), node("Relu", "c", "y")]
+    model = make_model(nodes, {"x": x}, "y", {"w": floats(16, 16, 3, 3)})
+
+    def saved_at(level):
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level, options.log_severity_level = level, 3
+        options.optimized_model_filepath = str(tmp_path / f"{level.name}.onnx")
+        onnxruntime.InferenceSession(model.SerializeToString(), options)
+        return session(options.optimized_model_filepath, codegen=False)
+
+    actual = saved_at(levels.ORT_ENABLE_EXTENDED).run(None, {"x": x})
+    assert_close(actual, reference(model, {"x": x}), atol=1e-4)
+    if platform.machine() == "x86_64":
+        with pytest.raises(ingot.Error, match=r"nchwc\.Conv.* at ORT_ENABLE_EXTENDED"):
+            saved_at(levels.ORT_ENABLE_ALL)
+
+
+@pytest.mark.parametrize("op", ["BeamSearch", "WhisperBeamSearch", "GreedySearch", "Sampling"])
+def test_searches_are_refused_with_the_export_to_use(op):
+    with pytest.raises(ingot.Error, match=f"{op}.*optimum-cli export onnx"):
+        session(single(op, [i32([[1]])])[0], codegen=False)

@@ -168,6 +168,13 @@ def checked():
     yield call("ArrayFeatureExtractor", wave(2, 3), np.array([2, 0]), domain="ai.onnx.ml")
 
 
+def converted():
+    microsoft = {"domain": "com.microsoft"}
+    yield call("Inverse", wave(2, 3, 3) + np.eye(3, dtype=F)[::-1], **microsoft)
+    yield call("MurmurHash3", np.array(["", "abcde", "été"], object), seed=7, **microsoft)
+    yield call("MurmurHash3", np.array([3, -(2**40)]), positive=0, **microsoft)
+
+
 def seeded():
     model = make_model([node("RandomUniform", "", "y", shape=[2], seed=1.0)], {}, "y")
     draws = [[0.8291193, 0.7035796], [0.1109908, 0.528815], [0.3290929, 0.6290792]]
@@ -190,4 +197,5 @@ KEPT = {
     "1-checked.ingot": side_by_side(checked(), domains={"ai.onnx.ml": 3}),
     "1-seeded.ingot": seeded(),
     "1-text.ingot": side_by_side(text(), domains={"com.microsoft": 1}),
+    "1-converted.ingot": side_by_side(converted(), domains={"com.microsoft": 1}),
 }

@@ -162,6 +162,7 @@ const OpDef microsoft_fused_ops[] = {
     {"FastGelu", 1, {1, 2}, FLOATS, lower_gelu, .variant = TANH_GELU, FUSED},
     {"QuickGelu", 1, {1, 1}, FLOATS, lower_quick_gelu, FUSED},
     {"FusedMatMul", 1, {2, 2}, FLOATS, lower_fused_matmul, FUSED},
+    {"TransposeMatMul", 1, {2, 2}, FLOATS, lower_fused_matmul, FUSED},
     {"FusedGemm", 1, {2, 3}, FLOATS, lower_fused_gemm, FUSED},
     {"FusedConv", 1, {2, 4}, FLOATS, lower_fused_conv, FUSED},
     {0},

@@ -110,15 +110,15 @@ static Value *lower_gather_blocks(Lowering *l) {
     int64_t block = checked_block(l, attr_int(l, "block_size", 128));
     int axis = attr_axis(l, "quantize_axis", 1, shape.rank);
     if (in[DATA]->dtype == INGOT_UINT8) {
-        if (shape.rank != 2 || axis != 1)
-            ir_unsupported(b,
-                           "a table packed in uint8 must be a matrix with blocks along its rows");
-        Dim width = dim_mul(shape.dims[1], dim_of(8 / attr_bits(l)));
-        Dim missing = dim_sub(dim_mul(dim_ceil_div(width, dim_of(block)), dim_of(block)), width);
-        Value *packed = ir_pad(b, in[DATA], 1, dim_of(0),
-                               dim_div(missing, dim_of(8 / attr_bits(l))), ir_like(b, in[DATA], 0));
-        table = dequantize_rows(l, packed, in[SCALES], in[ZERO_POINTS], SHAPE(shape.dims[0], width),
-                                block);
+        if (axis != shape.rank - 1)
+            ir_invalid(b, "a table packed in uint8 must have its blocks along its last axis");
+        Dim rows = shape_span(shape, 0, axis), per_byte = dim_of(8 / attr_bits(l));
+        Dim width = dim_mul(shape.dims[axis], per_byte);
+        Dim whole_blocks = dim_mul(dim_ceil_div(width, dim_of(block)), dim_of(block));
+        Value *packed = ir_reshape(b, in[DATA], SHAPE(rows, shape.dims[axis]));
+        packed = fit_axis(b, packed, 1, dim_div(whole_blocks, per_byte));
+        table = dequantize_rows(l, packed, in[SCALES], in[ZERO_POINTS], SHAPE(rows, width), block);
+        table = ir_reshape(b, table, shape_with(l->arena, shape, axis, width));
     } else {
         table = standard(
             l, (Standard){"DequantizeLinear", OPERANDS(in[DATA], in[SCALES], in[ZERO_POINTS]),
@@ -221,8 +221,87 @@ static Value *lower_qgemm(Lowering *l) {
     return in[Y_SCALE] ? quantized_output(l, y, Y_SCALE, in[A]->dtype) : y;
 }
 
-static Value *lower_namesake(Lowering *l) {
-    return standard(l, (Standard){l->def->name, l->inputs, l->input_count, .inherit = true});
+static Value *lower_matmul_integer16(Lowering *l) {
+    Builder *b = l->b;
+    if (l->inputs[0]->dtype != INGOT_INT16 || l->inputs[1]->dtype != INGOT_INT16)
+        ir_invalid(b, "the operands must be int16");
+    return ir_matmul(b, ir_cast(b, l->inputs[0], INGOT_INT32),
+                     ir_cast(b, l->inputs[1], INGOT_INT32));
+}
+
+/* Applies a standard operator on images to the node's inputs, the first of which has its channels
+ * last, as the result then has. */
+static Value *on_channels_last(const Lowering *l, const char *op) {
+    require_rank(l, l->inputs[0], 3, MAX_RANK, "the input");
+    Value **operands = COPY(l->arena, Value *, l->inputs, l->input_count);
+    operands[0] = channels_first(l->b, operands[0]);
+    return channels_last(l->b,
+                         standard(l, (Standard){op, operands, l->input_count, .inherit = true}));
+}
+
+static Value *lower_qlinear_conv(Lowering *l) {
+    return attr_int(l, "channels_last", 0) ? on_channels_last(l, "QLinearConv") : lower_namesake(l);
+}
+
+static Value *lower_nhwc_max_pool(Lowering *l) {
+    return on_channels_last(l, "MaxPool");
+}
+
+/* Dequantises the tables and the norm's vectors, which leaves an EmbedLayerNormalization. */
+static Value *lower_quantized_embed_norm(Lowering *l) {
+    enum { FIRST_TENSOR = 2, TENSORS = 5, FIRST_SCALE = 8, FIRST_ZERO = 13 };
+    Value **operands = COPY(l->arena, Value *, l->inputs, FIRST_SCALE);
+    for (int i = 0; i < TENSORS; i++) {
+        Value **x = &operands[FIRST_TENSOR + i];
+        if (!*x)
+            continue;
+        Value *scale = as_scalar(l, required_input(l, FIRST_SCALE + i, "a scale"), "a scale");
+        *x = standard(
+            l, (Standard){"DequantizeLinear", OPERANDS(*x, scale, l->inputs[FIRST_ZERO + i])});
+    }
+    Value **results =
+        standard_outputs(l, (Standard){"EmbedLayerNormalization", operands, FIRST_SCALE,
+                                       .inherit = true, .domain = MICROSOFT_DOMAIN});
+    l->outputs[1] = results[1];
+    return results[0];
+}
+
+/* What the 4-bit codes of bitsandbytes stand for, by `quant_type`: FP4 and NF4. */
+static const float bnb4_levels[2][16] = {
+    {0, 1 / 192.f, 8 / 12.f, 1, 4 / 12.f, 6 / 12.f, 2 / 12.f, 3 / 12.f, -0.f, -1 / 192.f, -8 / 12.f,
+     -1, -4 / 12.f, -6 / 12.f, -2 / 12.f, -3 / 12.f},
+    {-1, -0.6961928f, -0.52507305f, -0.39491749f, -0.28444138f, -0.18477343f, -0.091050036f, 0,
+     0.0795803f, 0.1609302f, 0.2461123f, 0.33791524f, 0.44070983f, 0.562617f, 0.72295684f, 1},
+};
+
+/* The blocks run through the whole matrix [N, K], and a byte's high half comes first. */
+static Value *lower_matmul_bnb4(Lowering *l) {
+    enum { A, B, PEAKS };
+    Builder *b = l->b;
+    Value **in = l->inputs;
+    require_attr(l, "quant_type");
+    int64_t type = attr_int(l, "quant_type", 0);
+    if (type != 0 && type != 1)
+        ir_invalid(b, "'quant_type' is %" PRId64 ", but must be 0 for FP4 or 1 for NF4", type);
+    if (in[B]->dtype != INGOT_UINT8)
+        ir_invalid(b, "the weights are %s, but must be packed in uint8", dtype_name(in[B]->dtype));
+    Dim columns = dim_of(attr_size(l, "N")), depth = dim_of(attr_size(l, "K"));
+    Dim block = dim_of(checked_block(l, attr_size(l, "block_size"))), two = dim_of(2);
+    Dim count = dim_mul(columns, depth), blocks = dim_ceil_div(count, block);
+
+    float *pairs = NEW(l->arena, float, 2 * 256);
+    for (size_t byte = 0; byte < 256; byte++) {
+        pairs[2 * byte] = bnb4_levels[type][byte >> 4];
+        pairs[2 * byte + 1] = bnb4_levels[type][byte & 15];
+    }
+    Value *bytes =
+        with_shape(l, flattened(b, in[B]), SHAPE(dim_ceil_div(count, two)), "the weights");
+    bytes = fit_axis(b, bytes, 0, dim_mul(blocks, dim_div(block, two)));
+    Value *w = ir_gather(b, ir_constant(b, INGOT_FLOAT, SHAPE(dim_of(256), two), pairs), bytes, 0);
+    Value *peaks = with_shape(l, flattened(b, in[PEAKS]), SHAPE(blocks), "absmax");
+    w = ir_mul(b, ir_reshape(b, w, SHAPE(blocks, block)), ir_unsqueeze(b, peaks, 1));
+    w = ir_reshape(b, slice_range(b, flattened(b, w), 0, dim_of(0), count), SHAPE(columns, depth));
+    return ir_matmul(b, in[A], attr_int(l, "transB", 1) ? ir_move_axis(b, w, 0, 1) : w);
 }
 
 #define MICROSOFT .domain = MICROSOFT_DOMAIN
@@ -249,6 +328,23 @@ const OpDef microsoft_quantized_ops[] = {
     {"QLinearSoftmax", 1, {2, 5}, INTEGERS, lower_qlinear_softmax, MICROSOFT},
     {"QLinearConcat", 1, {5, VARIADIC}, FLOATS, lower_qlinear_concat, MICROSOFT},
     {"QLinearWhere", 1, {9, 9}, BOOLS, lower_qlinear_where, MICROSOFT},
+    {"QLinearConv", 1, {8, 9}, INTEGERS, lower_qlinear_conv, MICROSOFT},
+    {"NhwcMaxPool", 1, {1, 1}, INTEGERS, lower_nhwc_max_pool, MICROSOFT},
+    {"QEmbedLayerNormalization",
+     1,
+     {1, 18},
+     INTEGERS,
+     lower_quantized_embed_norm,
+     .outputs = 2,
+     MICROSOFT},
+    {"MatMulInteger16", 1, {2, 2}, SIGNED, lower_matmul_integer16, MICROSOFT},
+    {"MatMulBnb4",
+     1,
+     {3, 3},
+     FLOATS,
+     lower_matmul_bnb4,
+     MICROSOFT,
+     .note = "The weights are expanded to float32."},
     {"QuantizeLinear", 1, {2, 3}, NUMBERS, lower_namesake, MICROSOFT},
     {"DequantizeLinear", 1, {2, 3}, NUMBERS, lower_namesake, MICROSOFT},
     {0},

@@ -1,11 +1,17 @@
 /* RNN, GRU and LSTM. The input of all steps is projected by one matmul per direction, which leaves
  * only the recurrence itself to ir_recurrent. */
-#include "onnx/ops/formulas.h"
+#include "onnx/ops/standard.h"
 
 #include <math.h>
 #include <strings.h>
 
 enum { IN_X, IN_W, IN_R, IN_BIAS, IN_LENGTHS, IN_HIDDEN, IN_CELL, IN_PEEPHOLES };
+enum {
+    IN_W_SCALE = IN_PEEPHOLES + 1,
+    IN_W_ZERO,
+    IN_R_SCALE,
+    IN_R_ZERO
+}; /* DynamicQuantizeLSTM's */
 typedef enum { FORWARD, REVERSE, BIDIRECTIONAL } Direction;
 
 static const struct {
@@ -87,12 +93,10 @@ static void read_cells(const Lowering *l, Direction direction, int count, Recurr
     }
 }
 
-/* Checks the node's inputs, and returns them with the batch on axis 1 and the states filled in. */
+/* Checks the node's inputs, puts the batch on axis 1 and fills in the states. */
 static void read_inputs(const Lowering *l, Dim directions, bool batch_first, Value **in) {
     Builder *b = l->b;
     CellKind cell = l->def->variant;
-    for (int i = 0; i < l->input_count; i++)
-        in[i] = l->inputs[i];
     require_rank(l, in[IN_X], 3, 3, "the input");
     require_rank(l, in[IN_R], 3, 3, "the recurrent weights");
     if (batch_first)
@@ -129,10 +133,15 @@ static void read_inputs(const Lowering *l, Dim directions, bool batch_first, Val
     }
 }
 
-static Values run_direction(Builder *b, Value *const *in, int d, const Recurrent *recurrent) {
+/* Multiplies the input by the weights [inputs, gates] of one direction. */
+typedef Value *Projection(const Lowering *l, Value *x, Value *weights, int direction);
+
+static Values run_direction(const Lowering *l, Value *const *in, int d, const Recurrent *recurrent,
+                            Projection *project) {
+    Builder *b = l->b;
     Value *weights = ir_move_axis(b, pick(b, in[IN_W], 0, d), 0, 1);
     Value *operands[RECURRENT_INPUTS] = {
-        [RECURRENT_GATES] = ir_matmul(b, in[IN_X], weights),
+        [RECURRENT_GATES] = project(l, in[IN_X], weights, d),
         [RECURRENT_WEIGHTS] = ir_move_axis(b, pick(b, in[IN_R], 0, d), 0, 1),
         [RECURRENT_HIDDEN] = pick(b, in[IN_HIDDEN], 0, d),
         [RECURRENT_CELL] = in[IN_CELL] ? pick(b, in[IN_CELL], 0, d) : NULL,
@@ -155,7 +164,7 @@ static Values run_direction(Builder *b, Value *const *in, int d, const Recurrent
     return ir_recurrent(b, operands, recurrent);
 }
 
-static Value *lower_recurrent(Lowering *l) {
+static Value *run_directions(Lowering *l, Value **in, Projection *project) {
     Builder *b = l->b;
     Direction direction =
         attr_choice(l, "direction", CHOICES("forward", "reverse", "bidirectional"));
@@ -163,12 +172,11 @@ static Value *lower_recurrent(Lowering *l) {
     bool batch_first = attr_int(l, "layout", 0);
     Recurrent recurrents[2];
     read_cells(l, direction, count, recurrents);
-    Value *in[IN_PEEPHOLES + 1] = {0};
     read_inputs(l, dim_of(count), batch_first, in);
 
     Values results[2];
     for (int d = 0; d < count; d++)
-        results[d] = run_direction(b, in, d, &recurrents[d]);
+        results[d] = run_direction(l, in, d, &recurrents[d], project);
     for (int i = 0; i < l->def->outputs; i++) {
         int axis = i == 0 ? 1 : 0; /* of the directions; the batch follows it */
         Value *parts[2];
@@ -180,9 +188,62 @@ static Value *lower_recurrent(Lowering *l) {
     return l->outputs[0];
 }
 
+static Value *float_projection(const Lowering *l, Value *x, Value *weights, int direction) {
+    (void)direction;
+    return ir_matmul(l->b, x, weights);
+}
+
+static Value *lower_recurrent(Lowering *l) {
+    Value *in[IN_PEEPHOLES + 1] = {0};
+    for (int i = 0; i < l->input_count; i++)
+        in[i] = l->inputs[i];
+    return run_directions(l, in, float_projection);
+}
+
+/* A scale or zero point as [directions, 1 or gates]. */
+static Value *by_direction(const Lowering *l, int input, const char *what) {
+    Value *x = required_input(l, input, what);
+    require_rank(l, x, 1, 2, what);
+    const Dim *weights = l->inputs[IN_R]->shape.dims;
+    return x->shape.rank == 2 ? with_shape(l, x, SHAPE(weights[0], weights[2]), what)
+                              : ir_unsqueeze(l->b, with_shape(l, x, SHAPE(weights[0]), what), 1);
+}
+
+static Value *integer_projection(const Lowering *l, Value *x, Value *weights, int direction) {
+    Value *scale = pick(l->b, by_direction(l, IN_W_SCALE, "the weights' scale"), 0, direction);
+    Value *zero = pick(l->b, by_direction(l, IN_W_ZERO, "the weights' zero point"), 0, direction);
+    return standard(l, (Standard){"DynamicQuantizeMatMul", OPERANDS(x, weights, scale, zero),
+                                  .domain = MICROSOFT_DOMAIN});
+}
+
+/* Its weights are 8-bit, and transposed. ONNX Runtime also rounds the hidden state at each step, by
+ * a range that depends on how its threads divide the batch. Here the state stays float32. */
+static Value *lower_quantized_lstm(Lowering *l) {
+    Builder *b = l->b;
+    Value **in = COPY(l->arena, Value *, l->inputs, IN_PEEPHOLES + 1);
+    for (int i = IN_W; i <= IN_R; i++) {
+        require_rank(l, in[i], 3, 3, "the weights");
+        require_type(l, in[i], INTEGERS, "the weights");
+        in[i] = ir_move_axis(b, in[i], 1, 2);
+    }
+    Value *scale = ir_unsqueeze(b, by_direction(l, IN_R_SCALE, "the recurrent scale"), 2);
+    Value *zero = ir_unsqueeze(b, by_direction(l, IN_R_ZERO, "the recurrent zero point"), 2);
+    in[IN_R] = ir_mul(b, ir_sub(b, as_real(b, in[IN_R]), as_real(b, zero)), scale);
+    return run_directions(l, in, integer_projection);
+}
+
 const OpDef recurrent_ops[] = {
     {"RNN", 1, {3, 6}, FLOATS, lower_recurrent, .variant = CELL_RNN, .outputs = 2},
     {"GRU", 1, {3, 6}, FLOATS, lower_recurrent, .variant = CELL_GRU, .outputs = 2},
     {"LSTM", 1, {3, 8}, FLOATS, lower_recurrent, .variant = CELL_LSTM, .outputs = 3},
+    {"DynamicQuantizeLSTM",
+     1,
+     {3, 12},
+     FLOATS,
+     lower_quantized_lstm,
+     .variant = CELL_LSTM,
+     .outputs = 3,
+     .domain = MICROSOFT_DOMAIN,
+     .note = "The hidden state stays float32, where ONNX Runtime rounds it to 8 bits."},
     {0},
 };

@@ -257,11 +257,61 @@ static Value *lower_max_roi_pool(Lowering *l) {
                         SHAPE(dim_of(REGION_MAX_OF_PIXELS), dim_of(1), dim_of(true)));
 }
 
+/* [regions, count]: evenly spaced places along one axis, in pixels. The last is exactly at the
+ * region's end, so that rounding cannot push it out of the image. A single one is in the middle. */
+static Value *crop_places(Builder *b, Value *regions, int axis, Dim size, Dim count) {
+    Value *from = slice_range(b, regions, 1, dim_of(axis), dim_of(1));
+    Value *to = slice_range(b, regions, 1, dim_of(axis + 2), dim_of(1));
+    Value *extent = size_as(b, dim_sub(size, dim_of(1)), regions->dtype);
+    Value *steps = size_as(b, dim_sub(count, dim_of(1)), regions->dtype);
+    Value *number = ir_cast(b, ir_iota(b, count), regions->dtype);
+    Value *step = ir_div(b, ir_mul(b, ir_sub(b, to, from), extent), steps);
+    Value *places = ir_add(b, ir_mul(b, from, extent), ir_mul(b, number, step));
+    Value *last = ir_select(b, equals_number(b, steps, 0), times(b, ir_add(b, from, to), 0.5), to);
+    return ir_select(b, ir_binary(b, S_EQUAL, number, steps), ir_mul(b, last, extent), places);
+}
+
+/* TensorFlow's crop_and_resize. Regions are (y, x, y, x), as fractions of the image. */
+static Value *lower_crop_and_resize(Lowering *l) {
+    Builder *b = l->b;
+    Value *x = l->inputs[0], *regions = regions_of_width(l, 4), *places[2], *inside = NULL;
+    require_rank(l, x, 4, 4, "the input");
+    Shape sizes = spatial_shape(l, x);
+    Dims crop = input_sizes(l, 3);
+    if (crop.count != 2)
+        ir_invalid(b, "the crop's size has %d values but needs 2", crop.count);
+    ir_require(b, dim_less(dim_of(0), dim_min(crop.items[0], crop.items[1])),
+               "a region cannot be resized to {} by {}", (Shape){2, crop.items});
+    Shape grid = SHAPE(regions->shape.dims[0], crop.items[0], crop.items[1]);
+    Sampler sampler = {
+        ir_reshape(b, channels_last(b, x),
+                   SHAPE(dim_mul(x->shape.dims[0], shape_elements(sizes)), x->shape.dims[1])),
+        sizes,
+        attr_choice(l, "mode", CHOICES("bilinear", "nearest")) ? NEAREST : LINEAR,
+        EDGE_REPEAT,
+    };
+    for (int i = 0; i < 2; i++) {
+        Value *place = crop_places(b, regions, i, sizes.dims[i], crop.items[i]);
+        place = ir_unsqueeze(b, place, 2 - i);
+        Value *last = size_as(b, dim_sub(sizes.dims[i], dim_of(1)), place->dtype);
+        inside = accumulate(b, S_AND, inside, within(b, place, ir_like(b, place, 0), last));
+        if (sampler.interpolation == NEAREST) /* its ties go up, not to the even pixel */
+            place = ir_unary(b, S_FLOOR, plus(b, place, 0.5));
+        places[i] = ir_broadcast(b, place, grid);
+    }
+    Value *images = with_shape(l, l->inputs[2], SHAPE(grid.dims[0]), "the batch indices");
+    images = ir_wrap_index(b, ir_checked_position(b, images), x->shape.dims[0]);
+    Value *y = sample(b, &sampler, along_axis(b, images, 0, 3), places);
+    Value *outside = ir_like(b, y, attr_float(l, "extrapolation_value", 0));
+    return channels_first(b, ir_select(b, ir_unsqueeze(b, inside, 3), y, outside));
+}
+
 const OpDef sampling_ops[] = {
     {"GridSample", 16, {2, 2}, NUMBERS | BOOLS, lower_grid_sample},
     {"AffineGrid", 20, {2, 2}, FLOATS, lower_affine_grid},
     {"DeformConv", 19, {3, 5}, FLOATS, lower_deform_conv},
     {"RoiAlign", 10, {3, 3}, FLOATS, lower_roi_align},
     {"MaxRoiPool", 1, {2, 2}, FLOATS, lower_max_roi_pool},
+    {"CropAndResize", 1, {4, 4}, FLOATS, lower_crop_and_resize, .domain = MICROSOFT_DOMAIN},
     {0},
 };

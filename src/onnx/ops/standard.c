@@ -9,7 +9,8 @@
 enum { DEFAULT_OPSET = 23 };
 
 Value **standard_outputs(const Lowering *l, Standard standard) {
-    OnnxNode node = {.name = l->node->name, .op_type = standard.op, .domain = "", .overload = ""};
+    OnnxNode node = {.name = l->node->name, .op_type = standard.op, .overload = ""};
+    node.domain = standard.domain ? standard.domain : "";
     for (const OnnxAttr *attr = standard.attrs; attr && attr->name; attr++)
         PUSH(l->arena, node.attrs, *attr);
     for (int i = 0; standard.inherit && i < l->node->attrs.count; i++)
@@ -38,6 +39,14 @@ Value **standard_outputs(const Lowering *l, Standard standard) {
                        : ir_binary(l->b, def->scalar, inner.inputs[0], inner.inputs[1]);
     inner.outputs[0] = first;
     return inner.outputs;
+}
+
+Value *lower_namesake(Lowering *l) {
+    Value **results = standard_outputs(l, (Standard){l->def->name, l->inputs, l->input_count,
+                                                     .inherit = true, .opset = l->def->variant});
+    for (int i = 1; i < l->def->outputs; i++)
+        l->outputs[i] = results[i];
+    return results[0];
 }
 
 Value *required_input(const Lowering *l, int input, const char *what) {

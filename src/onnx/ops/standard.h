@@ -10,6 +10,7 @@ typedef struct {
     const OnnxAttr *attrs; /* ends with {0}; may be NULL */
     bool inherit;          /* the node's own attributes apply too, where `attrs` has none */
     int opset;             /* 0 for 23 */
+    const char *domain;    /* NULL for the default one */
 } Standard;
 
 #define ATTRS(...) ((const OnnxAttr[]){__VA_ARGS__, {0}})
@@ -24,6 +25,10 @@ Value **standard_outputs(const Lowering *l, Standard standard);
 static inline Value *standard(const Lowering *l, Standard standard) {
     return standard_outputs(l, standard)[0];
 }
+
+/* The lowering of an operator that the standard has under the same name. The entry's `variant` is
+ * the standard's opset, as in Standard. */
+Value *lower_namesake(Lowering *l);
 
 /* An input that must be present although an earlier one need not be. */
 Value *required_input(const Lowering *l, int input, const char *what);

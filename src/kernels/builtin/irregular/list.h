@@ -56,3 +56,6 @@ KERNEL(K_RUN_NUMBER, run_number, .impure = true)
 
 /* Integers x -> the same. Fails if one breaks the rule. Parameter: the ValueRule. */
 KERNEL(K_CHECK_VALUES, check_values)
+
+/* float64 [batch, n, n] -> their inverses. A singular matrix gives infinities or NaN. */
+KERNEL(K_INVERSE, inverse)

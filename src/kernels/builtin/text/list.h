@@ -34,3 +34,7 @@ KERNEL(K_COUNT_NGRAMS, count_ngrams)
  * what the one before left, at its leftmost longest matches. Parameters: whether the matches are
  * kept, or else what lies between them; the fewest characters of a piece. */
 KERNEL(K_REGEX_SPLIT, regex_split)
+
+/* Strings, or numbers of 32 or 64 bits -> int32 or uint32: the MurmurHash3_x86_32 of each one's
+ * bytes. Parameter: the seed. */
+KERNEL(K_MURMUR_HASH, murmur_hash)
