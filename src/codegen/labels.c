@@ -1,18 +1,12 @@
 /* The names by which `ingot inspect` and `ingot profile` show generated kernels. */
 #include "codegen/generator.h"
-#include "ir/custom.h"
 
 #include <string.h>
 
 static const char *operation_name(const Expr *expr) {
     if (expr->kind == E_LOAD && expr->operand_count)
         return "gather";
-    if (expr->kind != E_PRIMITIVE)
-        return NULL;
-    Primitive primitive = expr->node->primitive;
-    if (primitive == P_EXPRESSION)
-        return expr->node->call.custom->plan.type;
-    return primitive == P_SCALAR ? scalar_ops[expr->node->op].name : primitive_name(primitive);
+    return expr->kind == E_PRIMITIVE ? primitive_label(expr->node) : NULL;
 }
 
 static void mention(Text *text, Map *seen, const char *prefix, const char *name) {

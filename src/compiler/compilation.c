@@ -164,6 +164,11 @@ static Status try_variant(Compilation *compilation, Modules modules, const Targe
     const CompileOptions *options = &compilation->compiler->options;
     report_progress(compilation, arena, "generating code for %s", target->name);
     Schedule *schedule = schedule_all(modules, back_end_for(loops));
+    if (options->dump_ir) {
+        Text text = {arena};
+        schedule_print(schedule, &text);
+        write_into(arena, options->dump_ir, "nests.ir", text_string(&text));
+    }
     Strings units = generate_code(schedule, target, loops);
     if (options->emit_c && loops != COMPILE_NO_LOOPS)
         write_sources(arena,

@@ -242,7 +242,7 @@ const CompileOption compile_options[] = {
      set_require_codegen},
     {"emit-c", "DIR", "keep the generated C", set_emit_c},
     {"disable-pass", "NAME,...", "skip these rewrites, or all", set_disable_pass},
-    {"dump-ir", "DIR", "write the graph after each rewrite", set_dump_ir},
+    {"dump-ir", "DIR", "write the graph after each rewrite, and the loops", set_dump_ir},
     {0},
 };
 

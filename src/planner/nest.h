@@ -77,6 +77,9 @@ int64_t expr_cost(const Expr *expr);
 /* Its arithmetic operations over all iterations. */
 Dim nest_flops(const Nest *nest);
 
+/* The name of an E_PRIMITIVE's node, such as "add" or "cast". */
+const char *primitive_label(const Node *node);
+
 /* Makes axis `order[i]` the i-th of `count`. Axes left out have extent 1. */
 void nest_reorder(Arena *arena, Nest *nest, const int *order, int count);
 /* Replaces an axis by two, the second of extent `inner`. False if that does not divide it. */

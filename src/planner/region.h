@@ -20,6 +20,9 @@ int find_row_local(const Region *region, const Storage *storage);
 /* Replaces all nest tasks by region tasks. */
 void form_regions(Schedule *schedule);
 
+/* Fails with an internal error if a nest or a region breaks a rule. */
+void verify_nests(const Schedule *schedule);
+
 /* One nest that does the work of both, or NULL if their loops or dependences forbid it or it would
  * save no memory traffic. On success, tensors that the two alone used are gone. */
 Nest *merge_nests(Arena *arena, const Nest *first, const Nest *second);

@@ -372,6 +372,7 @@ Schedule *schedule_module(const Module *module, const BackEnd *back_end) {
     schedule->last = s.stage;
     schedule->straight = schedule->stages.count == 1;
     form_regions(schedule);
+    verify_nests(schedule);
     slice_chains(schedule);
     compute_in_place(schedule);
     return schedule;

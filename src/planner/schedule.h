@@ -1,6 +1,7 @@
 /* The planner's result: the graph as a list of tasks that read and write storage. */
 #pragma once
 
+#include "base/text.h"
 #include "planner/abilities.h"
 
 /* Memory that holds a tensor. */
@@ -23,6 +24,9 @@ Schedule *schedule_module(const Module *module, const BackEnd *back_end);
 /* Lets `general` use `gear`, a schedule of the same model with some input sizes fixed, whenever the
  * inputs have those sizes. Call it before code is generated. */
 void schedule_add_gear(Schedule *general, const Schedule *gear);
+
+/* Prints the tasks and their nests. Call it before code is generated. */
+void schedule_print(const Schedule *schedule, Text *out);
 
 /* Lays out stages, lifetimes and sizes. Generated code, if any, is already attached. Adds the
  * constants to `blobs`. */
