@@ -1,5 +1,6 @@
 #include "codegen/custom_code.h"
 
+#include "codegen/generator.h"
 #include "ir/custom.h"
 
 /* Such as "float x, float y". */
@@ -11,7 +12,8 @@ static const char *operand_list(Arena *arena, const Node *node, const char *befo
     return text_string(&text);
 }
 
-const char *expression_pattern(Arena *arena, Kernel *k, const Node *node, bool vectors) {
+const char *expression_pattern(Kernel *k, const Node *node, bool vectors) {
+    Arena *arena = k->arena;
     const char *name = kernel_define(
         k, arena_printf(
                arena, "#include <math.h>\nstatic inline float @(%s) {\n    return %s;\n}\n",
@@ -27,5 +29,5 @@ const char *expression_pattern(Arena *arena, Kernel *k, const Node *node, bool v
                                              "}\n",
                                              operand_list(arena, node, "vf32 ", "xyzw", ""), name,
                                              operand_list(arena, node, "", "xyzw", "[lane]")));
-    return arena_printf(arena, "%s(%s)", name, operand_list(arena, node, "$", "0123", ""));
+    return arena_printf(arena, "%s($*)", name);
 }

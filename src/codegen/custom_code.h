@@ -3,5 +3,5 @@
 
 #include "codegen/kernel.h"
 
-/* The pattern (see spelling.h) of a P_EXPRESSION, on scalars or on vectors. */
-const char *expression_pattern(Arena *arena, Kernel *k, const Node *node, bool vectors);
+/* The pattern (see c_forms.h) of a P_EXPRESSION, on scalars or on vectors. */
+const char *expression_pattern(Kernel *k, const Node *node, bool vectors);

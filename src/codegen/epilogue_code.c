@@ -1,34 +1,11 @@
-/* Prints the nest that takes a heavy kernel's result, a block at a time. */
-#include "codegen/nest_code.h"
+/* Lowers the nest that takes a heavy kernel's result, a block at a time. */
+#include "codegen/lower.h"
 
 /* An inlined epilogue is compiled once for each register of a tile. */
 enum { MAX_INLINED_COST = 40, INLINED_WEIGHT_PER_COST = 6 };
 
 static const Nest *epilogue_of(const Kernel *k) {
     return k->generator->task->heavy->epilogue;
-}
-
-/* Each row of the block is cut into segments, which are the rows of the nest. */
-static NestSite open_segments(Kernel *k, Dim columns, Dim length) {
-    const char *width = kernel_size(k, length);
-    kernel_line(k, "for (i64 r = 0; r < block.rows; r++)");
-    kernel_line(
-        k, "for (i64 s = (u64)block.column / %s; s * %s < block.column + block.columns; s++) {",
-        width, width);
-    kernel_line(k, "const i64 row = (block.row + r) * (%s / %s) + s;", kernel_size(k, columns),
-                width);
-    kernel_line(k, "const i64 shift = block.column - s * %s;", width);
-    kernel_line(k, "const i64 first = max_i64(shift, 0), end = min_i64(shift + block.columns, %s);",
-                width);
-    return (NestSite){.first = "first", .end = "end"};
-}
-
-static NestSite open_rows(Kernel *k) {
-    kernel_line(k, "for (i64 r = 0; r < block.rows; r++) {");
-    kernel_line(k, "const i64 row = block.row + r, shift = block.column;");
-    return (NestSite){.first = "block.column",
-                      .end = "block.column + block.columns",
-                      .whole_vectors = k->aligned_blocks};
 }
 
 static Dim result_columns(const Nest *nest) {
@@ -49,17 +26,49 @@ static bool suits_registers(Arena *arena, const Nest *nest, const Target *target
     return vectorised.axis == last && vectorised.cost <= MAX_INLINED_COST;
 }
 
+/* Each row of the block is cut into segments of `length`, which are the rows of the nest. */
+static void lower_segments(VectorProgram *p, Vectorised nest, NestSite site, Dim length) {
+    VectorOp *width = emit_size(p, length), *zero = emit_number(p, 0), *one = emit_number(p, 1);
+    VectorOp *first = EMIT(p, V_QUOTIENT, site.first, width);
+    VectorOp *last = EMIT(p, V_QUOTIENT, EMIT(p, V_MINUS, site.end, one), width);
+    VectorOp *end = EMIT(p, V_COPY, EMIT(p, V_PLUS, last, one));
+    VectorOp *segment = EMIT(p, V_LOOP, first, end, one);
+    VectorOp *start = EMIT(p, V_TIMES, segment, width);
+    VectorOp *per_row = emit_size(p, dim_div(result_columns(nest.nest), length));
+    site.row = EMIT(p, V_COPY, emit_term(p, segment, site.row, per_row));
+    site.first = EMIT(p, V_COPY, EMIT(p, V_GREATER, EMIT(p, V_MINUS, site.first, start), zero));
+    site.end = EMIT(p, V_COPY, EMIT(p, V_LESSER, EMIT(p, V_MINUS, site.end, start), width));
+    site.whole_vectors = false;
+    site.product_start = EMIT(p, V_PLUS, site.product_start, start);
+    lower_nest(p, nest, site);
+    emit_end(p);
+}
+
 static void print_epilogue(Kernel *k, const Nest *nest) {
     kernel_include(k, "epilogue/epilogue.h");
     declare_outputs(k, nest, NULL);
-    if (k->block_columns)
-        kernel_line(k, "block.column = 0, block.columns = %s;",
-                    kernel_size(k, dim_of(k->block_columns)));
-    Dim columns = result_columns(nest),
-        length = nest_extent(nest, nest->row_axes, nest->axis_count);
-    NestSite site = dim_same(length, columns) ? open_rows(k) : open_segments(k, columns, length);
-    print_nest(k, vectorise(k->arena, nest, k->generator->target), site);
-    kernel_line(k, "}");
+    VectorProgram *p = vector_program(k);
+    VectorOp *zero = emit_number(p, 0), *rows = EMIT(p, V_BLOCK_ROWS, NULL);
+    NestSite site = {.first = zero, .end = emit_number(p, k->block_columns)};
+    if (!k->block_columns) {
+        site.first = EMIT(p, V_BLOCK_COLUMN, NULL);
+        site.end = EMIT(p, V_PLUS, site.first, EMIT(p, V_BLOCK_COLUMNS, NULL));
+    }
+    site.whole_vectors = k->aligned_blocks;
+    site.product = EMIT_SCALAR(p, V_BLOCK_VALUES, nest->producer->outputs->dtype, NULL);
+
+    VectorOp *row = EMIT(p, V_LOOP, zero, rows, emit_number(p, 1));
+    VectorOp *row_start = EMIT(p, V_TIMES, row, EMIT(p, V_BLOCK_STRIDE, NULL));
+    site.row = EMIT(p, V_PLUS, EMIT(p, V_BLOCK_ROW, NULL), row);
+    site.product_start = emit_arithmetic(p, V_MINUS, row_start, site.first);
+    Vectorised vectorised = vectorise(k->arena, nest, k->generator->target);
+    Dim length = nest_extent(nest, nest->row_axes, nest->axis_count);
+    if (dim_same(length, result_columns(nest)))
+        lower_nest(p, vectorised, site);
+    else
+        lower_segments(p, vectorised, site, length);
+    emit_end(p);
+    print_program(p);
 }
 
 Launch generate_epilogue(Generator *g, const Nest *nest, BlockPromise blocks) {
@@ -109,7 +118,7 @@ static void add_stream(Kernel *k, Strings *streams, const Nest *nest, Storage *s
                        Dim offset) {
     if (storage->dtype == INGOT_FLOAT &&
         dim_same(storage->elements, nest_extent(nest, 0, nest->axis_count)))
-        add_once(k->arena, streams, kernel_pointer(k, storage, &offset, false));
+        add_once(k->arena, streams, kernel_read(k, kernel_pointer(k, storage, &offset)));
 }
 
 Strings kernel_epilogue_streams(Kernel *k) {

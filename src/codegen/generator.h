@@ -46,9 +46,9 @@ struct Kernel {
 
 /* kernel.c */
 Kernel *kernel_create(Generator *g, const char *label);
-/* The pointer through which loops reach a storage. It points at the first offset asked for, so that
+/* The view through which loops reach a storage. It starts at the first offset asked for, so that
  * kernels that differ in that alone are equal. Makes `*offset` relative to it. */
-const char *kernel_pointer(Kernel *k, Storage *storage, Dim *offset, bool writes);
+View kernel_pointer(Kernel *k, Storage *storage, Dim *offset);
 /* Completes the launch without adding it to the task. */
 Launch kernel_finish(Kernel *k, KernelWork work);
 const char *float_literal(Arena *arena, double value, bool single);
@@ -60,7 +60,7 @@ const char *describe_nests(Arena *arena, const Nest *const *nests, int count);
 /* epilogue_code.c: a generated function for a kernel of the library to deliver its blocks to. */
 Launch generate_epilogue(Generator *g, const Nest *nest, BlockPromise blocks);
 
-/* region_code.c */
+/* lower_region.c */
 void emit_region(Generator *g, const Region *region);
 
 /* super_kernel.c: joins each run of small generated launches of the current stage into one. */

@@ -133,7 +133,7 @@ const char *kernel_read(Kernel *k, View view) {
     return operand(k, &k->launch.inputs, "input", view);
 }
 
-const char *kernel_pointer(Kernel *k, Storage *storage, Dim *offset, bool writes) {
+View kernel_pointer(Kernel *k, Storage *storage, Dim *offset) {
     int index = 0;
     while (index < k->pointers.count && k->pointers.items[index].storage != storage)
         index++;
@@ -143,7 +143,7 @@ const char *kernel_pointer(Kernel *k, Storage *storage, Dim *offset, bool writes
         PUSH(k->arena, k->pointers, view_from(k->generator->arena, storage, start));
     View view = k->pointers.items[index];
     *offset = dim_sub(*offset, view.layout.offset);
-    return writes ? kernel_write(k, view) : kernel_read(k, view);
+    return view;
 }
 
 static const void *run_packing(const void *state, Arena *temporary) {

@@ -16,9 +16,19 @@ typedef struct {
 
 Vectorised vectorise(Arena *arena, const Nest *nest, const Target *target);
 
-bool loads_by_tiles(const Expr *expr, int vector_axis, int tile_axis);
+/* What the nest does an element at a time, in a user's words, or NULL. */
+const char *scalar_work(Arena *arena, Vectorised nest, int lanes);
+
+/* The rules that the costs and the lowering share. */
+
+bool has_vector_form(const Expr *expr);
+/* The type that a cast passes through without changing its result, or INGOT_UNDEFINED. */
+DType cast_goes_through(DType from, DType to, bool vectors);
+/* Whether lanes this far apart are picked out of whole vectors. */
+bool is_interleaved(DType dtype, Dim stride, int lanes);
+bool loads_by_tiles(const Expr *expr, int vector_axis, int tile_axis, int lanes);
+/* Whether all that changes along the axis is loaded and stored in order, and computed in vectors.
+ */
+bool is_dense_along(const Nest *nest, int axis);
 /* Whether the last loop is short enough to write out if it stays scalar. */
 bool is_unrolled(const Nest *nest);
-
-/* Marks, by position, the expressions whose value changes along `axis`. */
-const bool *find_varying(Arena *arena, const Nest *nest, int axis);

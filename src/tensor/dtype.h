@@ -42,7 +42,7 @@ bool dtype_is_half(DType dtype);
 /* Whether it can be cast: bool, and every integer, float and complex type. */
 bool dtype_is_numeric(DType dtype);
 
-/* The suffix of its functions in kernels/simd/scalar.h, which is also its typedef there:
+/* The suffix of its functions in kernels/simd/scalar.h, which is also its typedef:
  * "f32", "f64", "f16", "bf16", "i8" to "i64", "u8" to "u64", and "b8" for bool. NULL otherwise. */
 const char *dtype_suffix(DType dtype);
 

@@ -329,7 +329,7 @@ def test_hostile_names_stay_text():
 def test_emitted_c_compiles_and_every_pass_is_dumped(tmp_path):
     cli("compile", "m.onnx", "-o", "f.ingot", "--emit-c", "c", "--dump-ir", "ir")
     subprocess.run(["cc", "@compile_flags.txt", "-fsyntax-only", "unit0.c"], cwd="c", check=True)
-    passes = [path.stem[3:] for path in sorted((tmp_path / "ir").iterdir())]
+    passes = [path.stem[3:] for path in sorted((tmp_path / "ir").glob("[0-9]*"))]
     cli(
         "compile",
         "m.onnx",

@@ -123,7 +123,7 @@ def test_moves_of_half_values_stay_narrow(tmp_path):
               y = ScatterND(p, rows, g)"""
     model = model_of(body, feeds, pads=[1, 0, 0, 0], rows=[[0], [2], [3]])
     session(model, codegen=False, dump_ir=tmp_path)
-    assert "float32" not in max(tmp_path.iterdir()).read_text()
+    assert "float32" not in max(tmp_path.glob("[0-9]*")).read_text()
     check(model, feeds, rtol=0, atol=0)
 
 
@@ -142,7 +142,7 @@ def test_only_the_new_rows_of_a_cache_are_rounded(body, tmp_path):
     feeds = {"past": np.ones((7, 3), H), "x": H([[1, 2, 3]]), "yes": np.array(True)}
     model = model_of(f"new = Mul(x, x) {body}", feeds, "present")
     session(model, codegen=False, dump_ir=tmp_path)
-    text = max(tmp_path.iterdir()).read_text()
+    text = max(tmp_path.glob("[0-9]*")).read_text()
     assert "float32[1, 3]" in text and "float32[7, 3]" not in text and "float32[8, 3]" not in text
     check(model, feeds, rtol=0, atol=0)
 

@@ -143,7 +143,7 @@ def test_regrouping_an_inputs_own_sizes_keeps_them_simple(tmp_path):
     ]
     model = make_model(nodes, {"x": (F32, ["n", 6])}, "y", {"two": ints(2), "six": ints(6)})
     compiled = session(model, codegen=False, dump_ir=tmp_path)
-    assert "float32[2, (n / 2), 6] = reshape" in max(tmp_path.iterdir()).read_text()
+    assert "float32[2, (n / 2), 6] = reshape" in max(tmp_path.glob("[0-9]*")).read_text()
     assert compiled.run(None, {"x": floats(0, 6)})[0].shape == (2, 0, 6)
     with pytest.raises(ingot.Error, match="6 elements cannot be reshaped to 0"):
         compiled.run(None, {"x": floats(1, 6)})

@@ -4,7 +4,9 @@
 #include "kernels/gemm/compact_sizes.h"
 #include "kernels/gemm/gemm_tile.h"
 #include "kernels/gemm/linear_base.h"
-#include "kernels/simd/loops.h"
+#include "kernels/simd/scalar.h"
+#include "kernels/simd/vector_bits.h"
+#include "kernels/simd/vector_math.h"
 
 enum {
     COMPACT_VECTORS = TILE_MAX_VECTORS,

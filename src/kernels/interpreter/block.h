@@ -3,6 +3,9 @@
 
 #include "kernels/interpreter/program.h"
 #include "kernels/simd/loops.h"
+#include "kernels/simd/scalar.h"
+#include "kernels/simd/vector_bits.h"
+#include "kernels/simd/vector_math.h"
 
 typedef struct {
     Grid result, a, b, c;

@@ -3,18 +3,16 @@
 
 enum { MIN_TRANSPOSED_ROWS = 3 };
 
-typedef u16 LaneHalves __attribute__((vector_size(2 * LANES), aligned(1), may_alias));
-
 /* The rows of `from` lie side by side, as the columns of `to` do. */
 static void transpose(Grid to, Grid from, i64 rows, i64 columns) {
     for (i64 n = 0; n < columns; n += LANES) {
         for (i64 r = 0; r < rows; r += LANES) {
             const i64 width = lanes_from(n, columns), height = lanes_from(r, rows);
-            vf32 square[LANES];
-            v_load_transposed(square, (f32 *)(from.data + n * from.column) + r, from.column / 4,
-                              width, height);
+            vi32 square[LANES];
+            v_load_tile_32(square, (f32 *)(from.data + n * from.column) + r, from.column / 4, width,
+                           height);
             for (i64 i = 0; i < height; i++)
-                v_store_part((f32 *)(to.data + (r + i) * to.row) + n, square[i], width);
+                v_store_part((f32 *)(to.data + (r + i) * to.row) + n, (vf32)square[i], width);
         }
     }
 }
@@ -22,17 +20,9 @@ static void transpose(Grid to, Grid from, i64 rows, i64 columns) {
 /* Moves the whole vectors of a row that is contiguous at both ends, and returns their elements. */
 INLINE i64 move_vectors(char *to, i64 to_size, const char *from, i64 from_size, i64 count) {
     i64 n = 0;
-    for (; n + LANES <= count; n += LANES, to += to_size * LANES, from += from_size * LANES) {
-        vi32 x = from_size == 1   ? v_load_bytes((const u8 *)from)
-                 : from_size == 2 ? __builtin_convertvector(AT(const LaneHalves, from), vi32)
-                                  : (vi32)v_load((const f32 *)from);
-        if (to_size == 1)
-            v_store_u8((u8 *)to, x, LANES);
-        else if (to_size == 2)
-            AT(LaneHalves, to) = __builtin_convertvector(x, LaneHalves);
-        else
-            v_store((f32 *)to, (vf32)x);
-    }
+    for (; n + LANES <= count; n += LANES, to += to_size * LANES)
+        v_store_any(to, 8 * (int)to_size, 1, v_load_bits(from, 8 * (int)from_size, n, LANES),
+                    LANES);
     return n;
 }
 

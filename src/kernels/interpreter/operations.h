@@ -63,10 +63,10 @@ BY_VECTOR(XOR, i ^ j)
 BY_VECTOR(EXTEND_SIGN, (vi32)(((vu32)i & (vu32)j) ^ (vu32)k) - k) /* j masks the type, k its sign */
 BY_VECTOR(FLOAT_OF_INT, __builtin_convertvector(i, vf32))
 BY_VECTOR(TRUNCATE, __builtin_convertvector(v_lesser_of(v_greater_of(a, b), c), vi32) & (a == a))
-BY_VECTOR(FLOAT_OF_F16, LANEWISE(vf32, f32_from_f16((f16)i[l])))
-BY_VECTOR(F16_OF_FLOAT, LANEWISE(vi32, f16_from_f32(a[l])))
+BY_VECTOR(FLOAT_OF_F16, v_f32_from_f16(v_pack_16(i)))
+BY_VECTOR(F16_OF_FLOAT, v_unpack_16(v_f16_from_f32(a)))
 BY_VECTOR(FLOAT_OF_BF16, (vu32)i << 16)
-BY_VECTOR(BF16_OF_FLOAT, LANEWISE(vi32, bf16_from_f32(a[l])))
+BY_VECTOR(BF16_OF_FLOAT, v_bf16_from_f32(a))
 BY_ELEMENT(INT_OF_FLOAT, i32, i32_from_f32(AT(f32, a)))
 
 BY_ELEMENT(LONG_ADD, i64, add_i64(AT(i64, a), AT(i64, b)))

@@ -71,14 +71,6 @@ INLINE void fold_rows(Pass p, vf32 (*combine)(vf32, vf32), f32 identity) {
     }
 }
 
-#define LANEWISE(Vector, element)                                                                  \
-    __extension__({                                                                                \
-        Vector lanes = {0};                                                                        \
-        for (int l = 0; l < LANES; l++)                                                            \
-            lanes[l] = element;                                                                    \
-        lanes;                                                                                     \
-    })
-
 #define DEFINE(ID, expression, loop)                                                               \
     INLINE vf32 vector_##ID(vf32 a, vf32 b, vf32 c) {                                              \
         __attribute__((unused)) const vi32 i = (vi32)a, j = (vi32)b, k = (vi32)c;                  \

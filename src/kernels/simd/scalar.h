@@ -2,23 +2,7 @@
  * kernels/builtin/scalar_ops.h states the rules. No argument leads to undefined behaviour. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-typedef float f32;
-typedef double f64;
-typedef int8_t i8;
-typedef int16_t i16;
-typedef int32_t i32;
-typedef int64_t i64;
-typedef uint8_t u8;
-typedef uint16_t u16;
-typedef uint32_t u32;
-typedef uint64_t u64;
-typedef uint8_t b8;    /* 0 or 1 */
-typedef uint16_t f16;  /* bits */
-typedef uint16_t bf16; /* bits */
+#include "kernels/simd/types.h"
 
 /* clang-format off */
 #define SCALAR_1(name, T, value) static inline T name##_##T(T a) { return (T)(value); }

@@ -296,23 +296,39 @@ INLINE vf32 v_erf(vf32 x) {
 #endif
 }
 
-/* Beyond this, the C library reduces the argument. */
+/* Beyond the first, float32 cannot count an angle's half turns. Beyond the second, the C library
+ * reduces it. */
 #define LARGE_ANGLE 0x1p16f
+#define HUGE_ANGLE 0x1p28f
 
-/* sin(x - turns pi), negated where the lowest bit of `odd` is set. */
-INLINE vf32 v_sin_reduced(vf32 x, vf32 turns, vu32 odd) {
+/* sin(rest) for |rest| up to pi / 2, negated where the lowest bit of `odd` is set. */
+INLINE vf32 v_sin_near_zero(vf32 rest, vu32 odd) {
     static const float c[] = {-0.16666658f, 0.00833303f, -0.00019806842f, 2.5994661e-06f};
-    vf64 n = __builtin_convertvector(turns, vf64);
-    vf64 wide = __builtin_convertvector(x, vf64) - n * 0x1.921fb544p1 - n * 0x1.0b4611a626331p-33;
-    vf32 rest = __builtin_convertvector(wide, vf32), square = rest * rest;
-    vf32 size = v_abs(v_fma(square * rest, V_POLYNOMIAL(square, c), rest));
+    vf32 square = rest * rest, size = v_abs(v_fma(square * rest, V_POLYNOMIAL(square, c), rest));
     return v_signed_as(v_min(v_splat(1), size), (vf32)((vu32)rest ^ (odd << 31)));
 }
 
-static __attribute__((noinline, cold, unused)) vf32 v_large_angles(vf32 x, vf32 y, int cosine) {
-    for (int i = 0; i < LANES; i++)
-        if (__builtin_fabsf(x[i]) > LARGE_ANGLE)
-            y[i] = cosine ? __builtin_cosf(x[i]) : __builtin_sinf(x[i]);
+/* sin(x - turns pi), likewise. */
+INLINE vf32 v_sin_reduced(vf32 x, vf32 turns, vu32 odd) {
+    vf64 n = __builtin_convertvector(turns, vf64);
+    vf64 wide = __builtin_convertvector(x, vf64) - n * 0x1.921fb544p1 - n * 0x1.0b4611a626331p-33;
+    return v_sin_near_zero(__builtin_convertvector(wide, vf32), odd);
+}
+
+/* Mends `y` where the angle is large. */
+static __attribute__((noinline, unused)) vf32 v_large_angles(vf32 x, vf32 y, int cosine) {
+    vi32 huge = ~(v_abs(x) <= HUGE_ANGLE);
+    vf64 wide = __builtin_convertvector(v_zero_where(huge, x), vf64);
+    vf64 whole = wide * 0x1.45f306dc9c883p-2 + 0.5 * cosine + 0x1.8p52 - 0x1.8p52;
+    vf64 n = whole - 0.5 * cosine;
+    wide = wide - n * 0x1.921fb5p1 - n * 0x1.110b46p-25 - n * 0x1.1a62633145c07p-53;
+    vf32 mended = v_sin_near_zero(__builtin_convertvector(wide, vf32),
+                                  (vu32) __builtin_convertvector(whole, vi32));
+    y = v_select(v_abs(x) > LARGE_ANGLE, mended, y);
+    if (v_any(huge))
+        for (int i = 0; i < LANES; i++)
+            if (huge[i])
+                y[i] = cosine ? __builtin_cosf(x[i]) : __builtin_sinf(x[i]);
     return y;
 }
 

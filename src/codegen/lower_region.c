@@ -1,7 +1,5 @@
-/* Prints a region as one kernel, whose work items are its rows. */
-#include "codegen/nest_code.h"
-
-#include <inttypes.h>
+/* Lowers a region as one kernel, whose work items are its rows. */
+#include "codegen/lower.h"
 
 enum {
     /* Row locals up to this total go on the stack, where the C compiler can see through them. */
@@ -15,44 +13,41 @@ enum {
     ITEM_ALIGNMENT = 16,
 };
 
-/* Returns the bytes of scratch that they take. */
-static Dim declare_row_locals(Kernel *k, const Region *region) {
-    Dim scratch = dim_of(0);
+/* Adds what they take of the scratch to `*scratch`. */
+static VectorOp **place_row_locals(VectorProgram *p, const Region *region, Dim *scratch) {
+    VectorOp **pointers = NEW(p->arena, VectorOp *, region->row_locals.count);
     int64_t stack = 0;
     for (int i = 0; i < region->row_locals.count; i++) {
         const Storage *storage = region->row_locals.items[i];
-        const char *type = dtype_suffix(storage->dtype);
         Dim elements = dim_of(0);
         dim_divide_exactly(storage->elements, region->rows, &elements);
         Dim bytes = dim_mul(elements, dim_of(dtype_size(storage->dtype)));
         if (dim_is_static(bytes) && bytes.constant > 0 && stack + bytes.constant <= STACK_BYTES) {
             stack += bytes.constant;
-            kernel_line(k, "%s%s local%d[%" PRId64 "];",
-                        bytes.constant >= CACHE_LINE ? "_Alignas(64) " : "", type, i,
-                        elements.constant);
+            pointers[i] = EMIT_SCALAR(p, V_ARRAY, storage->dtype, emit_size(p, elements));
             continue;
         }
-        kernel_line(k, "%s *const local%d = (void *)((char *)work->scratch + %s);", type, i,
-                    kernel_size(k, scratch));
+        pointers[i] = EMIT_SCALAR(p, V_SCRATCH, storage->dtype, emit_size(p, *scratch));
         Dim lines = dim_ceil_div(bytes, dim_of(CACHE_LINE));
-        scratch = dim_add(scratch, dim_mul(lines, dim_of(CACHE_LINE)));
+        *scratch = dim_add(*scratch, dim_mul(lines, dim_of(CACHE_LINE)));
     }
-    return scratch;
+    return pointers;
+}
+
+static VectorOp *loop_over_items(VectorProgram *p) {
+    VectorOp *end = EMIT(p, V_COPY, EMIT(p, V_END_ITEM, NULL));
+    VectorOp *first = EMIT(p, V_FIRST_ITEM, NULL);
+    return EMIT(p, V_LOOP, first, end, emit_number(p, 1));
 }
 
 static void add_work(KernelWork *work, Vectorised nest) {
     Dim iterations = nest_extent(nest.nest, 0, nest.nest->axis_count);
-    int64_t operations = 0;
-    EACH (expr, nest.nest->exprs)
-        operations += (*expr)->kind == E_PRIMITIVE;
-    EACH (store, nest.nest->stores)
-        operations += store->reduces;
     work->cost = dim_add(work->cost, dim_mul(iterations, dim_of(nest.cost)));
-    work->flops = dim_add(work->flops, dim_mul(iterations, dim_of(operations)));
+    work->flops = dim_add(work->flops, nest_flops(nest.nest));
 }
 
 static void add_stream(Arena *arena, const Region *region, const Nest *nest, Storage *storage,
-                       Affine at, Streams *streams) {
+                       Affine at, Prefetches *streams) {
     Dim length = nest->axes[nest->row_axes].extent;
     if (storage->dtype != INGOT_FLOAT || find_row_local(region, storage) >= 0 ||
         dim_estimate(storage->elements) < STREAM_ELEMENTS ||
@@ -61,7 +56,7 @@ static void add_stream(Arena *arena, const Region *region, const Nest *nest, Sto
     EACH (known, *streams)
         if (known->storage == storage)
             return;
-    PUSH(arena, *streams, (Stream){storage, at.offset, length});
+    PUSH(arena, *streams, (Prefetch){storage, at.offset, length});
 }
 
 static bool has_one_loop(const Nest *nest) {
@@ -70,8 +65,8 @@ static bool has_one_loop(const Nest *nest) {
 
 /* While later passes compute on a row in cache, memory would be idle, so they fetch the next row.
  * Each stream goes to the nest with the most work to hide it behind. */
-static Streams *share_out_prefetches(Arena *arena, const Region *region) {
-    Streams streams = {0};
+static Prefetches *share_out_prefetches(Arena *arena, const Region *region) {
+    Prefetches streams = {0};
     for (int i = 0; i < region->nests.count; i++) {
         const Nest *nest = region->nests.items[i];
         EACH (expr, nest->exprs)
@@ -81,7 +76,7 @@ static Streams *share_out_prefetches(Arena *arena, const Region *region) {
             if (has_one_loop(nest))
                 add_stream(arena, region, nest, store->storage, store->at, &streams);
     }
-    Streams *shares = NEW(arena, Streams, region->nests.count);
+    Prefetches *shares = NEW(arena, Prefetches, region->nests.count);
     EACH (stream, streams) {
         int host = -1;
         int64_t most = -1;
@@ -99,25 +94,25 @@ static Streams *share_out_prefetches(Arena *arena, const Region *region) {
     return shares;
 }
 
-static KernelWork print_rows(Kernel *k, const Region *region) {
-    KernelWork work = {.items = region->rows, .scratch_bytes = declare_row_locals(k, region)};
-    if (!dim_is(region->rows, 1))
-        kernel_line(k, "for (i64 row = work->begin, end = work->end; row < end; row++) {");
-    const Streams *prefetched = share_out_prefetches(k->arena, region);
+static KernelWork lower_rows(VectorProgram *p, const Region *region, const Target *target) {
+    KernelWork work = {.items = region->rows};
+    NestSite site = {.region = region,
+                     .row_locals = place_row_locals(p, region, &work.scratch_bytes)};
+    site.row = dim_is(region->rows, 1) ? emit_number(p, 0) : loop_over_items(p);
+    const Prefetches *shares = share_out_prefetches(p->arena, region);
     for (int i = 0; i < region->nests.count; i++) {
-        Vectorised nest = vectorise(k->arena, region->nests.items[i], k->generator->target);
-        kernel_line(k, "{");
-        print_nest(k, nest, (NestSite){.region = region, .prefetched = prefetched[i]});
-        kernel_line(k, "}");
+        Vectorised nest = vectorise(p->arena, region->nests.items[i], target);
+        site.prefetches = shares[i];
+        lower_nest(p, nest, site);
         add_work(&work, nest);
     }
     if (!dim_is(region->rows, 1))
-        kernel_line(k, "}");
+        emit_end(p);
     return work;
 }
 
 /* An item is one position of the axes outside some axis, and a span of that axis. */
-static KernelWork print_lone_nest(Kernel *k, Vectorised nest) {
+static KernelWork lower_lone_nest(VectorProgram *p, Vectorised nest) {
     const Axis *axes = nest.nest->axes;
     int count = nest.nest->axis_count;
     int axis = nest.tile_axis == NO_AXIS ? nest_parallel_axes(nest.nest) - 1 : nest.axis;
@@ -129,14 +124,17 @@ static KernelWork print_lone_nest(Kernel *k, Vectorised nest) {
     Dim spans = dim_ceil_div(axes[axis].extent, dim_of(span));
     nest.nest->row_axes = axis;
 
-    const char *per_row = kernel_size(k, spans);
-    kernel_line(k, "for (i64 item = work->begin, items = work->end; item < items; item++) {");
-    kernel_line(k, "const i64 row = (u64)item / %s;", per_row);
-    kernel_line(k, "const i64 first = (item - row * %s) * %" PRId64 ";", per_row, span);
-    kernel_line(k, "const i64 end = min_i64(first + %" PRId64 ", %s);", span,
-                kernel_size(k, axes[axis].extent));
-    print_nest(k, nest, (NestSite){.first = "first", .end = "end", .whole_vectors = true});
-    kernel_line(k, "}");
+    VectorOp *item = loop_over_items(p), *part = item, *length = emit_number(p, span);
+    NestSite site = {.row = emit_number(p, 0), .whole_vectors = true};
+    if (axis > 0) {
+        site.row = EMIT(p, V_COPY, emit_arithmetic(p, V_QUOTIENT, item, emit_size(p, spans)));
+        part = EMIT(p, V_REMAINDER, item, emit_size(p, spans));
+    }
+    site.first = EMIT(p, V_COPY, emit_arithmetic(p, V_TIMES, part, length));
+    VectorOp *end = EMIT(p, V_PLUS, site.first, length);
+    site.end = EMIT(p, V_COPY, EMIT(p, V_LESSER, end, emit_size(p, axes[axis].extent)));
+    lower_nest(p, nest, site);
+    emit_end(p);
     KernelWork work = {.items = dim_mul(nest_extent(nest.nest, 0, axis), spans)};
     add_work(&work, nest);
     return work;
@@ -154,8 +152,11 @@ void emit_region(Generator *g, const Region *region) {
     Kernel *k = kernel_create(g, *label ? label : "copy");
     EACH (nest, region->nests)
         declare_outputs(k, *nest, region);
-    if (is_worth_sharing_out(region))
-        kernel_end(k, print_lone_nest(k, vectorise(g->arena, region->nests.items[0], g->target)));
-    else
-        kernel_end(k, print_rows(k, region));
+    VectorProgram *p = vector_program(k);
+    KernelWork work =
+        is_worth_sharing_out(region)
+            ? lower_lone_nest(p, vectorise(k->arena, region->nests.items[0], g->target))
+            : lower_rows(p, region, g->target);
+    print_program(p);
+    kernel_end(k, work);
 }

@@ -1,0 +1,68 @@
+/* Lowers nests to the vector IR. All is decided here: tails, unrolling, accumulators, and what is
+ * computed a lane at a time. */
+#pragma once
+
+#include "codegen/generator.h"
+#include "codegen/vector_ir.h"
+#include "codegen/vectorise.h"
+
+/* A tensor that a region walks through, a row of `length` elements at a time. */
+typedef struct {
+    Storage *storage;
+    Dim offset, length;
+} Prefetch;
+typedef LIST(Prefetch) Prefetches;
+
+/* What surrounds a nest. */
+typedef struct {
+    VectorOp *row;         /* numbers the iterations of its row axes */
+    VectorOp *first, *end; /* if set, its first loop covers only these */
+    bool whole_vectors;    /* whether `first` is a multiple of the lanes, and `end` one or the
+                              loop's extent */
+    const Region *region;  /* or NULL */
+    VectorOp **row_locals; /* a pointer for each of the region's */
+    /* In an epilogue: the producer's values, and where among them its first loop would start. */
+    VectorOp *product, *product_start;
+    Prefetches prefetches; /* whose next row it fetches; its only loop is as long as theirs */
+} NestSite;
+
+/* lower_nest.c */
+
+/* Comes before any loads, so that a tensor that a kernel writes and reads has one name. */
+void declare_outputs(Kernel *k, const Nest *nest, const Region *region);
+void lower_nest(VectorProgram *p, Vectorised nest, NestSite site);
+
+/* One iteration of a nest's loops, or a vector of them. */
+typedef struct {
+    VectorProgram *program;
+    const Nest *nest;
+    const NestSite *site;
+    int vector_axis, tile_axis;
+    VectorOp *positions[MAX_AXES];
+    VectorOp *count;            /* of the lanes in use */
+    VectorOp *tile_column;      /* the tile axis's position within the current tiles */
+    VectorOp **values, **tiles; /* by position in Nest.exprs */
+} Iteration;
+
+/* lower_memory.c */
+VectorOp *tensor_pointer(VectorProgram *p, Storage *storage, Dim *offset);
+VectorOp *lower_load(const Iteration *it, const Expr *load);
+VectorOp *lower_tile(const Iteration *it, const Expr *load, VectorOp *columns);
+VectorOp *lower_index(const Iteration *it, const Expr *index);
+/* Stores a scalar once, and a vector along the vector axis. */
+void lower_store(const Iteration *it, const Store *store, VectorOp *value);
+/* An array that holds the vector's lanes. */
+VectorOp *spill(VectorProgram *p, VectorOp *vector);
+
+/* lower_values.c. The result is a vector if an operand is. `b` may be NULL. */
+VectorOp *lower_operation(VectorProgram *p, ScalarOp op, VectorOp *a, VectorOp *b);
+VectorOp *lower_select(VectorProgram *p, VectorOp *condition, VectorOp *a, VectorOp *b);
+VectorOp *lower_cast(VectorProgram *p, VectorOp *value, DType to);
+VectorOp *lower_expr(const Iteration *it, const Expr *expr);
+
+/* lower_reduction.c */
+typedef struct Reduction Reduction;
+/* Before, within and after the reduced loops. */
+Reduction *start_reduction(const Iteration *it, const Store *store);
+void accumulate(const Iteration *it, const Reduction *reduction);
+void finish_reduction(const Iteration *it, const Reduction *reduction);

@@ -1,0 +1,140 @@
+/* Lowers addresses, loads and stores. */
+#include "codegen/lower.h"
+
+VectorOp *tensor_pointer(VectorProgram *p, Storage *storage, Dim *offset) {
+    View view = kernel_pointer(p->kernel, storage, offset);
+    return emit_instruction(p, (VectorOp){V_TENSOR, storage->dtype, .view = view});
+}
+
+static VectorOp *add_axes(const Iteration *it, VectorOp *sum, Affine at, int first_axis) {
+    VectorProgram *p = it->program;
+    for (int axis = first_axis; axis < it->nest->axis_count; axis++)
+        if (!dim_is(at.strides[axis], 0))
+            sum = emit_term(p, sum, it->positions[axis], emit_size(p, at.strides[axis]));
+    return sum;
+}
+
+/* Where rows are evenly spaced, their number saves dividing it into a position for each axis. */
+static VectorOp *position_of(const Iteration *it, Affine at) {
+    VectorProgram *p = it->program;
+    int rows = it->nest->row_axes;
+    VectorOp *offset = emit_size(p, at.offset);
+    if (rows == 0 || !affine_steps_by_row(it->nest, at, at.strides[rows - 1]))
+        return add_axes(it, offset, at, 0);
+    VectorOp *step = emit_size(p, at.strides[rows - 1]);
+    return add_axes(it, emit_term(p, offset, it->site->row, step), at, rows);
+}
+
+/* The first lane's element, `further` on. A row local holds just the current row. */
+static VectorOp *element_of(const Iteration *it, Storage *storage, DType dtype, Affine at,
+                            VectorOp *further) {
+    VectorProgram *p = it->program;
+    int local = find_row_local(it->site->region, storage);
+    VectorOp *pointer, *position;
+    if (!storage) {
+        pointer = it->site->product;
+        position = add_axes(it, it->site->product_start, at, it->nest->row_axes);
+    } else if (local >= 0) {
+        pointer = it->site->row_locals[local];
+        position = add_axes(it, emit_size(p, at.offset), at, it->nest->row_axes);
+    } else {
+        pointer = tensor_pointer(p, storage, &at.offset);
+        position = position_of(it, at);
+    }
+    if (further)
+        position = emit_arithmetic(p, V_PLUS, position, further);
+    return EMIT_SCALAR(p, V_ELEMENT, dtype, pointer, position);
+}
+
+static Dim lane_stride(const Iteration *it, Affine at) {
+    return it->vector_axis == NO_AXIS ? dim_of(0) : at.strides[it->vector_axis];
+}
+
+VectorOp *lower_index(const Iteration *it, const Expr *index) {
+    VectorProgram *p = it->program;
+    Dim step = lane_stride(it, index->at);
+    VectorOp *first = position_of(it, index->at);
+    return lower_cast(
+        p, dim_is(step, 0) ? first : EMIT_VECTOR(p, V_RAMP, INGOT_INT64, first, emit_size(p, step)),
+        index->dtype);
+}
+
+static DType bits_type(DType dtype) {
+    return is_wide(dtype) ? INGOT_INT64 : INGOT_INT32;
+}
+
+static VectorOp *load_bits(VectorProgram *p, VectorOpcode opcode, VectorOp *element,
+                           VectorOp *count, VectorOp *spacing) {
+    VectorOp *bits = EMIT_VECTOR(p, opcode, bits_type(element->dtype), element, count, spacing);
+    return EMIT_VECTOR(p, V_FROM_BITS, element->dtype, bits);
+}
+
+static VectorOp *gather(const Iteration *it, const Expr *load, VectorOp *picked) {
+    VectorProgram *p = it->program;
+    Dim stride = lane_stride(it, load->at);
+    if (!dim_is(load->size, 1))
+        picked = lower_operation(p, S_MUL, picked, emit_size(p, load->size));
+    if (!dim_is(stride, 0))
+        picked = lower_operation(
+            p, S_ADD, picked,
+            EMIT_VECTOR(p, V_RAMP, INGOT_INT64, emit_number(p, 0), emit_size(p, stride)));
+    return load_bits(p, V_GATHER, element_of(it, load->storage, load->dtype, load->at, NULL),
+                     it->count, picked);
+}
+
+VectorOp *lower_load(const Iteration *it, const Expr *load) {
+    VectorProgram *p = it->program;
+    VectorOp *picked = load->operand_count ? it->values[load->operands[0]->position] : NULL;
+    if (picked && picked->vector)
+        return gather(it, load, picked);
+    if (loads_by_tiles(load, it->vector_axis, it->tile_axis, p->lanes))
+        return EMIT_VECTOR(
+            p, V_FROM_BITS, load->dtype,
+            EMIT_VECTOR(p, V_TILE_COLUMN, INGOT_INT32, it->tiles[load->position], it->tile_column));
+
+    VectorOp *further =
+        picked ? emit_arithmetic(p, V_TIMES, picked, emit_size(p, load->size)) : NULL;
+    VectorOp *element = element_of(it, load->storage, load->dtype, load->at, further);
+    Dim stride = lane_stride(it, load->at);
+    if (dim_is(stride, 0))
+        return EMIT_SCALAR(p, V_LOAD, load->dtype, element);
+    if (!dim_is(stride, 1))
+        return load_bits(
+            p, is_interleaved(load->dtype, stride, p->lanes) ? V_LOAD_INTERLEAVED : V_LOAD_STRIDED,
+            element, it->count, emit_size(p, stride));
+    if (is_number(it->count, p->lanes))
+        return EMIT_VECTOR(p, V_LOAD, load->dtype, element);
+    return EMIT_VECTOR(p, V_LOAD_MASKED, load->dtype, element, it->count);
+}
+
+VectorOp *lower_tile(const Iteration *it, const Expr *load, VectorOp *columns) {
+    VectorProgram *p = it->program;
+    return EMIT_VECTOR(p, V_LOAD_TILE, INGOT_INT32,
+                       element_of(it, load->storage, load->dtype, load->at, NULL), it->count,
+                       emit_size(p, lane_stride(it, load->at)), columns);
+}
+
+void lower_store(const Iteration *it, const Store *store, VectorOp *value) {
+    VectorProgram *p = it->program;
+    DType dtype = value->dtype;
+    VectorOp *element = element_of(it, store->storage, dtype, store->at, NULL);
+    Dim stride = lane_stride(it, store->at);
+    if (!value->vector)
+        EMIT(p, V_STORE, element, value);
+    else if (!dim_is(stride, 1))
+        EMIT_VECTOR(p, V_STORE_STRIDED, bits_type(dtype), element,
+                    EMIT_VECTOR(p, V_TO_BITS, bits_type(dtype), value), it->count,
+                    emit_size(p, stride));
+    else if (is_number(it->count, p->lanes))
+        EMIT_VECTOR(p, V_STORE, dtype, element, value);
+    else
+        EMIT_VECTOR(p, V_STORE_MASKED, dtype, element, value, it->count);
+}
+
+VectorOp *spill(VectorProgram *p, VectorOp *vector) {
+    DType dtype = vector->dtype;
+    VectorOp *array = EMIT_SCALAR(p, V_ARRAY, dtype, emit_number(p, p->lanes));
+    EMIT_VECTOR(p, V_STORE, dtype, EMIT_SCALAR(p, V_ELEMENT, dtype, array, emit_number(p, 0)),
+                vector);
+    return array;
+}

@@ -1,0 +1,268 @@
+/* Lowers the loops of a nest. */
+#include "codegen/lower.h"
+
+enum {
+    /* Groups need a function this long, and a loop of this many vectors that is quick to compile.
+     */
+    GROUP = 4,
+    GROUPED_FUNCTION_COST = 14,
+    GROUPED_VECTORS = 16,
+    MAX_GROUPED_COST = 64,
+    /* A body this long hides the cost of masks, so it is not compiled again for its tail. */
+    MIN_MASKED_COST = 24,
+    PREFETCHED_ELEMENTS = 16, /* a cache line */
+    MIN_SLOW_ITERATIONS = 4096,
+};
+
+typedef struct {
+    Iteration it;
+    const int *depths; /* by position: the loops that it depends on; it stands outside the rest */
+    Reduction **reductions; /* by store; NULL for one that does not accumulate */
+} NestLowering;
+
+static void lower_from(NestLowering *l, int depth);
+
+/* Each expression is computed for all the iterations before the next one is. */
+static void lower_exprs(const NestLowering *l, const Iteration *iterations, int count, int depth) {
+    EACH (expr, l->it.nest->exprs)
+        for (int i = 0; i < count && l->depths[(*expr)->position] == depth; i++)
+            iterations[i].values[(*expr)->position] = lower_expr(&iterations[i], *expr);
+}
+
+static void lower_results(const NestLowering *l, const Iteration *it) {
+    for (int i = 0; i < it->nest->stores.count; i++) {
+        const Store *store = &it->nest->stores.items[i];
+        VectorOp *value = it->values[store->value->position];
+        if (l->reductions[i])
+            accumulate(it, l->reductions[i]);
+        else
+            lower_store(it, store,
+                        it->vector_axis == NO_AXIS ? value : as_vector(it->program, value));
+    }
+}
+
+static void prefetch_next_row(const Iteration *it) {
+    VectorProgram *p = it->program;
+    EACH (prefetch, it->site->prefetches) {
+        Dim offset = prefetch->offset;
+        VectorOp *pointer = tensor_pointer(p, prefetch->storage, &offset);
+        VectorOp *start = emit_arithmetic(p, V_PLUS, it->positions[it->vector_axis],
+                                          emit_size(p, dim_add(offset, prefetch->length)));
+        EMIT(p, V_PREFETCH, pointer,
+             emit_term(p, start, it->site->row, emit_size(p, prefetch->length)));
+    }
+}
+
+/* Without AVX-512's tables, elementary functions are long chains. A CPU overlaps those of several
+ * vectors best if they stand side by side. */
+static bool suits_groups(const NestLowering *l, int axis) {
+    const Nest *nest = l->it.nest;
+    int lanes = l->it.program->lanes;
+    if (lanes == 16 || axis < nest->axis_count - 1 || nest->producer ||
+        nest_cost(nest) > MAX_GROUPED_COST ||
+        dim_estimate(nest->axes[axis].extent) < GROUPED_VECTORS * lanes)
+        return false;
+    int64_t highest = 0;
+    EACH (expr, nest->exprs) {
+        if (l->depths[(*expr)->position] <= axis)
+            continue;
+        if (!has_vector_form(*expr) || is_wide((*expr)->dtype))
+            return false;
+        highest = larger(highest, expr_cost(*expr));
+    }
+    return highest >= GROUPED_FUNCTION_COST;
+}
+
+static void lower_group(const NestLowering *l, int axis, VectorOp *first) {
+    VectorProgram *p = l->it.program;
+    Iteration group[GROUP];
+    for (int i = 0; i < GROUP; i++) {
+        group[i] = l->it;
+        group[i].values = COPY(p->arena, VectorOp *, l->it.values, l->it.nest->exprs.count);
+        group[i].positions[axis] = emit_arithmetic(p, V_PLUS, first, emit_number(p, i * p->lanes));
+        group[i].count = emit_number(p, p->lanes);
+    }
+    lower_exprs(l, group, GROUP, axis + 1);
+    for (int i = 0; i < GROUP; i++) {
+        if (i * p->lanes % PREFETCHED_ELEMENTS == 0)
+            prefetch_next_row(&group[i]);
+        lower_results(l, &group[i]);
+    }
+}
+
+/* Where steps from `first` stop, if none may pass `end`. */
+static VectorOp *end_of_steps(VectorProgram *p, VectorOp *first, VectorOp *end, int step) {
+    VectorOp *rest = emit_arithmetic(p, V_REMAINDER, emit_arithmetic(p, V_MINUS, end, first),
+                                     emit_number(p, step));
+    VectorOp *stop = emit_arithmetic(p, V_MINUS, end, rest);
+    return is_known(stop) ? stop : EMIT(p, V_COPY, stop);
+}
+
+static bool is_empty(const VectorOp *first, const VectorOp *end) {
+    return is_known(first) && is_known(end) && first->size.constant >= end->size.constant;
+}
+
+/* With `masked`, the last vector may be a part of one. */
+static void lower_vectors(NestLowering *l, int axis, VectorOp *first, VectorOp *end, bool masked) {
+    VectorProgram *p = l->it.program;
+    if (is_empty(first, end))
+        return;
+    VectorOp *lanes = emit_number(p, p->lanes);
+    bool once = is_empty(emit_arithmetic(p, V_PLUS, first, lanes), end);
+    VectorOp *position = once ? first : EMIT(p, V_LOOP, first, end, lanes);
+    VectorOp *count =
+        masked ? emit_arithmetic(p, V_LESSER, emit_arithmetic(p, V_MINUS, end, position), lanes)
+               : lanes;
+    l->it.positions[axis] = position;
+    l->it.count = is_known(count) ? count : EMIT(p, V_COPY, count);
+    prefetch_next_row(&l->it);
+    lower_from(l, axis + 1);
+    if (!once)
+        emit_end(p);
+}
+
+static void lower_vector_loop(NestLowering *l, int axis, VectorOp *first, VectorOp *end,
+                              bool whole_vectors) {
+    VectorProgram *p = l->it.program;
+    const Nest *nest = l->it.nest;
+    Dim extent = nest->axes[axis].extent, vectors;
+    if (suits_groups(l, axis)) {
+        VectorOp *stop = end_of_steps(p, first, end, GROUP * p->lanes);
+        lower_group(l, axis, EMIT(p, V_LOOP, first, stop, emit_number(p, GROUP * p->lanes)));
+        emit_end(p);
+        first = stop;
+    }
+    bool has_tail = !whole_vectors || !dim_divide_exactly(extent, dim_of(p->lanes), &vectors);
+    bool masks_are_cheap = p->lanes == 16 && axis == nest->axis_count - 1 &&
+                           nest_cost(nest) >= MIN_MASKED_COST && is_dense_along(nest, axis);
+    if (!has_tail || (masks_are_cheap && dim_highest(extent) > p->lanes)) {
+        lower_vectors(l, axis, first, end, has_tail);
+        return;
+    }
+    VectorOp *tail = first;
+    if (dim_highest(extent) >= p->lanes) {
+        tail = end_of_steps(p, first, end, p->lanes);
+        lower_vectors(l, axis, first, tail, false);
+    }
+    if (is_empty(tail, end))
+        return;
+    bool certain = is_known(tail) && is_known(end);
+    if (!certain)
+        EMIT(p, V_IF_LESS, tail, end);
+    l->it.positions[axis] = tail;
+    l->it.count = whole_vectors && dim_is_static(extent)
+                      ? emit_number(p, extent.constant % p->lanes)
+                      : EMIT(p, V_COPY, emit_arithmetic(p, V_MINUS, end, tail));
+    lower_from(l, axis + 1);
+    if (!certain)
+        emit_end(p);
+}
+
+static void lower_tile_loop(NestLowering *l, int axis, VectorOp *end) {
+    Iteration *it = &l->it;
+    VectorProgram *p = it->program;
+    VectorOp *zero = emit_number(p, 0), *lanes = emit_number(p, p->lanes);
+    VectorOp *first = it->positions[axis] = EMIT(p, V_LOOP, zero, end, lanes);
+    VectorOp *columns = EMIT(p, V_COPY, EMIT(p, V_LESSER, EMIT(p, V_MINUS, end, first), lanes));
+    EACH (expr, it->nest->exprs)
+        if (loads_by_tiles(*expr, it->vector_axis, axis, p->lanes))
+            it->tiles[(*expr)->position] = lower_tile(it, *expr, columns);
+    it->tile_column = EMIT(p, V_LOOP, zero, columns, emit_number(p, 1));
+    it->positions[axis] = EMIT(p, V_PLUS, first, it->tile_column);
+    lower_from(l, axis + 1);
+    emit_end(p);
+    emit_end(p);
+}
+
+static void lower_loop(NestLowering *l, int axis) {
+    Iteration *it = &l->it;
+    VectorProgram *p = it->program;
+    Dim extent = it->nest->axes[axis].extent;
+    bool partial = axis == it->nest->row_axes && it->site->first;
+    VectorOp *first = partial ? it->site->first : emit_number(p, 0);
+    VectorOp *end = partial ? it->site->end : emit_size(p, extent);
+    if (axis == it->vector_axis) {
+        lower_vector_loop(l, axis, first, end, !partial || it->site->whole_vectors);
+    } else if (axis == it->tile_axis) {
+        lower_tile_loop(l, axis, end);
+    } else if (!partial && axis == it->nest->axis_count - 1 && is_unrolled(it->nest)) {
+        for (int64_t i = 0; i < extent.constant; i++) {
+            it->positions[axis] = emit_number(p, i);
+            lower_from(l, axis + 1);
+        }
+    } else {
+        it->positions[axis] = EMIT(p, V_LOOP, first, end, emit_number(p, 1));
+        lower_from(l, axis + 1);
+        emit_end(p);
+    }
+}
+
+/* Lowers what stands within `depth` loops. */
+static void lower_from(NestLowering *l, int depth) {
+    const Nest *nest = l->it.nest;
+    lower_exprs(l, &l->it, 1, depth);
+    if (depth == nest->axis_count) {
+        lower_results(l, &l->it);
+        return;
+    }
+    int reducing = depth == nest_parallel_axes(nest) ? nest->stores.count : 0;
+    for (int i = 0; i < reducing; i++)
+        if (nest->stores.items[i].reduces)
+            l->reductions[i] = start_reduction(&l->it, &nest->stores.items[i]);
+    lower_loop(l, depth);
+    for (int i = 0; i < reducing; i++)
+        if (l->reductions[i])
+            finish_reduction(&l->it, l->reductions[i]);
+}
+
+static const int *find_depths(Arena *arena, const Nest *nest) {
+    int *depths = NEW(arena, int, nest->exprs.count);
+    for (int i = 0; i < nest->exprs.count; i++) {
+        const Expr *expr = nest->exprs.items[i];
+        depths[i] = nest->row_axes;
+        for (int axis = nest->row_axes; expr->at.strides && axis < nest->axis_count; axis++)
+            if (!dim_is(expr->at.strides[axis], 0))
+                depths[i] = axis + 1;
+        for (int j = 0; j < expr->operand_count; j++)
+            depths[i] = (int)larger(depths[i], depths[expr->operands[j]->position]);
+    }
+    return depths;
+}
+
+static void locate_row(Iteration *it) {
+    VectorProgram *p = it->program;
+    const Nest *nest = it->nest;
+    for (int axis = 0; axis < nest->row_axes; axis++) {
+        VectorOp *inner = emit_size(p, nest_extent(nest, axis + 1, nest->row_axes));
+        VectorOp *position = emit_arithmetic(p, V_QUOTIENT, it->site->row, inner);
+        if (axis > 0)
+            position =
+                emit_arithmetic(p, V_REMAINDER, position, emit_size(p, nest->axes[axis].extent));
+        it->positions[axis] = EMIT(p, V_COPY, position);
+    }
+}
+
+void declare_outputs(Kernel *k, const Nest *nest, const Region *region) {
+    EACH (store, nest->stores) {
+        Dim offset = store->at.offset;
+        if (find_row_local(region, store->storage) < 0)
+            kernel_write(k, kernel_pointer(k, store->storage, &offset));
+    }
+}
+
+void lower_nest(VectorProgram *p, Vectorised vectorised, NestSite site) {
+    const Nest *nest = vectorised.nest;
+    Launch *launch = &p->kernel->launch;
+    NestLowering l = {{p, nest, &site, vectorised.axis, vectorised.tile_axis,
+                       .values = NEW(p->arena, VectorOp *, nest->exprs.count),
+                       .tiles = NEW(p->arena, VectorOp *, nest->exprs.count)},
+                      find_depths(p->arena, nest),
+                      NEW(p->arena, Reduction *, nest->stores.count)};
+    EACH (origin, nest->sources)
+        origins_add(p->arena, &launch->sources, *origin);
+    if (!launch->slow_path &&
+        dim_estimate(nest_extent(nest, 0, nest->axis_count)) >= MIN_SLOW_ITERATIONS)
+        launch->slow_path = scalar_work(p->kernel->generator->arena, vectorised, p->lanes);
+    locate_row(&l.it);
+    lower_from(&l, nest->row_axes);
+}

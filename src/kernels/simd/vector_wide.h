@@ -1,0 +1,175 @@
+/* Vectors of the 64-bit types. One takes two registers, each a half: a wf64 is two hf64. They are
+ * structs because gcc compares a vector that is wider than a register a lane at a time. */
+#pragma once
+
+#include "kernels/simd/loops.h"
+#include "kernels/simd/vector_bits.h"
+
+enum { HALF_LANES = LANES / 2 };
+
+#define WIDE_TYPE(T)                                                                               \
+    typedef T h##T __attribute__((vector_size(4 * LANES)));                                        \
+    typedef struct {                                                                               \
+        h##T low, high;                                                                            \
+    } w##T;                                                                                        \
+    INLINE w##T v_splat_##T(T x) {                                                                 \
+        return (w##T){x - (h##T){0}, x - (h##T){0}};                                               \
+    }                                                                                              \
+    INLINE w##T v_load_##T(const T *from, i64 count) {                                             \
+        const f32 *words = (const f32 *)from;                                                      \
+        return (w##T){(h##T)v_load_part(words, at_most(2 * count, LANES)),                         \
+                      (h##T)v_load_part(words + LANES, at_least(2 * count - LANES, 0))};           \
+    }                                                                                              \
+    INLINE void v_store_##T(T *to, w##T x, i64 count) {                                            \
+        v_store_part((f32 *)to, (vf32)x.low, at_most(2 * count, LANES));                           \
+        v_store_part((f32 *)to + LANES, (vf32)x.high, at_least(2 * count - LANES, 0));             \
+    }
+WIDE_TYPE(f64)
+WIDE_TYPE(i64)
+WIDE_TYPE(u64)
+
+#define EVEN_LANE(i, unused) (2 * (i))
+#define JOINED_WORD(i, half) ((half)*HALF_LANES + (i) / 2 + (i) % 2 * LANES)
+
+INLINE vi32 v_low_words(wi64 x) {
+    return V_SHUFFLE((vi32)x.low, (vi32)x.high, EVEN_LANE, 0);
+}
+
+INLINE wi64 v_join_words(vi32 low, vi32 high) {
+    return (wi64){(hi64)V_SHUFFLE(low, high, JOINED_WORD, 0),
+                  (hi64)V_SHUFFLE(low, high, JOINED_WORD, 1)};
+}
+
+INLINE wi64 v_ramp(i64 first, i64 step) {
+    wi64 lanes = v_join_words(v_lane_numbers(), (vi32){0});
+    return (wi64){(hi64)((hu64)lanes.low * (u64)step + (u64)first),
+                  (hi64)((hu64)lanes.high * (u64)step + (u64)first)};
+}
+
+/* Moves a lane at a time. */
+
+INLINE wi64 v_load_any_wide(const void *from, i64 stride, i64 count) {
+    if (stride == 1)
+        return v_load_i64(from, count);
+    wi64 x = {0};
+    UNROLL for (int i = 0; i < HALF_LANES; i++) {
+        x.low[i] = ((const i64 *)from)[at_most(i, count - 1) * stride];
+        x.high[i] = ((const i64 *)from)[at_most(i + HALF_LANES, count - 1) * stride];
+    }
+    return x;
+}
+
+INLINE void v_store_any_wide(void *to, i64 stride, wi64 x, i64 count) {
+    i64 lanes[LANES];
+    v_store_i64(lanes, x, LANES);
+    for (i64 i = 0; i < count; i++)
+        ((i64 *)to)[i * stride] = lanes[i];
+}
+
+INLINE vi32 v_gather(const void *from, int bits, wi64 distances, i64 count) {
+    i64 at[LANES];
+    v_store_i64(at, distances, LANES);
+    vi32 x = {0};
+    UNROLL for (int i = 0; i < LANES; i++) x[i] = load_bits(from, bits, at[i < count ? i : 0]);
+    return x;
+}
+
+INLINE wi64 v_gather_wide(const void *from, wi64 distances, i64 count) {
+    i64 lanes[LANES];
+    v_store_i64(lanes, distances, LANES);
+    for (i64 i = 0; i < count; i++)
+        lanes[i] = ((const i64 *)from)[lanes[i]];
+    return v_load_i64(lanes, LANES);
+}
+
+static __attribute__((noinline, cold, unused)) void
+note_bad_index(wi64 indices, i64 limit, int32_t source, ingot_work *work) {
+    i64 lanes[LANES];
+    v_store_i64(lanes, indices, LANES);
+    for (int i = 0; i < LANES && wrap_index(lanes[i], limit, &lanes[i], work, source);)
+        i++;
+}
+
+/* As wrap_index, for the first `count` lanes. */
+INLINE bool v_wrap_index(wi64 *x, i64 limit, int32_t source, ingot_work *work, i64 count) {
+    hi64 low = x->low + ((x->low < 0) & limit), high = x->high + ((x->high < 0) & limit);
+    wi64 bad = {(low < 0) | (low >= limit), (high < 0) | (high >= limit)};
+    if (v_any(v_low_words(bad) & v_first(count))) {
+        note_bad_index(*x, limit, source, work);
+        return false;
+    }
+    *x = (wi64){low, high};
+    return true;
+}
+
+/* Conversions between the widths, which the compilers do well on one vector of all the lanes. */
+
+typedef union {
+    f64 __attribute__((vector_size(8 * LANES))) floats;
+    i64 __attribute__((vector_size(8 * LANES))) integers;
+    wf64 float_halves;
+    wi64 integer_halves;
+} WideLanes;
+
+INLINE wf64 v_f64_from_f32(vf32 x) {
+    WideLanes wide;
+    wide.floats = __builtin_convertvector(x, __typeof__(wide.floats));
+    return wide.float_halves;
+}
+
+INLINE wf64 v_f64_from_i32(vi32 x) {
+    WideLanes wide;
+    wide.floats = __builtin_convertvector(x, __typeof__(wide.floats));
+    return wide.float_halves;
+}
+
+INLINE vf32 v_f32_from_f64(wf64 x) {
+    return __builtin_convertvector((WideLanes){.float_halves = x}.floats, vf32);
+}
+
+INLINE vf32 v_f32_from_i64(wi64 x) {
+    return __builtin_convertvector((WideLanes){.integer_halves = x}.integers, vf32);
+}
+
+INLINE hf64 h_splat(f64 x) {
+    return x - (hf64){0};
+}
+
+/* `mask` is a comparison of halves. */
+#define h_select(mask, a, b) ((hf64)(((hi64)(mask) & (hi64)(a)) | (~(hi64)(mask) & (hi64)(b))))
+
+/* NaN gives 0. */
+INLINE hf64 h_saturate(hf64 x, f64 lowest, f64 highest) {
+    hf64 below = h_select(x > highest, h_splat(highest), h_select(x == x, x, h_splat(0)));
+    return h_select(x < lowest, h_splat(lowest), below);
+}
+
+/* A cast to an integer type that fits in an int32. */
+INLINE vi32 v_truncate_wide(wf64 x, f64 lowest, f64 highest) {
+    wf64 held = {h_saturate(x.low, lowest, highest), h_saturate(x.high, lowest, highest)};
+    return __builtin_convertvector((WideLanes){.float_halves = held}.floats, vi32);
+}
+
+INLINE hi64 h_i64_from_f64(hf64 x) {
+    hi64 whole = __builtin_convertvector(h_saturate(x, -0x1p63, 0x1.fffffffffffffp62), hi64);
+    return whole | ((hi64)(x >= 0x1p63) & INT64_MAX);
+}
+
+/* Division of int32, as in scalar.h. A quotient of doubles is near enough to truncate. */
+
+INLINE vi32 v_div_i32(vi32 a, vi32 b) {
+    vi32 trivial = (b == 0) | (b == -1);
+    wf64 x = v_f64_from_i32(a), y = v_f64_from_i32(v_select_int(trivial, v_splat_int(1), b));
+    WideLanes quotient = {.float_halves = {x.low / y.low, x.high / y.high}};
+    return v_select_int(trivial, (vi32) - (vu32)a & b,
+                        __builtin_convertvector(quotient.floats, vi32));
+}
+
+INLINE vi32 v_rem_i32(vi32 a, vi32 b) {
+    return (vi32)((vu32)a - (vu32)v_div_i32(a, b) * (vu32)b) & (b != 0);
+}
+
+INLINE vi32 v_mod_i32(vi32 a, vi32 b) {
+    vi32 rest = v_rem_i32(a, b);
+    return rest + (b & (rest != 0) & ((rest ^ b) < 0));
+}

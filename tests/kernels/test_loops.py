@@ -1,0 +1,253 @@
+"""Generated loops over every type and layout, against NumPy."""
+
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+
+from support import cli, make_model, node, steps
+from support.kernels import check_build, every_build
+
+FLOATS = [np.dtype(t) for t in ("f2", ml_dtypes.bfloat16, "f4", "f8")]
+INTEGERS = [np.dtype(t) for t in ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")]
+BOOL = np.dtype(bool)
+# One for each size of element, and those whose lanes differ from their bits.
+MOVED = [np.dtype(t) for t in ("?", "i1", "f2", "i2", "f4", "f8")]
+LENGTHS = [1, 7, 16, 45, 301]
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def each(dtypes):
+    return pytest.mark.parametrize("dtype", dtypes, ids=str)
+
+
+def values(dtype, *shape, seed=0):
+    """Of all sizes, with the type's extremes among them."""
+    random = np.random.default_rng([seed, *shape])
+    if dtype == BOOL:
+        return random.random(shape) < 0.5
+    if dtype in INTEGERS:
+        limits = np.iinfo(dtype)
+        x = random.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+        x >>= random.integers(0, limits.bits, shape, dtype)
+        special = np.array([limits.min, limits.max, 0, 1], dtype)
+    else:
+        x = (random.standard_normal(shape) * 2.0 ** random.integers(-26, 66, shape)).astype(dtype)
+        special = np.array([np.nan, np.inf, -np.inf, -0.0, 0.5, 2**31, 2**63, -(2**63)], "f8")
+    return np.where(random.random(shape) < 0.2, random.choice(special, shape).astype(dtype), x)
+
+
+def check_all(build, inputs, formulas, all_feeds, constants=None, rtol=0.0, atol=0.0):
+    """`formulas` pairs each node, whose one output is returned, with its function in NumPy."""
+    nodes = [n for n, _ in formulas]
+    model = make_model(nodes, inputs, [n.output[0] for n in nodes], constants)
+    cases = [(feeds, [np.asarray(f(**feeds)) for _, f in formulas]) for feeds in all_feeds]
+    check_build(model, build, cases, rtol, atol)
+
+
+def cast(x, to):
+    """From float to integer saturates. NaN gives the lowest int32 or int64, and otherwise 0."""
+    if x.dtype in FLOATS and to in INTEGERS:
+        low, high = np.iinfo(to).min, np.iinfo(to).max
+        nan = low if to in ("i4", "i8") else 0
+        held = [nan if v != v else int(min(max(v, low), high)) for v in x.astype("f8").tolist()]
+        return np.array(held, to)
+    return x.astype(to)
+
+
+@every_build
+@each([BOOL, *INTEGERS, *FLOATS])
+def test_casts_between_all_types(build, dtype):
+    formulas = [
+        (
+            node("Cast", "x", f"y{i}", to=helper.np_dtype_to_tensor_dtype(to)),
+            lambda x, to=to: cast(x, to),
+        )
+        for i, to in enumerate([BOOL, *INTEGERS, *FLOATS])
+        if to != FLOATS[1] or dtype.itemsize <= 2 or dtype == "f4"  # else NumPy rounds twice
+    ]
+    feeds = [{"x": values(dtype, n)} for n in LENGTHS]
+    check_all(build, {"x": (dtype, ["n"])}, formulas, feeds)
+
+
+def truncated_quotient(a, b):
+    pairs = zip(a.tolist(), b.tolist(), strict=True)
+    exact = [(abs(x) // abs(y) * (1 if (x < 0) == (y < 0) else -1)) for x, y in pairs]
+    return np.array([x % 2**64 for x in exact], "u8").astype(a.dtype)
+
+
+@every_build
+@each(INTEGERS)
+def test_integer_arithmetic_wraps(build, dtype):
+    binary = {
+        "Add": np.add,
+        "Sub": np.subtract,
+        "Mul": np.multiply,
+        "Div": truncated_quotient,
+        "Mod": np.mod,
+        "Min": np.minimum,
+        "Max": np.maximum,
+        "Less": np.less,
+        "GreaterOrEqual": np.greater_equal,
+        "Equal": np.equal,
+        "BitwiseXor": np.bitwise_xor,
+    }
+    formulas = [(node(op, "a b", op), lambda a, b, f=f: f(a, b)) for op, f in binary.items()]
+    formulas += [
+        (node("Mod", "a b", "rem", fmod=1), lambda a, b: np.fmod(a, b)),
+        (node("Abs", "a", "size"), lambda a, b: np.abs(a)),
+        (node("BitwiseNot", "a", "not"), lambda a, b: ~a),
+        (node("Less", "not Add", "wrapped"), lambda a, b: ~a < a + b),
+        (node("Where", "Less a Mul", "chosen"), lambda a, b: np.where(a < b, a, a * b)),
+    ]
+    if dtype.kind == "u":
+        formulas += [
+            (node("BitShift", "a b", "left", direction="LEFT"), lambda a, b: a << b),
+            (node("BitShift", "a b", "right", direction="RIGHT"), lambda a, b: a >> b),
+        ]
+    feeds = [{"a": values(dtype, n), "b": values(dtype, n, seed=1)} for n in LENGTHS]
+    for feed in feeds:
+        feed["b"][feed["b"] == 0] = 3
+    check_all(build, dict.fromkeys("ab", (dtype, ["n"])), formulas, feeds)
+
+
+@every_build
+@each(FLOATS)
+def test_float_arithmetic_rounds_once(build, dtype):
+    binary = {"Add": np.add, "Mul": np.multiply, "Div": np.divide, "Max": np.maximum}
+    unary = {"Neg": np.negative, "Floor": np.floor, "Round": np.rint, "Sqrt": np.sqrt}
+    formulas = [
+        *((node(op, "a b", op), lambda a, b, f=f: f(a, b)) for op, f in binary.items()),
+        *((node(op, "a", op), lambda a, b, f=f: f(a)) for op, f in unary.items()),
+        (node("Less", "a b", "less"), lambda a, b: a < b),
+        (node("Where", "less a b", "chosen"), lambda a, b: np.where(a < b, a, b)),
+    ]
+    feeds = [{"a": values(dtype, n), "b": values(dtype, n, seed=1)} for n in LENGTHS]
+    check_all(build, dict.fromkeys("ab", (dtype, ["n"])), formulas, feeds)
+
+
+FUNCTIONS = {
+    op: getattr(np, op.lower())
+    for op in [
+        "Exp",
+        "Log",
+        "Tanh",
+        "Sin",
+        "Cos",
+        "Tan",
+        "Asin",
+        "Acos",
+        "Atan",
+        "Sinh",
+        "Cosh",
+        "Asinh",
+        "Acosh",
+        "Atanh",
+    ]
+} | {"Sigmoid": lambda x: 1 / (1 + np.exp(-x))}
+
+
+@every_build
+@each(FLOATS[2:])
+def test_elementary_functions(build, dtype):
+    formulas = [
+        (node(op, "x", op), lambda x, f=f: f(x.astype(np.longdouble)).astype(dtype))
+        for op, f in FUNCTIONS.items()
+    ]
+    feeds = [{"x": values(dtype, 3001)}, {"x": np.linspace(-4, 4, 999, dtype=dtype)}]
+    limits = np.finfo(dtype)
+    check_all(build, {"x": (dtype, ["n"])}, formulas, feeds, rtol=8 * limits.eps, atol=limits.tiny)
+
+
+@every_build
+@each(MOVED)
+def test_transposes_and_strides(build, dtype):
+    shapes = {"a": (37, 50), "b": (101, 3), "c": (3, 101), "d": (70, 8), "e": (5, 2)}
+    inputs = {name: (dtype, shape) for name, shape in shapes.items()}
+    formulas = [(node("Transpose", x, x + "t"), lambda x=x, **feeds: feeds[x].T) for x in shapes]
+    formulas += [
+        (node("Slice", "a one end one two", "odd"), lambda a, **_: a[:, 1::2]),
+        (node("Slice", "a end start one back", "reversed"), lambda a, **_: a[:, ::-1]),
+    ]
+    numbers = {"one": [1], "two": [2], "back": [-1], "end": [99], "start": [-99]}
+    feeds = {name: values(dtype, *shape) for name, shape in shapes.items()}
+    check_all(build, inputs, formulas, [feeds], numbers)
+
+
+@every_build
+@each(MOVED)
+def test_open_sizes_may_be_broadcast(build, dtype):
+    inputs = {"c": (BOOL, ["l"]), "a": (dtype, ["m"]), "b": (dtype, ["n"])}
+    formulas = [(node("Where", "c a b", "y"), lambda c, a, b: np.where(c, a, b))]
+    feeds = [
+        {"c": values(BOOL, k), "a": values(dtype, m), "b": values(dtype, n, seed=1)}
+        for k, m, n in [(45, 45, 45), (45, 1, 45), (1, 45, 1)]
+    ]
+    check_all(build, inputs, formulas, feeds)
+
+
+@every_build
+@each([*MOVED[1:], np.dtype("i8")])
+def test_gathers_amid_arithmetic(build, dtype):
+    nodes = [
+        node("GatherElements", "x i", "picked", axis=1),
+        node("Cast", "picked", "wide", to=onnx.TensorProto.DOUBLE),
+        node("Tanh", "wide", "y"),
+    ]
+    model = make_model(nodes, {"x": (dtype, [3, 20]), "i": ("i8", [3, "n"])}, "y")
+    x, cases = values(dtype, 3, 20), []
+    for n in LENGTHS:
+        i = np.random.default_rng(n).integers(-20, 20, (3, n))
+        cases.append(({"x": x, "i": i}, [np.tanh(np.take_along_axis(x, i, 1).astype("f8"))]))
+    check_build(model, build, cases, 1e-14, 0)
+
+
+@every_build
+@each([np.dtype(t) for t in ("u1", "i4", "i8", "f4", "f8")])
+def test_reductions_of_rows_of_any_length(build, dtype):
+    feeds, formulas = {}, []
+    for length in (3, 7, 12, 150):
+        x = f"x{length}"
+        feeds[x] = np.random.default_rng(length).integers(-99, 99, (53, length)).astype(dtype)
+        formulas.append(
+            (node("ReduceMax", [x, "last"], x + "max"), lambda x=x, **f: f[x].max(1, keepdims=True))
+        )
+        if dtype != "u1":
+            formulas += [
+                (
+                    node("ReduceSum", [x, axis], x + axis),
+                    lambda x=x, a=a, **f: f[x].sum(a, dtype, keepdims=True),
+                )
+                for a, axis in enumerate(["first", "last"])
+            ]
+    check_all(build, feeds, formulas, [feeds], {"first": [0], "last": [1]})
+
+
+@pytest.mark.parametrize(
+    ("nodes", "x", "reason"),
+    [
+        ([node("Add", "x x", "y")], ("f2", [9000]), ""),
+        ([node("Tanh", "x", "y")], ("f8", [9000]), ""),
+        ([node("Less", "x x", "t"), node("Not", "t", "y")], ("i8", [9000]), ""),
+        ([node("Transpose", "x", "y")], ("u1", [9000, 2]), ""),
+        ([node("Transpose", "x", "y")], ("f2", [90, 100]), ""),
+        ([node("Atan", "x", "y")], ("f8", [9000]), "atan of float64"),
+        ([node("Transpose", "x", "y")], ("f8", [90, 100]), "scattered"),
+    ],
+)
+def test_a_scalar_path_is_marked(nodes, x, reason):
+    (step,) = steps(make_model(nodes, {"x": x}, "y"))
+    assert reason in step["slow_path"] if reason else not step["slow_path"]
+
+
+def test_the_loops_are_dumped(tmp_path):
+    onnx.save(
+        make_model([node("Softmax", "x", "y")], {"x": ("f4", ["n", 40])}, "y"), tmp_path / "m"
+    )
+    cli("compile", "m", "-o", "f", "--dump-ir", "ir", cwd=tmp_path)
+    text = (tmp_path / "ir/nests.ir").read_text()
+    assert "region of n rows" in text
+    assert "nest row i0 < n, reduced i1 < 40" in text
+    assert "= reduce max e0" in text
