@@ -8,7 +8,8 @@ import numpy as np
 import onnx
 import pytest
 
-from bench.measure import disagreement
+from bench.measure import disagreement, fault_of, relative_error
+from bench.results import FAST, NO_CC, OTHER_BUILD
 from support import INGOT, ROOT, make_model, node
 
 
@@ -31,6 +32,15 @@ def test_integers_must_be_equal():
     assert "such as 100001 for 100000" in disagreement([np.array([100001])], [np.array([100000])])
 
 
+def test_the_error_is_that_of_the_worst_output():
+    large, small = np.float32([300, 400]), np.float32([3, 4])
+    assert relative_error([large, small * 1.01], [large, small]) == pytest.approx(0.01, rel=1e-3)
+    assert relative_error([small * np.nan], [small]) == np.inf
+    assert fault_of(FAST, [small * 1.01], [small]) is None
+    assert fault_of(FAST, [small * 1.2], [small])
+    assert fault_of(NO_CC, [small * 1.01], [small])
+
+
 def test_a_right_case_is_timed_and_a_wrong_one_fails_the_run(tmp_path):
     x = np.float32([1, 2, 3, 4])
     # No two engines draw the same unseeded random numbers.
@@ -41,6 +51,9 @@ def test_a_right_case_is_timed_and_a_wrong_one_fails_the_run(tmp_path):
         np.savez(tmp_path / f"{name}.b1.npz", x=x)
     command = [sys.executable, "-m", "bench", "right", "wrong", "--quick", "--no-openvino"]
     command += [
+        "--no-cc",
+        "--against",
+        INGOT,
         "--threads",
         "1",
         "--zoo",
@@ -58,6 +71,9 @@ def test_a_right_case_is_timed_and_a_wrong_one_fails_the_run(tmp_path):
     )
     assert all(right[figure] > 0 for figure in ("ordinary", "bound", "load", "peak_bytes"))
     assert wrong["ordinary"] is None
+    assert f"{NO_CC} on wrong, threads=1: 4 of 4 values" in done.stdout
+    assert f"{OTHER_BUILD} on right" not in done.stdout
+    assert "ONNX Runtime / no C compiler | other build / Ingot |" in done.stdout
 
 
 def test_a_quantised_case_is_made_and_measured_against_its_float_model(tmp_path):
