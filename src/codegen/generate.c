@@ -47,16 +47,22 @@ const BackEnd *back_end_for(LoopChoice loops) {
     return loops == COMPILE_NO_LOOPS ? &interpreted : &compiled;
 }
 
+Generator generator_for(Arena *arena, Schedule *schedule, const Target *target) {
+    return (Generator){.arena = arena,
+                       .scratch = arena_child(arena),
+                       .schedule = schedule,
+                       .target = target,
+                       .sources_by_text = {arena},
+                       .definitions_by_text = {arena},
+                       .packings = {arena}};
+}
+
 Strings generate_code(Schedule *schedule, const Target *target, LoopChoice loops) {
     Arena *arena = schedule->arena;
-    Generator g = {.arena = arena,
-                   .scratch = arena_child(arena),
-                   .schedule = schedule,
-                   .target = target,
-                   .has_cc = loops != COMPILE_NO_LOOPS,
-                   .sources_by_text = {arena},
-                   .definitions_by_text = {arena},
-                   .packings = {arena}};
+    if (loops == COMPILE_HOT_LOOPS)
+        choose_cold_loops(schedule, target);
+    Generator g = generator_for(arena, schedule, target);
+    g.has_cc = loops != COMPILE_NO_LOOPS;
     EACH (stage, schedule->stages) {
         g.stage = *stage;
         EACH (task, g.stage->tasks) {

@@ -44,6 +44,12 @@ struct Kernel {
     bool inlined_epilogue; /* see kernel_inline_epilogue */
 };
 
+/* generate.c */
+Generator generator_for(Arena *arena, Schedule *schedule, const Target *target);
+
+/* cold_loops.c: marks the tasks whose loops are not worth compiling as `interpreted`. */
+void choose_cold_loops(Schedule *schedule, const Target *target);
+
 /* kernel.c */
 Kernel *kernel_create(Generator *g, const char *label);
 /* The view through which loops reach a storage. It starts at the first offset asked for, so that

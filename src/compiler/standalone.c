@@ -216,6 +216,10 @@ void compile_standalone(Compilation *compilation, const char *folder, const char
         arena_fail(arena, INGOT_ERROR_ARGUMENT,
                    "a standalone library holds generated code for one target; give at most one "
                    "--target, and no --no-codegen");
+    /* A few more loops take less room than the interpreter would. */
+    ingot_compiler *compiler = COPY(arena, ingot_compiler, compilation->compiler, 1);
+    compiler->options.loops = COMPILE_ALL_LOOPS;
+    compilation->compiler = compiler;
     Strings units = {0}, custom_types = {0};
     compilation->out_units = &units;
     ModelImage image = compile_image(compilation);

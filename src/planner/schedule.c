@@ -214,7 +214,7 @@ void put_value(Scheduler *s, const Value *value, View destination) {
 
 /* Nodes. */
 
-static Dim count_flops(const Node *node) {
+Dim count_flops(const Node *node) {
     Dim flops = dim_mul(dim_of(2), shape_elements(node->outputs->shape));
     if (node->primitive != P_MATMUL && node->primitive != P_CONV)
         return dim_of(0);

@@ -124,5 +124,8 @@ static inline Views one_view(Arena *arena, View view) {
     return (Views){COPY(arena, View, &view, 1), 1, 1};
 }
 
+/* Of a product or a convolution; 0 for any other node. */
+Dim count_flops(const Node *node);
+
 /* Adds an origin unless it is there, and returns its position. */
 int origins_add(Arena *arena, Origins *origins, const Origin *origin);

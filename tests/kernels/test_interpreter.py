@@ -91,3 +91,38 @@ def test_elementwise_loops_give_the_bits_of_generated_code():
         session(model, back_end).run(None, feeds)[0] for back_end in ("interpreted", "generated")
     )
     assert interpreted.tobytes() == generated.tobytes()
+
+
+def interpreted_by_default(model):
+    labels = (step["label"] for step in steps(model, "--compile-loops=hot"))
+    return [label.removesuffix(" (interpreted)") for label in labels if "interpreted" in label]
+
+
+def large_and_small(shape, small=(3, 5)):
+    """Two loops that cannot merge."""
+    nodes = [node("Tanh", "large", "t"), node("ReduceMax", "small", "m")]
+    return make_model(nodes, {"large": (np.float32, shape), "small": (np.float32, small)}, "t m")
+
+
+def test_only_cold_loops_are_interpreted():
+    model = large_and_small([1000, 1001])
+    assert interpreted_by_default(model) == ["reduce max"]
+    feeds = {"large": noise(1000, 1001), "small": noise(3, 5)}
+    assert_close(session(model, compile_loops="hot").run(None, feeds), reference(model, feeds))
+
+
+@pytest.mark.parametrize("shape", [[10, 101], ["a", "b", "c", 101]], ids=str)
+def test_a_model_that_is_or_may_be_small_is_all_compiled(shape):
+    assert not interpreted_by_default(large_and_small(shape))
+
+
+def test_a_loop_that_may_run_often_is_compiled():
+    body = onnx.parser.parse_graph(
+        "g (int64 i, bool go, float[5] x) => (bool on, float[5] y) {on = Identity(go) y = Sin(x)}"
+    )
+    nodes = [
+        node("Tanh", "large", "t"),
+        onnx.helper.make_node("Loop", ["n", "", "x"], ["y"], body=body),
+    ]
+    inputs = {"large": (np.float32, [1000, 1001]), "n": (np.int64, []), "x": (np.float32, [5])}
+    assert "sin" not in " ".join(interpreted_by_default(make_model(nodes, inputs, "t y")))

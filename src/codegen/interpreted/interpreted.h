@@ -37,5 +37,11 @@ Listing select_instructions(Arena *arena, const Nest *nest, BlockAxes block);
 /* Ends the label of a step. */
 #define INTERPRETED_MARK " (interpreted)"
 
+/* In vector instructions. */
+typedef struct {
+    double to_start, per_iteration;
+} InterpreterCost;
+
+InterpreterCost interpreter_cost(const Nest *nest, int lanes);
 Launch interpreted_region(Generator *g, const Region *region);
 Launch interpreted_epilogue(Generator *g, const Nest *nest);

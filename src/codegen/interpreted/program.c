@@ -9,6 +9,7 @@ enum {
     SQUARE_COLUMNS = 128, /* of a block that is transposed, or reduced down its columns */
     GROUP_ELEMENTS = 4096,
     /* Costs, in vector instructions. */
+    START_COST = 200,
     DISPATCH_COST = 30,
     ROW_COST = 2,
     FOLD_COST = 12,
@@ -244,6 +245,12 @@ static void encode_nest(Encoder *e, const Nest *nest, Blocking blocking) {
 /* The mask of the axes that a group of rows spans. */
 static uint32_t axes_within_group(const Nest *nest) {
     return UINT32_MAX << larger(nest->row_axes - 1, 0);
+}
+
+InterpreterCost interpreter_cost(const Nest *nest, int lanes) {
+    int passes = nest->exprs.count + nest->stores.count;
+    return (InterpreterCost){START_COST + passes * DISPATCH_COST,
+                             choose_blocking(nest, axes_within_group(nest), lanes).cost};
 }
 
 /* A lone nest's rows are its outer axes, down to the first axis of its blocks or to one that has

@@ -1,11 +1,12 @@
 #include "kernels/epilogue/sink.h"
 
 #include "kernels/interpreter/program.h"
+#include "kernels/library/linked.h"
 #include "kernels/simd/vector.h"
 
 Sink PER_ISA(sink_of_step)(const BuiltinArgs *args, const EpilogueDescriptor *epilogue,
                            ingot_work *work) {
-    ingot_kernel *function = epilogue->kind == EPILOGUE_INTERPRETED
+    ingot_kernel *function = IS_LINKED(L_INTERPRETER) && epilogue->kind == EPILOGUE_INTERPRETED
                                  ? PER_ISA(interpret_epilogue)
                                  : work->services->generated->kernels[epilogue->function];
     return (Sink){function, args->tiling->params + epilogue->first_param,
