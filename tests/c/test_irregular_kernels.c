@@ -31,9 +31,11 @@ static int32_t run_items_apart(KernelId id, ingot_tiling *step, void *const *dat
     BuiltinArgs *args = malloc(sizeof *args + pointer_bytes);
     args->tiling = step;
     memcpy(args->data, data, pointer_bytes);
+    void *scratch = aligned_alloc(64, (size_t)round_up(step->scratch_bytes + 1, 64));
     int32_t result = INGOT_KERNEL_OK;
     for (int64_t item = step->block_dim - 1; item >= 0 && !result; item--)
-        result = kernel->run(args, &(ingot_work){item, item + 1});
+        result = kernel->run(args, &(ingot_work){item, item + 1, scratch});
+    free(scratch);
     free(args);
     return result;
 }
@@ -88,6 +90,55 @@ static void a_forest_refuses_tables_that_point_outside(void **state) {
     }
 }
 
+typedef struct {
+    BinnedColumn column;
+    BinnedTree tree;
+    BinnedMove move;
+    int64_t cut_count, weight_count;
+} BinnedStump;
+
+static int32_t score_binned(BinnedStump binned, float scores[2][2]) {
+    Stump stump = sound_stump();
+    float features[] = {1, 0}, weights[] = {10, 20};
+    float cuts[BYTE_VALUES] = {0.5f}, binned_weights[BYTE_VALUES] = {10, 20};
+    ingot_tensor_desc inputs[] = {MATRIX(INGOT_FLOAT, 2, 1),
+                                  MATRIX(INGOT_INT32, 5, 4),
+                                  MATRIX(INGOT_INT32, 1, 2),
+                                  MATRIX(INGOT_FLOAT, 2, 1),
+                                  VECTOR(INGOT_INT32, 2),
+                                  MATRIX(INGOT_INT32, 1, 3),
+                                  VECTOR(INGOT_FLOAT, binned.cut_count),
+                                  MATRIX(INGOT_INT32, 1, 3),
+                                  MATRIX(INGOT_INT32, 1, 2),
+                                  VECTOR(INGOT_FLOAT, binned.weight_count)};
+    ingot_tensor_desc output = MATRIX(INGOT_FLOAT, 2, 2);
+    ingot_tiling step = {"forest", inputs, &output, 10, 1, (int64_t[]){1, 0}, 2};
+    return run_items_apart(K_BINNED_FOREST, &step,
+                           (void *[]){features, stump.nodes, &stump.tree, weights,
+                                      stump.first_targets, &binned.column, cuts, &binned.tree,
+                                      &binned.move, binned_weights, scores});
+}
+
+static void a_binned_forest_refuses_tables_that_point_outside(void **state) {
+    (void)state;
+    const BinnedStump sound = {{.levels = 1}, {1, 2, 1}, {.to = 1}, BYTE_VALUES, BYTE_VALUES};
+    float scores[2][2];
+    assert_int_equal(score_binned(sound, scores), INGOT_KERNEL_OK);
+    assert_true(scores[0][0] == 0 && scores[0][1] == 20 && scores[1][1] == 10);
+    BinnedStump damaged[7];
+    for (size_t i = 0; i < COUNT(damaged); i++)
+        damaged[i] = sound;
+    damaged[0].column.feature = 1;
+    damaged[1].column.levels = 9;
+    damaged[2].tree.moves = 2;
+    damaged[3].tree.first_target = 2;
+    damaged[4].move.column = 1;
+    damaged[5].cut_count--;
+    damaged[6].weight_count--;
+    for (size_t i = 0; i < COUNT(damaged); i++)
+        assert_int_equal(score_binned(damaged[i], scores), INGOT_KERNEL_INVALID);
+}
+
 static void a_scatter_keeps_the_last_update_however_it_is_shared(void **state) {
     (void)state;
     enum { ROWS = 131, WIDTH = 64, UPDATES = 4 };
@@ -115,6 +166,7 @@ static void a_scatter_keeps_the_last_update_however_it_is_shared(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_forest_refuses_tables_that_point_outside),
+        cmocka_unit_test(a_binned_forest_refuses_tables_that_point_outside),
         cmocka_unit_test(a_scatter_keeps_the_last_update_however_it_is_shared),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

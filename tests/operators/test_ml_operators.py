@@ -1,5 +1,6 @@
 """The operators of ai.onnx.ml, alone and as scikit-learn's converter combines them."""
 
+import platform
 import warnings
 
 import numpy as np
@@ -21,7 +22,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
 import ingot
-from support import assert_close, make_model, node, reference, session
+from support import assert_close, cli, make_model, node, reference, session
 from support.node_cases import Case, assert_near, each_way, integers, normal, run, strings
 
 ML = "ai.onnx.ml"
@@ -29,20 +30,20 @@ MODES = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRA
 EDGES = [-np.inf, -1.0, -0.0, 0.0, 0.1, 1.0, np.inf]
 
 
-def random_forest(seed, trees, targets):
+def random_forest(seed, trees, targets, size=60, growth=0.6, thresholds=EDGES, votes_each=2):
     """Lopsided trees with every kind of test, whose thresholds the features often equal."""
     rng = np.random.default_rng(seed)
     nodes, votes = [], []
     for tree in range(trees):
         count, node = 1, 0
         while node < count:
-            if count < 60 and rng.random() < 0.6:
-                test = rng.choice(MODES), rng.integers(5), rng.choice(EDGES), rng.integers(2)
+            if count < size and rng.random() < growth:
+                test = rng.choice(MODES), rng.integers(5), rng.choice(thresholds), rng.integers(2)
                 nodes.append((tree, node, *test, count, count + 1))
                 count += 2
             else:
                 nodes.append((tree, node, "LEAF", 0, 0.0, 0, 0, 0))
-                chosen = rng.choice(targets, min(targets, 2), replace=False)
+                chosen = rng.choice(targets, min(targets, votes_each), replace=False)
                 votes += [(tree, node, target, rng.normal()) for target in chosen]
             node += 1
     node_names = (
@@ -102,6 +103,37 @@ def test_a_rows_score_does_not_depend_on_its_neighbours():
         return run(Case("TreeEnsembleRegressor", rows, n_targets=3, **forest), 3, ML)[0]
 
     np.testing.assert_array_equal(score(x)[3:4], score(x[3:4]))
+
+
+@pytest.mark.parametrize(
+    ("trees", "targets", "size", "growth", "thresholds"),
+    [
+        (40, 1, 60, 0.8, [*EDGES, np.nan]),
+        (20, 3, 200, 0.9, EDGES),
+        (4, 1, 700, 0.6, [*EDGES * 50, *np.linspace(-2, 2, 3000)]),
+        (30, 1, 513, 0.9, np.linspace(-2, 2, 3000)),
+    ],
+    ids=["edges", "targets", "lopsided", "many leaves and cuts"],
+)
+def test_many_rows_score_as_single_ones_do(trees, targets, size, growth, thresholds, tmp_path):
+    """Many rows are binned, in a way of its own for each instruction set, and one walks."""
+    forest = random_forest(1, trees, targets, size, growth, thresholds, votes_each=targets)
+    x = np.random.default_rng(2).choice([*thresholds, *EDGES, np.nan], (1100, 19))
+    x = x.astype(np.float32)
+    forest["nodes_featureids"] = [4 * feature + 1 for feature in forest["nodes_featureids"]]
+    scorer = node("TreeEnsembleRegressor", "x", "y", domain=ML, n_targets=targets, **forest)
+    model = make_model([scorer], {"x": (np.float32, ["rows", 19])}, "y", domains={ML: 3})
+    compiled = ingot.compile(model, tmp_path / "m.ingot", no_codegen=True, threads=2)
+    assert "binned_forest" in cli("inspect", tmp_path / "m.ingot").stdout
+    singly = np.concatenate([compiled.run(None, {"x": row[None]})[0] for row in x])
+    assert_close([singly[:20]], [walk_forest(forest, x[:20], targets, sum)])
+    for rows in 9, 70, 300, 513:
+        np.testing.assert_array_equal(compiled.run(None, {"x": x[:rows]})[0], singly[:rows])
+    np.save(tmp_path / "x.npy", x)
+    for target in [None, "x86-64-v3", "x86-64"] if platform.machine() == "x86_64" else [None]:
+        command = ["run", "m.ingot", "--input", "x.npy", "--output-dir", "."]
+        cli(*command, env={"INGOT_MAX_TARGET": target}, cwd=tmp_path)
+        np.testing.assert_array_equal(np.load(tmp_path / "output_0.npy"), singly)
 
 
 def chain(length, **changes):

@@ -97,6 +97,28 @@ def irregular():
     yield call("RandomUniformLike", x, low=3.0, high=3.0001)  # within the tolerance
 
 
+def binned():
+    """Forty trees of three leaves, for two targets in turn."""
+    x, tree = wave(150, 3), np.arange(40)
+    x[::7, 1] = np.nan
+    forest = {
+        "nodes_treeids": tree.repeat(5).tolist(),
+        "nodes_nodeids": [0, 1, 2, 3, 4] * 40,
+        "nodes_modes": ["BRANCH_LT", "LEAF", "BRANCH_GT", "LEAF", "LEAF"] * 40,
+        "nodes_featureids": [1, 0, 2, 0, 0] * 40,
+        "nodes_values": wave(200, phase=1).tolist(),
+        "nodes_missing_value_tracks_true": [1, 0, 0, 0, 0, 0, 0, 0, 0, 0] * 20,
+        "nodes_truenodeids": [1, 0, 3, 0, 0] * 40,
+        "nodes_falsenodeids": [2, 0, 4, 0, 0] * 40,
+        "target_treeids": tree.repeat(3).tolist(),
+        "target_nodeids": [1, 3, 4] * 40,
+        "target_ids": (tree % 2).repeat(3).tolist(),
+        "target_weights": wave(120, phase=2).tolist(),
+    }
+    for rows in x, x[:2]:
+        yield call("TreeEnsembleRegressor", rows, n_targets=2, domain="ai.onnx.ml", **forest)
+
+
 def classical():
     x, ml, leaves = wave(9, 3), {"domain": "ai.onnx.ml"}, ["LEAF"] * 2
     x[4, 1] = np.nan
@@ -194,6 +216,7 @@ KEPT = {
     "1-attention.ingot": side_by_side(attention(), by_onnx, opset=27),
     "1-irregular.ingot": side_by_side(irregular(), open_rows=True),
     "1-classical.ingot": side_by_side(classical(), domains={"ai.onnx.ml": 3}),
+    "1-binned.ingot": side_by_side(binned(), open_rows=True, domains={"ai.onnx.ml": 3}),
     "1-checked.ingot": side_by_side(checked(), domains={"ai.onnx.ml": 3}),
     "1-seeded.ingot": seeded(),
     "1-text.ingot": side_by_side(text(), domains={"com.microsoft": 1}),

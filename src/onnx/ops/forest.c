@@ -1,10 +1,12 @@
-/* Lays a tree ensemble out for K_FOREST, whose only test is `feature <= threshold`, false for NaN.
+/* Lays a tree ensemble out for walking, where the only test is `feature <= threshold`, false for
+ * NaN.
  *
  * A strict test moves its threshold to the next number down. The opposite test reads a negated
  * copy of the feature, and between the two a missing value can be sent either way. Equality and
  * membership become small binary searches. */
 #include "onnx/ops/forest.h"
 
+#include "onnx/ops/forest_bins.h"
 #include "onnx/ops/formulas.h"
 
 #include <inttypes.h>
@@ -17,6 +19,8 @@ typedef struct {
     ForestNode top;
     uint32_t depth; /* 0 for a leaf */
 } Subtree;
+
+enum { WALK_OPERANDS = 5 };
 
 typedef enum { UNSEEN, OPEN, BUILT } Progress;
 
@@ -51,6 +55,10 @@ typedef struct {
     bool strict;
 } Test;
 
+float float_at_most(double bound) {
+    return (float)bound > bound ? nextafterf((float)bound, -INFINITY) : (float)bound;
+}
+
 static Subtree branch(Layout *layout, Test test, Subtree passed, Subtree failed) {
     double bound = test.from_below ? -test.bound : test.bound;
     if (test.strict)
@@ -61,8 +69,7 @@ static Subtree branch(Layout *layout, Test test, Subtree passed, Subtree failed)
     if (layout->wide)
         subtree.top.wide_threshold = bound;
     else
-        subtree.top.threshold =
-            (float)bound > bound ? nextafterf((float)bound, -INFINITY) : (float)bound;
+        subtree.top.threshold = float_at_most(bound);
     subtree.top.children = place(layout, passed);
     place(layout, failed);
     return subtree;
@@ -84,13 +91,21 @@ static int compare_numbers(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static Subtree build_membership(Layout *layout, const Split *split, Subtree yes, Subtree no) {
+MemberSet sorted_members(Arena *arena, const Split *split) {
     int count = split->value_count == 1 && isnan(split->values[0]) ? 0 : split->value_count;
-    double *members = COPY(layout->b->arena, double, split->values, count);
-    qsort(members, (size_t)count, sizeof *members, compare_numbers);
+    MemberSet members = {COPY(arena, double, split->values, count), 0, count};
+    qsort(members.items, (size_t)count, sizeof *members.items, compare_numbers);
+    for (int i = 0; i < count; i++)
+        if (i == 0 || members.items[i] != members.items[members.count - 1])
+            members.items[members.count++] = members.items[i];
+    return members;
+}
+
+static Subtree build_membership(Layout *layout, const Split *split, Subtree yes, Subtree no) {
+    MemberSet members = sorted_members(layout->b->arena, split);
     if (split->mode == SPLIT_NEQ)
-        return search(layout, split->feature, members, count, no, yes);
-    Subtree subtree = search(layout, split->feature, members, count, yes, no);
+        return search(layout, split->feature, members.items, members.count, no, yes);
+    Subtree subtree = search(layout, split->feature, members.items, members.count, yes, no);
     return split->missing_is_true ? branch(layout, (Test){split->feature, INFINITY}, subtree, yes)
                                   : subtree;
 }
@@ -157,8 +172,7 @@ static double no_score(ForestAggregate aggregate) {
 
 /* Each leaf gets weights for a run of targets, as short as fits every leaf: one target in boosted
  * trees, and all of them in a random forest. */
-static Value *leaf_weights(Builder *b, const Ensemble *ensemble, DType dtype,
-                           Value **out_first_targets) {
+static LeafWeights leaf_weights(Builder *b, const Ensemble *ensemble) {
     int64_t leaves = ensemble->leaf_count, targets = ensemble->target_count, span = 1;
     int32_t *first = NEW(b->arena, int32_t, leaves);
     for (int64_t i = 0; i < leaves; i++)
@@ -181,9 +195,7 @@ static Value *leaf_weights(Builder *b, const Ensemble *ensemble, DType dtype,
                   : ensemble->aggregate == FOREST_MIN ? fmin(*weight, vote->weight)
                                                       : fmax(*weight, vote->weight);
     }
-    *out_first_targets = ir_constant(b, INGOT_INT32, SHAPE(dim_of(leaves)), first);
-    return ir_cast(b, ir_constant(b, INGOT_DOUBLE, SHAPE(dim_of(leaves), dim_of(span)), weights),
-                   dtype);
+    return (LeafWeights){span, weights, first};
 }
 
 static int64_t features_in_use(Builder *b, const Ensemble *ensemble) {
@@ -211,29 +223,43 @@ Value *score_ensemble(Builder *b, const Ensemble *ensemble, Value *features) {
         place(&layout, leaf(0));
     ForestTree *trees = NEW(b->arena, ForestTree, ensemble->roots.count);
     int64_t *path = NEW(b->arena, int64_t, ensemble->splits.count);
-    for (int i = 0; i < ensemble->roots.count; i++)
+    int64_t walk_steps = 0;
+    for (int i = 0; i < ensemble->roots.count; i++) {
         trees[i] = build_tree(&layout, ensemble->roots.items[i], path);
+        walk_steps += trees[i].depth;
+    }
 
     Dim width = dim_of(layout.width), given = features->shape.dims[1];
     ir_require(b, dim_less(dim_sub(width, dim_of(1)), given),
                "the input has {} features but the trees test {}", SHAPE(given, width));
-    if (layout.negates) {
-        features = slice_range(b, features, 1, dim_of(0), width);
-        features = ir_concat(b, OPERANDS(features, ir_unary(b, S_NEG, features)), 1);
-    }
-    Value *first_targets, *weights = leaf_weights(b, ensemble, features->dtype, &first_targets);
-    Value *operands[] = {
+    LeafWeights leaves = leaf_weights(b, ensemble);
+    Dim leaf_count = dim_of(ensemble->leaf_count), rows = features->shape.dims[0];
+    Value *weights =
+        ir_constant(b, INGOT_DOUBLE, SHAPE(leaf_count, dim_of(leaves.span)), leaves.weights);
+    Value *operands[WALK_OPERANDS + BINNED_TABLES] = {
         features,
         ir_constant(b, INGOT_INT32, SHAPE(dim_of(layout.nodes.count), dim_of(4)),
                     layout.nodes.items),
         ir_constant(b, INGOT_INT32, SHAPE(dim_of(ensemble->roots.count), dim_of(2)), trees),
-        weights,
-        first_targets,
+        ir_cast(b, weights, features->dtype),
+        ir_constant(b, INGOT_INT32, SHAPE(leaf_count), leaves.first_targets),
     };
-    TensorType type = {features->dtype,
-                       SHAPE(features->shape.dims[0], dim_of(ensemble->target_count))};
-    Value *scores = call_kernel(b, K_FOREST, operands, COUNT(operands), type,
-                                SHAPE(dim_of(ensemble->aggregate)));
+    TensorType type = {features->dtype, SHAPE(rows, dim_of(ensemble->target_count))};
+
+    BinnedForest binned;
+    if (!layout.wide && ensemble->aggregate == FOREST_SUM &&
+        bin_forest(b, ensemble, leaves, walk_steps, &binned) &&
+        dim_highest(rows) >= binned.fewest_rows) {
+        memcpy(operands + WALK_OPERANDS, binned.tables, sizeof binned.tables);
+        return call_kernel(b, K_BINNED_FOREST, operands, COUNT(operands), type,
+                           SHAPE(dim_of(binned.fewest_rows), layout.negates ? width : dim_of(0)));
+    }
+    if (layout.negates) {
+        features = slice_range(b, features, 1, dim_of(0), width);
+        operands[0] = ir_concat(b, OPERANDS(features, ir_unary(b, S_NEG, features)), 1);
+    }
+    Value *scores =
+        call_kernel(b, K_FOREST, operands, WALK_OPERANDS, type, SHAPE(dim_of(ensemble->aggregate)));
     if (ensemble->aggregate == FOREST_SUM)
         return scores;
     return ir_select(b, equals_number(b, scores, no_score(ensemble->aggregate)),

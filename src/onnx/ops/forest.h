@@ -1,4 +1,4 @@
-/* A tree ensemble as the model describes it, and its layout for K_FOREST. */
+/* A tree ensemble as the model describes it, and its lowering. */
 #pragma once
 
 #include "kernels/builtin/ml.h"
@@ -42,6 +42,13 @@ typedef struct {
     int64_t leaf_count, target_count;
     ForestAggregate aggregate;
 } Ensemble;
+
+typedef LIST(double) MemberSet;
+
+/* The values of a test of equality or membership: ascending, distinct and without NaN. */
+MemberSet sorted_members(Arena *arena, const Split *split);
+/* The largest float32 that is not above `bound`. */
+float float_at_most(double bound);
 
 /* The scores [rows, targets] of float32 or float64 features [rows, width]; 0 for a target that gets
  * no vote. Checks every index in the ensemble, and that it has no cycle. */

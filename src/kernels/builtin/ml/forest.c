@@ -1,31 +1,17 @@
 /* Tree ensembles. Eight walks advance together, so that their loads overlap and no branch depends
  * on a feature: eight rows down one tree, or for the rows left over, one row down eight trees.
  * Either way a row meets the trees in order, so its result does not depend on its neighbours. */
-#include "kernels/builtin/ml/functions.h"
+#include "kernels/builtin/ml/forest.h"
 
 #include <math.h>
 
-enum { FEATURES, NODES, TREES, WEIGHTS, FIRST_TARGETS, SCORES };
 enum {
-    WALKS = 8,
     SHALLOW_STEPS = 8,      /* after which it pays to test whether all walks have ended */
     CHUNK_BYTES = 96 << 10, /* of the features that visit one tree before the next */
 };
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define EACH_WALK(walk) _Pragma("GCC unroll 8") for (int walk = 0; walk < WALKS; walk++)
-
-typedef struct {
-    const char *features;
-    const ForestNode *nodes;
-    const ForestTree *trees;
-    const void *weights;
-    const uint32_t *first_targets;
-    void *scores;
-    uint64_t width, node_count, leaf_count, span, targets;
-    int64_t tree_count, row_bytes;
-    ForestAggregate aggregate;
-} Forest;
 
 /* The functions below return false if the tables point outside themselves. */
 
@@ -143,7 +129,7 @@ ALWAYS_INLINE bool score_range(Forest forest, bool wide, int64_t begin, int64_t 
 }
 
 /* Compiles the commonest kind of forest apart, with its constants known. */
-static bool score(Forest forest, bool wide, int64_t begin, int64_t end) {
+bool walk_forest(Forest forest, bool wide, int64_t begin, int64_t end) {
     if (wide)
         return score_range(forest, true, begin, end);
     if (forest.aggregate == FOREST_SUM && forest.targets == 1 && forest.span == 1)
@@ -151,10 +137,7 @@ static bool score(Forest forest, bool wide, int64_t begin, int64_t end) {
     return score_range(forest, false, begin, end);
 }
 
-const char *tile_forest(ingot_tiling *step) {
-    REQUIRE(step_has(step, 5, 1, 1) && step_dense(step) &&
-                (uint64_t)step->params[0] < FOREST_AGGREGATE_COUNT,
-            "a forest has the wrong operands");
+const char *tile_walks(ingot_tiling *step) {
     const Operand *in = step->inputs, *scores = step->outputs;
     DType dtype = in[FEATURES].dtype;
     REQUIRE((dtype == INGOT_FLOAT || dtype == INGOT_DOUBLE) && in[FEATURES].rank == 2 &&
@@ -170,28 +153,38 @@ const char *tile_forest(ingot_tiling *step) {
     return NULL;
 }
 
-int32_t run_forest(const void *block, ingot_work *work) {
-    const BuiltinArgs *args = block;
+Forest forest_of(const BuiltinArgs *args, ForestAggregate aggregate) {
     const Operand *in = args->tiling->inputs;
-    bool wide = in[FEATURES].dtype == INGOT_DOUBLE;
-    Forest forest = {
+    return (Forest){
         .features = args->data[FEATURES],
         .nodes = args->data[NODES],
         .trees = args->data[TREES],
         .weights = args->data[WEIGHTS],
         .first_targets = args->data[FIRST_TARGETS],
-        .scores = args->data[SCORES],
+        .scores = args->data[args->tiling->input_count],
         .width = (uint64_t)in[FEATURES].shape[1],
         .node_count = (uint64_t)in[NODES].shape[0],
         .leaf_count = (uint64_t)in[WEIGHTS].shape[0],
         .span = (uint64_t)in[WEIGHTS].shape[1],
         .targets = (uint64_t)args->tiling->outputs->shape[1],
         .tree_count = in[TREES].shape[0],
-        .row_bytes = in[FEATURES].shape[1] * (wide ? 8 : 4),
-        .aggregate = (ForestAggregate)args->tiling->params[0],
+        .row_bytes = in[FEATURES].shape[1] * dtype_size(in[FEATURES].dtype),
+        .aggregate = aggregate,
     };
-    if (!score(forest, wide, work->begin * WALKS,
-               smaller(work->end * WALKS, in[FEATURES].shape[0])))
-        return kernel_invalid(work, "the tables of a forest are damaged");
-    return INGOT_KERNEL_OK;
+}
+
+const char *tile_forest(ingot_tiling *step) {
+    REQUIRE(step_has(step, WALK_INPUTS, 1, 1) && step_dense(step) &&
+                (uint64_t)step->params[0] < FOREST_AGGREGATE_COUNT,
+            "a forest has the wrong operands");
+    return tile_walks(step);
+}
+
+int32_t run_forest(const void *block, ingot_work *work) {
+    const BuiltinArgs *args = block;
+    const Operand *features = &args->tiling->inputs[FEATURES];
+    Forest forest = forest_of(args, (ForestAggregate)args->tiling->params[0]);
+    bool sound = walk_forest(forest, features->dtype == INGOT_DOUBLE, work->begin * WALKS,
+                             smaller(work->end * WALKS, features->shape[0]));
+    return sound ? INGOT_KERNEL_OK : forest_is_damaged(work);
 }

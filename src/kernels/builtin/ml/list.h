@@ -15,3 +15,10 @@ KERNEL(K_LOOKUP, lookup)
 /* Float32 [rows, classes * (classes - 1) / 2]: for each i < j, the probability of class i given
  * that it is i or j -> the probabilities of the classes, [rows, classes]. */
 KERNEL(K_COUPLE_PAIRS, couple_pairs)
+
+/* The sums of K_FOREST, bit for bit, and much faster on many rows. Its operands, of float32, then
+ * int32 columns [c, 3] (see BinnedColumn), their float32 cuts, int32 trees [t, 3] (see BinnedTree),
+ * their int32 moves [m, 2] and their float32 weights. Parameters: the fewest rows that are worth
+ * binning; 0, or a width w, in which case feature w + i of the nodes is the negation of feature i.
+ */
+KERNEL(K_BINNED_FOREST, binned_forest)
