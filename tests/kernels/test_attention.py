@@ -1,9 +1,12 @@
 """The attention kernel against NumPy, and the pass that finds it against ONNX Runtime."""
 
+import json
+
 import numpy as np
+import onnx
 import pytest
 
-from support import assert_close, make_model, node, reference, session, steps
+from support import assert_close, cli, make_model, node, reference, session, steps
 from support.kernels import check_build, every_build
 
 F32 = np.float32
@@ -152,6 +155,60 @@ def test_peak_that_rises_from_block_to_block():
     feeds["k"] += np.linspace(-8, 8, 400, dtype=F32)[:, None, None]
     actual = session(kernel_model(*KERNELS["plain"])).run(None, feeds)
     assert_close(actual, [expected(feeds, 0, False)], atol=2e-4)
+
+
+@every_build
+@pytest.mark.parametrize("window", [-1, 70])
+def test_causal_ranges(build, window):
+    """The queries are the last of each sequence's valid keys, and what follows those is NaN."""
+    inputs = {"q": (F32, [2, 4, "l", 24]), "k": (F32, [2, 2, "s", 24]), "v": (F32, [2, 2, "s", 16])}
+    names = ["q", "k", "v", "", "", "", "lengths"]
+    attend = node("Attention", names, "y", is_causal=1, scale=0.3, left_window_size=window)
+    model = make_model([attend], inputs | {"lengths": (np.int64, [2])}, "y", opset=25)
+
+    def case(queries, keys):
+        q, k, v = normal(2, 4, queries, 24), normal(2, 2, keys, 24), normal(2, 2, keys, 16)
+        lengths = np.array([keys, keys * 2 // 3])
+        own = (lengths - queries)[:, None, None, None] + np.arange(queries)[:, None]
+        behind = own - np.arange(keys)
+        keep = (behind >= 0) & ((behind <= window) | (window < 0))
+        heads = {"q": q, "k": k.repeat(2, 1), "v": v.repeat(2, 1)}
+        y = expected(
+            {x: a.swapaxes(1, 2) for x, a in heads.items()} | {"keep": keep}, -np.inf, True
+        )
+        k[1, :, lengths[1] :] = v[1, :, lengths[1] :] = np.nan
+        return {"q": q, "k": k, "v": v, "lengths": lengths}, [y.swapaxes(1, 2)]
+
+    check_build(model, build, (case(*sizes) for sizes in [*SIZES, (200, 200)]))
+
+
+TOKENS = 32768
+MICROSOFT = {"domain": "com.microsoft", "num_heads": 1}
+CAUSAL = [
+    node("Attention", "x x x", "y", q_num_heads=1, kv_num_heads=1, is_causal=1),
+    node("MultiHeadAttention", "x x x", "y", unidirectional=1, **MICROSOFT),
+    node(
+        "GroupQueryAttention",
+        ["x", "x", "x", "", "", "last", "total"],
+        "y k v",
+        kv_num_heads=1,
+        local_window_size=99,
+        **MICROSOFT,
+    ),
+]
+
+
+@pytest.mark.parametrize("attend", CAUSAL, ids=lambda attend: attend.op_type)
+def test_causal_attention_stores_no_mask(attend, tmp_path):
+    constants = {"last": np.int32([TOKENS - 1]), "total": np.int32(TOKENS)}
+    model = make_model(
+        [attend], {"x": (F32, [1, TOKENS, 8])}, "y", constants, 23, {"com.microsoft": 1}
+    )
+    onnx.save(model, path := tmp_path / "model.onnx")
+    report = json.loads(cli("inspect", path, "--json").stdout)
+    assert (
+        report["bytes"]["weights"] + sum(s["peak_bytes"] for s in report["stages"]) < 300 * TOKENS
+    )
 
 
 # The pass. Queries and keys are equally many, so that a wrong axis would still run.

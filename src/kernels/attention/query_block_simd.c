@@ -62,9 +62,13 @@ KeysAndValues PER_ISA(prepare_keys)(const AttentionProblem *p, const Head *head,
 static __attribute__((noinline)) void transpose_in(float *to, const float *from, int64_t stride,
                                                    int64_t rows, int64_t columns, float factor) {
     vf32 square[LANES];
-    UNROLL for (int i = 0; i < LANES; i++) {
-        square[i] = v_load_part(from, columns) * factor;
-        from += i + 1 < rows ? stride : 0;
+    if (rows >= LANES && columns == LANES) {
+        UNROLL for (int i = 0; i < LANES; i++, from += stride) square[i] = v_load(from) * factor;
+    } else {
+        UNROLL for (int i = 0; i < LANES; i++) {
+            square[i] = v_load_part(from, columns) * factor;
+            from += i + 1 < rows ? stride : 0;
+        }
     }
     v_transpose(square);
     UNROLL for (int i = 0; i < LANES; i++) v_store(to + i * PITCH, square[i]);
@@ -77,6 +81,10 @@ static __attribute__((noinline)) void transpose_out(float *to, int64_t stride, i
     vf32 square[LANES];
     UNROLL for (int i = 0; i < LANES; i++) square[i] = v_load(from + i * PITCH) * factors;
     v_transpose(square);
+    if (rows == LANES && columns == LANES) {
+        UNROLL for (int i = 0; i < LANES; i++, to += stride) v_store(to, square[i]);
+        return;
+    }
     UNROLL for (int i = 0; i < LANES; i++) {
         if (i < rows)
             v_store_part(to + i * stride, square[i], columns);
@@ -136,21 +144,23 @@ INLINE void multiply(Tile *tile, int vectors, const float *const a[MR], int64_t 
 /* Fills block->scores, and raises `peak` to the highest. */
 INLINE void score(const AttentionProblem *p, const KeysAndValues *source, const QueryBlock *block,
                   int vectors, int64_t first_key, int64_t keys, vf32 peak[NV]) {
-    const float *k = source->k + first_key * source->k_stride;
-    const float *values = source->v + first_key * source->v_stride;
-    for (int64_t key = 0; key < keys; key += MR) {
-        const float *rows[MR]; /* beyond the last key they repeat it, which changes no peak */
-        EACH_ROW(r) {
-            rows[r] = k;
-            k += key + r + 1 < keys ? source->k_stride : 0;
+    const int64_t k_stride = source->k_stride, v_stride = source->v_stride;
+    const int64_t depth = p->depth, width = p->width;
+    const float *k = source->k + first_key * k_stride, *values = source->v + first_key * v_stride;
+    const float *queries = block->queries;
+    float *scores = block->scores;
+    for (int64_t key = 0; key < keys; key += MR, scores += MR * PITCH) {
+        const float *rows[MR];
+        if (key + MR <= keys) {
+            EACH_ROW(r) rows[r] = k + (key + r) * k_stride;
+            /* V is read down its columns, which the hardware would not fetch in time. */
+            for (int64_t at = 0; at < width; at += ROW_ALIGNMENT)
+                EACH_ROW(r) __builtin_prefetch(values + (key + r) * v_stride + at, 0, 2);
+        } else { /* repeating the last key changes no peak */
+            EACH_ROW(r) rows[r] = k + at_most(key + r, keys - 1) * k_stride;
         }
-        /* V is read down its columns, which the hardware would not fetch in time. */
-        if (key + MR <= keys)
-            for (int64_t at = 0; at < p->width; at += ROW_ALIGNMENT)
-                EACH_ROW(r) __builtin_prefetch(values + (key + r) * source->v_stride + at, 0, 2);
         Tile tile;
-        multiply(&tile, vectors, rows, 1, block->queries, p->depth);
-        float *scores = block->scores + key * PITCH;
+        multiply(&tile, vectors, rows, 1, queries, depth);
         EACH_VECTOR(v) EACH_ROW(r) {
             peak[v] = v_greater_of(tile.at[r][v], peak[v]);
             v_store(scores + r * PITCH + v * LANES, tile.at[r][v]);

@@ -113,23 +113,23 @@ INLINE void update_vector(const RecurrentProblem *p, Sequence s, CellPart part, 
     v_store_part(s.out + unit, next, count);
 }
 
-INLINE void update_whole_vectors(const RecurrentProblem *p, Sequence s, CellPart part) {
-    for (int64_t unit = 0; unit + LANES <= p->hidden; unit += LANES)
-        update_vector(p, s, part, true, unit, LANES);
+INLINE void update_units(const RecurrentProblem *p, Sequence s, CellPart part, bool standard) {
+    for (int64_t unit = 0; unit < p->hidden; unit += LANES)
+        update_vector(p, s, part, standard, unit, lanes_from(unit, p->hidden));
 }
 
-/* Whole vectors of standard cells have loops of their own, with the activations inline. */
-static void update(const RecurrentProblem *p, const Sequence *s, CellPart part) {
-    if (p->standard) {
-        switch (part) {
-        case UPDATE_RNN: update_whole_vectors(p, *s, UPDATE_RNN); break;
-        case UPDATE_GRU: update_whole_vectors(p, *s, UPDATE_GRU); break;
-        case UPDATE_LSTM: update_whole_vectors(p, *s, UPDATE_LSTM); break;
-        case RESET_GRU: update_whole_vectors(p, *s, RESET_GRU); break;
-        }
-    }
-    for (int64_t unit = p->standard ? p->hidden & -LANES : 0; unit < p->hidden; unit += LANES)
-        update_vector(p, *s, part, false, unit, lanes_from(unit, p->hidden));
+/* Standard cells have loops of their own, with the activations inline. */
+INLINE void update(const RecurrentProblem *p, Sequence s, CellPart part) {
+    if (!p->standard)
+        update_units(p, s, part, false);
+    else if (part == UPDATE_LSTM)
+        update_units(p, s, UPDATE_LSTM, true);
+    else if (part == UPDATE_GRU)
+        update_units(p, s, UPDATE_GRU, true);
+    else if (part == RESET_GRU)
+        update_units(p, s, RESET_GRU, true);
+    else
+        update_units(p, s, UPDATE_RNN, true);
 }
 
 /* The sequences that a thread has in hand. */
@@ -151,7 +151,7 @@ static void update_all(const Batch *batch, int64_t step, CellPart part) {
                       batch->scratch + row * p->scratch.row,
                       (float *)batch->data[RC_ALL_HIDDEN] + at};
         if (part == RESET_GRU || !batch->lengths || step < batch->lengths[row])
-            update(p, &s, part);
+            update(p, s, part);
         else
             __builtin_memset(s.out, 0, (size_t)p->hidden * sizeof *s.out);
     }

@@ -1,5 +1,4 @@
-/* Attention and its companions. Attention is spelt as matmul, softmax and matmul, which a pass
- * joins into one step, as it does for the exports that spell it so themselves. */
+/* Attention and its companions. */
 #include "onnx/ops/formulas.h"
 #include "onnx/ops/spatial.h"
 
@@ -44,9 +43,11 @@ static Value *after_past(const Lowering *l, Value *past, Value *x) {
     return ir_concat(l->b, OPERANDS(past, x), 2);
 }
 
-/* Each is NULL, or has rank 4 and broadcasts to the scores. */
+/* Each is NULL, or has rank 4. The first two broadcast to the scores. The others are int64 with a
+ * last axis of 1: each query sees the keys from `first` to the one before `end`. */
 typedef struct {
     Value *bias, *keep;
+    Value *first, *end;
 } Mask;
 
 static Mask given_mask(const Lowering *l, DType dtype, Dim keys) {
@@ -80,29 +81,47 @@ static Mask whole_mask(const Lowering *l, DType dtype, Shape scores) {
     Builder *b = l->b;
     Dim queries = scores.dims[2], keys = scores.dims[3];
     Mask mask = given_mask(l, dtype, keys);
-    Value *key = iota_along(b, keys, 3, 4), *query = iota_along(b, queries, 2, 4);
+    Value *query = iota_along(b, queries, 2, 4), *past = l->inputs[IN_PAST_K];
     if (l->inputs[IN_VALID_LENGTHS]) {
         Value *lengths =
             with_shape(l, l->inputs[IN_VALID_LENGTHS], SHAPE(scores.dims[0]), "the valid lengths");
         require_lengths(b, lengths, keys);
-        lengths = along_axis(b, lengths, 0, 4);
-        mask.keep = accumulate(b, S_AND, mask.keep, ir_binary(b, S_LESS, key, lengths));
-        if (!l->inputs[IN_PAST_K])
-            query = ir_add(b, query, ir_sub(b, lengths, ir_size(b, queries)));
+        mask.end = along_axis(b, lengths, 0, 4);
+        if (!past)
+            query = ir_add(b, query, ir_sub(b, mask.end, ir_size(b, queries)));
     }
-    if (l->inputs[IN_PAST_K])
-        query = ir_add(b, query, ir_size(b, l->inputs[IN_PAST_K]->shape.dims[2]));
+    Dim earlier = past ? past->shape.dims[2] : dim_of(0);
+    query = ir_add(b, query, ir_size(b, earlier));
     int64_t left = attr_window_size(l, "left_window_size"),
             right = attr_window_size(l, "right_window_size");
     if (attr_int(l, "is_causal", 0))
         right = 0;
-    if (right >= 0)
-        mask.keep = accumulate(b, S_AND, mask.keep,
-                               ir_binary(b, S_LESS_EQUAL, key, plus(b, query, (double)right)));
+    bool sees_the_last = !mask.end && dim_same(keys, dim_add(earlier, dim_of(1))); /* decoding */
+    if (right >= 0 && !sees_the_last)
+        mask.end = accumulate(b, S_MIN, mask.end, plus(b, query, (double)right + 1));
     if (left >= 0)
-        mask.keep = accumulate(b, S_AND, mask.keep,
-                               ir_binary(b, S_LESS_EQUAL, plus(b, query, (double)-left), key));
+        mask.first = plus(b, query, (double)-left);
     return mask;
+}
+
+/* The same mask, with the ranges of keys written out in `keep`. */
+static Mask without_ranges(Builder *b, Mask mask, Dim keys) {
+    Value *key = iota_along(b, keys, 3, 4), *keep = mask.keep;
+    if (mask.first)
+        keep = accumulate(b, S_AND, keep, ir_binary(b, S_LESS_EQUAL, mask.first, key));
+    if (mask.end)
+        keep = accumulate(b, S_AND, keep, ir_binary(b, S_LESS, key, mask.end));
+    return (Mask){mask.bias, keep};
+}
+
+/* See ATTENTION_RANGES; NULL if every query sees all keys. */
+static Value *key_ranges(Builder *b, Mask mask, Dim keys) {
+    if (!mask.first && !mask.end)
+        return NULL;
+    Value *first = mask.first ? mask.first : ir_size(b, dim_of(0));
+    Value *end = mask.end ? mask.end : ir_size(b, keys);
+    Shape shape = ir_broadcast_shapes(b, first->shape, end->shape);
+    return ir_concat(b, OPERANDS(ir_broadcast(b, first, shape), ir_broadcast(b, end, shape)), 3);
 }
 
 /* Which queries have a key to attend to; NULL if all must. It is found from the mask alone, so a
@@ -160,6 +179,51 @@ static void weigh_keys(const Lowering *l, Value *q, Value *k, Mask mask, Value *
     stages[AFTER_SOFTMAX] = ir_cast(b, ir_softmax(b, scores, 1u << last), q->dtype);
 }
 
+/* Queries, keys and values by head, in the type of the arithmetic, with the heads grouped. */
+typedef struct {
+    Value *q, *k, *v;
+    Shape scores, result; /* with all heads on one axis */
+    Dim shared;           /* the number of key heads */
+} GroupedHeads;
+
+/* As one step, which stores neither the scores nor a causal or windowed mask. */
+static Value *attend_in_one_step(const Lowering *l, GroupedHeads h, Mask mask) {
+    Builder *b = l->b;
+    Attention attention = {.scale = 1,
+                           .fill = -INFINITY,
+                           .cap = attr_float(l, "softcap", 0),
+                           .zero_hidden_rows = true};
+    Value *scale = attention_scale(l, INGOT_FLOAT, from_end(h.q->shape, 1), has_attr(l, "scale"));
+    double number;
+    if (ir_uniform_number(scale, &number))
+        attention.scale = (float)number;
+    else
+        h.q = ir_mul(b, h.q, scale);
+    Value *inputs[ATTENTION_INPUTS] = {h.q,       h.k,       h.v,
+                                       mask.bias, mask.keep, key_ranges(b, mask, h.scores.dims[3])};
+    for (int i = ATTENTION_BIAS; i < ATTENTION_INPUTS; i++)
+        inputs[i] = group_heads(b, inputs[i], h.scores, h.shared);
+    return ir_reshape(b, ir_attention(b, inputs, attention), h.result);
+}
+
+/* As two products and a softmax: for float64, or where the scores are an output. */
+static Value *attend_by_products(Lowering *l, GroupedHeads h, Mask mask, int64_t stage) {
+    Builder *b = l->b;
+    mask = without_ranges(b, mask, h.scores.dims[3]);
+    Value *attending = attending_rows(l, mask), *stages[STAGE_COUNT];
+    mask = (Mask){group_heads(b, mask.bias, h.scores, h.shared),
+                  group_heads(b, mask.keep, h.scores, h.shared)};
+    weigh_keys(l, h.q, h.k, mask, stages);
+    Value *y = ir_reshape(b, ir_matmul(b, stages[AFTER_SOFTMAX], h.v), h.result);
+    Value *shown = ir_reshape(b, stages[stage], h.scores);
+    if (attending) {
+        y = zero_unless(b, attending, y);
+        shown = stage == AFTER_SOFTMAX ? zero_unless(b, attending, shown) : shown;
+    }
+    l->outputs[OUT_SCORES] = ir_cast(b, shown, l->inputs[IN_Q]->dtype);
+    return y;
+}
+
 static Value *lower_attention(Lowering *l) {
     Builder *b = l->b;
     Value **in = l->inputs;
@@ -185,22 +249,19 @@ static Value *lower_attention(Lowering *l) {
 
     DType dtype = q->dtype == INGOT_DOUBLE ? INGOT_DOUBLE : INGOT_FLOAT;
     Mask mask = whole_mask(l, dtype, scores);
-    Value *attending = attending_rows(l, mask), *stages[STAGE_COUNT];
-    mask = (Mask){group_heads(b, mask.bias, scores, shared),
-                  group_heads(b, mask.keep, scores, shared)};
-    q = group_heads(b, q, scores, shared);
-    if (q->shape.rank == 5) {
-        k = ir_unsqueeze(b, k, 2);
-        v = ir_unsqueeze(b, v, 2);
+    GroupedHeads h = {ir_cast(b, group_heads(b, q, scores, shared), dtype),
+                      ir_cast(b, k, dtype),
+                      ir_cast(b, v, dtype),
+                      scores,
+                      result,
+                      shared};
+    if (h.q->shape.rank == 5) {
+        h.k = ir_unsqueeze(b, h.k, 2);
+        h.v = ir_unsqueeze(b, h.v, 2);
     }
-    weigh_keys(l, ir_cast(b, q, dtype), ir_cast(b, k, dtype), mask, stages);
-    Value *y = ir_reshape(b, ir_matmul(b, stages[AFTER_SOFTMAX], ir_cast(b, v, dtype)), result);
-    Value *shown = ir_reshape(b, stages[stage], scores);
-    if (attending) {
-        y = zero_unless(b, attending, y);
-        shown = stage == AFTER_SOFTMAX ? zero_unless(b, attending, shown) : shown;
-    }
-    l->outputs[OUT_SCORES] = ir_cast(b, shown, q->dtype);
+    bool one_step = dtype == INGOT_FLOAT && !output_wanted(l, OUT_SCORES) &&
+                    attr_dtype(l, "softmax_precision", INGOT_FLOAT) != INGOT_DOUBLE;
+    Value *y = one_step ? attend_in_one_step(l, h, mask) : attend_by_products(l, h, mask, stage);
     y = ir_cast(b, y, q->dtype);
     return in[IN_Q]->shape.rank == 3 ? merge_heads(b, ir_move_axis(b, y, 1, 2)) : y;
 }

@@ -22,18 +22,23 @@ static Value *by_head(const Lowering *l, Value *x, int64_t heads) {
 
 typedef struct {
     Value *q, *k, *v, *mask, *past_k, *past_v; /* by head */
+    Value
+        *lengths; /* if set, how many keys of each sequence count; the queries are the last ones */
+    int64_t window; /* if positive, how many keys a query sees, with its own */
 } Heads;
 
 /* Gives the result as [B, L, heads * D], and then the present keys and values. */
 static Value **attend(const Lowering *l, Heads h, bool causal) {
     OnnxAttr attrs[] = {INT_ATTR("is_causal", causal),
+                        INT_ATTR("left_window_size", larger(h.window, 0) - 1),
                         FLOAT_ATTR("softcap", attr_float(l, "softcap", 0)),
                         FLOAT_ATTR("scale", attr_float(l, "scale", 0)),
                         {0}};
-    if (attrs[2].number == 0)
-        attrs[2] = (OnnxAttr){0};
+    if (attrs[3].number == 0)
+        attrs[3] = (OnnxAttr){0};
     Value **out = standard_outputs(
-        l, (Standard){"Attention", OPERANDS(h.q, h.k, h.v, h.mask, h.past_k, h.past_v), attrs});
+        l, (Standard){"Attention", OPERANDS(h.q, h.k, h.v, h.mask, h.past_k, h.past_v, h.lengths),
+                      attrs});
     Value *y = ir_move_axis(l->b, out[0], 1, 2);
     out[0] =
         ir_reshape(l->b, y, SHAPE(y->shape.dims[0], y->shape.dims[1], shape_span(y->shape, 2, 4)));
@@ -129,13 +134,10 @@ static Value *attend_after_state(Lowering *l, Heads h, Value *past, Value *mask,
     h.k = pick(b, present, 0, 0);
     h.v = pick(b, present, 0, 1);
     h.mask = mask ? accumulate(b, S_ADD, bias, padding_bias(l, mask, h)) : bias;
-    if (attr_int(l, "unidirectional", 0)) {
-        Value *query =
-            ir_add(b, ir_size(b, past->shape.dims[3]), iota_along(b, h.q->shape.dims[2], 2, 4));
-        Value *keep = ir_binary(b, S_LESS_EQUAL, iota_along(b, h.k->shape.dims[2], 3, 4), query);
-        h.mask = h.mask ? ir_select(b, keep, h.mask, ir_like(b, h.mask, -INFINITY)) : keep;
-    }
-    return attend(l, h, false)[0];
+    bool causal = attr_int(l, "unidirectional", 0);
+    if (causal)
+        h.lengths = ir_broadcast(b, ir_size(b, h.k->shape.dims[2]), SHAPE(h.q->shape.dims[0]));
+    return attend(l, h, causal)[0];
 }
 
 /* `qkv` is the three projections side by side, and `past` is [2, B, heads, P, D]. */
@@ -312,18 +314,17 @@ static Value *given_positions(const Lowering *l, Dim batch, Dim length, Dim tota
                      token_positions(l, given, batch, length));
 }
 
-static Value *grouped_mask(const Lowering *l, Value *query, Dim keys) {
+static Value **attend_grouped(const Lowering *l, Heads h, Dim keys) {
     Builder *b = l->b;
-    Value *key = iota_along(b, keys, 3, 4), *bias = l->inputs[GROUPED_BIAS];
-    Value *keep = ir_binary(b, S_LESS_EQUAL, key, query);
-    int64_t window = smaller(attr_int(l, "local_window_size", -1), DIM_LIMIT);
-    if (window >= 0)
-        keep =
-            ir_binary(b, S_AND, keep, ir_binary(b, S_LESS, plus(b, query, (double)-window), key));
-    if (!bias)
-        return keep;
-    require_rank(l, bias, 4, 4, "the attention bias");
-    return ir_select(b, keep, fit_axis(b, bias, 3, keys), ir_like(b, bias, -INFINITY));
+    Value *bias = l->inputs[GROUPED_BIAS];
+    if (bias) {
+        require_rank(l, bias, 4, 4, "the attention bias");
+        h.mask = fit_axis(b, bias, 3, keys);
+    }
+    h.window = attr_int(l, "local_window_size", -1);
+    if (h.window == 0) /* which holds no key */
+        h.mask = filled(b, INGOT_BOOL, SHAPE(keys), 0);
+    return attend(l, h, true);
 }
 
 static Value *lower_grouped(Lowering *l) {
@@ -367,9 +368,7 @@ static Value *lower_grouped(Lowering *l) {
     if (appends) {
         h.past_k = past;
         h.past_v = in[GROUPED_PAST_V];
-        if (in[GROUPED_BIAS] || attr_int(l, "local_window_size", -1) >= 0)
-            h.mask = grouped_mask(l, query, dim_add(room, length));
-        Value **out = attend(l, h, true);
+        Value **out = attend_grouped(l, h, dim_add(room, length));
         l->outputs[1] = out[1];
         l->outputs[2] = out[2];
         return out[0];
@@ -377,8 +376,8 @@ static Value *lower_grouped(Lowering *l) {
     Dim size = dim_max(total, room);
     h.k = l->outputs[1] = extend_cache(l, past, h.k, cached, size);
     h.v = l->outputs[2] = extend_cache(l, in[GROUPED_PAST_V], h.v, cached, size);
-    h.mask = grouped_mask(l, query, size);
-    return attend(l, h, false)[0];
+    h.lengths = ir_add(b, flattened(b, cached), ir_size(b, length));
+    return attend_grouped(l, h, size)[0];
 }
 
 #define MICROSOFT .domain = MICROSOFT_DOMAIN
