@@ -7,16 +7,29 @@ static bool is_zero_border(const Value *part, int axis) {
     return dim_is_static(part->shape.dims[axis]) && ir_uniform_number(part, &number) && number == 0;
 }
 
+/* Whether it takes [N, C, sizes...] as [N * C, sizes..., 1], as the layout pass does for a pool. */
+static bool takes_planes(const Node *reshape) {
+    Shape from = reshape->inputs[0]->shape, to = reshape->outputs->shape;
+    return from.rank == to.rank && dim_is(from_end(to, 1), 1) &&
+           dim_same(to.dims[0], shape_span(from, 0, 2)) &&
+           shape_same((Shape){to.rank - 2, from.dims + 2}, (Shape){to.rank - 2, to.dims + 1});
+}
+
+/* The axis of a view's input that is its axis `axis`, one of the window's. */
+static int axis_before(const Node *view, int axis) {
+    return !view ? axis : view->primitive == P_TRANSPOSE ? view->order[axis] : axis + 1;
+}
+
 /* If `x` is zeros round one tensor on an axis of the window, widens the window's padding by them
  * and returns that tensor. */
 static Value *absorb_border(Builder *b, const Value *x, Window *window) {
-    const Node *transpose = made_by(x, P_TRANSPOSE);
-    const Node *concat = made_by(transpose ? transpose->inputs[0] : x, P_CONCAT);
+    bool planes = made_by(x, P_RESHAPE) && takes_planes(x->node);
+    const Node *view = planes ? x->node : made_by(x, P_TRANSPOSE);
+    const Node *concat = made_by(view ? view->inputs[0] : x, P_CONCAT);
     if (!concat || concat->input_count > 3)
         return NULL;
     int along = 0;
-    while (along < window->rank &&
-           concat->axis != (transpose ? transpose->order[along + 1] : along + 1))
+    while (along < window->rank && concat->axis != axis_before(view, along + 1))
         along++;
     if (along == window->rank)
         return NULL;
@@ -30,8 +43,12 @@ static Value *absorb_border(Builder *b, const Value *x, Window *window) {
         return NULL;
     window->pads_before[along] = dim_add(window->pads_before[along], before);
     window->pads_after[along] = dim_add(window->pads_after[along], after);
-    return transpose ? ir_transpose(b, concat->inputs[first], transpose->order)
-                     : concat->inputs[first];
+    Value *inner = concat->inputs[first];
+    if (!planes)
+        return view ? ir_transpose(b, inner, view->order) : inner;
+    Dim *dims = COPY(b->arena, Dim, x->shape.dims, x->shape.rank);
+    dims[along + 1] = inner->shape.dims[axis];
+    return ir_reshape(b, inner, (Shape){x->shape.rank, dims});
 }
 
 static bool counts_padding_as_zeros(const Node *pool) {

@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-enum { LOOKAHEAD_NODES = 48 };
+enum { LOOKAHEAD_NODES = 48, SHORTEST_POOLED_LINE = 24 };
 
 static bool same_order(Shape shape, AxisOrder a, AxisOrder b) {
     for (int i = 0, j = 0;; i++, j++) {
@@ -231,6 +231,31 @@ static Value *sink_gather(Rewriter *r, const Node *node) {
     return out_of_order(r->b, result, result_order);
 }
 
+/* A pool treats each channel alone, so channels that are stored as planes can stay so, each as an
+ * image of its own. That pays unless their lines are too short to fill vectors. */
+static Value *sink_pool(Rewriter *r, const Node *node) {
+    Builder *b = r->b;
+    Value *x = rewritten(r, node->inputs[0]);
+    const int last = x->shape.rank - 1;
+    AxisOrder order, planes = {last + 1, {0, last}};
+    for (int i = 1; i < last; i++)
+        planes.axes[i + 1] = i;
+    int64_t line = dim_estimate(from_end(x->shape, 2));
+    if (x->dtype != INGOT_FLOAT || !is_transposed(x, &order) ||
+        !same_order(x->shape, order, planes) ||
+        line < smaller(dim_estimate(x->shape.dims[last]), SHORTEST_POOLED_LINE))
+        return NULL;
+    Shape result = node->outputs->shape;
+    Dim images[MAX_RANK] = {dim_mul(result.dims[0], result.dims[last])}, stored[MAX_RANK];
+    for (int i = 1; i <= last; i++)
+        images[i] = i < last ? x->shape.dims[i] : dim_of(1);
+    for (int i = 0; i <= last; i++)
+        stored[i] = result.dims[planes.axes[i]];
+    x = ir_reshape(b, into_order(b, x, planes), (Shape){last + 1, images});
+    Value *y = ir_pool(b, x, node->pool.kind, node->pool.window, result.dims + 1);
+    return out_of_order(b, ir_reshape(b, y, (Shape){last + 1, stored}), planes);
+}
+
 static Value *sink(Rewriter *r, const Node *node) {
     if (node->outputs->constant)
         return NULL;
@@ -242,6 +267,7 @@ static Value *sink(Rewriter *r, const Node *node) {
     case P_CONCAT: return sink_concat(r, node);
     case P_GATHER: return sink_gather(r, node);
     case P_REDUCE: return sink_reduce(r, node);
+    case P_POOL: return sink_pool(r, node);
     default: return is_elementwise(node->primitive) ? sink_elementwise(r, node) : NULL;
     }
 }

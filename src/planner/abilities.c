@@ -4,6 +4,8 @@
 
 enum { SPLAT_MAX_CHANNELS = 4, SPLAT_MIN_OUTPUTS = 4 };
 
+enum { POOL_EPILOGUE_MIN_CHANNELS = 16 };
+
 const BackEnd built_in_back_end = {0};
 
 bool type_fits_loops(const BackEnd *back_end, DType dtype) {
@@ -42,6 +44,9 @@ bool node_has_emitter(const BackEnd *back_end, const Node *node) {
 
 bool node_takes_epilogue(const BackEnd *back_end, const Node *node) {
     Primitive p = node->primitive;
+    /* An epilogue works pixel by pixel, and would leave most lanes idle with few channels. */
+    if (p == P_POOL && dim_highest(from_end(node->outputs->shape, 1)) < POOL_EPILOGUE_MIN_CHANNELS)
+        return false;
     return node_has_emitter(back_end, node) && (p == P_MATMUL || p == P_CONV || p == P_POOL);
 }
 

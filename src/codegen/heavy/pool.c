@@ -1,5 +1,6 @@
 #include "kernels/pool/pool.h"
 
+#include "codegen/generator.h"
 #include "codegen/heavy.h"
 #include "codegen/library_call.h"
 
@@ -30,6 +31,11 @@ void emit_pool(const HeavyJob *job) {
         AXIS(pad_after) = window->pads_after[axis];
         call->flops = dim_mul(call->flops, window->taps[axis]);
     }
-    call_epilogue(job, call, offsetof(PoolDescriptor, epilogue), (BlockPromise){0});
+    bool has_epilogue = job->generator->task->heavy->epilogue != NULL;
+    DESCRIBE(call, PoolDescriptor, has_epilogue) = dim_of(has_epilogue);
+    if (has_epilogue)
+        call_epilogue(job, call, offsetof(PoolDescriptor, epilogue), (BlockPromise){0});
+    else
+        call_output(job, call, job->outputs[0]);
     call_end(job, call);
 }

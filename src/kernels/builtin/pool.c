@@ -28,7 +28,8 @@ const char *tile_pool(ingot_tiling *step) {
             "the output does not suit the input");
     REQUIRE(step->params[0] >= 0 && step->params[0] <= POOLING_MEAN_PADDED, "unknown kind of pool");
 
-    PoolProblem *p = step->tiling_data;
+    PoolPlan *plan = step->tiling_data;
+    PoolProblem *p = &plan->problem;
     *p = (PoolProblem){step->params[0],
                        x->shape[0],
                        x->shape[rank + 1],
@@ -47,19 +48,29 @@ const char *tile_pool(ingot_tiling *step) {
     step->cost = saturating_mul(step->cost, 64);
     step->scratch_bytes = saturating_mul(p->channels, sizeof(double));
     if (x->dtype == INGOT_FLOAT)
-        pool_geometry(p, step);
+        pool_geometry(plan, *PICK_ISA(pool_lanes), step);
     return NULL;
 }
 
+/* In two steps, so that only the rare case is a branch. */
+static inline double greater_or_nan(double so_far, double value) {
+    if (__builtin_expect(value != value, 0))
+        return value;
+    return value > so_far ? value : so_far;
+}
+
+/* Takes the taps of one input line into the results. `first` and `step` count elements. */
 #define DEFINE_ACCUMULATE(name, Type)                                                              \
-    static void name(Pooling kind, double *results, const void *x, int64_t first, int64_t count) { \
-        const Type *values = (const Type *)x + first;                                              \
-        for (int64_t c = 0; c < count; c++) {                                                      \
-            double value = values[c];                                                              \
-            if (kind != POOLING_MAX)                                                               \
-                results[c] += value;                                                               \
-            else                                                                                   \
-                results[c] = value > results[c] || value != value ? value : results[c];            \
+    static void name(const PoolProblem *p, double *results, const void *x, int64_t first,          \
+                     int64_t taps, int64_t step) {                                                 \
+        const bool is_max = p->kind == POOLING_MAX;                                                \
+        for (int64_t c = 0; c < p->channels; c++) {                                                \
+            double result = results[c];                                                            \
+            for (int64_t tap = 0; tap < taps; tap++) {                                             \
+                double value = ((const Type *)x)[first + c + tap * step];                          \
+                result = is_max ? greater_or_nan(result, value) : result + value;                  \
+            }                                                                                      \
+            results[c] = result;                                                                   \
         }                                                                                          \
     }
 DEFINE_ACCUMULATE(accumulate_f64, double)
@@ -67,29 +78,34 @@ DEFINE_ACCUMULATE(accumulate_i8, int8_t)
 DEFINE_ACCUMULATE(accumulate_u8, uint8_t)
 
 /* The types other than float32, a pixel at a time. */
-static void pool_in_doubles(const BuiltinArgs *args, int64_t pixel, double *results) {
-    const PoolProblem *p = args->tiling->tiling_data;
-    DType dtype = args->tiling->inputs[0].dtype;
-    int64_t positions = p->axes[POOL_AXES - 1].positions, tap[POOL_AXES];
+static void pool_in_doubles(const BuiltinArgs *args, int64_t pixel, double *scratch) {
+    enum { LAST = POOL_AXES - 1 };
+    const PoolProblem *p = &((const PoolPlan *)args->tiling->tiling_data)->problem;
+    const PoolAxis *axis = &p->axes[LAST];
+    const DType dtype = args->tiling->inputs[0].dtype;
+    const int64_t step = smaller(axis->dilation, axis->size) * p->channels;
     PoolSpan spans[POOL_AXES];
-    int64_t image = pool_line(p, pixel / positions, spans);
-    spans[POOL_AXES - 1] = pool_span(p, POOL_AXES - 1, pixel % positions);
+    int64_t image = pool_line(p, pixel / axis->positions, spans), tap[POOL_AXES] = {0};
+    spans[LAST] = pool_span(p, LAST, pixel % axis->positions);
+    double *results =
+        dtype == INGOT_DOUBLE ? (double *)args->data[1] + pixel * p->channels : scratch;
     for (int64_t c = 0; c < p->channels; c++)
         results[c] = p->kind == POOLING_MAX ? -INFINITY : 0;
-    EACH_POOL_TAP(tap, spans) {
-        (dtype == INGOT_DOUBLE ? accumulate_f64
-         : dtype == INGOT_INT8 ? accumulate_i8
-                               : accumulate_u8)((Pooling)p->kind, results, args->data[0],
-                                                pool_pixel(p, image, spans, tap) * p->channels,
-                                                p->channels);
-    }
+    for (tap[0] = 0; tap[0] < spans[0].count; tap[0]++)
+        for (tap[1] = 0; tap[1] < spans[1].count; tap[1]++)
+            for (tap[2] = 0; tap[2] < spans[2].count; tap[2]++)
+                (dtype == INGOT_DOUBLE ? accumulate_f64
+                 : dtype == INGOT_INT8 ? accumulate_i8
+                                       : accumulate_u8)(
+                    p, results, args->data[0], pool_pixel(p, image, spans, tap) * p->channels,
+                    spans[LAST].count, step);
     double divisor = pool_divisor(p, spans);
-    for (int64_t c = 0; c < p->channels; c++)
+    for (int64_t c = 0; divisor != 1 && c < p->channels; c++)
         results[c] /= divisor;
-    int size = dtype_size(dtype);
-    cast_elements((Elements){INGOT_DOUBLE, results, sizeof *results},
-                  (Elements){dtype, (char *)args->data[1] + pixel * p->channels * size, size},
-                  p->channels, 0);
+    if (dtype != INGOT_DOUBLE)
+        cast_elements((Elements){INGOT_DOUBLE, results, sizeof *results},
+                      (Elements){dtype, (char *)args->data[1] + pixel * p->channels, 1},
+                      p->channels, 0);
 }
 
 int32_t run_pool(const void *block, ingot_work *work) {

@@ -6,9 +6,12 @@
 
 enum {
     POOL_AXES = 4,
-    /* A work item is at most this many neighbours on the last axis, by this many channels. */
+    /* Window by window, a work item is at most this many neighbours on the last axis, by this many
+     * channels. */
     POOL_ITEM_PIXELS = 16,
     POOL_ITEM_CHANNELS = 256,
+    LINES_MOST_BAND = 32,
+    LINES_MOST_DIRECT_TAPS = 6, /* for each stride; a maximum of more is found by doubling */
 };
 
 /* Stored in model files, and in the order of PoolKind. */
@@ -31,13 +34,61 @@ typedef struct {
 /* Of L_POOL, whose input is the dense image. */
 typedef struct {
     PoolProblem problem;
+    int64_t has_epilogue; /* or else the step's one output is the dense result */
     EpilogueDescriptor epilogue;
 } PoolDescriptor;
 
-/* Sets the work items, scratch memory and cost of the float32 kernel. */
-void pool_geometry(const PoolProblem *p, ingot_tiling *tiling);
-/* The built-in kernel for float32, whose tiling data is its PoolProblem. */
+/* How the windows along a line are combined. */
+typedef enum {
+    SWEEP_DENSE,   /* they start at every pixel, so the results are one row of floats */
+    SWEEP_PACKED,  /* a vector holds the starts of one or several, which are then moved together */
+    SWEEP_PIXELS,  /* one by one, along their channels */
+    SWEEP_FOLDING, /* one by one, along their taps: for long windows of one channel */
+} PoolSweep;
+
+/* Float32 is pooled line by line, which is separable and fills its vectors however few the channels
+ * are (lines_simd.c), or else window by window, a channel to a lane (pool_simd.c). This is the
+ * tiling data of the library's kernel, and of the built-in one. */
+typedef struct {
+    PoolProblem problem;
+    /* Line by line, a work item is at most `run` neighbours on the last axis, with all their
+     * channels, in each of `band` lines. Only whole lines make a band of more than one. Window by
+     * window, these are 0. */
+    int64_t run, band;
+    PoolSweep sweep;
+    int64_t packed;  /* the windows in a vector of SWEEP_PACKED */
+    int64_t pitch;   /* scratch memory starts with `band` rows of inputs, this many floats apart */
+    int64_t results; /* and goes on with the results, from this float */
+} PoolPlan;
+
+/* Completes a plan that has its problem, and sets the work items, scratch memory and cost. */
+void pool_geometry(PoolPlan *plan, int lanes, ingot_tiling *tiling);
+
+/* The built-in kernel for float32. */
 DECLARE_PER_ISA(ingot_kernel, vector_pool);
+DECLARE_PER_ISA(const int, pool_lanes);
+
+#ifdef KERNEL_ISA
+/* The results go to `sink`, or else, if that is NULL, to the dense `y`. */
+void PER_ISA(pool_lines)(const PoolPlan *plan, const float *x, const Sink *sink, float *y,
+                         const ingot_work *work);
+#endif
+
+/* Whether a window spreads over more than the last two axes. If not, kernels save two loops. */
+INLINE bool pool_is_volume(const PoolProblem *p) {
+    return p->axes[0].taps > 1 || p->axes[1].taps > 1;
+}
+
+INLINE bool pool_doubles(const PoolPlan *plan) {
+    const PoolAxis *axis = &plan->problem.axes[POOL_AXES - 1];
+    return plan->problem.kind == POOLING_MAX && plan->sweep != SWEEP_FOLDING &&
+           axis->taps / axis->stride > LINES_MOST_DIRECT_TAPS;
+}
+
+/* The pixels of an input line under `run` neighbouring windows, padding included. */
+INLINE int64_t pool_pixels_under(const PoolAxis *axis, int64_t run) {
+    return (run - 1) * axis->stride + (axis->taps - 1) * axis->dilation + 1;
+}
 
 /* The taps of one position that lie within the input. */
 typedef struct {
@@ -47,7 +98,9 @@ typedef struct {
 
 /* How many taps lie less than `distance` after the first. */
 INLINE int64_t pool_taps_within(const PoolAxis *axis, int64_t distance) {
-    return distance <= 0 ? 0 : at_most(axis->taps, (distance - 1) / axis->dilation + 1);
+    if (distance <= 0)
+        return 0;
+    return at_most(axis->taps, axis->dilation > 1 ? (distance - 1) / axis->dilation + 1 : distance);
 }
 
 INLINE PoolSpan pool_span(const PoolProblem *p, int axis_number, int64_t position) {
@@ -63,8 +116,10 @@ INLINE PoolSpan pool_span(const PoolProblem *p, int axis_number, int64_t positio
 /* Fills in the spans of all axes but the last for a line of the result, and returns its image. */
 INLINE int64_t pool_line(const PoolProblem *p, int64_t line, PoolSpan spans[POOL_AXES]) {
     UNROLL for (int axis = POOL_AXES - 2; axis >= 0; axis--) {
-        spans[axis] = pool_span(p, axis, line % p->axes[axis].positions);
-        line /= p->axes[axis].positions;
+        int64_t positions = p->axes[axis].positions,
+                outer = positions > 1 ? line / positions : line;
+        spans[axis] = pool_span(p, axis, line - outer * positions);
+        line = outer;
     }
     return line;
 }
@@ -77,12 +132,6 @@ INLINE int64_t pool_pixel(const PoolProblem *p, int64_t image, const PoolSpan sp
         pixel * p->axes[axis].size + spans[axis].first + tap[axis] * p->axes[axis].dilation;
     return pixel;
 }
-
-#define EACH_POOL_TAP(tap, spans)                                                                  \
-    for (tap[0] = 0; tap[0] < (spans)[0].count; tap[0]++)                                          \
-        for (tap[1] = 0; tap[1] < (spans)[1].count; tap[1]++)                                      \
-            for (tap[2] = 0; tap[2] < (spans)[2].count; tap[2]++)                                  \
-                for (tap[3] = 0; tap[3] < (spans)[3].count; tap[3]++)
 
 INLINE double pool_divisor(const PoolProblem *p, const PoolSpan spans[POOL_AXES]) {
     double divisor = 1;

@@ -1,44 +1,34 @@
-/* Pooling of float32 images, a channel to a lane. */
-#include "kernels/pool/pool.h"
+/* Pooling of float32 images: the kernel, and its way of going window by window. */
+#include "kernels/pool/rows.h"
 
-enum { POOL_VECTORS = 4 };
-
-/* Pools `vectors` vectors of one window's channels. The last has `count` lanes. */
-INLINE void pool_vectors(const PoolProblem *p, const float *x, int64_t image,
-                         const PoolSpan spans[POOL_AXES], float factor, float *out, int vectors,
-                         int64_t count) {
-    vf32 results[POOL_VECTORS];
-    UNROLL for (int v = 0; v < vectors; v++) results[v] =
-        v_splat(p->kind == POOLING_MAX ? -__builtin_inff() : 0);
-    int64_t tap[POOL_AXES];
-    EACH_POOL_TAP(tap, spans) {
-        const float *pixel = x + pool_pixel(p, image, spans, tap) * p->channels;
-        UNROLL for (int v = 0; v < vectors; v++) {
-            vf32 value = v_load_part(pixel + v * LANES, v == vectors - 1 ? count : LANES);
-            results[v] = p->kind == POOLING_MAX ? v_max(results[v], value) : results[v] + value;
+/* Fills `out` with a block's results. `x` is the first of its channels in the input, `first` its
+ * first position on the last axis, and `spans` has the other axes'. */
+INLINE void combine_windows(bool is_max, bool volume, const PoolProblem *p, const float *x,
+                            int64_t image, PoolSpan spans[POOL_AXES], int64_t first, Block block,
+                            float *out) {
+    Taps taps = {
+        .counts = {volume ? spans[0].count : 1, volume ? spans[1].count : 1, spans[2].count}};
+    find_tap_steps(p, taps.steps);
+    spans[LAST].first = 0;
+    const int64_t line = pool_pixel(p, image, spans, (int64_t[POOL_AXES]){0});
+    const bool has_lines = spans[0].count && spans[1].count && spans[2].count;
+    for (int64_t i = 0; i < block.rows; i++, out += block.stride) {
+        spans[LAST] = pool_span(p, LAST, first + i);
+        taps.counts[LAST] = spans[LAST].count;
+        if (has_lines && spans[LAST].count) {
+            taps.first = x + (line + spans[LAST].first) * p->channels;
+            combine_rows(is_max, taps, block.columns, out);
+        } else {
+            fill(out, block.columns, neutral(is_max));
         }
+        if (!is_max && p->kind != POOLING_SUM)
+            scale(out, block.columns, pool_divisor(p, spans));
     }
-    UNROLL for (int v = 0; v < vectors; v++)
-        v_store(out + v * LANES, p->kind == POOLING_MAX ? results[v] : results[v] * factor);
 }
 
-INLINE void pool_window(const PoolProblem *p, const float *x, int64_t image,
-                        const PoolSpan spans[POOL_AXES], float *out, int64_t channels) {
-    float factor = 1 / (float)pool_divisor(p, spans);
-    int64_t c = 0;
-    for (; c + POOL_VECTORS * LANES <= channels; c += POOL_VECTORS * LANES)
-        pool_vectors(p, x + c, image, spans, factor, out + c, POOL_VECTORS, LANES);
-    if (p->channels % (POOL_VECTORS * LANES) >= 2 * LANES && c < channels) {
-        pool_vectors(p, x + c, image, spans, factor, out + c, 2, LANES);
-        c += 2 * LANES;
-    }
-    for (; p->channels % (2 * LANES) && c < channels; c += LANES)
-        pool_vectors(p, x + c, image, spans, factor, out + c, 1, lanes_from(c, channels));
-}
-
-static void pool(const PoolProblem *p, const float *x, Sink sink, const ingot_work *work) {
+static void pool_windows(const PoolProblem *p, const float *x, const Sink *sink,
+                         const ingot_work *work) {
     float *scratch = work->scratch;
-    enum { LAST = POOL_AXES - 1 };
     int64_t positions = p->axes[LAST].positions;
     int64_t runs = (positions + POOL_ITEM_PIXELS - 1) / POOL_ITEM_PIXELS;
     int64_t groups = (p->channels + POOL_ITEM_CHANNELS - 1) / POOL_ITEM_CHANNELS;
@@ -53,31 +43,48 @@ static void pool(const PoolProblem *p, const float *x, Sink sink, const ingot_wo
         block.columns = at_most(POOL_ITEM_CHANNELS, p->channels - block.column);
         PoolSpan spans[POOL_AXES];
         int64_t image = pool_line(p, line, spans);
-        for (int64_t i = 0; i < block.rows; i++) {
-            spans[LAST] = pool_span(p, LAST, first + i);
-            pool_window(p, x + block.column, image, spans, scratch + i * stride, block.columns);
-        }
-        sink_deliver(&sink, block);
+        const float *channels = x + block.column;
+        if (pool_is_volume(p) && p->kind == POOLING_MAX)
+            combine_windows(true, true, p, channels, image, spans, first, block, scratch);
+        else if (pool_is_volume(p))
+            combine_windows(false, true, p, channels, image, spans, first, block, scratch);
+        else if (p->kind == POOLING_MAX)
+            combine_windows(true, false, p, channels, image, spans, first, block, scratch);
+        else
+            combine_windows(false, false, p, channels, image, spans, first, block, scratch);
+        sink_deliver(sink, block);
     }
 }
 
-int32_t PER_ISA(vector_pool)(const void *arguments, ingot_work *work) {
-    const BuiltinArgs *args = arguments;
-    const PoolProblem *p = args->tiling->tiling_data;
-    pool(p, args->data[0], PER_ISA(sink_of_matrix)(args->data + 1, &p->channels), work);
+/* Without an epilogue, the result goes to the step's one output. */
+static int32_t pool(const BuiltinArgs *args, const EpilogueDescriptor *epilogue, ingot_work *work) {
+    const PoolPlan *plan = args->tiling->tiling_data;
+    CONTRACT(work->begin < work->end && work->end <= args->tiling->block_dim);
+    const Sink sink = epilogue ? PER_ISA(sink_of_step)(args, epilogue, work)
+                               : PER_ISA(sink_of_matrix)(args->data + 1, &plan->problem.channels);
+    if (plan->run)
+        PER_ISA(pool_lines)(plan, args->data[0], epilogue ? &sink : NULL, args->data[1], work);
+    else
+        pool_windows(&plan->problem, args->data[0], &sink, work);
     return INGOT_KERNEL_OK;
 }
 
+int32_t PER_ISA(vector_pool)(const void *arguments, ingot_work *work) {
+    return pool(arguments, NULL, work);
+}
+
 static const char *tile(ingot_tiling *tiling) {
-    pool_geometry(&((const PoolDescriptor *)descriptor_of(tiling))->problem, tiling);
+    PoolPlan *plan = tiling->tiling_data;
+    plan->problem = ((const PoolDescriptor *)descriptor_of(tiling))->problem;
+    pool_geometry(plan, LANES, tiling);
     return NULL;
 }
 
 static int32_t run(const void *arguments, ingot_work *work) {
     const BuiltinArgs *args = arguments;
     const PoolDescriptor *d = descriptor_of(args->tiling);
-    pool(&d->problem, args->data[0], PER_ISA(sink_of_step)(args, &d->epilogue, work), work);
-    return INGOT_KERNEL_OK;
+    return pool(args, d->has_epilogue ? &d->epilogue : NULL, work);
 }
 
-const LibraryKernel PER_ISA(pool_kernel) = {tile, run};
+const LibraryKernel PER_ISA(pool_kernel) = {tile, run, sizeof(PoolPlan)};
+const int PER_ISA(pool_lanes) = LANES;

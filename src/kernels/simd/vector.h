@@ -286,12 +286,24 @@ INLINE vf32 v_keep_nan(vf32 from, vf32 x) {
 #endif
 }
 
+#if defined(VECTOR_AVX512) && !defined(__clang__)
+/* The mask of an instruction. From v_keep_nan, gcc would make three times as many. */
+INLINE uint16_t v_not_nan_bits(vf32 x) {
+    enum { ORDERED = 7 };
+    return __builtin_ia32_cmpps512_mask(x, x, ORDERED, ALL_LANES, CURRENT_ROUNDING);
+}
+#endif
+
 /* These two give NaN if either operand is. A constant is cheapest as `a`. */
 INLINE vf32 v_max(vf32 a, vf32 b) {
 #if defined(VECTOR_NEON)
     __asm__("fmax %0.4s, %1.4s, %2.4s" : "=w"(a) : "w"(a), "w"(b));
     return a;
 #else
+#if defined(VECTOR_AVX512) && !defined(__clang__)
+    if (!__builtin_constant_p(a[0]))
+        return __builtin_ia32_maxps512_mask(a, b, a, v_not_nan_bits(a), CURRENT_ROUNDING);
+#endif
     return v_keep_nan(a, v_greater_of(a, b));
 #endif
 }
@@ -301,6 +313,10 @@ INLINE vf32 v_min(vf32 a, vf32 b) {
     __asm__("fmin %0.4s, %1.4s, %2.4s" : "=w"(a) : "w"(a), "w"(b));
     return a;
 #else
+#if defined(VECTOR_AVX512) && !defined(__clang__)
+    if (!__builtin_constant_p(a[0]))
+        return __builtin_ia32_minps512_mask(a, b, a, v_not_nan_bits(a), CURRENT_ROUNDING);
+#endif
     return v_keep_nan(a, v_lesser_of(a, b));
 #endif
 }

@@ -3,8 +3,7 @@
 #include "onnx/ops/spatial.h"
 
 static Sliding pool_window(const Lowering *l) {
-    Shape sizes = spatial_shape(l, l->inputs[0]);
-    return slide_window(l, sizes, attr_taps(l, sizes.rank));
+    return slide_pool(l, spatial_shape(l, l->inputs[0]));
 }
 
 static Value *pool(Builder *b, Value *x, PoolKind kind, const Sliding *sliding) {

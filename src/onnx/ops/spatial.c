@@ -75,33 +75,53 @@ static Dim pad_to_same_size(Window *window, int axis, Dim size, AutoPad mode) {
     return positions;
 }
 
-static Dim count_positions(Builder *b, const Window *window, int axis, Dim size, bool overhang) {
-    Dim stride = dim_of(window->strides[axis]), span = window_span(window, axis);
+/* Which windows count among those that run past the end of the padding. */
+typedef enum {
+    OVERHANG_NONE,
+    OVERHANG_FIRST, /* ONNX Runtime's pools divide towards zero, and exported files rely on it */
+    OVERHANG_LAST,  /* ceil_mode */
+} Overhang;
+
+static Dim count_positions(Builder *b, const Window *window, int axis, Dim size,
+                           Overhang overhang) {
+    Dim stride = dim_of(window->strides[axis]), span = window_span(window, axis), one = dim_of(1);
     Dim input_end = dim_add(size, window->pads_before[axis]);
     Dim padded = dim_add(input_end, window->pads_after[axis]);
     Dim slack = dim_sub(padded, span);
-    Dim positions = dim_add(dim_div(slack, stride), dim_of(1));
-    if (overhang) /* the last window may leave the padding, but may not start in it */
-        positions = dim_min(dim_add(dim_ceil_div(slack, stride), dim_of(1)),
-                            dim_ceil_div(input_end, stride));
+    Dim positions = dim_add(dim_div(slack, stride), one);
+    /* Sizes stay simple where the window fits every input that is not empty. */
+    if (overhang == OVERHANG_FIRST && !dim_is(stride, 1) && !dim_at_most(size, dim_add(slack, one)))
+        positions = dim_max(positions, dim_less(dim_of(0), dim_add(slack, stride)));
+    if (overhang == OVERHANG_LAST) /* but no window starts in the padding after the input */
+        positions =
+            dim_min(dim_add(dim_ceil_div(slack, stride), one), dim_ceil_div(input_end, stride));
+    Dim fewest = overhang == OVERHANG_NONE ? dim_min(size, one) : dim_of(0);
     if (!dim_at_most(size, positions))
-        ir_require(b, dim_less(dim_min(size, dim_of(1)), dim_add(positions, dim_of(1))),
+        ir_require(b, dim_less(fewest, dim_add(positions, one)),
                    "a window of size {} does not fit an axis of size {} with its padding; give a "
                    "larger input",
                    SHAPE(span, padded));
     return positions;
 }
 
-Sliding slide_window(const Lowering *l, Shape sizes, Shape taps) {
+static Sliding slide(const Lowering *l, Shape sizes, Shape taps, Overhang overhang) {
     Sliding sliding = {attr_window(l, taps)};
     AutoPad mode = attr_auto_pad(l);
-    bool overhang = mode == PAD_EXPLICIT && attr_int(l, "ceil_mode", 0);
     for (int i = 0; i < sizes.rank; i++)
         sliding.positions[i] =
             mode >= PAD_SAME_UPPER
                 ? pad_to_same_size(&sliding.window, i, sizes.dims[i], mode)
                 : count_positions(l->b, &sliding.window, i, sizes.dims[i], overhang);
     return sliding;
+}
+
+Sliding slide_window(const Lowering *l, Shape sizes, Shape taps) {
+    return slide(l, sizes, taps, OVERHANG_NONE);
+}
+
+Sliding slide_pool(const Lowering *l, Shape sizes) {
+    bool rounds_up = attr_auto_pad(l) == PAD_EXPLICIT && attr_int(l, "ceil_mode", 0);
+    return slide(l, sizes, attr_taps(l, sizes.rank), rounds_up ? OVERHANG_LAST : OVERHANG_FIRST);
 }
 
 Value *tap_coordinates(Builder *b, const Sliding *sliding, int axis) {

@@ -26,8 +26,10 @@ Shape attr_taps(const Lowering *l, int rank);
 Window attr_window(const Lowering *l, Shape taps);
 /* From a window's first tap to its last, inclusive. */
 Dim window_span(const Window *window, int axis);
-/* Slides the node's window over these sizes, following auto_pad and ceil_mode. */
+/* Slides the node's window over these sizes, following auto_pad. */
 Sliding slide_window(const Lowering *l, Shape sizes, Shape taps);
+/* Likewise for a pool, which has ceil_mode, and whose window may be larger than its input. */
+Sliding slide_pool(const Lowering *l, Shape sizes);
 /* int64 [positions, taps]: where on the unpadded axis each tap lies. */
 Value *tap_coordinates(Builder *b, const Sliding *sliding, int axis);
 /* The same, shaped to broadcast to [positions..., taps...]. */

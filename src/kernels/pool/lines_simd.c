@@ -1,0 +1,201 @@
+/* Pooling of float32 images, line by line. A line runs along the last axis, and is taken as one row
+ * of floats, so that vectors are full whatever the number of channels.
+ *
+ * First the input lines under an output line are combined into one row of scratch memory. Then a
+ * sweep combines the windows along that row. So a window of m by n costs m + n loads. */
+#include "kernels/pool/rows.h"
+
+/* One work item. */
+typedef struct {
+    int64_t lines;
+    int64_t first, count; /* positions on the last axis */
+    float *rows;
+    double divisors[LINES_MOST_BAND]; /* by line: the other axes' factor of a mean's */
+} Item;
+
+/* A line of the result, on the way through them. */
+typedef struct {
+    int64_t image, positions[LAST];
+    PoolSpan spans[POOL_AXES];
+} Line;
+
+static Line line_at(const PoolProblem *p, int64_t number) {
+    Line line = {.spans[LAST].divisor = 1};
+    line.image = pool_line(p, number, line.spans);
+    for (int axis = LAST - 1; axis >= 0; number /= p->axes[axis--].positions)
+        line.positions[axis] = number % p->axes[axis].positions;
+    return line;
+}
+
+INLINE void advance(const PoolProblem *p, Line *line) {
+    UNROLL for (int axis = LAST - 1; axis >= 0; axis--) {
+        if (p->axes[axis].positions == 1)
+            continue;
+        int64_t next = line->positions[axis] + 1;
+        line->positions[axis] = next < p->axes[axis].positions ? next : 0;
+        line->spans[axis] = pool_span(p, axis, line->positions[axis]);
+        if (line->positions[axis])
+            return;
+    }
+    line->image++;
+}
+
+/* Fills the item's rows, starting at `line`. `volume` is a constant; see pool_is_volume. */
+INLINE void combine_lines(bool is_max, bool volume, const PoolPlan *plan, const float *x, Line line,
+                          Item *item) {
+    const PoolProblem *p = &plan->problem;
+    const PoolAxis *axis = &p->axes[LAST];
+    const int64_t pixels = pool_pixels_under(axis, item->count), channels = p->channels;
+    const int64_t start = item->first * axis->stride - axis->pad_before;
+    const int64_t before = at_most(pixels, at_least(0, -start));
+    const int64_t inside = at_least(0, at_most(pixels, axis->size - start) - before);
+    CONTRACT(pixels * channels + LANES <= plan->pitch);
+    int64_t steps[POOL_AXES];
+    find_tap_steps(p, steps);
+    for (int64_t r = 0; r < item->lines; r++, advance(p, &line)) {
+        float *row = item->rows + r * plan->pitch;
+        int64_t filled = 0;
+        const PoolSpan *spans = line.spans;
+        if (inside && spans[0].count && spans[1].count && spans[2].count) {
+            int64_t pixel = pool_pixel(p, line.image, spans, (int64_t[POOL_AXES]){0});
+            Taps lines = {
+                x + (pixel + start + before) * channels,
+                {1, volume ? spans[0].count : 1, volume ? spans[1].count : 1, spans[2].count},
+                {0, steps[0], steps[1], steps[2]}};
+            fill(row, before * channels, neutral(is_max));
+            combine_rows(is_max, lines, inside * channels, row + before * channels);
+            filled = before + inside;
+        }
+        fill(row + filled * channels, (pixels - filled) * channels, neutral(is_max));
+        if (!is_max)
+            item->divisors[r] = pool_divisor(p, line.spans);
+    }
+}
+
+/* A tap that counts twice changes no maximum. So each pass makes every float of the rows stand for
+ * up to four times as many taps, until two of them, which may overlap, cover the window. */
+static RowWindow double_taps(float *rows, int64_t length, RowWindow window) {
+    const int64_t taps = window.taps, step = window.step;
+    int64_t covered = 1;
+    while (taps > 2 * covered) {
+        int64_t count = at_most(4, taps / covered);
+        length -= (count - 1) * covered * step;
+        combine_rows(true, taps_along(rows, (RowWindow){count, covered * step}), length, rows);
+        covered *= count;
+    }
+    return (RowWindow){covered < taps ? 2 : 1, (taps - covered) * step};
+}
+
+/* For SWEEP_PACKED: the lanes in which windows start. */
+static vi32 packed_lanes(const PoolPlan *plan) {
+    const PoolProblem *p = &plan->problem;
+    vi32 lanes = {0};
+    for (int64_t i = 0, lane = 0; i < plan->packed; i++)
+        for (int64_t c = 0; c < p->channels; c++)
+            lanes[lane++] = (int32_t)(i * p->axes[LAST].stride * p->channels + c);
+    return lanes;
+}
+
+INLINE float fold_window(bool is_max, const float *from, int64_t taps) {
+    vf32 result = neutral(is_max), parts[MOST_VECTORS];
+    const int64_t step = (int64_t)MOST_VECTORS * LANES, whole = taps / step;
+    if (whole) {
+        combine_vectors(is_max, taps_along(from, (RowWindow){whole, step}), 0, MOST_VECTORS, LANES,
+                        parts);
+        UNROLL for (int v = 0; v < MOST_VECTORS; v++) result = combine(is_max, result, parts[v]);
+    }
+    for (int64_t at = whole * step; at < taps; at += LANES) {
+        vi32 inside = v_first(lanes_from(at, taps));
+        result = combine(is_max, result, v_select(inside, v_load(from + at), neutral(is_max)));
+    }
+    return is_max ? v_fold(result, v_max) : v_fold(result, v_add);
+}
+
+/* Combines the windows along each row. */
+INLINE void sweep(bool is_max, const PoolPlan *plan, const Item *item, RowWindow window, vi32 lanes,
+                  float *to) {
+    const int64_t channels = plan->problem.channels, count = item->count, packed = plan->packed;
+    const int64_t step = count > 1 ? plan->problem.axes[LAST].stride * channels : 0;
+    const int64_t pitch = plan->pitch, lines = item->lines;
+    const PoolSweep kind = plan->sweep;
+    const float *row = item->rows;
+    for (int64_t r = 0; r < lines; r++, row += pitch, to += count * channels) {
+        if (kind == SWEEP_PACKED) {
+            for (int64_t i = 0; i < count; i += packed) {
+                vf32 results;
+                combine_vectors(is_max, taps_along(row, window), i * step, 1, LANES, &results);
+                v_store_part(to + i * channels, v_permute(results, lanes),
+                             at_most(packed, count - i) * channels);
+            }
+        } else if (kind == SWEEP_FOLDING) {
+            for (int64_t i = 0; i < count; i++)
+                to[i] = fold_window(is_max, row + i * step, window.taps);
+        } else {
+            const int64_t together = kind == SWEEP_DENSE ? count : 1;
+            for (int64_t i = 0; i < count; i += together)
+                combine_rows(is_max, taps_along(row + i * step, window), together * channels,
+                             to + i * channels);
+        }
+    }
+}
+
+/* Turns sums into means. Only near the ends of a line does a divisor leave out some taps. */
+static void divide(const PoolProblem *p, const Item *item, float *sums) {
+    const int64_t channels = p->channels, taps = p->axes[LAST].taps;
+    for (int64_t i = 0, end; i < item->count; i = end) {
+        int64_t divisor = pool_span(p, LAST, item->first + i).divisor;
+        end = divisor == taps ? item->count : i + 1;
+        while (pool_span(p, LAST, item->first + end - 1).divisor != divisor)
+            end--;
+        for (int64_t r = 0; r < item->lines; r++)
+            scale(sums + (r * item->count + i) * channels, (end - i) * channels,
+                  item->divisors[r] * (double)divisor);
+    }
+}
+
+INLINE void pool_items(bool is_max, const PoolPlan *plan, const float *x, const Sink *sink,
+                       float *y, const ingot_work *work) {
+    const PoolProblem *p = &plan->problem;
+    const PoolAxis *axis = &p->axes[LAST];
+    const int64_t channels = p->channels, runs = (axis->positions + plan->run - 1) / plan->run;
+    const int64_t step = axis->taps > 1 ? axis->dilation * channels : 0;
+    const int64_t lines =
+        p->images * p->axes[0].positions * p->axes[1].positions * p->axes[2].positions;
+    const vi32 lanes = packed_lanes(plan);
+    const bool doubles = is_max && pool_doubles(plan);
+    CONTRACT(plan->band <= LINES_MOST_BAND && (plan->band == 1 || runs == 1));
+    Item item;
+    item.rows = work->scratch;
+    for (int64_t number = work->begin; number < work->end; number++) {
+        const int64_t line = number / runs * plan->band;
+        item.lines = at_most(plan->band, lines - line);
+        item.first = number % runs * plan->run;
+        item.count = at_most(plan->run, axis->positions - item.first);
+        if (pool_is_volume(p))
+            combine_lines(is_max, true, plan, x, line_at(p, line), &item);
+        else
+            combine_lines(is_max, false, plan, x, line_at(p, line), &item);
+
+        RowWindow window = {axis->taps, step};
+        if (doubles) {
+            int64_t last_row = pool_pixels_under(axis, item.count) * channels;
+            window = double_taps(item.rows, (item.lines - 1) * plan->pitch + last_row, window);
+        }
+        const int64_t pixel = line * axis->positions + item.first;
+        float *results = sink ? item.rows + plan->results : y + pixel * channels;
+        sweep(is_max, plan, &item, window, lanes, results);
+        if (!is_max && p->kind != POOLING_SUM)
+            divide(p, &item, results);
+        if (sink)
+            sink_deliver(sink,
+                         (Block){results, channels, pixel, item.lines * item.count, 0, channels});
+    }
+}
+
+void PER_ISA(pool_lines)(const PoolPlan *plan, const float *x, const Sink *sink, float *y,
+                         const ingot_work *work) {
+    if (plan->problem.kind == POOLING_MAX)
+        pool_items(true, plan, x, sink, y, work);
+    else
+        pool_items(false, plan, x, sink, y, work);
+}

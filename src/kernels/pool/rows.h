@@ -1,0 +1,97 @@
+/* Combining rows of floats, as both ways of pooling do. `is_max` and `vectors` are constants. */
+#pragma once
+
+#include "kernels/pool/pool.h"
+
+enum { LAST = POOL_AXES - 1, MOST_VECTORS = 4 /* in flight, to hide the latency of combining */ };
+
+/* v_max tests its first operand for NaN, so in this order no test waits for the results so far. */
+INLINE vf32 combine(bool is_max, vf32 so_far, vf32 value) {
+    return is_max ? v_max(value, so_far) : so_far + value;
+}
+
+/* The value that changes no result. */
+INLINE vf32 neutral(bool is_max) {
+    return v_splat(is_max ? -__builtin_inff() : 0);
+}
+
+/* Rows of floats on a grid. No count is 0. */
+typedef struct {
+    const float *first;
+    int64_t counts[POOL_AXES], steps[POOL_AXES];
+} Taps;
+
+/* Those of a window along one row. */
+typedef struct {
+    int64_t taps, step;
+} RowWindow;
+
+INLINE Taps taps_along(const float *first, RowWindow window) {
+    return (Taps){first, {1, 1, 1, window.taps}, {0, 0, 0, window.step}};
+}
+
+/* The floats between neighbouring taps of the image. */
+INLINE void find_tap_steps(const PoolProblem *p, int64_t steps[POOL_AXES]) {
+    int64_t step = p->channels;
+    UNROLL for (int i = LAST; i >= 0; i--) {
+        steps[i] = at_most(p->axes[i].dilation, p->axes[i].size) * step;
+        step *= p->axes[i].size;
+    }
+}
+
+/* Combines `vectors` vectors of each tap, from float `at`. The last has `count` lanes. */
+INLINE void combine_vectors(bool is_max, Taps taps, int64_t at, int vectors, int64_t count,
+                            vf32 *results) {
+    const float *first = taps.first + at;
+    UNROLL for (int v = 0; v < vectors; v++) {
+        results[v] = v_load_part(first + v * LANES, v == vectors - 1 ? count : LANES);
+    }
+    const int64_t *counts = taps.counts, *steps = taps.steps;
+    for (int64_t i = 0, tap = 1; i < counts[0]; i++)
+        for (int64_t j = 0; j < counts[1]; j++)
+            for (int64_t k = 0; k < counts[2]; k++, tap = 0) {
+                const float *line = first + i * steps[0] + j * steps[1] + k * steps[2];
+                for (; tap < counts[3]; tap++)
+                    UNROLL for (int v = 0; v < vectors; v++) {
+                        vf32 value = v_load_part(line + tap * steps[3] + v * LANES,
+                                                 v == vectors - 1 ? count : LANES);
+                        results[v] = combine(is_max, results[v], value);
+                    }
+            }
+}
+
+INLINE void store_vectors(bool is_max, Taps taps, int64_t at, int vectors, int64_t count,
+                          float *to) {
+    vf32 results[MOST_VECTORS];
+    combine_vectors(is_max, taps, at, vectors, count, results);
+    UNROLL for (int v = 0; v < vectors; v++) {
+        v_store_part(to + at + v * LANES, results[v], v == vectors - 1 ? count : LANES);
+    }
+}
+
+/* Combines `length` floats of each tap, and touches no others. `to` may be the first tap. */
+INLINE void combine_rows(bool is_max, Taps taps, int64_t length, float *to) {
+    int64_t at = 0;
+    for (; at + MOST_VECTORS * LANES <= length; at += MOST_VECTORS * LANES)
+        store_vectors(is_max, taps, at, MOST_VECTORS, LANES, to);
+    UNROLL for (int vectors = 1; vectors <= MOST_VECTORS; vectors++) {
+        int64_t count = length - at - (vectors - 1) * LANES;
+        if (count > 0 && count <= LANES)
+            store_vectors(is_max, taps, at, vectors, count, to);
+    }
+}
+
+/* This also overwrites the rest of the last vector. */
+INLINE void fill(float *to, int64_t length, vf32 value) {
+    for (int64_t at = 0; at < length; at += LANES)
+        v_store(to + at, value);
+}
+
+INLINE void scale(float *x, int64_t length, double divisor) {
+    const float factor = 1 / (float)divisor;
+    int64_t at = 0;
+    for (; at + LANES <= length; at += LANES)
+        v_store(x + at, v_load(x + at) * factor);
+    if (at < length)
+        v_store_part(x + at, v_load_part(x + at, length - at) * factor, length - at);
+}
