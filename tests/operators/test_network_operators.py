@@ -61,6 +61,12 @@ def test_transposed_convolutions(check):
     ]
     cases += [
         Case("ConvTranspose", x, w, strides=[2, 3], output_shape=[11, 16]),
+        Case(
+            "ConvTranspose", x, w, weights(2), strides=[3, 5], dilations=[2, 3], pads=[7, 6, 0, 1]
+        ),
+        Case(
+            "ConvTranspose", x, weights(3, 9, 5, 3), strides=[3, 4], dilations=[1, 6], pads=[4] * 4
+        ),
         Case("ConvTranspose", normal(1, 2, 3, 5, 2), normal(2, 3, 2, 3, 2), strides=[2, 1, 3]),
     ]
     check(cases, 11)

@@ -26,6 +26,7 @@ typedef struct {
     bool antialias, exclude_outside;
     double cubic_a;
     bool to_sizes; /* the scales are ratios of sizes, rather than given in float32 */
+    bool finite;   /* the pixels are known to be, as integers are */
 } Method;
 
 typedef struct {
@@ -140,20 +141,33 @@ static Value *filter_weights(Builder *b, const Method *m, const Stretch *s, Valu
     return ir_div(b, weights, ir_select(b, equals_number(b, sum, 0), one, sum));
 }
 
+static bool may_hold_zero(Builder *b, Value *x) {
+    double any;
+    Value *zeros = flattened(b, equals_number(b, x, 0));
+    return !ir_uniform_number(ir_reduce(b, S_MAX, zeros, 1), &any) || any != 0;
+}
+
+/* With `guard`, a pixel of weight 0 gives 0 even if it is a NaN or an infinity. */
+static Value *weighted(Builder *b, Value *pixels, Value *weights, bool guard) {
+    Value *terms = ir_mul(b, pixels, weights);
+    return guard ? ir_select(b, equals_number(b, weights, 0), weights, terms) : terms;
+}
+
 static Value *blend(Builder *b, const Method *m, const Stretch *s, Value *x, Value *place) {
     Value *taps, *weights = ir_cast(b, filter_weights(b, m, s, place, &taps), x->dtype);
     Value *indices = clamped_index(b, taps, s->from), *sum = NULL;
     Dim count = indices->shape.dims[1];
+    bool guard = !m->finite && may_hold_zero(b, weights);
     if (!dim_is_static(count) || count.constant > MOST_UNROLLED_TAPS) {
         while (weights->shape.rank < x->shape.rank + 1 - s->axis)
             weights = ir_unsqueeze(b, weights, 2);
-        Value *terms = ir_mul(b, ir_gather(b, x, indices, s->axis), weights);
+        Value *terms = weighted(b, ir_gather(b, x, indices, s->axis), weights, guard);
         return ir_squeeze(b, ir_reduce(b, S_ADD, terms, 1u << (s->axis + 1)), s->axis + 1);
     }
     for (int64_t tap = 0; tap < count.constant; tap++) {
         Value *weight = along_axis(b, pick(b, weights, 1, tap), s->axis, x->shape.rank);
-        sum = accumulate(b, S_ADD, sum,
-                         ir_mul(b, ir_gather(b, x, pick(b, indices, 1, tap), s->axis), weight));
+        Value *pixels = ir_gather(b, x, pick(b, indices, 1, tap), s->axis);
+        sum = accumulate(b, S_ADD, sum, weighted(b, pixels, weight, guard));
     }
     return sum;
 }
@@ -297,6 +311,7 @@ static Value *lower_resize(Lowering *l) {
         .antialias = attr_int(l, "antialias", 0),
         .exclude_outside = attr_int(l, "exclude_outside", 0),
         .cubic_a = attr_float(l, "cubic_coeff_a", -0.75f),
+        .finite = dtype_kind(l->inputs[0]->dtype) != KIND_FLOAT,
     };
     Stretch stretches[MAX_RANK];
     int count = start_stretches(l, stretches);

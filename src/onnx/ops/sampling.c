@@ -17,9 +17,10 @@ typedef struct {
     bool mirror_on_pixels; /* or else on their outer edges */
 } Sampler;
 
-/* `weight` and `inside` are NULL where they would be 1. */
+/* A tap counts unless it lies outside the image or has the weight 0, so that its pixel may be a
+ * NaN. `weight` and `counts` are NULL where they would be 1. */
 typedef struct {
-    Value *index, *weight, *inside;
+    Value *index, *weight, *counts;
 } Tap;
 
 static Value *reflect(Builder *b, Value *index, Dim size, bool on_pixels) {
@@ -37,11 +38,14 @@ static Tap tap_near(Builder *b, const Sampler *s, Value *place, Dim size, int wh
         Value *distance = ir_unary(b, S_ABS, plus(b, ir_sub(b, place, pixel), -offset));
         tap.weight = s->interpolation == CUBIC ? cubic_weight(b, distance, -0.75)
                                                : subtracted_from(b, 1, distance);
+        tap.counts = ir_unary(b, S_NOT, equals_number(b, tap.weight, 0));
         pixel = plus(b, pixel, offset);
     }
     Dim last = dim_sub(size, dim_of(1));
     if (s->edge == EDGE_ZEROS)
-        tap.inside = within(b, pixel, ir_like(b, pixel, 0), size_as(b, last, pixel->dtype));
+        tap.counts =
+            accumulate(b, S_AND, tap.counts,
+                       within(b, pixel, ir_like(b, pixel, 0), size_as(b, last, pixel->dtype)));
     tap.index = ir_cast(b, pixel, INGOT_INT64);
     tap.index = s->edge == EDGE_REFLECT
                     ? reflect(b, tap.index, size, s->mirror_on_pixels)
@@ -56,14 +60,14 @@ static Value *sum_taps(Builder *b, const Sampler *s, Value *const *places, int a
         Value *y = ir_gather(b, s->pixels, so_far.index, 0);
         if (so_far.weight)
             y = ir_mul(b, y, ir_unsqueeze(b, so_far.weight, channel_axis));
-        return so_far.inside ? zero_unless(b, ir_unsqueeze(b, so_far.inside, channel_axis), y) : y;
+        return so_far.counts ? zero_unless(b, ir_unsqueeze(b, so_far.counts, channel_axis), y) : y;
     }
     Value *sum = NULL, *size = ir_size(b, s->sizes.dims[axis]);
     for (int which = 0; which < (int)s->interpolation; which++) {
         Tap tap = tap_near(b, s, places[axis], s->sizes.dims[axis], which);
         tap.index = ir_add(b, ir_mul(b, so_far.index, size), tap.index);
         tap.weight = tap.weight ? accumulate(b, S_MUL, so_far.weight, tap.weight) : NULL;
-        tap.inside = tap.inside ? accumulate(b, S_AND, so_far.inside, tap.inside) : NULL;
+        tap.counts = tap.counts ? accumulate(b, S_AND, so_far.counts, tap.counts) : NULL;
         sum = accumulate(b, S_ADD, sum, sum_taps(b, s, places, axis + 1, tap));
     }
     return sum;
