@@ -12,9 +12,12 @@ enum {
 };
 
 /* The share of the time that may be lost. An interpreted loop's whole time counts as lost. */
-static const double budgets[SCALES] = {[LIKELY] = 0.01, [LEAST] = 0.1};
+static const double budgets[SCALES] = {[LIKELY] = 0.005, [LEAST] = 0.05};
 
-enum { INSTRUCTIONS_PER_WEIGHT_VECTOR = 4 }; /* while it comes from the second-level cache */
+enum {
+    LEAST_SAVING = 1000, /* the milliseconds of compiling that a whole budget must buy */
+    INSTRUCTIONS_PER_WEIGHT_VECTOR = 4, /* while it comes from the second-level cache */
+};
 
 typedef struct {
     double at[SCALES];
@@ -60,11 +63,12 @@ static void add_time_of_task(Time *time, const Task *task, int lanes) {
     if (!task->heavy)
         return;
     const Node *node = task->heavy->node;
-    add_work(time, count_flops(node), 0.5 / lanes);
+    double per_vector = 4.0 * lanes / dtype_size(node->inputs[0]->dtype); /* elements */
+    add_work(time, count_flops(node), 0.5 / per_vector);
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i] && node->inputs[i]->constant && !dim_is_static(count_flops(node)))
-            time->at[LEAST] += (double)dim_lowest(shape_elements(node->inputs[i]->shape)) *
-                               INSTRUCTIONS_PER_WEIGHT_VECTOR / lanes;
+            time->at[LEAST] += (double)dim_lowest(shape_elements(node->inputs[i]->shape)) /
+                               per_vector * INSTRUCTIONS_PER_WEIGHT_VECTOR;
 }
 
 /* By stage. Stages that always run one after the other share a budget. Others cannot, since a
@@ -162,7 +166,7 @@ void choose_cold_loops(Schedule *schedule, const Target *target) {
     if (candidates.count)
         qsort(candidates.items, (size_t)candidates.count, sizeof(Candidate), compare_prices);
     EACH (candidate, candidates) {
-        if (__builtin_isinf(candidate->price))
+        if (candidate->price * LEAST_SAVING > 1)
             break;
         bool cold = charge(candidate, 1);
         if (!cold)

@@ -98,20 +98,26 @@ def interpreted_by_default(model):
     return [label.removesuffix(" (interpreted)") for label in labels if "interpreted" in label]
 
 
-def large_and_small(shape, small=(3, 5)):
-    """Two loops that cannot merge."""
-    nodes = [node("Tanh", "large", "t"), node("ReduceMax", "small", "m")]
-    return make_model(nodes, {"large": (np.float32, shape), "small": (np.float32, small)}, "t m")
+def large_and_small(shape):
+    """Two loops that cannot merge. The first has 500 iterations for each element of its input."""
+    nodes = [
+        node("Add", "large shifts", "a"),
+        node("Tanh", "a", "b"),
+        node("ReduceMin", "b last", "t"),
+        node("ReduceMax", "small", "m"),
+    ]
+    inputs = {"large": (np.float32, [*shape, 1]), "small": (np.float32, [3, 5])}
+    return make_model(nodes, inputs, "t m", {"shifts": noise(500), "last": [-1]})
 
 
 def test_only_cold_loops_are_interpreted():
-    model = large_and_small([1000, 1001])
+    model = large_and_small([20_000])
     assert interpreted_by_default(model) == ["reduce max"]
-    feeds = {"large": noise(1000, 1001), "small": noise(3, 5)}
+    feeds = {"large": noise(20_000, 1), "small": noise(3, 5)}
     assert_close(session(model, compile_loops="hot").run(None, feeds), reference(model, feeds))
 
 
-@pytest.mark.parametrize("shape", [[10, 101], ["a", "b", "c", 101]], ids=str)
+@pytest.mark.parametrize("shape", [[10], ["a", "b", "c"]], ids=str)
 def test_a_model_that_is_or_may_be_small_is_all_compiled(shape):
     assert not interpreted_by_default(large_and_small(shape))
 
@@ -124,5 +130,5 @@ def test_a_loop_that_may_run_often_is_compiled():
         node("Tanh", "large", "t"),
         onnx.helper.make_node("Loop", ["n", "", "x"], ["y"], body=body),
     ]
-    inputs = {"large": (np.float32, [1000, 1001]), "n": (np.int64, []), "x": (np.float32, [5])}
+    inputs = {"large": (np.float32, [4000, 4001]), "n": (np.int64, []), "x": (np.float32, [5])}
     assert "sin" not in " ".join(interpreted_by_default(make_model(nodes, inputs, "t y")))

@@ -44,4 +44,4 @@ typedef struct {
 
 InterpreterCost interpreter_cost(const Nest *nest, int lanes);
 Launch interpreted_region(Generator *g, const Region *region);
-Launch interpreted_epilogue(Generator *g, const Nest *nest);
+Launch interpreted_epilogue(Generator *g, const Nest *original);

@@ -9,7 +9,7 @@ enum {
     SQUARE_COLUMNS = 128, /* of a block that is transposed, or reduced down its columns */
     GROUP_ELEMENTS = 4096,
     /* Costs, in vector instructions. */
-    START_COST = 200,
+    START_COST = 600,
     DISPATCH_COST = 30,
     ROW_COST = 2,
     FOLD_COST = 12,
@@ -74,15 +74,18 @@ static Blocking weigh_blocking(const Nest *nest, BlockAxes axes, int lanes) {
 }
 
 /* Chooses among the axes in the mask. On a tie the inner ones win, and those keep to the order of
- * memory. Rows are of no use where the columns fill a block. */
+ * memory. A block has rows unless its columns are sure to fill it: an open size may be small. */
 static Blocking choose_blocking(const Nest *nest, uint32_t candidates, int lanes) {
     int none = nest->axis_count;
     Blocking best = weigh_blocking(nest, (BlockAxes){none, none}, lanes);
     for (int column = none - 1; column >= 0; column--) {
-        for (int i = none; i >= 0 && candidates >> column & 1; i--) {
-            int row = i == column ? none : i;
-            bool is_long = dim_lowest(nest->axes[column].extent) >= BLOCK_ELEMENTS;
-            if (row == none ? (i == none) != is_long : !(candidates >> row & 1))
+        if (!(candidates >> column & 1))
+            continue;
+        uint32_t rows = candidates & ((1U << none) - 1) & ~(1U << column);
+        if (!rows || dim_lowest(nest->axes[column].extent) >= BLOCK_ELEMENTS)
+            rows |= 1U << none;
+        for (int row = none; row >= 0; row--) {
+            if (!(rows >> row & 1))
                 continue;
             Blocking b = weigh_blocking(nest, (BlockAxes){row, column}, lanes);
             if (b.cost < best.cost || best.axes.column == none)
