@@ -1,6 +1,8 @@
 #include "cli/feeds.h"
 
+#include "cli/npz.h"
 #include "cli/output.h"
+#include "compiler/folder.h"
 #include "compiler/tensor_file.h"
 #include "compiler/typed.h"
 #include "tensor/cast.h"
@@ -8,15 +10,50 @@
 #include <math.h>
 #include <string.h>
 
-Feeds read_feeds(Invocation *call) {
+/* np.savez gives such names to the arrays that it is handed without a keyword. */
+static bool is_positional(const char *name) {
+    const char *digits = strncmp(name, "arr_", 4) == 0 ? name + 4 : "";
+    return *digits && !digits[strspn(digits, "0123456789")];
+}
+
+/* With NAME=, an archive gives its array of that name, or its only one. */
+static void read_archive(Arena *arena, Bytes file, NamedFile named, Feeds *feeds) {
+    NpzArrays arrays = npz_parse(arena, file, named.path);
+    Strings names = {0};
+    int before = feeds->count;
+    EACH (array, arrays) {
+        PUSH(arena, names, array->name);
+        if (!named.name)
+            PUSH(arena, *feeds,
+                 {is_positional(array->name) ? NULL : array->name, array->path, array->tensor});
+        else if (arrays.count == 1 || strcmp(array->name, named.name) == 0)
+            PUSH(arena, *feeds, {named.name, array->path, array->tensor});
+    }
+    if (!arrays.count)
+        arena_fail(arena, INGOT_ERROR_INPUT, "'%s' holds no arrays", named.path);
+    if (feeds->count == before)
+        arena_fail(arena, INGOT_ERROR_INPUT, "'%s' has no array '%s'; it has: %s", named.path,
+                   named.name, sources_text(arena, names, 20));
+}
+
+Feeds read_feeds(Invocation *call, const char *flag) {
+    Arena *arena = call->arena;
     Feeds feeds = {0};
-    Strings texts = flag_texts(call, "input");
+    Strings texts = flag_texts(call, flag);
     EACH (text, texts) {
-        NamedFile named = parse_named_file(call->arena, *text);
-        PUSH(call->arena, feeds,
-             {named.name, named.path, read_tensor_file(call->arena, named.path)});
+        NamedFile named = parse_named_file(arena, *text);
+        Bytes file = map_in(arena, named.path);
+        if (is_npz(file))
+            read_archive(arena, file, named, &feeds);
+        else
+            PUSH(arena, feeds,
+                 {named.name, named.path, parse_tensor_file(arena, file, named.path)});
     }
     return feeds;
+}
+
+const char *feed_name(Arena *arena, const ingot_port *port) {
+    return *port->part ? arena_printf(arena, "%s.%s", port->name, port->part) : port->name;
 }
 
 Feed *find_feed(Feeds feeds, const char *name) {
@@ -53,8 +90,7 @@ void name_feeds(Arena *arena, Feeds feeds, Strings names, const bool *optional) 
     }
 }
 
-/* NumPy saves the types that it lacks as raw bytes, which read as unsigned integers. */
-static bool is_raw_form(DType given, DType wanted) {
+bool is_raw_form(DType given, DType wanted) {
     return dtype_kind(given) == KIND_UNSIGNED && dtype_size(given) == dtype_size(wanted) &&
            dtype_is_numeric(wanted) && !dtype_is_arithmetic(wanted) && wanted != INGOT_FLOAT16;
 }

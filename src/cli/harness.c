@@ -139,11 +139,6 @@ static ingot_model *open_for_feeds(Invocation *call, Feeds feeds, bool invent) {
     return opening.model;
 }
 
-/* The parts of a sequence or an optional are fed one by one, as NAME.PART. */
-static const char *feed_name(Arena *arena, const ingot_port *port) {
-    return *port->part ? arena_printf(arena, "%s.%s", port->name, port->part) : port->name;
-}
-
 /* Sizes that the given inputs have also apply to the invented ones. */
 static ImportOptions size_hints(Invocation *call, const Harness *harness, Feeds feeds) {
     Arena *arena = call->arena;
@@ -198,7 +193,7 @@ static void check_hints(Invocation *call, const Harness *harness, Strings input_
 
 Harness open_harness(Invocation *call, bool invent) {
     Arena *arena = call->arena;
-    Feeds feeds = read_feeds(call);
+    Feeds feeds = read_feeds(call, "input");
     Harness harness = start_session(call, arena, open_for_feeds(call, feeds, invent));
     Strings names = {0}, missing = {0};
     bool *fixed = NEW(arena, bool, harness.input_count);

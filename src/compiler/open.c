@@ -77,7 +77,8 @@ static bool store_and_use(const Compilation *compilation, BuildKey key, ModelIma
 static bool may_be_cached(const Compilation *compilation) {
     const CompileOptions *options = &compilation->compiler->options;
     return compilation->cache.folder && compilation->source->path && !options->has_callers_data &&
-           !options->emit_c && !options->dump_ir && !process_has_operators(compilation->arena);
+           !options->emit_c && !options->dump_ir && !options->import.probes.count &&
+           !process_has_operators(compilation->arena);
 }
 
 static void with_compiled_file(Compilation *compilation, ModelFileUser *use, void *user) {

@@ -231,7 +231,7 @@ const CompileOption compile_options[] = {
     {"target", "CPU,...", "native (the default), x86-64, x86-64-v3, x86-64-v4, aarch64 and more",
      set_target},
     {"weights", "FORMAT", "round float weights to fp16, int8 or int4: smaller, but less exact",
-     set_weights},
+     set_weights, .lossy = true},
     {"ops", "LIB.so", "take custom operators from this library, and embed it", set_ops},
     {"data-root", "DIR", "let links to external data lead into this folder", set_data_root},
     {"compile-loops", "WHICH", "hot (the default), all or none; the others are interpreted",

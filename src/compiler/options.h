@@ -46,6 +46,9 @@ typedef struct {
     const char *value; /* a sample of what it takes, or NULL for a switch */
     const char *help;
     void (*apply)(Arena *arena, CompileOptions *options, const char *value);
+    /* It changes the answers on purpose. `ingot verify` checks the model without it, and then
+     * reports what it changes. */
+    bool lossy;
 } CompileOption;
 
 /* Ends with a NULL name. */

@@ -19,8 +19,8 @@ static void read_proto(void *state) {
     reading->tensor = onnx_read_tensor(reading->arena, reading->bytes);
 }
 
-ingot_tensor read_tensor_file(Arena *arena, const char *path) {
-    Reading reading = {arena, map_in(arena, path)};
+ingot_tensor parse_tensor_file(Arena *arena, Bytes file, const char *path) {
+    Reading reading = {arena, file};
     if (is_npy(reading.bytes))
         return npy_parse(arena, reading.bytes, path);
     /* ONNX's tensors have no signature, so other kinds are looked for only once reading fails. */
@@ -36,4 +36,8 @@ ingot_tensor read_tensor_file(Arena *arena, const char *path) {
     }
     arena_check(arena, status_in(status, "'%s' is neither a .npy file nor an ONNX tensor", path));
     return named_npy ? npy_parse(arena, reading.bytes, path) : reading.tensor;
+}
+
+ingot_tensor read_tensor_file(Arena *arena, const char *path) {
+    return parse_tensor_file(arena, map_in(arena, path), path);
 }

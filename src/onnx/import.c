@@ -126,6 +126,16 @@ static _Noreturn void report_problems(const Importer *im, Needs *out_needs) {
     arena_fail(im->arena, kind, "%s", text_string(&text));
 }
 
+static Probes find_probes(const Scope *s, const ImportOptions *options) {
+    Probes probes = {0};
+    EACH (name, options->probes) {
+        const Item *item = name_get(&s->items, *name);
+        if (item && item->kind == ITEM_TENSOR)
+            PUSH(s->b->arena, probes, {*name, item->tensor, options->probe_summary});
+    }
+    return probes;
+}
+
 static void import_model(void *state) {
     Job *job = state;
     Arena *arena = job->arena;
@@ -161,7 +171,12 @@ static void import_model(void *state) {
 
     b->origin = &boundary;
     check_states(b, outputs);
+    Probes probes = find_probes(&scope, job->options);
+    EACH (probe, probes) /* so that finishing the graph does not drop them */
+        PUSH(arena, outputs, probe->value);
     im.module->graph = builder_finish(b, outputs.items, outputs.count);
+    if (probes.count)
+        ir_add_probes(im.module, probes);
     EACH (entry, model->metadata)
         PUSH(arena, im.module->metadata, *entry);
     job->module = im.module;

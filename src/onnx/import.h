@@ -1,7 +1,7 @@
 /* Reads an ONNX model and lowers it to primitives. */
 #pragma once
 
-#include "ir/graph.h"
+#include "ir/probe.h"
 
 typedef struct {
     const char *input;
@@ -60,8 +60,11 @@ typedef struct {
     int64_t state_capacity; /* 0 for the default */
     bool separate_dims;     /* open sizes of the inputs may differ even if they have one name */
     Strings outputs;        /* any tensors of the main graph; empty for the model's own outputs */
-    Strings data_roots;     /* further folders into which links to external data may lead */
-    ExternalData external;  /* what onnx_external_files lists, with the bytes */
+    /* Tensors of the main graph to probe. Those that it lacks, and sequences, get no port. */
+    Strings probes;
+    Summary *probe_summary;
+    Strings data_roots;    /* further folders into which links to external data may lead */
+    ExternalData external; /* what onnx_external_files lists, with the bytes */
     struct Registry *custom_operators; /* or NULL */
     /* If set, and the import fails only for want of fixed inputs, it lists them here, in the arena.
      * With those fixed, another import may ask for more. */

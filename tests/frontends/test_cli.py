@@ -13,7 +13,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from support import INGOT, cli, make_model, node
+from support import INGOT, cli, faulty_compiler, make_model, node
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 HOSTILE = 'a"b\\\x1b[2J\n\u202e</x>&lt;'
@@ -346,20 +346,6 @@ def test_emitted_c_compiles_and_every_pass_is_dumped(tmp_path):
         passes[2]
         in cli("compile", "m.onnx", "-o", "f.ingot", "--disable-pass", "x", status=1).stderr
     )
-
-
-def faulty_compiler(tmp_path, script):
-    path = tmp_path / "faulty-cc"
-    path.write_text(f'#!/bin/sh\n{script}\nexec cc "$@"\n')
-    path.chmod(0o755)
-    return {"CC": path}
-
-
-def test_verify_names_the_node_that_goes_wrong(tmp_path):
-    assert "agree" in cli("verify", "m.onnx", "-i", "x.npy").stdout
-    miscompiles = faulty_compiler(tmp_path, "sed -i 's/tanh/exp/g' unit*.c")
-    result = cli("verify", "m.onnx", "-i", "x.npy", status=1, env=miscompiles)
-    assert "Tanh node 'squash'" in result.stderr
 
 
 def test_a_long_compilation_shows_progress_on_a_terminal(tmp_path):

@@ -132,6 +132,7 @@ def test_gcc_10_and_glibc_2_28_build_ingot_and_its_generated_code(tmp_path):
         packages = ["-c", "conda-forge", "gcc_linux-64=10", "sysroot_linux-64=2.28"]
         subprocess.run(["micromamba", "create", "-y", "-p", prefix, *packages], check=True)
     options = [f"-DCMAKE_C_COMPILER={gcc}", "-DINGOT_WERROR=ON", "-DINGOT_PYTHON=OFF"]
+    options.append("-DINGOT_ZLIB=OFF")
     subprocess.run(["cmake", "-S", ROOT, "-B", "build", *options], check=True)
     subprocess.run(["cmake", "--build", "build", "-j", str(os.cpu_count())], check=True)
     command = tmp_path / "build/ingot"

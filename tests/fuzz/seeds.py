@@ -106,6 +106,13 @@ def npy_seeds(folder):
         keep(folder, file.getvalue())
 
 
+def npz_seeds(folder):
+    for save, count in itertools.product([np.savez, np.savez_compressed], range(3)):
+        file = io.BytesIO()
+        save(file, *[np.arange(5)] * count)
+        keep(folder, file.getvalue())
+
+
 def args_format_seeds(folder):
     """The entries that the manual and the C tests spell out."""
     for source in "docs/args-formats.md", "tests/c/test_args_format.c":
@@ -127,6 +134,7 @@ MAKERS = {
     "onnx": onnx_seeds,
     "model_file": model_file_seeds,
     "npy": npy_seeds,
+    "npz": npz_seeds,
     "args_format": args_format_seeds,
     "partition": partition_seeds,
 }

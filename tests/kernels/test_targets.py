@@ -164,7 +164,8 @@ def emulated():
     require("aarch64-linux-gnu-gcc", "qemu-aarch64", "clang")
     build = ROOT / "build-aarch64"
     options = ["SYSTEM_NAME=Linux", "SYSTEM_PROCESSOR=aarch64", "C_COMPILER=aarch64-linux-gnu-gcc"]
-    configure = [f"-DCMAKE_{option}" for option in options] + ["-DINGOT_PYTHON=OFF"]
+    configure = [f"-DCMAKE_{option}" for option in options]
+    configure += ["-DINGOT_PYTHON=OFF", "-DINGOT_ZLIB=OFF"]
     subprocess.run(["cmake", "-S", ROOT, "-B", build, *configure], check=True)
     subprocess.run(["cmake", "--build", build, "--target", "ingot_cli"], check=True)
     return ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", build / "ingot"]

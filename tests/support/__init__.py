@@ -140,6 +140,14 @@ def cli(*arguments, status=0, env=None, cwd=None):
     return result
 
 
+def faulty_compiler(folder, script):
+    """The environment for a C compiler that first runs a shell script on the generated code."""
+    path = folder / "faulty-cc"
+    path.write_text(f'#!/bin/sh\n{script}\nexec cc "$@"\n')
+    path.chmod(0o755)
+    return {"CC": path}
+
+
 def steps(model, *flags):
     """The steps that `ingot inspect --json` lists, with super kernels opened into their members."""
     with tempfile.TemporaryDirectory() as folder:
