@@ -107,14 +107,17 @@ def large_and_small(shape):
         node("ReduceMax", "small", "m"),
     ]
     inputs = {"large": (np.float32, [*shape, 1]), "small": (np.float32, [3, 5])}
-    return make_model(nodes, inputs, "t m", {"shifts": noise(500), "last": [-1]})
+    return make_model(
+        nodes, inputs, "t m", {"shifts": np.arange(500, dtype=np.float32), "last": [-1]}
+    )
 
 
 def test_only_cold_loops_are_interpreted():
-    model = large_and_small([20_000])
+    model = large_and_small([200_000])
     assert interpreted_by_default(model) == ["reduce max"]
-    feeds = {"large": noise(20_000, 1), "small": noise(3, 5)}
-    assert_close(session(model, compile_loops="hot").run(None, feeds), reference(model, feeds))
+    feeds = {"large": noise(200_000, 1), "small": noise(3, 5)}
+    expected = [np.tanh(feeds["large"]), feeds["small"].max(keepdims=True)]
+    assert_close(session(model, compile_loops="hot").run(None, feeds), expected)
 
 
 @pytest.mark.parametrize("shape", [[10], ["a", "b", "c"]], ids=str)
