@@ -91,3 +91,4 @@ def test_mistakes_are_explained():
     assert "no array 'b'; it has: a, c" in run("b=other.npz", status=1)
     assert "'objects.npz:a': it holds pickled" in run("objects.npz", status=1)
     assert "numpy.savez_compressed" in run("lzma.npz", status=1)
+    assert "unzip it" in cli("run", "m.onnx", "--const", "a=other.npz", status=1).stderr

@@ -164,7 +164,6 @@ def test_a_model_is_not_taken_for_what_it_holds():
         ("x.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "a PNG image.*Pillow.*numpy.save"),
         ("x.npy", b"\xff\xd8\xff\xe0\0\x10JFIF", "a JPEG image"),
         ("x.wav", b"RIFF\x24\0\0\0WAVEfmt ", "a WAV sound"),
-        ("x.npz", b"PK\3\4\x14\0", "unzip it"),
         ("x.csv", b"1,2,3\r\n4,5,6\r\n", "CSV.*numpy.loadtxt"),
         ("x.csv", b"0.5\n", "CSV"),
         ("x.csv", "größe;höhe\n1;2\n".encode("utf-8-sig"), "CSV"),
