@@ -101,6 +101,8 @@ if(INGOT_ZLIB)
   target_link_libraries(ingot_cli ZLIB::ZLIB)
 endif()
 
+include(cmake/stand_in.cmake)
+
 if(NOT SKBUILD)
   include(cmake/install.cmake)
   add_executable(classify_digits examples/digits/classify.c)

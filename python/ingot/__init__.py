@@ -6,12 +6,12 @@
 
 import importlib.util
 import os
-import sys
 
 from . import _native
 from ._convert import convert
 from ._errors import (
     ArgumentError,
+    CancelledError,
     CompileWarning,
     Error,
     FileError,
@@ -21,7 +21,7 @@ from ._errors import (
     RunError,
     UnsupportedError,
 )
-from ._io_binding import IOBinding, OrtValue
+from ._io_binding import IOBinding
 from ._options import (
     CompileOptions,
     ExecutionMode,
@@ -30,8 +30,10 @@ from ._options import (
     RunOptions,
     SessionOptions,
 )
+from ._ort_value import OrtDevice, OrtValue
 from ._session import PROVIDER as _PROVIDER
 from ._session import InferenceSession, ModelMetadata, NodeArg, compile, load
+from .stand_in import stand_in_for_onnxruntime
 
 __version__: str = _native.version
 
@@ -48,6 +50,20 @@ def get_device() -> str:
     return "CPU"
 
 
+def get_include() -> str:
+    """The folder that holds `ingot/plugin.h` and Ingot's other C headers."""
+    return os.path.join(os.path.dirname(__file__), "include")
+
+
+def get_build_info() -> str:
+    return f"Ingot {__version__}"
+
+
+def set_seed(seed: int) -> None:
+    """Make random operators without a seed of their own repeatable, in sessions opened from now."""
+    _native.set_seed(seed)
+
+
 def disable_telemetry_events() -> None:
     """Has no effect: Ingot has no telemetry."""
 
@@ -56,15 +72,12 @@ def set_default_logger_severity(severity: int) -> None:
     """Has no effect: Ingot reports through exceptions and warnings."""
 
 
-def stand_in_for_onnxruntime() -> None:
-    """Make every later `import onnxruntime` in this process give Ingot."""
-    this = sys.modules[__name__]
-    if sys.modules.setdefault("onnxruntime", this) is not this:
-        raise ArgumentError("onnxruntime is imported already; call this before importing its users")
-
+get_all_providers = get_available_providers
+SessionIOBinding = IOBinding
 
 __all__ = [
     "ArgumentError",
+    "CancelledError",
     "CompileOptions",
     "CompileWarning",
     "Error",
@@ -79,18 +92,24 @@ __all__ = [
     "InvalidModelError",
     "ModelMetadata",
     "NodeArg",
+    "OrtDevice",
     "OrtValue",
     "RunError",
     "RunOptions",
+    "SessionIOBinding",
     "SessionOptions",
     "UnsupportedError",
     "__version__",
     "compile",
     "convert",
     "disable_telemetry_events",
+    "get_all_providers",
     "get_available_providers",
+    "get_build_info",
     "get_device",
+    "get_include",
     "load",
     "set_default_logger_severity",
+    "set_seed",
     "stand_in_for_onnxruntime",
 ]

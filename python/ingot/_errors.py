@@ -9,7 +9,11 @@ class Error(Exception):
     """The base of all that Ingot raises."""
 
 
-class ArgumentError(Error, ValueError):
+class Refusal(Error):
+    """What ONNX Runtime calls an invalid argument."""
+
+
+class ArgumentError(Refusal, ValueError):
     """A bad option or call."""
 
 
@@ -25,12 +29,16 @@ class UnsupportedError(Error):
     """A valid model that this release or this CPU cannot run."""
 
 
-class InputError(Error, ValueError):
+class InputError(Refusal, ValueError):
     """An input or output of the wrong name, type or shape."""
 
 
-class RunError(Error):
+class RunError(Refusal):
     """A step refused its data, such as an index out of range."""
+
+
+class CancelledError(Error):
+    """A run ended early, because `terminate` was set in its RunOptions."""
 
 
 class InternalError(Error):
@@ -49,6 +57,7 @@ _BY_KIND: dict[int, type[Exception]] = {
     5: InputError,
     6: RunError,
     7: MemoryError,
+    8: CancelledError,
     9: InternalError,
 }
 
@@ -60,7 +69,7 @@ def exception_for(kind: int, message: bytes) -> Exception:
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Blames the first caller outside this package."""
     level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] == __package__:
         level, frame = level + 1, frame.f_back
     warnings.warn(message, category, stacklevel=level)
 

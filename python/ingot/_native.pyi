@@ -14,16 +14,21 @@ _Arrays: TypeAlias = tuple[NDArray[Any] | None, ...]
 _Port: TypeAlias = tuple[str, str, str, np.dtype[Any], _Shape, bool]
 # name, ONNX type, shape, whether it has a default
 _Declared: TypeAlias = tuple[str, str, _Shape, bool]
-_Signature: TypeAlias = tuple[list[_Declared], list[_Declared], _Metadata]
+# inputs, outputs, the fields of the ONNX message, the author's entries
+_Signature: TypeAlias = tuple[list[_Declared], list[_Declared], _Metadata, _Metadata]
 # a contiguous array, after the number of its type
 _Typed: TypeAlias = tuple[int, NDArray[Any]]
 _Flags: TypeAlias = list[tuple[str, str | None]]
 
 version: str
+stand_in_variable: str
+
+class StopFlag:
+    terminate: bool
 
 @final
 class Engine:
-    def run(self, inputs: _Arrays, outputs: _Arrays, /) -> list[NDArray[Any]]: ...
+    def run(self, inputs: _Arrays, outputs: _Arrays, stop: StopFlag = ..., /) -> list[NDArray[Any]]: ...
     # The inputs and the outputs.
     def describe(self) -> tuple[list[_Port], list[_Port]]: ...
     # The model file that it runs.
@@ -56,6 +61,8 @@ def open_session(
     source: str | bytes,
     flags: _Flags,
     values: list[tuple[str, _Typed]],
+    wished_flags: bytes,
+    wished_sizes: list[tuple[str, int]],
     threads: int,
     compiled: bool,
     refuse_code: bool,
@@ -80,6 +87,10 @@ def maps_of_rows(keys: list[Any], rows: NDArray[np.float32], /) -> list[dict[Any
 # None for a model that is compiled already.
 def read_signature(source: str | bytes, /) -> _Signature | None: ...
 def offer_zig(path: str, /) -> None: ...
+def set_seed(seed: int, /) -> None: ...
+
+# If a DLPack capsule holds bfloat16, makes it say uint16 and returns True.
+def relabel_bfloat16(capsule: object, /) -> bool: ...
 
 # Returns the result's type number and its raw elements.
 def convert_array(

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypedDict
 
+from . import _native
 from ._errors import ArgumentError
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -116,12 +117,28 @@ class SessionOptions:
     log_verbosity_level: int = 0
     logid: str = ""
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+    _sizes: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    # The methods that only ONNX Runtime can honour, with their arguments.
+    _calls: list[tuple[str, tuple[Any, ...]]] = field(default_factory=list, init=False, repr=False)
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
-        fixed = self.compile_options.get("dim") or {}
-        self.compile_options["dim"] = (
-            f"{fixed};{name}={size}" if isinstance(fixed, str) else {**fixed, name: size}
-        )
+        """Fixes the size of this name, in a model that has one."""
+        self._sizes[name] = size
+
+    def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
+        """Has no effect: the model takes this size, as it does any other."""
+
+    def register_custom_ops_library(self, path: Path) -> None:
+        """Ingot does not load it, so a model that needs it is refused."""
+        self._calls.append(("register_custom_ops_library", (os.fsdecode(path),)))
+
+    def add_initializer(self, name: str, value: Any) -> None:
+        """Ingot refuses a session with these options."""
+        self._calls.append(("add_initializer", (name, value)))
+
+    def add_external_initializers(self, names: Sequence[str], values: Sequence[Any]) -> None:
+        """Ingot refuses a session with these options."""
+        self._calls.append(("add_external_initializers", (names, values)))
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value
@@ -133,8 +150,8 @@ class SessionOptions:
 
 
 @dataclass(slots=True, kw_only=True)
-class RunOptions:
-    """ONNX Runtime's run options. They have no effect."""
+class RunOptions(_native.StopFlag):
+    """ONNX Runtime's run options. Only `terminate` has an effect, and any thread may set it."""
 
     log_severity_level: int = -1
     log_verbosity_level: int = 0
@@ -144,3 +161,13 @@ class RunOptions:
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value
+
+    def get_run_config_entry(self, key: str) -> str:
+        if key not in self._entries:
+            raise ArgumentError(f"the run options have no entry {key!r}")
+        return self._entries[key]
+
+
+def stop_flag(run_options: object) -> tuple[_native.StopFlag, ...]:
+    """The last argument of a bound run, if it is to have one."""
+    return (run_options,) if isinstance(run_options, _native.StopFlag) else ()

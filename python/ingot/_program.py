@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from . import _native, _values
 from ._dtypes import as_array
 from ._errors import InputError, unknown_name
+from ._options import stop_flag
 
 Arrays: TypeAlias = tuple[NDArray[Any] | None, ...]
 
@@ -85,10 +86,16 @@ class Program:
         return self.output_groups[name]
 
     def run(
-        self, names: Sequence[str], feeds: Mapping[str, Any], out: Mapping[str, NDArray[Any]]
+        self,
+        names: Sequence[str],
+        feeds: Mapping[str, Any],
+        out: Mapping[str, NDArray[Any]],
+        run_options: object = None,
     ) -> list[Any]:
         groups = [self._output_group(name) for name in names or self.output_names]
-        arrays = self.engine.run(self.pack_inputs(feeds), self.pack_outputs(out))
+        arrays = self.engine.run(
+            self.pack_inputs(feeds), self.pack_outputs(out), *stop_flag(run_options)
+        )
         return [
             _values.from_parts([self.outputs[i] for i in group], [arrays[i] for i in group])
             if self.outputs[group[0]].part

@@ -4,14 +4,14 @@ import os
 import sys
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import NDArray
 
 from . import _native
 from ._dtypes import as_array, tensor_type, type_number
-from ._errors import ArgumentError, CompileWarning, Error, FileError, warn
+from ._errors import ArgumentError, CancelledError, CompileWarning, Error, FileError, warn
 from ._options import CompileOptions, Flags, Path, as_flags
 from ._program import Program
 
@@ -26,26 +26,28 @@ class _Message(Protocol):
 Source: TypeAlias = Path | bytes | bytearray | memoryview | _Message
 
 
-def _name_of(source: str | bytes) -> str:
+def name_of(source: str | bytes) -> str:
     return repr(source) if isinstance(source, str) else f"{len(source)} bytes"
 
 
 class Listener:
     """Hears of one call's compilation. One that takes long says so on a terminal, once."""
 
-    def __init__(self, source: str | bytes) -> None:
-        self._source = source
+    def __init__(self, source: str | bytes, run_options: object = None) -> None:
+        self._source, self._run_options = source, run_options
         self._speak_at: int | None = time.monotonic_ns() + _PATIENCE_NS
 
     def warning(self, message: str) -> None:
         warn(message, CompileWarning)
 
     def progress(self, activity: str) -> None:
+        if getattr(self._run_options, "terminate", False):
+            raise CancelledError("the run was cancelled while it waited for a compilation")
         if self._speak_at is None or time.monotonic_ns() < self._speak_at:
             return
         self._speak_at = None
         if os.isatty(2):
-            notice = f"ingot: compiling the model ({_name_of(self._source)}), which takes a while"
+            notice = f"ingot: compiling the model ({name_of(self._source)}), which takes a while"
             print(notice, file=sys.stderr, flush=True)
 
 
@@ -58,9 +60,12 @@ class Recipe:
     compiled: bool = False
     refuse_code: bool = False
     check_weights: bool = True
+    # See Wishes in src/session/session.h.
+    wished_flags: str = ""
+    wished_sizes: dict[str, int] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        return _name_of(self.source)
+        return name_of(self.source)
 
     def _typed_values(self) -> list[tuple[str, tuple[int, NDArray[Any]]]]:
         return [(name, (type_number(name, v.dtype), v)) for name, v in self.values.items()]
@@ -70,6 +75,8 @@ class Recipe:
             self.source,
             self.flags,
             self._typed_values(),
+            os.fsencode(self.wished_flags),
+            list(self.wished_sizes.items()),
             self.threads,
             self.compiled,
             self.refuse_code,
@@ -98,7 +105,7 @@ class Recipe:
         return _native.compile_model(self.source, self.flags, self._typed_values(), path, listener)
 
 
-def _source(model: Source) -> str | bytes:
+def source_of(model: Source) -> str | bytes:
     if isinstance(model, str | os.PathLike):
         # A pickled session may be opened from another working folder.
         path = os.fsdecode(model)
@@ -118,7 +125,7 @@ def _source(model: Source) -> str | bytes:
 def make_recipe(model: Source, options: CompileOptions, threads: int = 0) -> Recipe:
     if threads < 0:
         raise ArgumentError(f"threads is {threads}; give a count, or 0 for the default")
-    source, const = _source(model), options.get("const")
+    source, const = source_of(model), options.get("const")
     if not isinstance(const, Mapping):
         return Recipe(source, as_flags(options), {}, threads)
     signature = _native.read_signature(source)

@@ -1,7 +1,9 @@
 """InferenceSession, and the two functions that make one in Ingot's own terms."""
 
 import copy
+import copyreg
 import functools
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
@@ -21,10 +23,13 @@ from ._errors import (
 )
 from ._io_binding import IOBinding
 from ._options import CompileOptions, GraphOptimizationLevel, Path, SessionOptions
+from ._ort_value import OrtValue, unwrapped
 from ._program import Program
 from ._recipe import Listener, Recipe, Source, make_recipe
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
+
     from typing_extensions import Unpack
 
 PROVIDER = "CPUExecutionProvider"
@@ -52,6 +57,19 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
+def _metadata_of(fields: dict[str, str], entries: dict[str, str]) -> ModelMetadata:
+    version = fields.get("version", "")
+    return ModelMetadata(
+        producer_name=fields.get("producer_name", ""),
+        graph_name=fields.get("graph_name", ""),
+        graph_description=fields.get("graph_description", ""),
+        domain=fields.get("domain", ""),
+        description=fields.get("description", ""),
+        version=int(version) if version.removeprefix("-").isdecimal() else 0,
+        custom_metadata_map=entries,
+    )
+
+
 def _warn_of_providers(providers: Providers | None) -> None:
     entries = [providers] if isinstance(providers, str) else providers or []
     names = [entry if isinstance(entry, str) else entry[0] for entry in entries]
@@ -59,8 +77,7 @@ def _warn_of_providers(providers: Providers | None) -> None:
         warn(f"Ingot has no {' or '.join(others)}, so the model runs on the CPU")
 
 
-def _recipe_for(model: Source, options: SessionOptions) -> Recipe:
-    """Follows ONNX Runtime's options, and warns where one promises what Ingot does not give."""
+def warn_of_options(options: SessionOptions) -> None:
     if options.enable_profiling:
         warn("enable_profiling writes no profile in Ingot; use the command `ingot profile`")
     if options.optimized_model_filepath:
@@ -68,13 +85,31 @@ def _recipe_for(model: Source, options: SessionOptions) -> Recipe:
             f"Ingot writes no optimised ONNX model, so {options.optimized_model_filepath!r} is not "
             "written; ingot.compile writes a compiled one"
         )
-    recipe = make_recipe(model, options.compile_options, options.intra_op_num_threads)
+
+
+def recipe_for(model: Source, options: SessionOptions) -> Recipe:
+    """Follows ONNX Runtime's options."""
+    for method, _ in options._calls:
+        if method != "register_custom_ops_library":
+            raise UnsupportedError(
+                f"Ingot has no {method}; put the values in the model, or use the option `const`"
+            )
+    recipe = make_recipe(model, options.compile_options, max(options.intra_op_num_threads, 0))
+    recipe = replace(recipe, wished_sizes=dict(options._sizes))
     if options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL:
         return recipe
     if _native.read_signature(recipe.source) is None:
         warn("ORT_DISABLE_ALL has no effect on a model that is compiled already")
         return recipe
     return replace(recipe, flags=[*recipe.flags, ("disable-pass", "all")])
+
+
+@functools.cache
+def _background(process: int) -> "Executor":
+    """The threads of `run_async`. They do not survive a fork, so each process has its own."""
+    from concurrent.futures import ThreadPoolExecutor  # slow to load, and seldom needed
+
+    return ThreadPoolExecutor(len(os.sched_getaffinity(0)), "ingot")
 
 
 def _sample(port: NodeArg, value: Any) -> tuple[int, NDArray[Any]] | None:
@@ -109,19 +144,30 @@ class InferenceSession(_native.Runner):
             )
         _warn_of_providers(providers)
         options = copy.deepcopy(sess_options) if sess_options else SessionOptions()
-        recipe = _recipe_for(path_or_bytes, options)
+        self._open(path_or_bytes, options)
+
+    def _open(self, model: Source, options: SessionOptions) -> None:
+        warn_of_options(options)
+        recipe = recipe_for(model, options)
         self._start(recipe, recipe.open(), options)
 
     def _start(self, recipe: Recipe, session: _native.Session, options: SessionOptions) -> None:
         self._recipe, self._options, self._session = recipe, options, session
-        inputs, outputs, metadata = session.signature()
+        self._note_source(recipe.source)
+        inputs, outputs, fields, entries = session.signature()
         self._inputs = {port[0]: NodeArg(*port[:3]) for port in inputs}
         self._outputs = [NodeArg(*port[:3]) for port in outputs]
         self._preset = {port[0] for port in inputs if port[3]}
-        self._metadata = dict(metadata)
+        self._metadata = _metadata_of(dict(fields), dict(entries))
         self._usual = session.usual()
         if self._usual:
             self._use_engine(self._usual.engine)
+
+    def _note_source(self, source: str | bytes) -> None:
+        """Libraries read these, although they are private in ONNX Runtime."""
+        self._model_path = source if isinstance(source, str) else None
+        self._model_bytes = source if isinstance(source, bytes) else None
+        self._providers, self._provider_options = self.get_providers(), self.get_provider_options()
 
     @classmethod
     def _of(
@@ -131,14 +177,14 @@ class InferenceSession(_native.Runner):
         made._start(recipe, session, options)
         return made
 
-    def _select(self, feeds: Mapping[str, Any]) -> Program:
+    def _select(self, feeds: Mapping[str, Any], run_options: object = None) -> Program:
         if not isinstance(feeds, Mapping):
             raise InputError(f"inputs come in a dictionary by name, not a {type(feeds).__name__}")
         for name in feeds:
             if name not in self._inputs:
                 raise unknown_name("input", name, self._inputs)
         samples = tuple(_sample(port, feeds.get(name)) for name, port in self._inputs.items())
-        return self._session.select(samples, Listener(self._recipe.source))
+        return self._session.select(samples, Listener(self._recipe.source, run_options))
 
     def _run(
         self,
@@ -153,14 +199,45 @@ class InferenceSession(_native.Runner):
             raise InputError(f"output names come in a list: [{output_names!r}]")
         names = [] if output_names is None else list(output_names)
         usual = self._usual
-        if usual and isinstance(input_feed, Mapping) and self._preset.isdisjoint(input_feed):
-            try:
-                return usual.run(names, input_feed, out or {})
-            except InputError:
-                # Sizes of one name may differ, which another program allows.
-                if self._select(input_feed) is usual:
-                    raise
-        return self._select(input_feed).run(names, input_feed, out or {})
+        if isinstance(input_feed, Mapping):
+            input_feed = {name: unwrapped(value) for name, value in input_feed.items()}
+            if usual and self._preset.isdisjoint(input_feed):
+                try:
+                    return usual.run(names, input_feed, out or {}, run_options)
+                except InputError:
+                    # Sizes of one name may differ, which another program allows.
+                    if self._select(input_feed, run_options) is usual:
+                        raise
+        return self._select(input_feed, run_options).run(names, input_feed, out or {}, run_options)
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: object = None,
+    ) -> list[OrtValue]:
+        return [OrtValue(x) for x in self.run(output_names, input_dict_ort_values, run_options)]
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: object = None,
+    ) -> None:
+        """Run on another thread, which then calls `callback(outputs, user_data, error)`.
+
+        `error` is "" after a success, and otherwise the message, with no outputs.
+        """
+
+        def report(run: "Future[list[Any]]") -> None:
+            error = run.exception()
+            callback([] if error else run.result(), user_data, str(error) if error else "")
+
+        executor = _background(os.getpid())
+        run = executor.submit(self.run, output_names, dict(input_feed), run_options)
+        run.add_done_callback(report)
 
     def bind(
         self, inputs: Mapping[str, NDArray[Any]], out: Mapping[str, NDArray[Any]] | None = None
@@ -185,6 +262,15 @@ class InferenceSession(_native.Runner):
                 )
         return functools.partial(program.engine.run, arrays, program.pack_outputs(out or {}))
 
+    def _bind_any(
+        self, inputs: Mapping[str, NDArray[Any]], out: Mapping[str, NDArray[Any]]
+    ) -> Callable[..., list[Any]]:
+        """As `bind`, for every model. The function takes a RunOptions, or nothing."""
+        try:
+            return self.bind(inputs, out)
+        except UnsupportedError:
+            return functools.partial(self.run, None, inputs, out=out)
+
     def reset_state(self) -> None:
         """Return what the option `state` keeps to zeros, or to empty along an axis that grows."""
         if self._usual:
@@ -194,7 +280,7 @@ class InferenceSession(_native.Runner):
         return IOBinding(self)
 
     def run_with_iobinding(self, iobinding: IOBinding, run_options: object = None) -> None:
-        iobinding._results = (iobinding._call or iobinding._prepare())()
+        iobinding._run(run_options)
 
     def get_inputs(self) -> list[NodeArg]:
         return copy.deepcopy([p for p in self._inputs.values() if p.name not in self._preset])
@@ -206,16 +292,7 @@ class InferenceSession(_native.Runner):
         return copy.deepcopy(self._outputs)
 
     def get_modelmeta(self) -> ModelMetadata:
-        custom = dict(self._metadata)
-        return ModelMetadata(
-            producer_name=custom.pop("onnx.producer_name", ""),
-            graph_name=custom.pop("onnx.graph_name", ""),
-            graph_description=custom.pop("onnx.graph_description", ""),
-            domain=custom.pop("onnx.domain", ""),
-            description=custom.pop("onnx.description", ""),
-            version=int(custom.pop("onnx.version", "") or 0),
-            custom_metadata_map={k: v for k, v in custom.items() if k != "onnx.producer_version"},
-        )
+        return copy.deepcopy(self._metadata)
 
     def get_session_options(self) -> SessionOptions:
         return self._options
@@ -239,6 +316,10 @@ class InferenceSession(_native.Runner):
 
     enable_fallback = disable_fallback
 
+    def end_profiling(self) -> str:
+        """No profile was written, so it has no name."""
+        return ""
+
     def __copy__(self) -> "InferenceSession":
         return self._of(self._recipe, self._session.copy(), self._options)
 
@@ -252,6 +333,8 @@ class InferenceSession(_native.Runner):
         return cls._of(*recipe.reopen(*origin), options)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if hasattr(self, "__setstate__"):  # a subclass that pickles itself, as ONNX Runtime's must
+            return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
         return self._unpickle, (self._recipe, self._options, self._session.origin())
 
     def __repr__(self) -> str:

@@ -53,19 +53,18 @@ void recycler_clear(Recycler *recycler) {
         Py_CLEAR(recycler->blocks[i]);
 }
 
-static bool view_string(PyObject *item, ingot_string *out_string) {
-    Py_ssize_t length = 0;
-    const char *text = NULL;
-    if (item && PyBytes_Check(item)) {
-        text = PyBytes_AS_STRING(item);
-        length = PyBytes_GET_SIZE(item);
-    } else if (item && PyUnicode_Check(item)) {
-        text = PyUnicode_AsUTF8AndSize(item, &length);
-    } else {
-        raise_status(fail(INGOT_ERROR_INPUT, "a tensor of text holds a %s; give str or bytes",
-                          item ? Py_TYPE(item)->tp_name : "gap"));
+/* As in ONNX Runtime, the None and NaN in a column of text read "None" and "nan". */
+static bool view_string(PyObject **item, ingot_string *out_string) {
+    if (!*item || !(PyBytes_Check(*item) || PyUnicode_Check(*item))) {
+        PyObject *spelled = PyObject_Str(*item ? *item : Py_None);
+        if (!spelled)
+            return false;
+        Py_XSETREF(*item, spelled);
     }
-    *out_string = (ingot_string){text, length};
+    Py_ssize_t length = 0;
+    const char *text =
+        PyBytes_Check(*item) ? PyBytes_AS_STRING(*item) : PyUnicode_AsUTF8AndSize(*item, &length);
+    *out_string = (ingot_string){text, PyBytes_Check(*item) ? PyBytes_GET_SIZE(*item) : length};
     return text != NULL;
 }
 
@@ -76,7 +75,7 @@ ingot_string *strings_of(PyArrayObject *array) {
         return (ingot_string *)PyErr_NoMemory();
     PyObject **items = PyArray_DATA(array);
     for (npy_intp i = 0; i < count; i++) {
-        if (!view_string(items[i], &strings[i])) {
+        if (!view_string(&items[i], &strings[i])) {
             PyMem_Free(strings);
             return NULL;
         }

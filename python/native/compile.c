@@ -4,6 +4,7 @@
 #include "compiler/compilation.h"
 #include "compiler/folder.h"
 #include "model/read.h"
+#include "onnx/metadata.h"
 
 PyObject *model_source(PyObject *source, const char **out_path, Bytes *out_bytes) {
     PyObject *encoded = NULL;
@@ -164,14 +165,23 @@ static PyObject *declared_list(DeclaredPorts ports) {
     return list;
 }
 
+/* The fields of the ONNX message, or else the author's entries. */
+static PyObject *metadata_list(const Signature *signature, bool fields) {
+    PyObject *list = PyList_New(0);
+    EACH (entry, signature->metadata) {
+        const char *field = metadata_field(entry->key);
+        const char *key = field ? field : metadata_authors_key(entry->key);
+        if (list && (field != NULL) == fields &&
+            !append_new(list, Py_BuildValue("NN", to_str(key), to_str(entry->value))))
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
 PyObject *signature_tuple(const Signature *signature) {
-    PyObject *metadata = PyList_New(0);
-    EACH (entry, signature->metadata)
-        if (metadata &&
-            !append_new(metadata, Py_BuildValue("NN", to_str(entry->key), to_str(entry->value))))
-            Py_CLEAR(metadata);
-    return Py_BuildValue("NNN", declared_list(signature->inputs), declared_list(signature->outputs),
-                         metadata);
+    return Py_BuildValue("NNNN", declared_list(signature->inputs),
+                         declared_list(signature->outputs), metadata_list(signature, true),
+                         metadata_list(signature, false));
 }
 
 static void find_signature(void *state) {

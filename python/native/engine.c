@@ -109,13 +109,14 @@ static bool check_arrays(PyObject *arrays, const EnginePort *ports, Py_ssize_t c
 
 static PyObject *run(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
     Engine *engine = (Engine *)self;
-    if (count != 2)
-        return PyErr_Format(PyExc_TypeError, "a bound run takes no arguments");
+    const atomic_bool *stop = count == 3 ? stop_flag_of(arguments[2]) : NULL;
+    if (count != 2 && !stop)
+        return PyErr_Format(PyExc_TypeError, "a bound run takes no arguments but a RunOptions");
     PyObject *inputs = arguments[0], *outputs = arguments[1];
     if (!check_arrays(inputs, engine->inputs, engine->input_count, false) ||
         !check_arrays(outputs, engine->outputs, engine->output_count, true))
         return NULL;
-    return engine_run(engine, PySequence_Fast_ITEMS(inputs), PySequence_Fast_ITEMS(outputs));
+    return engine_run(engine, PySequence_Fast_ITEMS(inputs), PySequence_Fast_ITEMS(outputs), stop);
 }
 
 PyObject *shape_list(int rank, const int64_t *sizes, const char *const *names) {

@@ -66,6 +66,15 @@ static PyObject *offer_zig_at(PyObject *module, PyObject *path) {
     Py_RETURN_NONE;
 }
 
+static PyObject *set_seed(PyObject *module, PyObject *number) {
+    (void)module;
+    uint64_t seed = PyLong_AsUnsignedLongLongMask(number);
+    if (PyErr_Occurred())
+        return NULL;
+    program_set_seed(seed);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
     {"compile_model", compile_model, METH_VARARGS, NULL},
     {"convert_array", convert_array, METH_VARARGS, NULL},
@@ -73,6 +82,8 @@ static PyMethodDef functions[] = {
     {"offer_zig", offer_zig_at, METH_O, NULL},
     {"open_session", open_session, METH_VARARGS, NULL},
     {"read_signature", read_signature, METH_O, NULL},
+    {"relabel_bfloat16", relabel_bfloat16, METH_O, NULL},
+    {"set_seed", set_seed, METH_O, NULL},
     {0},
 };
 
@@ -85,6 +96,8 @@ PyMODINIT_FUNC PyInit__native(void) {
     if (module &&
         (PyModule_AddType(module, &engine_type) < 0 || PyModule_AddType(module, &runner_type) < 0 ||
          PyModule_AddType(module, &session_type) < 0 ||
+         PyModule_AddType(module, &stop_flag_type) < 0 ||
+         PyModule_AddStringConstant(module, "stand_in_variable", STAND_IN_VARIABLE) < 0 ||
          PyModule_AddStringConstant(module, "version", ingot_version()) < 0))
         Py_CLEAR(module);
     return module;

@@ -47,7 +47,19 @@ typedef struct {
     bool state_resizes;       /* the outputs' shapes may change although the inputs' do not */
 } Engine;
 
-extern PyTypeObject engine_type, runner_type, session_type;
+/* The base class of RunOptions. */
+typedef struct {
+    PyObject ob_base;
+    atomic_bool terminate;
+} StopFlag;
+
+extern PyTypeObject engine_type, runner_type, session_type, stop_flag_type;
+
+/* The flag of a RunOptions, and NULL for any other object. */
+static inline const atomic_bool *stop_flag_of(PyObject *run_options) {
+    bool has_one = run_options && PyObject_TypeCheck(run_options, &stop_flag_type);
+    return has_one ? &((StopFlag *)run_options)->terminate : NULL;
+}
 
 /* Retains the program. */
 PyObject *engine_new(Program *program);
@@ -62,7 +74,8 @@ static inline bool is_ready_array(PyObject *object, PyArray_Descr *type) {
 
 /* Returns the list of outputs. Each input is a ready array, or None for a fixed one. `outputs` is
  * NULL, or has for each a ready and writable array to fill, or None. The caller keeps all alive. */
-PyObject *engine_run(Engine *engine, PyObject *const *inputs, PyObject *const *outputs);
+PyObject *engine_run(Engine *engine, PyObject *const *inputs, PyObject *const *outputs,
+                     const atomic_bool *stop);
 PyObject *engine_reset_state(PyObject *self, PyObject *unused);
 
 /* Memory that large outputs take turns in, so that a run seldom touches fresh pages. */
@@ -74,7 +87,8 @@ typedef struct {
 PyObject *recycled_array(Recycler *recycler, PyArray_Descr *type, const ingot_tensor *like);
 void recycler_clear(Recycler *recycler);
 
-/* Views an array of str or bytes objects. The caller frees the result with PyMem_Free. */
+/* Views a private array of objects, and turns into str those that are not str or bytes. The caller
+ * frees the result with PyMem_Free. */
 ingot_string *strings_of(PyArrayObject *array);
 /* Fills an array of the tensor's shape and type. */
 bool copy_into_array(PyArrayObject *array, const ingot_tensor *tensor);
@@ -104,4 +118,5 @@ bool take_back_gil(Unlocked *unlocked, Status outcome);
 PyObject *open_session(PyObject *module, PyObject *arguments);
 PyObject *compile_model(PyObject *module, PyObject *arguments);
 PyObject *convert_array(PyObject *module, PyObject *arguments);
+PyObject *relabel_bfloat16(PyObject *module, PyObject *capsule);
 PyObject *read_signature(PyObject *module, PyObject *source);

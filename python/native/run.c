@@ -21,7 +21,8 @@ typedef struct {
 
 /* What is remembered of the last run in one of the program's slots. */
 typedef struct {
-    ingot_context *context;
+    Slot *slot;
+    const atomic_bool *stop; /* of the run in progress */
     ingot_tensor *inputs, *outputs;
     int64_t (*input_shapes)[INGOT_MAX_RANK];
     Expected *expected;
@@ -55,7 +56,7 @@ static Caller *new_caller(const Engine *engine, Slot *slot) {
     caller->outputs = PyMem_Calloc((size_t)engine->output_count, sizeof *caller->outputs);
     caller->expected = PyMem_Calloc((size_t)engine->output_count, sizeof *caller->expected);
     caller->output_count = engine->output_count;
-    caller->context = slot->context;
+    caller->slot = slot;
     if (!caller->inputs || !caller->input_shapes || !caller->outputs || !caller->expected) {
         free_caller(caller);
         return (Caller *)PyErr_NoMemory();
@@ -104,8 +105,8 @@ static void free_text_inputs(const Engine *engine, Caller *caller) {
 }
 
 static Status prepare(const Engine *engine, Caller *caller) {
-    TRY(ingot_prepare(caller->context, caller->inputs, (size_t)engine->input_count, caller->outputs,
-                      (size_t)engine->output_count));
+    TRY(ingot_prepare(caller->slot->context, caller->inputs, (size_t)engine->input_count,
+                      caller->outputs, (size_t)engine->output_count));
     for (Py_ssize_t i = 0; i < engine->output_count; i++) {
         Expected *expected = &caller->expected[i];
         const ingot_tensor *output = &caller->outputs[i];
@@ -205,14 +206,14 @@ static void look_for_signals(void *user, const StepTiming *timing) {
         return;
     PyEval_RestoreThread(caller->paused);
     if (PyErr_Occurred() || PyErr_CheckSignals() < 0)
-        ingot_cancel(caller->context);
+        ingot_cancel(caller->slot->context);
     caller->paused = PyEval_SaveThread();
     caller->looked_ns = now_ns();
 }
 
 static Status run_model(const Engine *engine, Caller *caller) {
-    return ingot_run(caller->context, caller->inputs, (size_t)engine->input_count, caller->outputs,
-                     (size_t)engine->output_count);
+    return slot_run(caller->slot, caller->inputs, (size_t)engine->input_count, caller->outputs,
+                    (size_t)engine->output_count, caller->stop);
 }
 
 /* The last run on these shapes says how long this one will take. */
@@ -229,14 +230,14 @@ static bool execute(const Engine *engine, Caller *caller) {
     } else {
         bool watched = unknown || caller->last_ns > PATIENCE_NS;
         if (watched)
-            context_observe(caller->context, look_for_signals, caller);
+            context_observe(caller->slot->context, look_for_signals, caller);
         caller->paused = PyEval_SaveThread();
         int64_t start = caller->looked_ns = now_ns();
         status = run_model(engine, caller);
         caller->last_ns = now_ns() - start;
         PyEval_RestoreThread(caller->paused);
         if (watched)
-            context_observe(caller->context, NULL, NULL);
+            context_observe(caller->slot->context, NULL, NULL);
         if (!status && PyErr_Occurred())
             return false;
     }
@@ -278,7 +279,8 @@ PyObject *engine_reset_state(PyObject *self, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
-PyObject *engine_run(Engine *engine, PyObject *const *inputs, PyObject *const *outputs) {
+PyObject *engine_run(Engine *engine, PyObject *const *inputs, PyObject *const *outputs,
+                     const atomic_bool *stop) {
     Slot *slot;
     Status status = program_take(engine->program, &slot);
     if (status)
@@ -288,6 +290,7 @@ PyObject *engine_run(Engine *engine, PyObject *const *inputs, PyObject *const *o
         slot_give_back(slot);
         return NULL;
     }
+    caller->stop = stop;
     for (Py_ssize_t i = 0; i < engine->input_count; i++)
         set_input(caller, i, engine->inputs[i].port, inputs[i]);
     PyObject *results = NULL;

@@ -46,12 +46,12 @@ static Py_ssize_t find_outputs(const Engine *engine, PyObject *names, Py_ssize_t
 }
 
 static PyObject *run_usual(Engine *engine, PyObject **inputs, const Py_ssize_t *wanted,
-                           Py_ssize_t wanted_count) {
+                           Py_ssize_t wanted_count, const atomic_bool *stop) {
     /* Another thread may empty the dictionary during the run. */
     Py_INCREF(engine);
     for (Py_ssize_t i = 0; i < engine->input_count; i++)
         Py_INCREF(inputs[i]);
-    PyObject *results = engine_run(engine, inputs, NULL);
+    PyObject *results = engine_run(engine, inputs, NULL, stop);
     for (Py_ssize_t i = 0; i < engine->input_count; i++)
         Py_DECREF(inputs[i]);
     Py_DECREF(engine);
@@ -64,7 +64,7 @@ static PyObject *run_usual(Engine *engine, PyObject **inputs, const Py_ssize_t *
     return chosen;
 }
 
-/* Puts the arguments in order. False if there is any but these, or `run_options` is not None. */
+/* Puts the arguments in order. False if there is any but these. */
 static bool sort_arguments(PyObject *const *arguments, Py_ssize_t count, PyObject *keywords,
                            PyObject *out_sorted[3]) {
     static const char *const names[] = {"output_names", "input_feed", "run_options"};
@@ -80,7 +80,7 @@ static bool sort_arguments(PyObject *const *arguments, Py_ssize_t count, PyObjec
             return false;
         out_sorted[i] = arguments[count + k];
     }
-    return out_sorted[0] && out_sorted[1] && (!out_sorted[2] || out_sorted[2] == Py_None);
+    return out_sorted[0] && out_sorted[1];
 }
 
 static PyObject *run(PyObject *self, PyObject *const *arguments, Py_ssize_t count,
@@ -91,7 +91,8 @@ static PyObject *run(PyObject *self, PyObject *const *arguments, Py_ssize_t coun
     if (engine && sort_arguments(arguments, count, keywords, sorted)) {
         Py_ssize_t wanted_count = find_outputs(engine, sorted[0], wanted);
         if (wanted_count >= 0 && find_inputs(engine, sorted[1], inputs)) {
-            PyObject *results = run_usual(engine, inputs, wanted, wanted_count);
+            PyObject *results =
+                run_usual(engine, inputs, wanted, wanted_count, stop_flag_of(sorted[2]));
             if (results || !PyErr_ExceptionMatches(PyExc_ValueError))
                 return results;
             PyErr_Clear(); /* the inputs were refused, and the general way may have a remedy */

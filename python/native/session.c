@@ -32,22 +32,37 @@ static void free_object(PyObject *self) {
     Py_TYPE(self)->tp_free(self);
 }
 
+/* Borrows the names. The caller frees the sizes with PyMem_Free. */
+static bool read_sizes(PyObject *pairs, Wishes *wishes) {
+    wishes->sizes.count = (int)PyList_GET_SIZE(pairs);
+    wishes->sizes.items = PyMem_Calloc((size_t)wishes->sizes.count, sizeof(FixedDim));
+    if (!wishes->sizes.items)
+        return PyErr_NoMemory();
+    PyObject **pair = PySequence_Fast_ITEMS(pairs);
+    EACH (size, wishes->sizes)
+        if (!PyArg_ParseTuple(*pair++, "sL", &size->name, &size->size))
+            return false;
+    return true;
+}
+
 PyObject *open_session(PyObject *module, PyObject *arguments) {
     (void)module;
     SessionRequest request = {.load = {sizeof request.load}};
-    PyObject *source, *flags, *values, *listener, *wrap, *result = NULL;
+    PyObject *source, *flags, *values, *sizes, *listener, *wrap, *result = NULL;
     int compiled;
     const char *fingerprint;
     Py_ssize_t fingerprint_size;
-    if (!PyArg_ParseTuple(arguments, "OO!O!ipppy#OO", &source, &PyList_Type, &flags, &PyList_Type,
-                          &values, &request.threads, &compiled, &request.load.refuse_code,
+    if (!PyArg_ParseTuple(arguments, "OO!O!yO!ipppy#OO", &source, &PyList_Type, &flags,
+                          &PyList_Type, &values, &request.wishes.flags, &PyList_Type, &sizes,
+                          &request.threads, &compiled, &request.load.refuse_code,
                           &request.load.skip_weight_check, &fingerprint, &fingerprint_size,
                           &listener, &wrap))
         return NULL;
     request.compiled = compiled;
     request.fingerprint = fingerprint_size == sizeof(Digest) ? (const Digest *)fingerprint : NULL;
     PyObject *kept = model_source(source, &request.path, &request.bytes);
-    ingot_compiler *compiler = kept ? compiler_of(flags, values) : NULL;
+    ingot_compiler *compiler =
+        kept && read_sizes(sizes, &request.wishes) ? compiler_of(flags, values) : NULL;
     if (compiler) {
         Unlocked unlocked;
         Session *session;
@@ -58,6 +73,7 @@ PyObject *open_session(PyObject *module, PyObject *arguments) {
         else
             session_free(session);
     }
+    PyMem_Free(request.wishes.sizes.items);
     Py_XDECREF(kept);
     return result;
 }

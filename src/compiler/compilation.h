@@ -43,6 +43,9 @@ const char *survive_toolchain(const Compilation *compilation, Status failure);
 /* Puts the model's path before the message of a failure that is about the model. */
 MUST_CHECK Status about_model(Status status, const char *path);
 
+/* Whether a path, which may be NULL, says that its file is a compiled model. */
+bool names_a_program(const char *path);
+
 /* Raises for a compiled model that was not named as one. A compiled model is a program, so whatever
  * takes ONNX must not run one that only looks like a model. */
 void refuse_disguised_program(Arena *arena, const Source *source);

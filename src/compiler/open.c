@@ -8,9 +8,13 @@
 #include <string.h>
 #include <unistd.h>
 
+bool names_a_program(const char *path) {
+    const char *suffix = path ? strrchr(path, '.') : NULL;
+    return suffix && strcmp(suffix, ".ingot") == 0;
+}
+
 void refuse_disguised_program(Arena *arena, const Source *source) {
-    const char *suffix = source->path ? strrchr(source->path, '.') : NULL;
-    if (!source->compiled || (suffix && strcmp(suffix, ".ingot") == 0))
+    if (!source->compiled || names_a_program(source->path))
         return;
     arena_fail(arena, INGOT_ERROR_INVALID_MODEL,
                "%s is not ONNX but compiled already, and a compiled model can run code; if you "

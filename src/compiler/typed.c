@@ -157,6 +157,26 @@ Strings parse_list(Arena *arena, const char *text) {
     return names;
 }
 
+Strings parse_words(Arena *arena, const char *text) {
+    Strings words = {0};
+    char *end = NEW(arena, char, strlen(text) + 1);
+    for (const char *next = skip_spaces(text); *next; next = skip_spaces(next), end++) {
+        PUSH(arena, words, end);
+        char quote = 0;
+        for (; *next && (quote || !isspace((unsigned char)*next)); next++) {
+            if (quote ? *next == quote : *next == '\'' || *next == '"') {
+                quote = quote ? 0 : *next;
+                continue;
+            }
+            next += !quote && next[0] == '\\' && next[1];
+            *end++ = *next;
+        }
+        if (quote)
+            arena_fail(arena, INGOT_ERROR_ARGUMENT, "a quotation mark (%c) is not closed", quote);
+    }
+    return words;
+}
+
 enum { LONGEST_COMPARED = 64 };
 
 static int folded(char c) {

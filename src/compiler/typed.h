@@ -24,5 +24,8 @@ NamedFile parse_named_file(Arena *arena, const char *text);
 /* Names joined by commas. A backslash keeps the next character in the name. */
 Strings parse_list(Arena *arena, const char *text);
 
+/* Words as a shell splits them: at spaces, but for those in quotes or after a backslash. */
+Strings parse_words(Arena *arena, const char *text);
+
 /* "; did you mean 'NAME'?" if one of `known` is near `given`, or else "". */
 const char *suggest(Arena *arena, const char *given, Strings known);

@@ -2,6 +2,7 @@
 #include "onnx/proto.h"
 
 #include "onnx/file_kinds.h"
+#include "onnx/metadata.h"
 #include "onnx/wire.h"
 
 #include <inttypes.h>
@@ -272,6 +273,10 @@ static void add_metadata(Reader *r, const char *key, const char *value) {
         PUSH(r->arena, r->model->metadata, (Metadata){key, value});
 }
 
+static void add_authors_metadata(Reader *r, Metadata entry) {
+    PUSH(r->arena, r->model->metadata, {metadata_stored_key(r->arena, entry.key), entry.value});
+}
+
 typedef struct {
     Reader reader;
     Bytes file;
@@ -297,7 +302,7 @@ static void read_model(void *state) {
         case 6: add_metadata(r, "onnx.description", wire_text(&w)); break;
         case 7: model->graph = read_graph(r, wire_bytes(&w)); break;
         case 8: PUSH(arena, model->opsets, read_opset(r, wire_bytes(&w))); break;
-        case 14: PUSH(arena, model->metadata, read_entry(arena, wire_bytes(&w))); break;
+        case 14: add_authors_metadata(r, read_entry(arena, wire_bytes(&w))); break;
         case 25: PUSH(arena, model->functions, read_function(r, wire_bytes(&w))); break;
         }
     }

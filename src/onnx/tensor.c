@@ -58,6 +58,11 @@ static const struct {
     [28] = {"float6e3m2", INGOT_FLOAT6_E3M2, INT32_DATA},
 };
 
+DType onnx_dtype_numbered(int64_t element_type) {
+    bool known = element_type > 0 && element_type < (int64_t)COUNT(element_types);
+    return known ? element_types[element_type].dtype : INGOT_UNDEFINED;
+}
+
 DType dtype_from_onnx(Arena *arena, int64_t element_type) {
     if (element_type <= 0)
         arena_fail(arena, INGOT_ERROR_INVALID_MODEL, "the element type is missing");

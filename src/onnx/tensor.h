@@ -9,6 +9,9 @@
 DType dtype_from_onnx(Arena *arena, int64_t element_type);
 /* As ONNX spells it: "float", "int64", "float8e4m3fn". */
 const char *onnx_dtype_name(DType dtype);
+/* Of ONNX's number for a type: the type, or INGOT_UNDEFINED. The numbers start at 1, with no gap.
+ */
+DType onnx_dtype_numbered(int64_t element_type);
 
 /* Checks sizes that a file gives, and returns their product. */
 int64_t checked_element_count(Arena *arena, Ints sizes);

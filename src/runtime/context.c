@@ -66,8 +66,9 @@ static int64_t string_number(const ingot_services *self, const char *text, int64
 
 /* The stamp keeps a forked child from repeating its parent. */
 static uint64_t fresh_seed(const ingot_services *self) {
-    uint64_t count = context_of(self)->seed++;
-    return hash_bytes(&count, sizeof count, fork_stamp());
+    ingot_context *context = context_of(self);
+    uint64_t count = context->seed++;
+    return hash_bytes(&count, sizeof count, context->seed_is_given ? 0 : fork_stamp());
 }
 
 static uint64_t run_number(const ingot_services *self) {

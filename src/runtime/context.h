@@ -67,10 +67,12 @@ struct ingot_context {
     const void *thread_group; /* contexts with the same one share their workers; see exec/pool.h */
     Team *team;               /* NULL until a run has needed threads */
     _Atomic bool cancelled;
+    const _Atomic bool *stop; /* or NULL; a caller's flag, which cancels runs while it is set */
 
     ingot_services services;
     StringTable strings;
     _Atomic uint64_t seed;
+    bool seed_is_given; /* then a forked child repeats its parent, as was asked for */
     uint64_t finished_runs;
 
     Map addresses;      /* from an entry of args formats to what the application has registered */

@@ -1,7 +1,16 @@
 #include "session/program.h"
 
+#include "base/hash.h"
 #include "base/memory.h"
 #include "runtime/context.h"
+
+static atomic_bool process_is_seeded;
+static _Atomic uint64_t process_seed;
+
+void program_set_seed(uint64_t seed) {
+    process_seed = seed;
+    process_is_seeded = true;
+}
 
 Status program_create(ingot_model *model, int threads, Program **out_program) {
     Program *program = *out_program = memory_alloc(sizeof *program);
@@ -10,6 +19,8 @@ Status program_create(ingot_model *model, int threads, Program **out_program) {
     model->references++;
     program->model = model;
     program->threads = threads;
+    program->seeded = process_is_seeded;
+    program->seed = process_seed;
     program->stateful = model->plan->states.count > 0;
     program->references = 1;
     return OK;
@@ -50,6 +61,18 @@ static Slot *take_later_slot(Slot *slot) {
     return slot;
 }
 
+static Status create_context(Program *program, Slot *slot) {
+    ingot_context_options options = {sizeof options, program->threads};
+    TRY(ingot_context_create(program->model, &options, &slot->context));
+    slot->context->real_time = false; /* a session allocates its results anyway */
+    if (program->seeded) {
+        uint64_t seed = program->seed++;
+        slot->context->seed = hash_bytes(&seed, sizeof seed, 0);
+        slot->context->seed_is_given = true;
+    }
+    return OK;
+}
+
 Status program_take_any(Program *program, bool has_first, Slot **out_slot) {
     if (!has_first && program->stateful)
         return fail(INGOT_ERROR_ARGUMENT,
@@ -58,15 +81,18 @@ Status program_take_any(Program *program, bool has_first, Slot **out_slot) {
     Slot *slot = *out_slot = has_first ? &program->first : take_later_slot(&program->first);
     if (!slot)
         return out_of_memory();
-    if (slot->context)
-        return OK;
-    ingot_context_options options = {sizeof options, program->threads};
-    Status status = ingot_context_create(program->model, &options, &slot->context);
-    if (status) {
+    Status status = slot->context ? OK : create_context(program, slot);
+    if (status)
         slot_give_back(slot);
-        return status;
-    }
-    slot->context->real_time = false; /* a session allocates its results anyway */
-    slot->context->thread_group = program;
-    return OK;
+    return status;
+}
+
+Status slot_run(Slot *slot, const ingot_tensor *inputs, size_t input_count, ingot_tensor *outputs,
+                size_t output_count, const atomic_bool *stop) {
+    if (stop && *stop) /* a model may have no step to stop at */
+        return fail(INGOT_ERROR_CANCELLED, "the run was cancelled before it began");
+    slot->context->stop = stop;
+    Status status = ingot_run(slot->context, inputs, input_count, outputs, output_count);
+    slot->context->stop = NULL;
+    return status;
 }

@@ -21,8 +21,10 @@ typedef struct {
     Slot first;
     ingot_model *model;
     int threads;
-    bool stateful;       /* then it has only one context */
-    atomic_bool retired; /* its session has dropped it, and will not choose it again */
+    bool seeded;           /* by program_set_seed */
+    _Atomic uint64_t seed; /* of its next context */
+    bool stateful;         /* then it has only one context */
+    atomic_bool retired;   /* its session has dropped it, and will not choose it again */
     _Atomic int64_t references;
 } Program;
 
@@ -30,6 +32,9 @@ typedef struct {
 MUST_CHECK Status program_create(ingot_model *model, int threads, Program **out_program);
 Program *program_retain(Program *program);
 void program_release(Program *program);
+
+/* From now on, random operators that have no seed of their own repeat in every new program. */
+void program_set_seed(uint64_t seed);
 
 /* The whole of program_take, for when the first slot will not do. */
 MUST_CHECK Status program_take_any(Program *program, bool has_first, Slot **out_slot);
@@ -41,6 +46,10 @@ static inline MUST_CHECK Status program_take(Program *program, Slot **out_slot) 
     return has_first && program->first.context ? OK
                                                : program_take_any(program, has_first, out_slot);
 }
+
+/* ingot_run, which fails with INGOT_ERROR_CANCELLED as soon as `stop` is set. That may be NULL. */
+MUST_CHECK Status slot_run(Slot *slot, const ingot_tensor *inputs, size_t input_count,
+                           ingot_tensor *outputs, size_t output_count, const atomic_bool *stop);
 
 static inline void slot_give_back(Slot *slot) {
     atomic_store_explicit(&slot->busy, false, memory_order_release);

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "compiler/compilation.h"
 #include "runtime/load/model.h"
+#include "session/wishes.h"
 
 #include <string.h>
 
@@ -145,12 +146,17 @@ static void open_recipe(void *state) {
     Recipe *recipe = opening->recipe;
     Arena *arena = &recipe->arena;
     const CompileOptions *options = &recipe->compiler->options;
+    grant_flags(arena, recipe->compiler, opening->request);
     open_source_as_requested(recipe, opening->request);
     Source *source = recipe->source;
     /* Each variant would have a state of its own. */
     recipe->can_vary = !source->compiled && !options->import.states.count;
-    if (recipe->can_vary)
-        set_signature(recipe, onnx_signature(arena, source->bytes, source->path));
+    if (!source->compiled) {
+        Signature declared = onnx_signature(arena, source->bytes, source->path);
+        grant_sizes(arena, recipe->compiler, opening->request->wishes, &declared);
+        if (recipe->can_vary)
+            set_signature(recipe, declared);
+    }
     Status status =
         try_opening(recipe, options, opening->listener, &opening->request->load, &recipe->usual);
     if (status && !has_needs(recipe))

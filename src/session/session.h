@@ -18,12 +18,22 @@ typedef struct {
     void *user;
 } Listener;
 
+/* Options that come from a program written for ONNX Runtime. They suit any model: a compiled one
+ * passes over all of them, and an ONNX one over the sizes that it lacks. Starts zeroed. */
+typedef struct {
+    const char *flags; /* or NULL; as on the command line, from STAND_IN_VARIABLE */
+    LIST(FixedDim) sizes;
+} Wishes;
+
+#define STAND_IN_VARIABLE "INGOT_STAND_IN_OPTIONS"
+
 typedef struct {
     const char *path; /* or NULL for `bytes`, which must outlive the session and its copies */
     Bytes bytes;
     bool compiled; /* it must be a compiled model, and is trusted as one whatever its name */
     ingot_load_options load;
     int threads;
+    Wishes wishes;
     const Digest *fingerprint; /* if set, the model must be the one that had it */
 } SessionRequest;
 

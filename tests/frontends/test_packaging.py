@@ -115,7 +115,9 @@ def test_a_program_builds_with_cmake(project):
     assert run("out/app", cwd=project) == run("out/whole", cwd=project)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/onnx-runtime.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/onnx-runtime.md", "docs/stand-in.md"]
+)
 def test_the_manuals_python_runs(project, page):
     script = "\n".join(code_blocks(page, "python"))
     run(sys.executable, "-Werror", "-c", script, cwd=project, PYTHONPATH=ROOT / "python")

@@ -4,7 +4,6 @@ import gc
 import os
 import pickle
 import signal
-import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +14,7 @@ import onnx
 import pytest
 
 import ingot
-from support import ROOT, make_graph, make_model, node, reference_session, session
+from support import make_graph, make_model, node, reference_session, session
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -84,17 +83,6 @@ def test_open_sizes_have_only_the_models_names():
         for s in (session(model, False), reference_session(model))
     )
     assert ours == theirs == [["batch", None], ["batch", None], [None, None]]
-
-
-def test_standing_in_for_onnx_runtime():
-    script = (
-        "import ingot; ingot.stand_in_for_onnxruntime(); import onnxruntime;"
-        "assert onnxruntime.InferenceSession is ingot.InferenceSession"
-    )
-    subprocess.run([sys.executable, "-c", script], cwd=ROOT / "python", check=True)
-    reference_session(two_outputs())
-    with pytest.raises(ingot.ArgumentError, match="imported already"):
-        ingot.stand_in_for_onnxruntime()
 
 
 def test_every_kind_of_source_loads_and_pickles(tmp_path):
@@ -269,7 +257,7 @@ def test_text_and_narrow_types_pass_through(x):
         (y,) = twice.run(None, {"x": given})
         assert (y.dtype, y.tolist()) == (x.dtype, 2 * x.tolist())
     with pytest.raises(ingot.InputError):
-        twice.run(None, {"x": np.array(["a", None, 3], object)})
+        twice.run(None, {"x": np.float64([1, 2, 3])})
 
 
 def test_output_sizes_may_depend_on_data():

@@ -15,9 +15,9 @@ void ingot_cancel(ingot_context *context) {
 }
 
 static Status poll_cancelled(ingot_context *context) {
-    return atomic_load_explicit(&context->cancelled, memory_order_relaxed)
-               ? fail(INGOT_ERROR_CANCELLED, "the run was cancelled")
-               : OK;
+    bool cancelled = atomic_load_explicit(&context->cancelled, memory_order_relaxed) ||
+                     (context->stop && atomic_load_explicit(context->stop, memory_order_relaxed));
+    return cancelled ? fail(INGOT_ERROR_CANCELLED, "the run was cancelled") : OK;
 }
 
 static inline Status run_step(ingot_context *context, const BoundStep *step) {

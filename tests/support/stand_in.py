@@ -1,0 +1,22 @@
+"""Models for the tests of both stand-ins."""
+
+import onnx.parser
+
+
+def parsed(text):
+    imports = '"" : 21, "ai.onnx.ml" : 3, "com.microsoft" : 1'
+    return onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{imports}]> graph {text}")
+
+
+TWO_OUTPUTS = parsed("""(float[n, 3] x, float[1] w) => (float[n, 3] y, float[n, 3] z)
+    <float[1] w = {2}> { y = Mul(x, w) z = Neg(x) }""")
+
+# Runs `count` rounds, which can be made to take for ever.
+LOOP = parsed("""(int64 count, float[1] x) => (float[1] y) {
+    y = Loop<body = body (int64 i, bool go, float[1] a) => (bool on, float[1] b) {
+        on = Identity(go) b = Cos(a)
+    }>(count, , x)
+}""")
+
+# ONNX Runtime's example of an operator, which copies its input. Ingot has no reason to have it.
+FOREIGN = parsed("(float[2, 2] x) => (float[2, 2] y) { y = com.microsoft.SampleOp(x) }")
