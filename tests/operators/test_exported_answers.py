@@ -231,3 +231,17 @@ def test_exported_atan2_is_0_at_the_origin():
     with np.errstate(all="ignore"):
         expected = [np.arctan2(feeds["y"], feeds["x"]), np.arctan(feeds["y"] / feeds["x"])]
     check(model, feeds, expected=expected)
+
+
+@pytest.mark.parametrize(("op", "length"), [("Slice", 1), ("Pad", 4), ("Tile", 2)])
+def test_a_list_whose_length_shows_only_while_running(op, length):
+    """tf2onnx cuts such lists out of others, at places that it computes."""
+    inputs = "x list end axis" if op == "Slice" else "x list"
+    nodes = [node("Slice", "numbers zero count", "list"), node(op, inputs, "y")]
+    constants = {"numbers": [1, 2, 0, 3, 1], "zero": [0], "end": [3], "axis": [1]}
+    feeds = {"x": np.arange(8, dtype=np.float32).reshape(2, 4), "count": np.array([length])}
+    model = make_model(nodes, feeds, "y", constants)
+    compiled = session(model, codegen=False)
+    assert_close(compiled.run(None, feeds), reference(model, feeds))
+    with pytest.raises(ingot.RunError, match=f"has size {length + 1}, but needs {length}"):
+        compiled.run(None, feeds | {"count": np.array([length + 1])})

@@ -57,6 +57,12 @@ Value *with_shape(const Lowering *l, Value *x, Shape shape, const char *what) {
     return ir_reshape(l->b, x, shape);
 }
 
+void settle_length(Lowering *l, int input, int count, const char *what) {
+    Value *x = l->inputs[input];
+    if (x && !shape_is_static(x->shape))
+        l->inputs[input] = with_shape(l, flattened(l->b, x), SHAPE(dim_of(count)), what);
+}
+
 void require_all(Builder *b, Value *condition, const char *message) {
     Value *all = ir_reduce(b, S_MIN, flattened(b, condition), 1);
     ir_require(b, ir_elements(b, ir_cast(b, all, INGOT_INT64))[0], message, SCALAR_SHAPE);

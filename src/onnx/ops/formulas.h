@@ -99,6 +99,9 @@ Value *softplus(Builder *b, Value *x);
 Value *cast_keeping_nan_apart(Builder *b, Value *x, DType dtype);
 /* Checks x's rank and sizes, and gives it exactly this shape. */
 Value *with_shape(const Lowering *l, Value *x, Shape shape, const char *what);
+/* Where the node needs `count` numbers from an input whose length shows only while running, has
+ * the run check that length, so that the input can be read as a list. */
+void settle_length(Lowering *l, int input, int count, const char *what);
 /* Fails the run with this message unless every element is true. */
 void require_all(Builder *b, Value *condition, const char *message);
 /* Requires lengths from 0 to `most`. */

@@ -216,6 +216,7 @@ static Value *lower_expand(Lowering *l) {
 static Value *lower_tile(Lowering *l) {
     Builder *b = l->b;
     Value *x = l->inputs[0];
+    settle_length(l, 1, x->shape.rank, "the repeats");
     Dims repeats = input_sizes(l, 1);
     if (repeats.count != x->shape.rank)
         ir_invalid(b, "it has %d repeats for %d axes", repeats.count, x->shape.rank);

@@ -95,7 +95,20 @@ static bool follows_a_size(Dim d) {
     return !dim_is_static(d) && (dim_lowest(d) >= 0 || !dim_as_atom(d));
 }
 
+/* The lists are equally long, so one of known length tells that of the others. */
+static void settle_slice_lists(Lowering *l) {
+    static const char *const names[] = {NULL, "the starts", "the ends", "the axes", "the steps"};
+    for (int known = 1; known < l->input_count; known++) {
+        Dim count = l->inputs[known] ? shape_elements(l->inputs[known]->shape) : dim_of(0);
+        if (!dim_is_static(count) || count.constant < 1 || count.constant > MAX_RANK)
+            continue;
+        for (int i = 1; i < l->input_count; i++)
+            settle_length(l, i, (int)count.constant, names[i]);
+    }
+}
+
 static Value *lower_slice(Lowering *l) {
+    settle_slice_lists(l);
     Dims starts = listed_sizes(l, 1, "starts"), ends = listed_sizes(l, 2, "ends");
     Dims steps = listed_sizes(l, 4, "steps");
     if (ends.count != starts.count || (l->inputs[4] && steps.count != starts.count))
@@ -210,9 +223,10 @@ static Value *lower_pad(Lowering *l) {
     Builder *b = l->b;
     Value *x = l->inputs[0], *fill = l->inputs[2];
     PadMode mode = attr_choice(l, "mode", CHOICES("constant", "reflect", "edge", "wrap"));
-    Dims pads = listed_sizes(l, 1, "pads");
     Ints given = l->inputs[3] ? constant_ints(l, 3) : (Ints){0};
     int count = l->inputs[3] ? given.count : x->shape.rank;
+    settle_length(l, 1, 2 * count, "the pads");
+    Dims pads = listed_sizes(l, 1, "pads");
     if (pads.count != 2 * count)
         ir_invalid(b, "it has %d pads, but %d axes take %d", pads.count, count, 2 * count);
     Ints axes = listed_axes(l, given, count);
