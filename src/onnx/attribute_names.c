@@ -248,6 +248,8 @@ static const AttributeNames microsoft_names[] = {
     {"ConvTransposeWithDynamicPads",
      "auto_pad dilations group kernel_shape output_padding strides"},
     {"CropAndResize", "extrapolation_value mode"},
+    {"DecoderMaskedMultiHeadAttention",
+     "mask_filter_value num_heads output_qk past_present_share_buffer scale"},
     {"DequantizeLinear", "axis"},
     {"DynamicQuantizeLSTM",
      "activation_alpha activation_beta activations clip direction hidden_size input_forget"},

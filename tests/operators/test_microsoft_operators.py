@@ -3,6 +3,7 @@
 import platform
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
@@ -205,6 +206,7 @@ MASKS = {
     "none": None,
     "ends": np.array([5, 2], i32),
     "ends and starts": np.array([5, 4, 1, 2], i32),
+    "ends and offsets": np.array([3, 4, 0, 5, 10, 0, 5, 10], i32),
     "keys": np.array([[1, 1, 1, 0, 1], [1, 0, 0, 1, 1]], i32),
     "pairs": (rng.random((2, 5, 5)) < 0.5).astype(i32) | np.eye(5, dtype=i32),
 }
@@ -233,23 +235,58 @@ def test_multi_head_attention():
     agree("MultiHeadAttention", inputs, "y,k,v", num_heads=2, unidirectional=1)
 
 
+@pytest.mark.parametrize(("queries", "keys", "past"), [(1, 5, 0), (3, 5, 0), (4, 2, 0), (2, 3, 2)])
+def test_unidirectional_attention_on_unequal_lengths(queries, keys, past):
+    inputs = [floats(2, queries, 8), floats(2, keys, 8), floats(2, keys, 8), None, None]
+    inputs += [floats(1, 2, queries, past + keys)]
+    inputs += [floats(2, 2, past, 4) for _ in "kv" if past]
+    agree("MultiHeadAttention", inputs, "y,k,v" if past else "y", num_heads=2, unidirectional=1)
+
+
+@pytest.mark.parametrize("beams", [False, True])
+def test_attention_on_a_shared_buffer(beams):
+    qkv, bias, used = [floats(4, 1, 8) for _ in "qkv"], floats(24), i32([3])
+    past = [floats(4, 2, 6, 4) for _ in "kv"]
+    sources = rng.integers(0, 2, (2, 2, 6)).astype(i32) if beams else None
+    inputs = [*qkv, bias, None, None, *past, used, sources]
+    agree("MultiHeadAttention", inputs, "y,k,v", fed=[0, 6, 7, 8], num_heads=2)
+    inputs = [*qkv, None, None, *past, used, i32([2]) if beams else None, sources, bias]
+    options = {"num_heads": 2, "past_present_share_buffer": 1}
+    agree("DecoderMaskedMultiHeadAttention", inputs, "y,k,v", fed=[0, 5, 6, 7], **options)
+
+
+@pytest.mark.parametrize("op", ["MultiHeadAttention", "DecoderMaskedMultiHeadAttention"])
+def test_the_scores_of_cross_attention(op):
+    options = {"num_heads": 2} | ({"output_qk": 1} if "Decoder" in op else {})
+    inputs = [floats(2, 1, 8), floats(2, 2, 5, 4), floats(2, 2, 5, 4)]
+    model, feeds = single(op, inputs, "y,,,scores", **options)
+    model.graph.output[1].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    assert_close(session(model, codegen=False).run(None, feeds), reference(model, feeds), atol=1e-4)
+
+
 def test_rotary_embedding():
     tables, positions = [floats(9, 4), floats(9, 4)], rng.integers(0, 9, (2, 3))
     agree("RotaryEmbedding", [floats(2, 3, 16), positions, *tables])
     agree("RotaryEmbedding", [floats(2, 2, 3, 8), np.array([4]), *tables], interleaved=1)
     partial = {"num_heads": 2, "rotary_embedding_dim": 8}
     agree("RotaryEmbedding", [floats(2, 3, 24), positions, *tables], **partial)
+    agree("RotaryEmbedding", [floats(2, 3, 24), positions, floats(9, 6), floats(9, 6)], **partial)
 
 
-def grouped(tokens, room, lengths, packed=False, bias=False, **attributes):
+def grouped(
+    tokens, room, lengths, packed=False, bias=False, borrows=False, sinks=False, **attributes
+):
     batch = len(lengths)
     qkv = [floats(batch, tokens, heads * 16) for heads in (4, 2, 2)]
+    if borrows:
+        qkv[1:] = [x[:, :0] for x in qkv[1:]]
     if packed:
         qkv = [np.concatenate(qkv, 2), None, None]
     past = [floats(batch, 2, room, 16) if room else None for _ in "kv"]
     inputs = [*qkv, *past, np.array(lengths, i32) - 1, np.array(max(lengths), i32)]
     inputs += [floats(12, 8) if attributes.get("do_rotary") else None for _ in range(2)]
-    inputs += [None, floats(batch, 1, tokens, max(lengths))] if bias else []
+    inputs += [None, floats(batch, 1, tokens, max(lengths)) if bias else None]
+    inputs += [3 * floats(4)] if sinks else []
     attributes |= {"num_heads": 4, "kv_num_heads": 2}
     return single("GroupQueryAttention", inputs, "y,k,v", range(7), **attributes)
 
@@ -262,11 +299,23 @@ def grouped(tokens, room, lengths, packed=False, bias=False, **attributes):
         {"tokens": 1, "room": 9, "lengths": [4, 6], "packed": True, "softcap": 2.0},
         {"tokens": 3, "room": 4, "lengths": [7], "local_window_size": 3, "scale": 0.1},
         {"tokens": 3, "room": 4, "lengths": [7], "bias": True},
+        {"tokens": 1, "room": 6, "lengths": [6, 3], "borrows": True, "do_rotary": 1},
+        {"tokens": 3, "room": 9, "lengths": [7], "borrows": True, "do_rotary": 1},
+        {"tokens": 4, "room": 4, "lengths": [4], "borrows": True, "local_window_size": 2},
+        {"tokens": 3, "room": 4, "lengths": [7], "sinks": True, "local_window_size": 3},
+        {"tokens": 1, "room": 5, "lengths": [6, 3], "smooth_softmax": 1},
     ],
 )
 def test_group_query_attention(case):
     model, feeds = grouped(**case)
     assert_close(session(model, codegen=False).run(None, feeds), reference(model, feeds), atol=1e-4)
+
+
+def test_one_file_takes_new_keys_or_none():
+    model, _ = grouped(1, 6, [6])
+    for port in model.graph.input[1:3]:
+        port.type.tensor_type.shape.dim[1].dim_param = "new"
+    check(model, grouped(1, 6, [6])[1], grouped(1, 6, [6], borrows=True)[1], atol=1e-4)
 
 
 def test_generated_decoding_step():

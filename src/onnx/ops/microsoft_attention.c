@@ -22,36 +22,54 @@ static Value *by_head(const Lowering *l, Value *x, int64_t heads) {
 
 typedef struct {
     Value *q, *k, *v, *mask, *past_k, *past_v; /* by head */
-    Value
-        *lengths; /* if set, how many keys of each sequence count; the queries are the last ones */
+    /* If set, how many keys of each sequence count. The queries are the last ones. */
+    Value *lengths;
     int64_t window; /* if positive, how many keys a query sees, with its own */
+    Value *sinks;   /* optional; broadcasts to [B, heads, L, 1] */
 } Heads;
 
-/* Gives the result as [B, L, heads * D], and then the present keys and values. */
+/* A sink is a score for no key, which only takes its share of the softmax. */
+static Value *share_beside_sinks(Builder *b, Value *scores, Value *sinks) {
+    Value *peak = ir_binary(b, S_MAX, ir_reduce(b, S_MAX, scores, 1u << 3), sinks);
+    Value *keys = ir_reduce(b, S_ADD, ir_unary(b, S_EXP, ir_sub(b, scores, peak)), 1u << 3);
+    return ir_div(b, keys, ir_add(b, keys, ir_unary(b, S_EXP, ir_sub(b, sinks, peak))));
+}
+
+/* Gives the result as [B, L, heads * D], the present keys and values, and the masked scores if
+ * the node has that output. */
 static Value **attend(const Lowering *l, Heads h, bool causal) {
+    enum { MASKED_SCORES = 2, SCORES_OUTPUT = 3 };
     OnnxAttr attrs[] = {INT_ATTR("is_causal", causal),
+                        INT_ATTR("qk_matmul_output_mode", MASKED_SCORES),
                         INT_ATTR("left_window_size", larger(h.window, 0) - 1),
                         FLOAT_ATTR("softcap", attr_float(l, "softcap", 0)),
                         FLOAT_ATTR("scale", attr_float(l, "scale", 0)),
                         {0}};
-    if (attrs[3].number == 0)
-        attrs[3] = (OnnxAttr){0};
+    OnnxAttr *scale = &attrs[COUNT(attrs) - 2];
+    if (scale->number == 0)
+        *scale = (OnnxAttr){0};
     Value **out = standard_outputs(
-        l, (Standard){"Attention", OPERANDS(h.q, h.k, h.v, h.mask, h.past_k, h.past_v, h.lengths),
-                      attrs});
-    Value *y = ir_move_axis(l->b, out[0], 1, 2);
+        l, (Standard){
+               "Attention", OPERANDS(h.q, h.k, h.v, h.mask, h.past_k, h.past_v, h.lengths), attrs,
+               .outputs = h.sinks || output_wanted(l, SCORES_OUTPUT) ? SCORES_OUTPUT + 1 : 1});
+    Value *y = h.sinks ? ir_mul(l->b, out[0], share_beside_sinks(l->b, out[SCORES_OUTPUT], h.sinks))
+                       : out[0];
+    y = ir_move_axis(l->b, y, 1, 2);
     out[0] =
         ir_reshape(l->b, y, SHAPE(y->shape.dims[0], y->shape.dims[1], shape_span(y->shape, 2, 4)));
     return out;
 }
 
-/* A vector holds each sequence's end, and may go on with each one's start. */
+/* A vector holds each sequence's end. It may go on with each one's start, or with 2B + 2 offsets
+ * into packed sequences, which say nothing more. */
 static Value *keys_in_range(const Lowering *l, Value *ends, Dim batch, Dim keys) {
     Builder *b = l->b;
     Dim count = ends->shape.dims[0], twice = dim_add(batch, batch);
-    ir_require(b, dim_max(dim_equal(count, batch), dim_equal(count, twice)),
+    Dim packed = dim_equal(count, dim_add(dim_add(twice, batch), dim_of(2)));
+    ir_require(b, dim_max(dim_max(dim_equal(count, batch), dim_equal(count, twice)), packed),
                "the mask lists {} positions for a batch of {}", SHAPE(count, batch));
-    Value *limits = fit_axis(b, ir_cast(b, ends, INGOT_INT64), 0, twice);
+    Value *limits = fit_axis(b, ir_cast(b, ends, INGOT_INT64), 0, dim_select(packed, batch, count));
+    limits = fit_axis(b, limits, 0, twice);
     Value *end = along_axis(b, slice_range(b, limits, 0, dim_of(0), batch), 0, 4);
     Value *start = along_axis(b, slice_range(b, limits, 0, batch, batch), 0, 4);
     Value *key = iota_along(b, keys, 3, 4);
@@ -73,21 +91,33 @@ static Value *padding_bias(const Lowering *l, Value *mask, Heads h) {
                      ir_like(b, h.q, attr_float(l, "mask_filter_value", -10000)));
 }
 
+/* Hides from each query the keys after its own, which follows those of the past. The last query
+ * sees them all, as in ONNX Runtime, so that a single one can be given its whole history. */
+static Value *hide_later_keys(Builder *b, Value *bias, Dim past, Dim queries, Dim keys) {
+    Value *query = iota_along(b, queries, 2, 4);
+    Value *is_last = ir_binary(b, S_EQUAL, query, ir_size(b, dim_sub(queries, dim_of(1))));
+    Value *limit = ir_select(b, is_last, ir_size(b, keys), ir_add(b, ir_size(b, past), query));
+    Value *keep = ir_binary(b, S_LESS_EQUAL, iota_along(b, keys, 3, 4), limit);
+    return bias ? ir_select(b, keep, bias, ir_like(b, bias, -INFINITY)) : keep;
+}
+
 static Value **attend_with_padding(const Lowering *l, Heads h, Value *mask, Value *bias) {
     if (h.past_k)
         require_rank(l, h.past_k, 4, 4, "the past keys");
     h.mask = mask ? accumulate(l->b, S_ADD, bias, padding_bias(l, mask, h)) : bias;
     bool causal = attr_int(l, "unidirectional", 0);
-    if (causal)
-        ir_require_equal(l->b, h.q->shape.dims[2], h.k->shape.dims[2],
-                         "the numbers of queries and new keys in unidirectional attention");
-    return attend(l, h, causal);
+    Dim queries = h.q->shape.dims[2], fresh = h.k->shape.dims[2];
+    if (!causal || dim_same(queries, fresh))
+        return attend(l, h, causal);
+    Dim past = h.past_k ? h.past_k->shape.dims[2] : dim_of(0);
+    h.mask = hide_later_keys(l->b, h.mask, past, queries, dim_add(past, fresh));
+    return attend(l, h, false);
 }
 
-static Value *lower_multi_head(Lowering *l) {
-    enum { Q, K, V, BIAS, MASK, ATTENTION_BIAS_INPUT, PAST_K, PAST_V, PAST_LENGTH };
-    Value **in = l->inputs;
-    refuse_inputs(l, PAST_LENGTH, "a buffer that past and present share");
+/* The operands of MultiHeadAttention, in its order. */
+enum { Q, K, V, QKV_BIAS, KEY_MASK, SCORE_BIAS, PAST_K, PAST_V, PAST_LENGTH, BEAMS };
+
+static Heads projected_heads(const Lowering *l, Value *const *in) {
     if (!in[K] || !in[V])
         ir_unsupported(l->b, "packed keys and values are not supported; export them separately");
     int64_t heads = attr_heads(l, "num_heads");
@@ -98,24 +128,76 @@ static Value *lower_multi_head(Lowering *l) {
         parts[i] = in[i];
         Dim width = in[i]->shape.rank == 3 ? in[i]->shape.dims[2]
                                            : dim_mul(in[i]->shape.dims[1], in[i]->shape.dims[3]);
-        if (in[BIAS]) {
-            require_rank(l, in[BIAS], 1, 1, "the bias");
-            Dim size = in[BIAS]->shape.dims[0], end = dim_add(start, width);
+        if (in[QKV_BIAS]) {
+            require_rank(l, in[QKV_BIAS], 1, 1, "the bias");
+            Dim size = in[QKV_BIAS]->shape.dims[0], end = dim_add(start, width);
             ir_require(l->b, i == V ? dim_equal(end, size) : dim_less(end, size),
                        "a bias of size {} does not match the queries, keys and values",
                        SHAPE(size));
         }
         if (in[i]->shape.rank == 3) { /* the others have been projected, bias and all */
-            Value *bias = in[BIAS] ? slice_range(l->b, in[BIAS], 0, start, width) : NULL;
+            Value *bias = in[QKV_BIAS] ? slice_range(l->b, in[QKV_BIAS], 0, start, width) : NULL;
             parts[i] = by_head(l, with_bias(l, in[i], bias), heads);
         }
         start = dim_add(start, width);
     }
-    Heads h = {parts[Q], parts[K], parts[V], NULL, in[PAST_K], in[PAST_V]};
-    Value **out = attend_with_padding(l, h, in[MASK], in[ATTENTION_BIAS_INPUT]);
-    l->outputs[1] = out[1];
-    l->outputs[2] = out[2];
+    return (Heads){parts[Q], parts[K], parts[V], NULL, in[PAST_K], in[PAST_V]};
+}
+
+/* The first `length` tokens of a buffer [B, heads, room, D]. In a beam search, `beams`
+ * [B / width, width, room] says from which beam of its search each sequence takes each token. */
+static Value *history(const Lowering *l, Value *buffer, Dim length, Value *beams) {
+    Builder *b = l->b;
+    Value *past = slice_range(b, buffer, 2, dim_of(0), length);
+    if (!beams)
+        return past;
+    require_rank(l, beams, 3, 3, "the cache's indirection");
+    Dim width = beams->shape.dims[1], batch = past->shape.dims[0];
+    beams = ir_wrap_index(b, ir_checked_position(b, fit_axis(b, beams, 2, length)), width);
+    Value *first = ir_mul(b, iota_along(b, beams->shape.dims[0], 0, 3), ir_size(b, width));
+    Value *rows =
+        ir_reshape(b, ir_add(b, first, beams), SHAPE(batch, dim_of(1), length, dim_of(1)));
+    return gather_elements(b, past, ir_broadcast(b, rows, past->shape), 0);
+}
+
+/* With PAST_LENGTH, past and present are buffers of one size, of which that many tokens count. */
+static Value *multi_head(Lowering *l, Value *const *in) {
+    Builder *b = l->b;
+    Heads h = projected_heads(l, in);
+    Value **pasts[] = {&h.past_k, &h.past_v}, *fresh[] = {h.k, h.v}, *buffers[2] = {0};
+    for (int i = 0; i < 2 && in[PAST_LENGTH] && *pasts[i]; i++) {
+        Value *buffer = *pasts[i];
+        require_rank(l, buffer, 4, 4, "the past state");
+        require_type(l, in[PAST_LENGTH], INTEGERS, "the past's length");
+        Dim used = *ir_elements(b, as_scalar(l, in[PAST_LENGTH], "the past's length"));
+        Dim room = buffer->shape.dims[2], end = dim_add(used, fresh[i]->shape.dims[2]);
+        ir_require(b, dim_less(dim_of(-1), dim_min(used, dim_sub(room, end))),
+                   "a buffer for {} tokens cannot hold those from {} to {}",
+                   SHAPE(room, used, end));
+        *pasts[i] = history(l, buffer, used, in[BEAMS]);
+        Value *rest = slice_range(b, buffer, 2, end, dim_sub(room, end));
+        buffers[i] = ir_concat(b, OPERANDS(history(l, buffer, used, NULL), fresh[i], rest), 2);
+    }
+    Value **out = attend_with_padding(l, h, in[KEY_MASK], in[SCORE_BIAS]);
+    for (int i = 0; i < 2; i++)
+        l->outputs[1 + i] = buffers[i] ? buffers[i] : out[1 + i];
+    l->outputs[3] = out[3];
     return out[0];
+}
+
+static Value *lower_multi_head(Lowering *l) {
+    return multi_head(l, l->inputs);
+}
+
+/* MultiHeadAttention for one new token, with its operands in another order. */
+static Value *lower_decoder_multi_head(Lowering *l) {
+    static const int places[] = {
+        [Q] = 0,      [K] = 1,      [V] = 2,           [KEY_MASK] = 3, [SCORE_BIAS] = 4,
+        [PAST_K] = 5, [PAST_V] = 6, [PAST_LENGTH] = 7, [BEAMS] = 9,    [QKV_BIAS] = 10};
+    Value *in[COUNT(places)];
+    for (size_t i = 0; i < COUNT(places); i++)
+        in[i] = l->inputs[places[i]];
+    return multi_head(l, in);
 }
 
 /* Whether the context keeps this cache, which is then exactly as long as the history. */
@@ -175,9 +257,9 @@ static Value *self_attention(Lowering *l, Value *qkv, Value *mask, Value *past, 
 }
 
 static Value *lower_attention(Lowering *l) {
-    enum { X, WEIGHTS, BIAS, MASK, PAST, ATTENTION_BIAS_INPUT, PAST_LENGTH };
+    enum { X, WEIGHTS, BIAS, MASK, PAST, ATTENTION_BIAS_INPUT, SHARED_LENGTH };
     Value **in = l->inputs;
-    refuse_inputs(l, PAST_LENGTH, "a buffer that past and present share");
+    refuse_inputs(l, SHARED_LENGTH, "a buffer that past and present share");
     Value *qkv = with_bias(l, ir_matmul(l->b, in[X], in[WEIGHTS]), in[BIAS]);
     return self_attention(l, qkv, in[MASK], in[PAST], in[ATTENTION_BIAS_INPUT]);
 }
@@ -201,6 +283,18 @@ static Value *token_positions(const Lowering *l, Value *given, Dim batch, Dim le
     return ir_broadcast(b, given, SHAPE(batch, length));
 }
 
+/* A table may have room for the whole head where only a part is rotated. ONNX Runtime then still
+ * reads it as rows of that part, one right after another, so a model that works has it so. */
+static Value *rotated_part(const Lowering *l, Value *table) {
+    require_rank(l, table, 2, 2, "the cosines and sines");
+    int64_t pairs = smaller(attr_int(l, "rotary_embedding_dim", 0) / 2, DIM_LIMIT);
+    if (pairs < 1 || dim_at_most(table->shape.dims[1], dim_of(pairs)))
+        return table;
+    Shape rows = SHAPE(table->shape.dims[0], dim_min(table->shape.dims[1], dim_of(pairs)));
+    table = slice_range(l->b, flattened(l->b, table), 0, dim_of(0), shape_elements(rows));
+    return ir_reshape(l->b, table, rows);
+}
+
 static Value *lower_rotary_embedding(Lowering *l) {
     enum { X, POSITIONS, COSINES, SINES };
     Value **in = l->inputs;
@@ -217,7 +311,8 @@ static Value *lower_rotary_embedding(Lowering *l) {
     }
     Value *positions = token_positions(l, in[POSITIONS], shape.dims[0], shape.dims[shape.rank - 2]);
     return standard(l, (Standard){"RotaryEmbedding",
-                                  OPERANDS(in[X], in[COSINES], in[SINES], positions),
+                                  OPERANDS(in[X], rotated_part(l, in[COSINES]),
+                                           rotated_part(l, in[SINES]), positions),
                                   ATTRS(INT_ATTR("num_heads", heads)), .inherit = true});
 }
 
@@ -324,27 +419,46 @@ static Value **attend_grouped(const Lowering *l, Heads h, Dim keys) {
     h.window = attr_int(l, "local_window_size", -1);
     if (h.window == 0) /* which holds no key */
         h.mask = filled(b, INGOT_BOOL, SHAPE(keys), 0);
+    Value *sinks = l->inputs[GROUPED_SINKS];
+    if (sinks)
+        h.sinks = along_axis(b, per_channel(l, sinks, h.q->shape.dims[1], "the sinks"), 1, 4);
+    else if (attr_int(l, "smooth_softmax", 0) > 0)
+        h.sinks = ir_like(b, h.q, 0);
     return attend(l, h, true);
 }
 
 static Value *lower_grouped(Lowering *l) {
     Builder *b = l->b;
     Value **in = l->inputs, *past = in[GROUPED_PAST_K];
-    refuse_inputs(l, GROUPED_SINKS, "attention sinks, a quantised cache or fused norms");
+    refuse_inputs(l, GROUPED_SINKS + 1, "a quantised cache, fused norms or padded queries");
     for (const char *const *name = CHOICES("qk_output", "sliding_window_cache"); *name; name++)
         refuse_attr(l, *name);
-    if (attr_int(l, "smooth_softmax", 0) > 0 || attr_int(l, "causal", 1) != 1)
-        ir_unsupported(b, "only causal attention with a plain softmax is supported");
+    if (attr_int(l, "causal", 1) != 1)
+        ir_unsupported(b, "only causal attention is supported");
     if (!past != !in[GROUPED_PAST_V])
         ir_invalid(b, "the past keys and the past values must be given together");
     for (int i = GROUPED_PAST_K; past && i <= GROUPED_PAST_V; i++)
         require_rank(l, in[i], 4, 4, "the past state");
     Heads h = grouped_heads(l);
     Dim batch = h.q->shape.dims[0], length = h.q->shape.dims[2];
-    h.k = with_shape(l, h.k, shape_with(l->arena, h.q->shape, 1, h.k->shape.dims[1]), "the keys");
-    h.v = with_shape(l, h.v, h.k->shape, "the values");
     Dim room = past ? past->shape.dims[2] : dim_of(0), total = input_size(l, GROUPED_TOTAL);
     bool appends = is_growing_state(l, past, 2) && is_growing_state(l, in[GROUPED_PAST_V], 2);
+    h.v = with_shape(l, h.v, h.k->shape, "the values");
+    /* A layer that reads another's cache brings no keys: the past already has those of its queries.
+     */
+    Dim fresh = h.k->shape.dims[2], borrows = dim_of(0);
+    if (past && !appends && !dim_same(fresh, length)) {
+        borrows = dim_equal(fresh, dim_of(0));
+        ir_require(b,
+                   dim_select(borrows, dim_less(total, dim_add(room, dim_of(1))),
+                              dim_equal(fresh, length)),
+                   "{} new keys for {} queries do not take a past of {} to a total of {}",
+                   SHAPE(fresh, length, room, total));
+        h.k = fit_axis(b, h.k, 2, length);
+        h.v = fit_axis(b, h.v, 2, length);
+    }
+    h.k = with_shape(l, h.k, shape_with(l->arena, h.q->shape, 1, h.k->shape.dims[1]), "the keys");
+    h.v = with_shape(l, h.v, h.k->shape, "the values");
     if (appends)
         ir_require(b, dim_equal(total, dim_add(room, length)),
                    "total_sequence_length is {}, but the state holds {} tokens and {} are new",
@@ -374,8 +488,10 @@ static Value *lower_grouped(Lowering *l) {
         return out[0];
     }
     Dim size = dim_max(total, room);
-    h.k = l->outputs[1] = extend_cache(l, past, h.k, cached, size);
-    h.v = l->outputs[2] = extend_cache(l, in[GROUPED_PAST_V], h.v, cached, size);
+    Value *kept =
+        dim_is(borrows, 0) ? cached : ir_add(b, cached, ir_size(b, dim_mul(borrows, length)));
+    h.k = l->outputs[1] = extend_cache(l, past, h.k, kept, size);
+    h.v = l->outputs[2] = extend_cache(l, in[GROUPED_PAST_V], h.v, kept, size);
     h.lengths = ir_add(b, flattened(b, cached), ir_size(b, length));
     return attend_grouped(l, h, size)[0];
 }
@@ -406,15 +522,30 @@ const OpDef microsoft_attention_ops[] = {
      lower_multi_head,
      .outputs = 4,
      MICROSOFT,
-     .note = "Without packed inputs, a shared buffer or the output `qk`."},
+     .note = "Without packed inputs. With `unidirectional`, the last query sees every key."},
+    {"DecoderMaskedMultiHeadAttention",
+     1,
+     {1, 11},
+     FLOATS,
+     lower_decoder_multi_head,
+     .outputs = 4,
+     MICROSOFT,
+     .note = "Without packed inputs."},
     {"GroupQueryAttention",
      1,
-     {1, 16},
+     {1, 17},
      FLOATS,
      lower_grouped,
      .outputs = 4,
      MICROSOFT,
-     .note = "Without sinks, a smooth softmax, a quantised cache or the output `output_qk`."},
-    {"RotaryEmbedding", 1, {4, 4}, FLOATS, lower_rotary_embedding, MICROSOFT},
+     .note = "Causal, without a quantised cache, fused norms or the output `output_qk`."},
+    {"RotaryEmbedding",
+     1,
+     {4, 4},
+     FLOATS,
+     lower_rotary_embedding,
+     MICROSOFT,
+     .note = "As in ONNX Runtime, a table wider than the rotated part is read as rows of that "
+             "part, end to end."},
     {0},
 };

@@ -17,14 +17,15 @@ Value **standard_outputs(const Lowering *l, Standard standard) {
         PUSH(l->arena, node.attrs, l->node->attrs.items[i]);
     for (int i = 0; i < standard.input_count; i++)
         PUSH(l->arena, node.inputs, standard.op);
-    PUSH(l->arena, node.outputs, standard.op);
+    for (int i = 0; i < larger(standard.outputs, 1); i++)
+        PUSH(l->arena, node.outputs, standard.op);
 
     Lowering inner = {l->b, l->arena, .scope = l->scope, .node = &node};
     inner.opset = standard.opset ? standard.opset : DEFAULT_OPSET;
     const OpDef *def = inner.def = find_operator(l->scope->im, &node, inner.opset);
     assert(def && standard.input_count >= def->inputs.min);
     inner.input_count = standard.input_count;
-    inner.output_count = 1;
+    inner.output_count = node.outputs.count;
     inner.inputs =
         NEW(l->arena, Value *, def->inputs.max == VARIADIC ? inner.input_count : def->inputs.max);
     inner.outputs = NEW(l->arena, Value *, larger(def->outputs, 1));

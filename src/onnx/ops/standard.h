@@ -11,6 +11,7 @@ typedef struct {
     bool inherit;          /* the node's own attributes apply too, where `attrs` has none */
     int opset;             /* 0 for 23 */
     const char *domain;    /* NULL for the default one */
+    int outputs;           /* how many count as wanted, where the operator asks; 0 for 1 */
 } Standard;
 
 #define ATTRS(...) ((const OnnxAttr[]){__VA_ARGS__, {0}})
