@@ -138,6 +138,8 @@ typedef struct {
     const char *part;
     /* Not 0 for an input whose value was compiled in. Feed that value, or a NULL `data`. */
     int32_t fixed;
+    /* Not 0 for an output whose rank varies from run to run. `rank` is then its highest. */
+    int64_t open_rank;
 } ingot_port;
 
 INGOT_API size_t ingot_model_input_count(const ingot_model *model);

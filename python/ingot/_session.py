@@ -177,14 +177,16 @@ class InferenceSession(_native.Runner):
         made._start(recipe, session, options)
         return made
 
-    def _select(self, feeds: Mapping[str, Any], run_options: object = None) -> Program:
+    def _select(
+        self, feeds: Mapping[str, Any], run_options: object = None, again: bool = False
+    ) -> Program:
         if not isinstance(feeds, Mapping):
             raise InputError(f"inputs come in a dictionary by name, not a {type(feeds).__name__}")
         for name in feeds:
             if name not in self._inputs:
                 raise unknown_name("input", name, self._inputs)
         samples = tuple(_sample(port, feeds.get(name)) for name, port in self._inputs.items())
-        return self._session.select(samples, Listener(self._recipe.source, run_options))
+        return self._session.select(samples, Listener(self._recipe.source, run_options), again)
 
     def _run(
         self,
@@ -198,17 +200,19 @@ class InferenceSession(_native.Runner):
         if isinstance(output_names, str):
             raise InputError(f"output names come in a list: [{output_names!r}]")
         names = [] if output_names is None else list(output_names)
-        usual = self._usual
+        program = None
         if isinstance(input_feed, Mapping):
             input_feed = {name: unwrapped(value) for name, value in input_feed.items()}
-            if usual and self._preset.isdisjoint(input_feed):
-                try:
-                    return usual.run(names, input_feed, out or {}, run_options)
-                except InputError:
-                    # Sizes of one name may differ, which another program allows.
-                    if self._select(input_feed, run_options) is usual:
-                        raise
-        return self._select(input_feed, run_options).run(names, input_feed, out or {}, run_options)
+            program = self._usual if self._preset.isdisjoint(input_feed) else None
+        program = program or self._select(input_feed, run_options)
+        try:
+            return program.run(names, input_feed, out or {}, run_options)
+        except InputError:
+            # Sizes of one name may differ, which another program allows.
+            lenient = self._select(input_feed, run_options, again=True)
+            if lenient is program:
+                raise
+        return lenient.run(names, input_feed, out or {}, run_options)
 
     def run_with_ort_values(
         self,

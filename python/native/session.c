@@ -123,7 +123,8 @@ static PyObject *select_program(PyObject *self, PyObject *arguments) {
     const SessionObject *object = (SessionObject *)self;
     Py_ssize_t count = session_signature(object->session)->inputs.count;
     PyObject *given, *listener, *result = NULL;
-    if (!PyArg_ParseTuple(arguments, "O!O", &PyTuple_Type, &given, &listener))
+    int again;
+    if (!PyArg_ParseTuple(arguments, "O!Op", &PyTuple_Type, &given, &listener, &again))
         return NULL;
     if (PyTuple_GET_SIZE(given) != count)
         return PyErr_Format(PyExc_TypeError, "expected an entry for each input");
@@ -137,8 +138,8 @@ static PyObject *select_program(PyObject *self, PyObject *arguments) {
     if (good) {
         Unlocked unlocked;
         Program *program;
-        Status status =
-            session_select(object->session, feeds, listen_to(&unlocked, listener), &program);
+        Status status = (again ? session_select_again : session_select)(
+            object->session, feeds, listen_to(&unlocked, listener), &program);
         if (take_back_gil(&unlocked, status))
             result = wrap_once(object, program);
         program_release(program);

@@ -151,12 +151,17 @@ typedef struct {
  * shaped as the body's inputs are, and the stacks [iteration, ...].
  * The node defines `iteration`, which after the loop is the number of iterations. It also defines
  * a symbol for each carried size that changes, and for each stacked size defined in the body.
- * Where a carried value only grows at its end, the body gives just what is added. */
+ * Where the next value of a carried one starts as that does, the body gives just what changes. */
+typedef struct {
+    bool partial; /* if not, the body gives the whole value */
+    /* Along the outer axis: where the body's output goes, and how long the value then is. */
+    Dim start, length;
+} Update;
 typedef struct {
     Graph *body;
     int carried;
     Dim iteration;
-    const bool *appends; /* by carried value: whether it grows so, along its outer axis; or NULL */
+    const Update *updates; /* by carried value, or NULL */
 } Loop;
 
 /* The ONNX node that a primitive came from. */
@@ -233,6 +238,7 @@ typedef struct {
     const char *name, *onnx_type, *part;
     const char *const *dim_names; /* as the model declares them, or NULL */
     Value *fixed;                 /* for an input that is compiled in: see PlanPort.fixed */
+    const Dim *rank;              /* for an output whose rank varies: see PlanPort.rank */
 } Port;
 
 typedef struct {
@@ -308,8 +314,10 @@ static inline const Node *subtracted_peak(const Value *value) {
     return peak && peak->reduce.op == S_MAX && peak->inputs[0] == sub->inputs[0] ? peak : NULL;
 }
 
-static inline bool loop_appends(const Node *loop, int carried) {
-    return loop->loop.appends && loop->loop.appends[carried];
+/* NULL if the body gives the whole of the carried value. */
+static inline const Update *partial_update(const Node *loop, int carried) {
+    const Update *update = loop->loop.updates ? &loop->loop.updates[carried] : NULL;
+    return update && update->partial ? update : NULL;
 }
 
 /* The branches of an If, or the body of a Loop. Returns their number. */

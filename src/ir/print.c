@@ -142,8 +142,8 @@ static void print_attributes(Printer *p, const Node *node) {
         break;
     case P_LOOP:
         for (int i = 0; i < node->loop.carried; i++)
-            if (loop_appends(node, i))
-                text_printf(p->out, " appends=%d", i);
+            if (partial_update(node, i))
+                text_printf(p->out, " updates=%d", i);
         break;
     default: break;
     }

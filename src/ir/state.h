@@ -3,14 +3,23 @@
 
 #include "ir/graph.h"
 
-/* A part of a P_CONCAT is sliced where only its sizes' names differ from those of the other parts.
- */
+#include <string.h>
+
+static inline bool have_one_name(Dim x, Dim y) {
+    return dim_as_symbol(x) && dim_as_symbol(y) &&
+           strcmp(dim_as_symbol(x)->name, dim_as_symbol(y)->name) == 0;
+}
+
+/* A value is sliced where it only gets other symbols for its sizes: as a part of a P_CONCAT along
+ * `axis` those of the other parts, and within a branch those that are tied to its own. */
 static inline const Value *before_conforming(const Value *part, int axis) {
     const Node *slice = made_by(part, P_SLICE);
     for (int i = 0; slice && i < part->shape.rank; i++) {
-        Dim before = slice->inputs[0]->shape.dims[i];
+        Dim before = slice->inputs[0]->shape.dims[i], after = part->shape.dims[i];
+        bool renamed =
+            have_one_name(before, after) || (axis >= 0 && i != axis && dim_as_symbol(before));
         if (!dim_is(slice->slice.starts[i], 0) || !dim_is(slice->slice.steps[i], 1) ||
-            (!dim_same(before, part->shape.dims[i]) && (i == axis || !dim_as_symbol(before))))
+            (!dim_same(before, after) && !renamed))
             return part;
     }
     return slice ? slice->inputs[0] : part;

@@ -179,6 +179,8 @@ typedef struct {
      * all (its `data` may be NULL). That holds a value of up to 8 bytes, and the hash_bytes of a
      * larger one. Otherwise NOT_FIXED. */
     uint32_t fixed;
+    /* For an output whose rank varies, one size: how many of the first axes of `shape` it has. */
+    SizeIds rank;
 } PlanPort;
 #define NOT_FIXED UINT32_MAX
 
@@ -190,6 +192,10 @@ typedef struct {
      * only what they append. Otherwise they are two dense blocks, which swap. */
     int64_t capacity;
     uint32_t axis;
+    /* For a state that only some runs replace, one size. The ports are then two blocks, with or
+     * without a capacity, and do not swap after a run in which that is not 0. Such a run may append
+     * to the input's block. */
+    SizeIds stays;
 } PlanState;
 
 typedef struct {

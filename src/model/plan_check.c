@@ -70,12 +70,14 @@ static void check_port(const Checker *c, const PlanPort *port) {
     require(c, port->shape.count <= INGOT_MAX_RANK, "a port's rank is too high");
     require(c, port->dim_names.count == 0 || port->dim_names.count == port->shape.count,
             "a port's axes and their names differ in number");
+    require(c, port->rank.count <= 1, "a port has several ranks");
     require(c, kind_of(c, port->buffer) != BUFFER_LOCAL, "a port's buffer is local");
 }
 
 static void check_ports(const Checker *c) {
     EACH (port, c->plan->inputs) {
         check_port(c, port);
+        require(c, !port->rank.count, "an input's rank varies");
         require(c, port->fixed == NOT_FIXED || kind_of(c, port->fixed) == BUFFER_CONSTANT,
                 "an input's fixed value is no constant");
         EACH (id, port->shape) {
@@ -87,6 +89,14 @@ static void check_ports(const Checker *c) {
     }
     EACH (port, c->plan->outputs)
         check_port(c, port);
+}
+
+/* Of the inputs, only a state that is appended to where it stays. */
+static bool is_writable(const Checker *c, PlanBuffer buffer) {
+    if (buffer.kind != BUFFER_INPUT)
+        return buffer.kind != BUFFER_CONSTANT;
+    int index = (int)buffer.index - plan_given_inputs(c->plan);
+    return index >= 0 && c->plan->states.items[index].stays.count;
 }
 
 static void check_operand(const Checker *c, const PlanOperand *operand, bool written,
@@ -103,7 +113,7 @@ static void check_operand(const Checker *c, const PlanOperand *operand, bool wri
         return;
     require_known(c, dtype_size(operand->dtype) > 0, "a data type");
     BufferKind kind = kind_of(c, operand->buffer);
-    require(c, !written || (kind != BUFFER_INPUT && kind != BUFFER_CONSTANT),
+    require(c, !written || is_writable(c, c->plan->buffers.items[operand->buffer]),
             "a step writes to an input or a constant");
     require(c, operand->cut != OPERAND_WINDOWED || kind == BUFFER_LOCAL, "a window is not local");
     const PlanClaim *claim = c->claims[operand->buffer];

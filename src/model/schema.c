@@ -118,7 +118,8 @@ static const FieldType metadata_type = RECORD(Metadata,
 static const FieldType state_type = RECORD(PlanState,
     FIELD(PlanState, initial, LIST_OF(size_id_type)),
     FIELD(PlanState, capacity, I64),
-    FIELD(PlanState, axis, U32));
+    FIELD(PlanState, axis, U32),
+    FIELD(PlanState, stays, LIST_OF(size_id_type)));
 
 const FieldType plan_type = RECORD(Plan,
     FIELD(Plan, sizes, LIST_OF(size_type)),

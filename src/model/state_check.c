@@ -15,6 +15,8 @@ static bool is_proper(const Plan *plan, const PlanState *state, int input, int o
            past->fixed == NOT_FIXED && present->shape.count == rank &&
            state->initial.count == rank && has_own_buffer(plan, past, BUFFER_INPUT, input) &&
            has_own_buffer(plan, present, BUFFER_OUTPUT, output) && state->capacity >= 0 &&
+           !present->rank.count && state->stays.count <= 1 &&
+           (!state->stays.count || plan->sizes.items[state->stays.items[0]].op == SIZE_VARIABLE) &&
            (!state->capacity || state->axis < (uint32_t)rank);
 }
 

@@ -1,6 +1,7 @@
 #include "onnx/custom.h"
 #include "onnx/input_layout.h"
 #include "onnx/operators.h"
+#include "onnx/size_names.h"
 #include "onnx/state.h"
 
 #include <string.h>
@@ -136,50 +137,92 @@ static Probes find_probes(const Scope *s, const ImportOptions *options) {
     return probes;
 }
 
-static void import_model(void *state) {
-    Job *job = state;
+static const Origin boundary = {"Model", "", "the model's inputs and outputs"};
+
+/* Makes a new module, and gives the scope of the model's graph with its inputs bound. */
+static Scope *begin_import(const Job *job, const OnnxModel *model, SizeNames *names) {
     Arena *arena = job->arena;
-    const OnnxModel *model = read_and_order(job);
-    Importer im = {
+    Importer *im = NEW(arena, Importer, 1);
+    *im = (Importer){
         .arena = arena,
         .module = module_create(arena),
         .model = model,
         .files = external_files_create(arena, job->path, job->options->data_roots,
                                        job->options->external),
         .unranked_sequences = {.arena = arena},
+        .names = names,
         .budget = SPARE_NODES + smaller(LOWERINGS_PER_NODE * model->node_count, MAX_NODES),
     };
-    im.module->state_count = job->state_count;
-    im.module->state_capacity = job->options->state_capacity;
-    ir_extend_fold_budget(im.module, job->file.size);
-    index_operators(&im);
-    index_custom_operators(&im, job->options->custom_operators);
-    static const Origin boundary = {"Model", "", "the model's inputs and outputs"};
-    Builder *b = builder_create(im.module);
-    b->origin = &boundary;
-    Scope scope = {&im, b, model->graph, {.arena = arena}, .opsets = &model->opsets};
+    im->module->state_count = job->state_count;
+    im->module->state_capacity = job->options->state_capacity;
+    ir_extend_fold_budget(im->module, job->file.size);
+    index_operators(im);
+    index_custom_operators(im, job->options->custom_operators);
+    Scope *s = NEW(arena, Scope, 1);
+    *s = (Scope){
+        im, builder_create(im->module), model->graph, {.arena = arena}, .opsets = &model->opsets};
+    s->b->origin = &boundary;
+    bind_model_inputs(s, job->options);
+    lower_initializers(s);
+    return s;
+}
 
-    bind_model_inputs(&scope, job->options);
-    lower_initializers(&scope);
-    if (lower_nodes(&scope, 0, model->graph->nodes.count) == FORKED) {
-        attempt(&im, refuse_fork, fork_context, &scope);
-        report_problems(&im, job->options->out_needs);
+typedef struct {
+    Job job;
+    const OnnxModel *model;
+    SizeNames *names;
+    bool complete;
+} Survey;
+
+static void lower_for_survey(void *state) {
+    Survey *survey = state;
+    Scope *s = begin_import(&survey->job, survey->model, survey->names);
+    survey->complete = lower_nodes(s, 0, s->graph->nodes.count) == LOWERED;
+}
+
+/* What makes a survey fail is left for the import itself to report. */
+static SizeNames *survey_size_names(const Job *job, const OnnxModel *model) {
+    Survey survey = {*job, model, size_names_create(job->arena)};
+    if (job->options->separate_dims || !size_names_repeat(job->arena, model->graph))
+        return survey.names;
+    survey.job.arena = arena_child(job->arena);
+    size_names_begin_survey(survey.names);
+    Status status = arena_try(job->arena, lower_for_survey, &survey);
+    if (status && ingot_error_get_kind(status) == INGOT_ERROR_MEMORY)
+        arena_raise(job->arena, status);
+    ingot_error_free(status);
+    size_names_end_survey(survey.names, survey.complete);
+    EACH (tensor, model->tensors)
+        (*tensor)->decoded = NULL;
+    arena_release(survey.job.arena);
+    return survey.names;
+}
+
+static void import_model(void *state) {
+    Job *job = state;
+    const OnnxModel *model = read_and_order(job);
+    Scope *s = begin_import(job, model, survey_size_names(job, model));
+    Importer *im = s->im;
+    Builder *b = s->b;
+    if (lower_nodes(s, 0, model->graph->nodes.count) == FORKED) {
+        attempt(im, refuse_fork, fork_context, s);
+        report_problems(im, job->options->out_needs);
     }
-    Values outputs = collect_model_outputs(&scope);
-    if (im.problems.count)
-        report_problems(&im, job->options->out_needs);
+    Values outputs = collect_model_outputs(s);
+    if (im->problems.count)
+        report_problems(im, job->options->out_needs);
 
     b->origin = &boundary;
     check_states(b, outputs);
-    Probes probes = find_probes(&scope, job->options);
+    Probes probes = find_probes(s, job->options);
     EACH (probe, probes) /* so that finishing the graph does not drop them */
-        PUSH(arena, outputs, probe->value);
-    im.module->graph = builder_finish(b, outputs.items, outputs.count);
+        PUSH(job->arena, outputs, probe->value);
+    im->module->graph = builder_finish(b, outputs.items, outputs.count);
     if (probes.count)
-        ir_add_probes(im.module, probes);
+        ir_add_probes(im->module, probes);
     EACH (entry, model->metadata)
-        PUSH(arena, im.module->metadata, *entry);
-    job->module = im.module;
+        PUSH(job->arena, im->module->metadata, *entry);
+    job->module = im->module;
 }
 
 /* The module keeps the arena made here, so its limit covers the later stages too. */

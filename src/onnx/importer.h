@@ -33,6 +33,8 @@ typedef struct Assumption {
     const struct Assumption *previous;
 } Assumption;
 
+typedef struct SizeNames SizeNames;
+
 typedef struct {
     Arena *arena;
     Module *module;
@@ -40,6 +42,7 @@ typedef struct {
     ExternalFiles *files;
     Map operators, functions; /* see operators.h */
     Map unranked_sequences;   /* the names of such inputs */
+    SizeNames *names;         /* see size_names.h */
     struct Registry *custom_operators;
     Strings custom_types;
     LIST(Problem) problems;
@@ -63,7 +66,9 @@ typedef struct Scope {
     const OnnxFunction *function;
     const Lowering *caller;
     const Assumption *assumptions;
-    Dims iterations; /* of the loops that it is in, outermost first */
+    Dims iterations;         /* of the loops that it is in, outermost first */
+    const OnnxGraph *branch; /* the innermost that it is in, of an If; or NULL */
+    int *size_classes;       /* as that and those round it tie sizes; see size_names.h */
     uint64_t site;
     int depth;
 } Scope;

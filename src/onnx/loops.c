@@ -47,16 +47,19 @@ static Value *appended_part(Builder *b, const Value *current, Value *next) {
     return ir_concat(b, parts.items, parts.count, axis);
 }
 
-/* Loop.appends. The next values for which it holds are cut down to what they add. */
-static const bool *find_appends(Builder *body, Value **next) {
+/* Loop.updates. The next values that are partial are cut down to what changes. */
+static const Update *find_updates(Builder *body, Value **next) {
     Values current = body->graph->inputs;
-    bool *appends = NEW(body->arena, bool, current.count);
+    Update *updates = NEW(body->arena, Update, current.count);
     for (int i = 0; i < current.count; i++) {
         Value *part = appended_part(body, current.items[i], next[i]);
-        appends[i] = part != NULL;
+        int axis = shape_outer_axis(current.items[i]->shape);
+        if (part)
+            updates[i] =
+                (Update){true, current.items[i]->shape.dims[axis], next[i]->shape.dims[axis]};
         next[i] = part ? part : next[i];
     }
-    return appends;
+    return updates;
 }
 
 static Iteration lower_iteration(const Scope *outer, Builder *b, const LoopSpec *spec,
@@ -153,9 +156,9 @@ Iteration lower_loop(Scope *s, const LoopSpec *spec) {
     }
     EACH (item, next.stacked)
         PUSH(arena, outputs, (*item)->tensor);
-    const bool *appends = find_appends(body, outputs.items + 1);
+    const Update *updates = find_updates(body, outputs.items + 1);
     Loop loop = {builder_finish(body, outputs.items, outputs.count), initial.count, iteration,
-                 appends};
+                 updates};
     Value *trip_count = spec->trip_count ? spec->trip_count : ir_integer(b, INGOT_INT64, INT64_MAX);
     Value *start = spec->start ? spec->start : ir_integer(b, INGOT_BOOL, true);
     Value *const *parts =

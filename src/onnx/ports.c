@@ -3,6 +3,7 @@
 #include "onnx/halves.h"
 #include "onnx/importer.h"
 #include "onnx/input_layout.h"
+#include "onnx/size_names.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -64,7 +65,6 @@ typedef struct {
     Scope *scope;
     const OnnxValueInfo *input; /* the current one */
     Map initializers, shapes, values, sizes, layouts;
-    bool separate_dims;
 } Inputs;
 
 static _Noreturn void refuse_shape(Builder *b, Shape given, Shape declared) {
@@ -108,14 +108,8 @@ static Shape with_named_sizes(Inputs *in, Shape shape) {
         const char *name = type->dims.items[axis].name;
         if (!dim_is(dims[axis], ANY_SIZE) || !onnx_names_a_size(name))
             continue;
-        Dim **size = (Dim **)name_slot(&in->sizes, name);
-        if (!*size && in->separate_dims)
-            continue;
-        if (!*size) {
-            *size = NEW(b->arena, Dim, 1);
-            **size = dim_symbol(b->module->dims, name, 0, DIM_LIMIT);
-        }
-        dims[axis] = **size;
+        const Dim *fixed = name_get(&in->sizes, name);
+        dims[axis] = fixed ? *fixed : named_size(in->scope, name);
     }
     return (Shape){shape.rank, dims};
 }
@@ -270,7 +264,7 @@ static void index_options(Inputs *in, const ImportOptions *options) {
 
 void bind_model_inputs(Scope *s, const ImportOptions *options) {
     Map empty = {.arena = s->b->arena};
-    Inputs in = {s, NULL, empty, empty, empty, empty, empty, options->separate_dims};
+    Inputs in = {s, NULL, empty, empty, empty, empty, empty};
     index_options(&in, options);
     EACH (tensor, s->graph->initializers)
         *name_slot(&in.initializers, (*tensor)->name) = *tensor;

@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "onnx/halves.h"
 #include "onnx/operators.h"
+#include "onnx/size_names.h"
 
 #include <string.h>
 
@@ -214,7 +215,9 @@ static Outcome lower_node(Scope *s, const OnnxNode *node) {
     Origin origin = {node->op_type, node_label(node), node_text(arena, node)};
     s->b->origin = COPY(arena, Origin, &origin, 1);
     Lowering l = {s->b, arena, .scope = s, .node = node};
+    int first = s->b->graph->nodes.count;
     Outcome outcome = attempt(s->im, run_lowering, node_context, &l);
+    note_ties(s, first);
     for (int i = 0; i < node->outputs.count; i++)
         scope_bind(s, node->outputs.items[i], outcome == LOWERED ? l.output_items[i] : NULL);
     s->b->origin = previous;

@@ -117,6 +117,22 @@ OnnxValueInfos take_state_outputs(Arena *arena, OnnxGraph *graph, const ImportOp
     return p.presents;
 }
 
+const Item *state_for_placeholder(const Lowering *l, int output, const Item *result) {
+    const Scope *s = l->scope;
+    const OnnxGraph *graph = s->im->model->graph;
+    if (s->graph != graph || result->kind != ITEM_TENSOR || !made_by(result->tensor, P_CONSTANT) ||
+        !shape_is_empty(result->tensor->shape))
+        return result;
+    for (int back = 1; back <= s->im->module->state_count; back++) {
+        if (strcmp(graph->outputs.items[graph->outputs.count - back].name,
+                   l->node->outputs.items[output]) != 0)
+            continue;
+        const Item *past = scope_find(s, graph->inputs.items[graph->inputs.count - back].name);
+        return past ? past : result;
+    }
+    return result;
+}
+
 static void check_state(Builder *b, const Port *input, const Value *past, const Port *output,
                         const Value *present) {
     Arena *arena = b->arena;

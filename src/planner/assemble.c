@@ -174,6 +174,7 @@ static PlanPort port_for(Assembler *a, const Port *port, const Value *value, con
                          Storage *storage) {
     PlanPort out = {port->name, port->onnx_type, port->part, value->dtype, .fixed = NOT_FIXED};
     out.shape = size_ids(&a->sizes, sizes, value->shape.rank);
+    out.rank = size_ids(&a->sizes, port->rank, port->rank != NULL);
     out.buffer = touch(a, storage);
     for (int axis = 0; axis < value->shape.rank; axis++) {
         Dim size = value->shape.dims[axis];
@@ -200,7 +201,8 @@ static void add_ports(Assembler *a, const Schedule *schedule) {
     for (const State *state = schedule->states; state < schedule->states + module->state_count;
          state++) {
         SizeIds initial = size_ids(&a->sizes, state->initial.items, state->initial.count);
-        PUSH(a->arena, a->plan->states, {initial, state->capacity, (uint32_t)state->axis});
+        SizeIds stays = size_ids(&a->sizes, &state->stays, state_may_stay(state));
+        PUSH(a->arena, a->plan->states, {initial, state->capacity, (uint32_t)state->axis, stays});
     }
 }
 

@@ -3,6 +3,7 @@
 #include "ir/builder.h"
 #include "kernels/builtin/core.h"
 #include "planner/scheduler.h"
+#include "planner/state.h"
 
 static Storage *create_cell(Scheduler *s, DType dtype) {
     Storage *cell = storage_create(s->schedule, STORAGE_TEMPORARY, dtype, dim_of(0));
@@ -14,8 +15,7 @@ static View cell_contents(Scheduler *s, Storage *cell, Shape shape) {
     return (View){cell, cell->dtype, strided_dense(s->arena, shape)};
 }
 
-/* Makes room in a cell for a tensor that the current stage writes. */
-static View claim_cell(Scheduler *s, Storage *cell, Shape shape) {
+View claim_cell(Scheduler *s, Storage *cell, Shape shape) {
     View view = view_create(s->schedule, s->stage, cell->dtype, shape);
     view.storage->cell = cell;
     return view;
@@ -53,14 +53,36 @@ static Dim scalar_as_size(Scheduler *s, const Value *scalar, const Dim *variable
     return symbol;
 }
 
+static const Value *before_reshape(const Value *value) {
+    return made_by(value, P_RESHAPE) ? value->node->inputs[0] : value;
+}
+
+/* Whether the value has been computed in the cell. */
+static bool is_in_cell(Scheduler *s, const Value *value, const Storage *cell) {
+    const View *view = find_view(s, value);
+    return view && view->storage->cell == cell && dim_is(view->layout.offset, 0) &&
+           strided_meets(view->layout, LAYOUT_DENSE);
+}
+
 /* Returns the branch's first stage, and leaves its last one current. */
 static Stage *schedule_branch(Scheduler *s, const Node *node, const Graph *body, Storage **cells) {
     Stage *first = s->stage = add_stage(s);
     int change_count = s->changes.count;
+    for (int i = 0; i < node->output_count; i++) {
+        const Value *source = before_reshape(body->outputs.items[i]);
+        if (source->node->graph == body && !state_that_may_stay(s, &node->outputs[i]))
+            s->cells[source->id] = cells[i];
+    }
     schedule_graph(s, body);
+    for (int i = 0; i < node->output_count; i++)
+        s->cells[before_reshape(body->outputs.items[i])->id] = NULL;
     for (int i = 0; i < node->output_count; i++) {
         const Value *result = body->outputs.items[i];
-        put_value(s, result, claim_cell(s, cells[i], result->shape));
+        const State *state = state_that_may_stay(s, &node->outputs[i]);
+        if (state)
+            put_next_state(s, state, result, cells[i]);
+        else if (!is_in_cell(s, result, cells[i]))
+            put_value(s, result, claim_cell(s, cells[i], result->shape));
         assign_sizes(s, node, node->outputs[i].shape.dims, result->shape);
     }
     undo_views(s, change_count);
@@ -152,20 +174,21 @@ static bool is_carried_cell(const LoopState *loop, const Storage *storage) {
 
 static bool is_unchanged(const LoopState *loop, int carried) {
     return loop->body->outputs.items[1 + carried] == loop->body->inputs.items[carried] &&
-           !loop_appends(loop->node, carried);
+           !partial_update(loop->node, carried);
 }
 
 /* A cell keeps its contents as it grows. */
-static void append_to_cell(Scheduler *s, const LoopState *loop, int carried, View part) {
-    Shape before = loop->body->inputs.items[carried]->shape, added = part.layout.shape;
-    Dim used = shape_elements(before);
-    View end = claim_cell(s, loop->cells[carried], SHAPE(dim_add(used, shape_elements(added))));
-    end.layout = strided_dense(s->arena, added);
-    end.layout.offset = used;
-    copy_view(s, part, end, loop->node->origin);
+static void update_cell(Scheduler *s, const LoopState *loop, int carried, View part) {
+    const Update *update = partial_update(loop->node, carried);
+    Shape before = loop->body->inputs.items[carried]->shape;
     int axis = shape_outer_axis(before);
-    PUSH(s->arena, s->stage->assignments,
-         (Assignment){before.dims[axis], dim_add(before.dims[axis], added.dims[axis])});
+    Dim row = elements_after(before, axis);
+    View place = claim_cell(s, loop->cells[carried], SHAPE(dim_mul(update->length, row)));
+    place.layout = strided_dense(s->arena, part.layout.shape);
+    place.layout.offset = dim_mul(update->start, row);
+    copy_view(s, part, place, loop->node->origin);
+    if (defines(loop->node, before.dims[axis]))
+        PUSH(s->arena, s->stage->assignments, (Assignment){before.dims[axis], update->length});
 }
 
 static void carry_over(Scheduler *s, const LoopState *loop) {
@@ -181,9 +204,9 @@ static void carry_over(Scheduler *s, const LoopState *loop) {
         }
     }
     for (int i = 0; i < loop->carried; i++) {
-        if (loop_appends(loop->node, i))
-            append_to_cell(s, loop, i, sources[i]);
-        if (loop_appends(loop->node, i) || is_unchanged(loop, i))
+        if (partial_update(loop->node, i))
+            update_cell(s, loop, i, sources[i]);
+        if (partial_update(loop->node, i) || is_unchanged(loop, i))
             continue;
         copy_view(s, sources[i], claim_cell(s, loop->cells[i], next[i]->shape), loop->node->origin);
         assign_sizes(s, loop->node, current[i]->shape.dims, next[i]->shape);

@@ -1,5 +1,6 @@
 /* Puts a schedule that is specialised for some sizes in front of the general one. They share their
  * ports, and a first stage picks between them by the inputs' shapes. */
+#include "base/map.h"
 #include "planner/task.h"
 
 #include <string.h>
@@ -24,22 +25,33 @@ static bool same_ports(Values a, Values b) {
     return a.count == b.count;
 }
 
+static bool has_open_rank(const Module *module) {
+    EACH (port, module->outputs)
+        if (port->rank)
+            return true;
+    return false;
+}
+
 static Stage *make_selector(Schedule *general, const Schedule *gear) {
     Stage *selector = NEW(general->arena, Stage, 1);
     *selector = (Stage){.module = general->module,
                         .condition = dim_of(1),
                         .next = gear->stages.items[0],
                         .otherwise = general->stages.items[0]};
+    Map given = {.arena = general->arena}; /* the gear may tie sizes that are apart in general */
     for (int i = 0; i < general->module->inputs.count; i++) {
         Shape open = general->module->graph->inputs.items[i]->shape;
         Shape fixed = gear->module->graph->inputs.items[i]->shape;
         for (int axis = 0; axis < open.rank; axis++) {
-            if (dim_is_static(fixed.dims[axis]))
-                selector->condition = dim_select(dim_equal(open.dims[axis], fixed.dims[axis]),
-                                                 selector->condition, dim_of(0));
-            else
+            const Dim **first = (const Dim **)map_slot(&given, &fixed.dims[axis], sizeof(Dim));
+            if (!*first && !dim_is_static(fixed.dims[axis])) {
+                *first = &open.dims[axis];
                 PUSH(general->arena, selector->assignments,
                      (Assignment){fixed.dims[axis], open.dims[axis]});
+            }
+            Dim wanted = *first ? **first : fixed.dims[axis];
+            selector->condition =
+                dim_select(dim_equal(open.dims[axis], wanted), selector->condition, dim_of(0));
         }
         gear->inputs[i]->cell = general->inputs[i];
     }
@@ -76,12 +88,17 @@ static void share_outputs(Schedule *general, const Schedule *gear) {
         }
         gear->outputs[i]->cell = general->outputs[i];
     }
+    for (int i = 0; i < module->state_count; i++)
+        if (state_may_stay(&general->states[i]))
+            PUSH(general->arena, gear->last->assignments,
+                 (Assignment){general->states[i].stays, gear->states[i].stays});
 }
 
 static bool same_states(const Schedule *a, const Schedule *b) {
     for (int i = 0; i < a->module->state_count; i++)
         if (a->states[i].capacity != b->states[i].capacity ||
-            a->states[i].axis != b->states[i].axis)
+            a->states[i].axis != b->states[i].axis ||
+            state_may_stay(&a->states[i]) != state_may_stay(&b->states[i]))
             return false;
     return true;
 }
@@ -89,7 +106,7 @@ static bool same_states(const Schedule *a, const Schedule *b) {
 void schedule_add_gear(Schedule *general, const Schedule *gear) {
     Arena *arena = general->arena;
     const Graph *graph = general->module->graph;
-    if (!same_ports(graph->inputs, gear->module->graph->inputs) ||
+    if (has_open_rank(general->module) || !same_ports(graph->inputs, gear->module->graph->inputs) ||
         !same_ports(graph->outputs, gear->module->graph->outputs) ||
         !same_strings(general->module, gear->module) || !same_states(general, gear))
         arena_fail(arena, INGOT_ERROR_UNSUPPORTED,

@@ -56,7 +56,10 @@ const View *find_view(Scheduler *s, const Value *value) {
 }
 
 static View new_view_for(Scheduler *s, const Value *value) {
-    return view_create(s->schedule, s->stage, value->dtype, value->shape);
+    Storage *cell = s->cells[value->id];
+    s->cells[value->id] = NULL;
+    return cell ? claim_cell(s, cell, value->shape)
+                : view_create(s->schedule, s->stage, value->dtype, value->shape);
 }
 
 static View put_in_memory(Scheduler *s, const Value *value) {
@@ -329,10 +332,13 @@ static void bind_inputs(Scheduler *s) {
     }
 }
 
-/* An output that fills a temporary is computed in the caller's memory. Any other is copied. */
+/* An output that fills a temporary, or the cell of an If, is computed in the caller's memory. Any
+ * other is copied. */
 static Storage *storage_for_output(Scheduler *s, const Value *output) {
     View view = view_of(s, output, LAYOUT_DENSE);
     Storage *storage = view.storage;
+    if (storage->kind == STORAGE_TEMPORARY && made_by(output, P_IF) && storage->cell == storage)
+        return storage;
     if (storage->kind != STORAGE_TEMPORARY || storage->cell || !dim_is(view.layout.offset, 0) ||
         !dim_same(storage->elements, shape_elements(output->shape)))
         return put_in_memory(s, output).storage;
@@ -363,7 +369,9 @@ Schedule *schedule_module(const Module *module, const BackEnd *back_end) {
                    .back_end = back_end,
                    .placements = place_values(arena, module, back_end),
                    .views = NEW(arena, const View *, module->value_count),
-                   .homes = NEW(arena, View *, module->value_count)};
+                   .homes = NEW(arena, View *, module->value_count),
+                   .cells = NEW(arena, Storage *, module->value_count),
+                   .appended_states = NEW(arena, const State *, module->value_count)};
     s.stage = add_stage(&s);
     bind_inputs(&s);
     plan_states(&s);

@@ -11,6 +11,8 @@ typedef struct {
     const Placement *placements;
     const View **views; /* by value id: where it is in memory, if it is */
     View **homes;       /* by value id: the memory set aside for it */
+    Storage **cells;    /* by value id: a cell that it is to be computed in, and is not yet */
+    const State **appended_states; /* by value id: the state that it is, with more after it */
     /* The changes to `views`, so that those made within a body can be undone after it. */
     LIST(struct ViewChange {
         int id;
@@ -39,6 +41,8 @@ void add_call(Scheduler *s, BuiltinCall call, Views inputs, Views outputs, const
 void read_size(Scheduler *s, Dim symbol, Storage *storage, Dim offset);
 
 /* control_flow.c */
+/* Makes room in a cell for a tensor that the current stage writes. */
+View claim_cell(Scheduler *s, Storage *cell, Shape shape);
 void schedule_if(Scheduler *s, const Node *node);
 void schedule_loop(Scheduler *s, const Node *node);
 

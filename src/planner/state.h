@@ -10,6 +10,11 @@ void plan_states(Scheduler *s);
  * checks that must hold before the others are written. */
 bool begin_appending(Scheduler *s, const Node *concat, View destination);
 
+/* The state whose next value is this output of an If, if a branch leaves it in place; or NULL. */
+const State *state_that_may_stay(const Scheduler *s, const Value *present);
+/* Ends a branch that gives such a state `next`. `cell` is the state's other block. */
+void put_next_state(Scheduler *s, const State *state, const Value *next, Storage *cell);
+
 /* The storage of output `port` if that is a state that has grown in place. Otherwise NULL, after
  * adding the checks that any other state needs. */
 Storage *finish_state(Scheduler *s, int port);

@@ -92,7 +92,12 @@ typedef struct {
     Dims initial;
     int64_t capacity;
     int axis;
+    Dim stays; /* a symbol, or 0 if it has none */
 } State;
+
+static inline bool state_may_stay(const State *state) {
+    return !dim_is_static(state->stays);
+}
 
 struct Schedule {
     Arena *arena;
@@ -117,7 +122,9 @@ View view_from(Arena *arena, Storage *storage, Dim offset);
 
 /* The memory that a storage stands for. */
 static inline Storage *storage_memory(Storage *storage) {
-    return storage->cell ? storage->cell : storage->overwrites ? storage->overwrites : storage;
+    while (storage->cell && storage->cell != storage)
+        storage = storage->cell;
+    return storage->overwrites ? storage->overwrites : storage;
 }
 
 static inline Views one_view(Arena *arena, View view) {

@@ -80,12 +80,12 @@ static Status find_or_compile(Session *session, const Specialisation *wanted, Li
     return status;
 }
 
-Status session_select(Session *session, const ingot_tensor *feeds, Listener listener,
-                      Program **out_program) {
+static Status select_program(Session *session, const ingot_tensor *feeds, bool refused,
+                             Listener listener, Program **out_program) {
     *out_program = NULL;
     for (;;) {
         Specialisation wanted;
-        Status status = specialise_options(session->recipe, feeds, &wanted);
+        Status status = specialise_options(session->recipe, feeds, refused, &wanted);
         if (!status)
             status = find_or_compile(session, &wanted, listener, out_program);
         arena_release(&wanted.compiler.arena);
@@ -93,6 +93,16 @@ Status session_select(Session *session, const ingot_tensor *feeds, Listener list
             return status;
         ingot_error_free(status);
     }
+}
+
+Status session_select(Session *session, const ingot_tensor *feeds, Listener listener,
+                      Program **out_program) {
+    return select_program(session, feeds, false, listener, out_program);
+}
+
+Status session_select_again(Session *session, const ingot_tensor *feeds, Listener listener,
+                            Program **out_program) {
+    return select_program(session, feeds, true, listener, out_program);
 }
 
 SessionOrigin session_origin(const Session *session) {

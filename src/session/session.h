@@ -56,6 +56,10 @@ Program *session_usual_program(const Session *session);
  * the calls that need its result. The caller releases the program. */
 MUST_CHECK Status session_select(Session *session, const ingot_tensor *feeds, Listener listener,
                                  Program **out_program);
+/* The same, after a run has refused these inputs with INGOT_ERROR_INPUT. If sizes of one name
+ * differ, it gives a program that allows that; otherwise the one that it gave before. */
+MUST_CHECK Status session_select_again(Session *session, const ingot_tensor *feeds,
+                                       Listener listener, Program **out_program);
 
 /* What it takes to open the same model in another process. */
 typedef struct {

@@ -1,6 +1,7 @@
 #include "session/specialise.h"
 
 #include "base/map.h"
+#include "runtime/load/model.h"
 
 #include <string.h>
 
@@ -39,20 +40,32 @@ typedef struct {
     Arena *arena;
     const Recipe *recipe;
     const ingot_tensor *feeds;
+    bool refused; /* by the program that was chosen for them */
     bool differ;
 } SizeSurvey;
 
-/* ONNX Runtime ignores the names of sizes, so a model may use one for several. */
+static const PlanPort *usual_port(const Recipe *recipe, const char *name) {
+    for (int i = 0; recipe->usual && i < recipe->usual->plan->inputs.count; i++)
+        if (strcmp(recipe->usual->plan->inputs.items[i].name, name) == 0)
+            return &recipe->usual->plan->inputs.items[i];
+    return NULL;
+}
+
+/* ONNX Runtime ignores the names of sizes, so a model may use one for several. The usual program
+ * shows which of them it always takes to be equal; whether a branch does, only a run shows. */
 static void compare_named_sizes(void *state) {
     SizeSurvey *survey = state;
     Map sizes = {.arena = survey->arena};
     const ingot_tensor *fed = survey->feeds;
     EACH (port, survey->recipe->signature.inputs) {
+        const PlanPort *usual = survey->refused ? NULL : usual_port(survey->recipe, port->name);
         for (int axis = 0; fed->data && fed->rank == port->rank && axis < port->rank; axis++) {
             const char *name = port->dim_names[axis];
             if (!is_tensor(port) || port->sizes[axis] >= 0 || !onnx_names_a_size(name))
                 continue;
-            const int64_t **first = (const int64_t **)map_slot(&sizes, name, strlen(name));
+            void **slot = usual ? map_slot(&sizes, &usual->shape.items[axis], sizeof(SizeId))
+                                : map_slot(&sizes, name, strlen(name));
+            const int64_t **first = (const int64_t **)slot;
             survey->differ |= *first && **first != fed->shape[axis];
             *first = &fed->shape[axis];
         }
@@ -71,12 +84,13 @@ static Status meet_need(const DeclaredPort *port, NeedKind kind, const ingot_ten
     return compiler_meet_need(compiler, (Need){port->name, kind}, fed->data ? fed : &any);
 }
 
-Status specialise_options(const Recipe *recipe, const ingot_tensor *feeds, Specialisation *out) {
+Status specialise_options(const Recipe *recipe, const ingot_tensor *feeds, bool refused,
+                          Specialisation *out) {
     *out = (Specialisation){{.options = recipe->compiler->options}, true, needs_so_far(recipe)};
     if (!recipe->can_vary)
         return OK;
     ingot_compiler *compiler = &out->compiler;
-    SizeSurvey survey = {&compiler->arena, recipe, feeds};
+    SizeSurvey survey = {&compiler->arena, recipe, feeds, refused};
     if (!compiler->options.import.separate_dims)
         TRY(arena_try(survey.arena, compare_named_sizes, &survey));
     if (survey.differ)

@@ -9,8 +9,9 @@ typedef struct {
     int64_t needs;           /* needs_so_far, from before the options were chosen */
 } Specialisation;
 
-/* `feeds` is as for session_select. The caller releases the compiler's arena, even on failure. */
-MUST_CHECK Status specialise_options(const Recipe *recipe, const ingot_tensor *feeds,
+/* `feeds` is as for session_select, and `refused` is for session_select_again. The caller releases
+ * the compiler's arena, even on failure. */
+MUST_CHECK Status specialise_options(const Recipe *recipe, const ingot_tensor *feeds, bool refused,
                                      Specialisation *out);
 
 /* After `failure` to compile a specialisation: whether the next one would differ, and may work. */

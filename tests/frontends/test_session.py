@@ -38,7 +38,7 @@ def table(value, size):
     weights = np.full(size, value, np.float32)
     weights[1] = 0  # or it would be stored as one number
     inputs = {"i": (np.int64, ["n"]), "j": (np.int64, ["n"])}
-    nodes = [node("Gather", "w i", "y"), node("Neg", "j", "z")]
+    nodes = [node("Gather", "w i", "y"), node("Add", "i j", "z")]
     return make_model(nodes, inputs, "y z", {"w": weights})
 
 

@@ -353,7 +353,7 @@ def test_a_loop_that_appends_writes_only_what_it_adds(tmp_path):
     model = make_model(nodes, inputs, "a b c d e", {"yes": True})
     feeds = [{"x": floats(1, 1, 3), "count": np.array(n)} for n in (2, 0, 9, 1)]
     check(model, *feeds, dump_ir=tmp_path)
-    appended = re.findall(r"appends=(\d)", max(tmp_path.glob("[0-9]*")).read_text())
+    appended = re.findall(r"updates=(\d)", max(tmp_path.glob("[0-9]*")).read_text())
     assert appended == ["0", "1", "3", "4", "5"]
 
 

@@ -116,7 +116,37 @@ def gear_runs():
         yield {"x": x}, [np.maximum(x[..., 1:], x[..., :-1]), x @ TABLE.astype(float)]
 
 
+def with_branches():
+    """A first call sets both states. Later ones append to one, and leave the other."""
+    nothing = np.zeros((0, 7), F)
+    first = make_graph(
+        [node("Neg", "x", "a"), node("Abs", "x", "b"), node("Neg", "x", "e")], {}, "a b e"
+    )
+    later = [node("Concat", "past x", "c", axis=0), node("Add", "c kept", "d")]
+    later = make_graph(later, {}, "c nothing d", {"nothing": nothing})
+    choice = node("If", "goes_on", "present new_kept y", then_branch=later, else_branch=first)
+    inputs = {"x": (F, [1, 7]), "goes_on": (bool, []), "past": (F, ["n", 7]), "kept": (F, [1, 7])}
+    return make_model([choice], inputs, "y present new_kept")
+
+
+def branch_runs():
+    for phase, goes_on in enumerate([False, True, True, False, True]):
+        x = wave(1, 7, phase=phase)
+        if not goes_on:
+            rows, kept = [-x], abs(x)
+        else:
+            rows.append(x)
+        yield {"x": x, "goes_on": np.array(goes_on)}, [np.concatenate(rows) + goes_on * kept]
+
+
 KEPT = {
+    "1-branches.ingot": Kept(
+        lambda path: ingot.compile(
+            with_branches(), path, state="past=present,kept=new_kept", no_codegen=True
+        ),
+        branch_runs,
+        False,
+    ),
     "1-built-in.ingot": Kept(
         lambda path: ingot.compile(network(), path, no_codegen=True), network_runs, False
     ),

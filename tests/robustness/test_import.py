@@ -284,17 +284,18 @@ def test_an_initializer_that_is_also_an_input_is_stored_once(tmp_path):
         compiled.run(None, {"x": x, "w": w})
 
 
-def test_named_sizes_are_shared_if_they_can_be_and_output_names_are_hints(tmp_path):
-    inputs = {"a": (F32, ["n"]), "b": (F32, ["n"]), "c": (F32, ["?"]), "d": (F32, ["?"])}
-    model = make_model([node("Concat", "a b c d", "y", axis=0)], inputs, {"y": (F32, ["n"])})
-    feeds = {name: np.ones(n, F32) for name, n in zip("abcd", (2, 2, 1, 3), strict=True)}
-    assert run(model, feeds)[0].shape == (8,)
-    unequal, path = {**feeds, "b": np.ones(3, F32)}, tmp_path / "m.ingot"
-    assert run(model, unequal)[0].shape == (9,)
+def test_named_sizes_are_shared_where_they_meet_and_output_names_are_hints(tmp_path):
+    inputs = {name: (F32, [size]) for name, size in zip("abcde", "nnn??", strict=True)}
+    nodes = [node("Add", "a b", "s"), node("Concat", "s c d e", "y", axis=0)]
+    model, path = make_model(nodes, inputs, {"y": (F32, ["n"])}), tmp_path / "m.ingot"
+    feeds = {name: np.ones(n, F32) for name, n in zip("abcde", (2, 2, 4, 1, 3), strict=True)}
+    usual, unequal = ingot.compile(model, path, no_codegen=True), {**feeds, "b": np.ones(1, F32)}
+    assert usual.run(None, feeds)[0].shape == (10,)
     with pytest.raises(ingot.InputError, match=r"calls both 'n'.*--separate-dims"):
-        ingot.compile(model, path, no_codegen=True).run(None, unequal)
+        usual.run(None, unequal)
+    assert run(model, unequal)[0].shape == (10,)
     separate = ingot.compile(model, path, no_codegen=True, separate_dims=True)
-    assert separate.run(None, unequal)[0].shape == (9,)
+    assert separate.run(None, unequal)[0].shape == (10,)
     with pytest.raises(ingot.ArgumentError, match="no dimension 'm'; they have 'n'"):
         run(model, feeds, dim={"m": 1})
 

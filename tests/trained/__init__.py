@@ -1,11 +1,13 @@
 """Trained models for the full tests, downloaded or exported into .work/ on first use."""
 
+import os
 import subprocess
 import sys
 import tempfile
 import zipfile
 from pathlib import Path
 
+from bench.measure import TELEMETRY_OFF
 from bench.prepare import export_python
 
 FOLDER = Path(__file__).parents[2] / ".work" / "trained"
@@ -34,6 +36,23 @@ def exported(name):
         f"{name}.onnx",
         lambda path: subprocess.run([export_python(), script, name, path], check=True),
     )
+
+
+def optimum_export(repository, task):
+    """The folder that Optimum writes. It needs an older transformers than the other exports."""
+
+    def install(path):
+        python = export_python()
+        subprocess.run([python, "-m", "venv", "--system-site-packages", path], check=True)
+        pip = [path / "bin/python", "-m", "pip", "install", "--quiet"]
+        subprocess.run([*pip, "optimum-onnx", "onnxruntime"], check=True)
+
+    def export(path):
+        python = made_once("optimum-env", install) / "bin/python"
+        command = [python, "-m", "optimum.exporters.onnx", "--model", repository, "--task", task]
+        subprocess.run([*command, path], env=os.environ | TELEMETRY_OFF, check=True)
+
+    return made_once(f"optimum-{repository.split('/')[1]}", export)
 
 
 def silero_vad():

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "ir/affine.h"
 #include "ir/builder.h"
 
 enum { SMALL_CONSTANT_BYTES = 64 << 10 };
@@ -49,13 +50,6 @@ Value *simplify_scalar(Builder *b, ScalarOp op, Value *x, Value *y);
 bool cast_is_exact(DType from, DType to);
 /* The values of an integer or bool type, as far as int64 holds them. */
 void integer_range(DType dtype, int64_t *out_low, int64_t *out_high);
-
-/* The elements first + slopes[0] * i + slopes[1] * j + ..., of which `last` is the largest. */
-typedef struct {
-    Dim first, last, slopes[MAX_RANK];
-} AffineForm;
-/* Whether an int64 tensor has that form, with nothing in it negative. */
-bool affine_form(const Value *value, AffineForm *out);
 
 void check_rank(Builder *b, int rank);
 void check_axis(Builder *b, const Value *x, int axis);

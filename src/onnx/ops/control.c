@@ -2,6 +2,8 @@
 #include "onnx/halves.h"
 #include "onnx/importer.h"
 #include "onnx/ops/formulas.h"
+#include "onnx/size_names.h"
+#include "onnx/state.h"
 
 static Value *typed_scalar(const Lowering *l, const Item *item, DType dtype, const char *what) {
     if (item->kind != ITEM_TENSOR || item->tensor->dtype != dtype)
@@ -18,12 +20,16 @@ static bool ends_the_model(const Lowering *l) {
 static Outcome lower_branch(Scope *side, bool holds, void *state, Items *out_results) {
     const Lowering *l = state;
     const OnnxGraph *graph = attr_graph(l, holds ? "then_branch" : "else_branch");
+    enter_branch(side, l->node, graph);
     Outcome outcome = lower_graph(side, graph, (Items){0}, out_results);
     out_results->count = l->output_count;
-    /* Rounding for the ports within the branches keeps a merged decoder's caches narrow. */
-    if (outcome == LOWERED && ends_the_model(l))
-        EACH (item, *out_results)
-            *item = rounded_item(side->b, *item);
+    for (int i = 0; outcome == LOWERED && i < l->output_count; i++) {
+        const Item **result = &out_results->items[i];
+        /* Rounding for the ports within the branches keeps a merged decoder's caches narrow. */
+        if (ends_the_model(l))
+            *result = rounded_item(side->b, *result);
+        *result = state_for_placeholder(l, i, *result);
+    }
     return outcome;
 }
 

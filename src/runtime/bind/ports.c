@@ -31,11 +31,15 @@ void ports_create(ingot_context *context) {
     for (int i = 0; i < plan->outputs.count; i++) {
         BoundPort *port = &context->outputs[i];
         create_port(context, port, &plan->outputs.items[i]);
-        const FieldType *shape_type = LIST_OF(size_id_type);
-        port->formula =
-            size_values_gather(&context->arena, &context->sizes, shape_type, &port->plan->shape);
+        SizeIds sizes = {0};
+        EACH (id, port->plan->shape)
+            PUSH(&context->arena, sizes, *id);
+        EACH (id, port->plan->rank)
+            PUSH(&context->arena, sizes, *id);
+        const FieldType *sizes_type = LIST_OF(size_id_type);
+        port->formula = size_values_gather(&context->arena, &context->sizes, sizes_type, &sizes);
         port->foreseen =
-            !(size_values_depends(&context->sizes, shape_type, &port->plan->shape) & SET_BY_STAGES);
+            !(size_values_depends(&context->sizes, sizes_type, &sizes) & SET_BY_STAGES);
         port->source = context->buffers[port->plan->buffer];
         port->plain &= port->source == &port->buffer;
         slab_release_with(&context->arena, &port->strings);
@@ -168,6 +172,9 @@ Status ports_size_inputs(ingot_context *context, const ingot_tensor *inputs) {
 
 static Status size_output(ingot_context *context, BoundPort *port) {
     TRY(size_values_evaluate(&context->sizes, &port->formula));
+    EACH (id, port->plan->rank)
+        port->rank =
+            (int32_t)larger(0, smaller(context->sizes.values[*id], port->plan->shape.count));
     return measure(context, port);
 }
 

@@ -48,8 +48,14 @@ static Status start_in_place(const PlanState *state, BoundPort *past, BoundPort 
     buffer_use_own(&past->buffer);
     if (past->elements)
         memset(past->buffer.address, 0, (size_t)bytes);
-    present->buffer.address = past->buffer.address;
-    present->buffer.room = past->buffer.room;
+    if (state->stays.count) {
+        TRY_IN(slab_reserve_sparse(&present->buffer.own, bytes), "state '%s' at its capacity",
+               past->plan->name);
+        buffer_use_own(&present->buffer);
+    } else {
+        present->buffer.address = past->buffer.address;
+        present->buffer.room = past->buffer.room;
+    }
     return OK;
 }
 
@@ -69,10 +75,14 @@ Status states_start(ingot_context *context) {
     return OK;
 }
 
+static bool has_moved(const ingot_context *context, const PlanState *state) {
+    return state->stays.count ? !context->sizes.values[state->stays.items[0]] : !state->capacity;
+}
+
 void states_advance(ingot_context *context) {
     for (int i = 0; i < context->plan->states.count; i++) {
         BoundPort *past = past_of(context, i), *present = present_of(context, i);
-        if (!context->plan->states.items[i].capacity) {
+        if (has_moved(context, &context->plan->states.items[i])) {
             Buffer spare = past->buffer;
             past->buffer = present->buffer;
             present->buffer = spare;

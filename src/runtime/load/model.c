@@ -83,8 +83,9 @@ static ingot_port *describe_ports(Arena *arena, const Plan *plan, bool inputs) {
             names[axis] = open && port->dim_names.count ? port->dim_names.items[axis] : "";
         }
         described[i] = (ingot_port){
-            port->name, port->dtype,     rank,       shape,
-            names,      port->onnx_type, port->part, inputs && port->fixed != NOT_FIXED};
+            port->name,      port->dtype,     rank,       shape,
+            names,           port->onnx_type, port->part, inputs && port->fixed != NOT_FIXED,
+            port->rank.count};
     }
     return described;
 }
