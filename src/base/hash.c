@@ -43,6 +43,22 @@ static uint64_t fold(uint64_t word) {
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
+/* Reads that overlap cover any length with loads of fixed sizes. */
+uint64_t hash_key(const void *data, size_t length) {
+    const uint8_t *bytes = data;
+    uint64_t state = fold(length + 1), last = 0;
+    if (length >= WORD) {
+        for (size_t done = 0; done + WORD < length; done += WORD)
+            state = absorb(state, read_word(bytes + done, WORD));
+        last = read_word(bytes + length - WORD, WORD);
+    } else if (length >= 4) {
+        last = read_word(bytes, 4) << 32 | read_word(bytes + length - 4, 4);
+    } else if (length > 0) {
+        last = (uint64_t)(bytes[0] << 16 | bytes[length / 2] << 8 | bytes[length - 1]);
+    }
+    return absorb(state, last);
+}
+
 uint64_t hash_bulk(const void *data, size_t length) {
     const uint8_t *bytes = data;
     uint64_t lanes[BULK_LANES];

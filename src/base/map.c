@@ -33,13 +33,13 @@ static void grow(Map *map) {
 }
 
 void *map_get(const Map *map, const void *key, size_t length) {
-    return map->count ? probe(map, key, length, hash_bytes(key, length, 0))->value : NULL;
+    return map->count ? probe(map, key, length, hash_key(key, length))->value : NULL;
 }
 
 void **map_slot(Map *map, const void *key, size_t length) {
     if (2 * (map->count + 1) > map->capacity)
         grow(map);
-    uint64_t hash = hash_bytes(key, length, 0);
+    uint64_t hash = hash_key(key, length);
     struct MapEntry *entry = probe(map, key, length, hash);
     if (!entry->key) {
         *entry = (struct MapEntry){arena_copy(map->arena, key, length, 1), length, hash, NULL};

@@ -150,6 +150,17 @@ def test_large_graphs_compile_in_proportionate_memory_and_a_small_stack(
     assert result.returncode == 0, result.stderr
 
 
+def test_stop_words_take_no_memory_for_each_pair(tmp_path):
+    words = np.array([f"word{i}" for i in range(100_000)])
+    normalizer = node("StringNormalizer", "x", "y", stopwords=words[:10_000].tolist())
+    onnx.save(make_model([normalizer], {"x": words.astype(object)}, "y"), tmp_path / "m.onnx")
+    np.save(tmp_path / "x.npy", words)
+    files = ["--input", tmp_path / "x.npy", "--output-dir", tmp_path]
+    result = capped("run", tmp_path / "m.onnx", "--no-codegen", "-j1", *files, megabytes=200)
+    assert result.returncode == 0, result.stderr
+    np.testing.assert_array_equal(np.load(tmp_path / "output_0.npy"), words[10_000:])
+
+
 def resident_bytes():
     with open("/proc/self/statm") as file:
         return int(file.read().split()[1]) * resource.getpagesize()

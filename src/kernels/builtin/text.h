@@ -3,6 +3,8 @@
 
 #include "kernels/builtin/builtin.h"
 
+#include <locale.h>
+
 enum {
     BEFORE_TEXT_KERNELS = FIRST_KERNEL_OF(FAMILY_TEXT) - 1,
 #define KERNEL(id, ...) id,
@@ -38,5 +40,12 @@ typedef struct {
     int64_t state, token, next;
     int64_t column; /* of the n-gram that ends here, or -1 */
 } NgramEdge;
+
+/* Writes `text` as K_STRING_CASE does, in at most twice its length, and returns the end. Letters
+ * beyond ASCII need the C library's Unicode tables. They are opened into *unicode, which starts as
+ * 0, when first met. NULL if there are none. */
+char *recase_text(ingot_string text, bool upper, locale_t *unicode, char *to);
+#define NO_UNICODE_TABLES                                                                          \
+    "changing the case of text beyond ASCII needs the locale C.UTF-8; install it"
 
 extern const BuiltinFamily text_kernels;

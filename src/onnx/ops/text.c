@@ -117,30 +117,54 @@ static Value *recase(Builder *b, Value *x, bool upper) {
     return map_strings(b, K_STRING_CASE, x, INGOT_STRING, SHAPE(dim_of(upper)));
 }
 
-static Value *drop_stop_words(const Lowering *l, Value *words, Value *stop_words) {
+static void close_locale(void *locale) {
+    if (*(locale_t *)locale)
+        freelocale(*(locale_t *)locale);
+}
+
+/* Kernels on strings are not folded, so this does their work on an attribute. */
+static Value *in_lower_case(const Lowering *l, Texts texts) {
+    int64_t *numbers = NEW(l->b->arena, int64_t, texts.count);
+    locale_t *unicode = NEW(l->arena, locale_t, 1);
+    arena_defer(l->arena, close_locale, unicode);
+    for (int i = 0; i < texts.count; i++) {
+        ingot_string text = {(const char *)texts.items[i].data, (int64_t)texts.items[i].size};
+        char *lower = NEW(l->arena, char, 2 * text.length + 1);
+        const char *end = recase_text(text, false, unicode, lower);
+        if (!end)
+            ir_unsupported(l->b, NO_UNICODE_TABLES);
+        numbers[i] =
+            ir_intern_string(l->b->module, (Bytes){(uint8_t *)lower, (size_t)(end - lower)});
+    }
+    return ir_constant(l->b, INGOT_STRING, SHAPE(dim_of(texts.count)), numbers);
+}
+
+static Value *positions_of_other_words(const Lowering *l, Value *words, Texts stop_words) {
     Builder *b = l->b;
-    bool exact = attr_int(l, "is_case_sensitive", 0);
-    Value *same = ir_binary(b, S_EQUAL, ir_unsqueeze(b, exact ? words : recase(b, words, false), 1),
-                            exact ? stop_words : recase(b, stop_words, false));
-    Value *kept = ir_gather(
-        b, words, true_positions(b, ir_unary(b, S_NOT, ir_reduce(b, S_MAX, same, 1u << 1))), 0);
-    Dim none_left = dim_equal(kept->shape.dims[0], dim_of(0));
-    return ir_pad(b, kept, 0, dim_of(0), none_left, text_constant(b, ""));
+    Value *places = attr_int(l, "is_case_sensitive", 0)
+                        ? find_among(l, words, attr_text_vector(l, "stopwords"))
+                        : find_among(l, recase(b, words, false), in_lower_case(l, stop_words));
+    return true_positions(b, equals_number(b, places, stop_words.count));
 }
 
 static Value *lower_string_normalizer(Lowering *l) {
+    enum { NONE, LOWER, UPPER };
     Builder *b = l->b;
-    Value *x = l->inputs[0], *stop_words = attr_text_vector(l, "stopwords");
+    Value *x = l->inputs[0];
     require_rank(l, x, 1, 2, "the input");
     if (x->shape.rank == 2)
         with_shape(l, x, SHAPE(dim_of(1), x->shape.dims[1]), "the input");
-    Value *words = flattened(b, x);
-    if (stop_words)
-        words = drop_stop_words(l, words, stop_words);
     int action = attr_choice(l, "case_change_action", CHOICES("NONE", "LOWER", "UPPER"));
-    if (action != 0)
-        words = recase(b, words, action == 2);
-    return x->shape.rank == 2 ? ir_unsqueeze(b, words, 0) : words;
+    Value *words = flattened(b, x);
+    /* Before the stop words go, so that a search in lower case shares this work. */
+    Value *result = action == NONE ? words : recase(b, words, action == UPPER);
+    Texts stop_words = attr_texts(l, "stopwords");
+    if (stop_words.count) {
+        result = ir_gather(b, result, positions_of_other_words(l, words, stop_words), 0);
+        Dim none_left = dim_equal(result->shape.dims[0], dim_of(0));
+        result = ir_pad(b, result, 0, dim_of(0), none_left, text_constant(b, ""));
+    }
+    return x->shape.rank == 2 ? ir_unsqueeze(b, result, 0) : result;
 }
 
 static Value *lower_regex_full_match(Lowering *l) {

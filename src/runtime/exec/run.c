@@ -162,7 +162,7 @@ ingot_error *ingot_run(ingot_context *context, const ingot_tensor *inputs, size_
     }
 
     TRY(begin(context, inputs, input_count));
-    if (context->strings.numbers.arena)
+    if (context->strings.used_slots)
         string_table_restart(&context->strings);
     EACH (slab, context->transient)
         slab_begin_run(*slab);
@@ -171,7 +171,7 @@ ingot_error *ingot_run(ingot_context *context, const ingot_tensor *inputs, size_
     TRY(ports_deliver(context, outputs));
     EACH (slab, context->transient)
         slab_trim(*slab);
-    context->steady = !context->sizes.set_by_stages.count && !context->strings.numbers.arena &&
+    context->steady = !context->sizes.set_by_stages.count && !context->strings.used_slots &&
                       ports_stayed_in_place(context);
     return commit(context);
 }

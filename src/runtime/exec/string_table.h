@@ -1,16 +1,24 @@
 /* The numbers that stand for strings within a run. The model's constants come first. */
 #pragma once
 
+#include "runtime/bind/slab.h"
 #include "runtime/load/model.h"
 
 /* Starts as {.model = model}. */
 typedef struct {
     const ingot_model *model;
-    /* Runs take turns, so that one run's output strings can be the next one's inputs. */
+    /* They hold the bytes of the texts. Runs take turns, so that one run's output strings can be
+     * the next one's inputs. */
     Arena arenas[2];
     int turn;
-    Map numbers;
-    LIST(ingot_string) texts;
+    char *spare, *spare_end; /* the unused part of the newest block */
+
+    Slab texts; /* an ingot_string for each number past the constants */
+    int64_t text_count;
+
+    /* A hash table of the strings that this run has met, constants included. */
+    Slab slots;
+    int64_t slot_count, used_slots;
 } StringTable;
 
 /* -1 if memory ran out. */

@@ -15,13 +15,16 @@ const char *tile_lookup(ingot_tiling *step) {
     return NULL;
 }
 
-/* The search halves its range without a branch on the data. */
+/* The search halves its range without a branch on the data. It is skipped past the last key, where
+ * every string is that is no constant of the model. */
 #define FIND_KEY(name, Type)                                                                       \
     static int64_t name(const Type *keys, int64_t count, Type wanted) {                            \
+        if (count == 0 || wanted > keys[count - 1])                                                \
+            return count;                                                                          \
         int64_t low = 0;                                                                           \
         for (int64_t left = count; left > 1; left -= left / 2)                                     \
             low += keys[low + left / 2] <= wanted ? left / 2 : 0;                                  \
-        return count > 0 && keys[low] == wanted ? low : count;                                     \
+        return keys[low] == wanted ? low : count;                                                  \
     }
 
 FIND_KEY(find_integer, int64_t)

@@ -84,6 +84,74 @@ static int64_t longest_match(Matcher *m, ingot_string text, int64_t position, in
     return end;
 }
 
+/* Full matches of ASCII texts build a deterministic automaton as they go, and so take one look-up
+ * for each character. What it has no room for is left to longest_match. */
+enum { DFA_STEPS = 256, DFA_STATES = 128, ASCII = 128 };
+enum { DFA_UNKNOWN, DFA_DEAD, DFA_START };
+
+/* All that the rest of a match depends on. */
+typedef struct {
+    uint64_t pending[DFA_STEPS / 64];
+    int64_t before; /* stands for all the characters that is_at treats alike */
+} DfaKey;
+
+typedef struct {
+    int count;
+    DfaKey keys[DFA_STATES];
+    uint8_t next[DFA_STATES][ASCII];
+    int8_t accepts[DFA_STATES]; /* -1 until it is known */
+} Dfa;
+
+static uint8_t state_for(Dfa *dfa, const DfaKey *key) {
+    for (int state = DFA_START; state < dfa->count; state++)
+        if (memcmp(&dfa->keys[state], key, sizeof *key) == 0)
+            return (uint8_t)state;
+    if (dfa->count == DFA_STATES)
+        return DFA_UNKNOWN;
+    dfa->keys[dfa->count] = *key;
+    dfa->accepts[dfa->count] = -1;
+    memset(dfa->next[dfa->count], DFA_UNKNOWN, ASCII);
+    return (uint8_t)dfa->count++;
+}
+
+static bool settle_state(Matcher *m, const DfaKey *key, int32_t after) {
+    m->round++;
+    for (size_t word = 0; word < COUNT(key->pending); word++)
+        for (uint64_t steps = key->pending[word]; steps; steps &= steps - 1)
+            reach(m, 64 * (int64_t)word + __builtin_ctzll(steps));
+    return settle(m, (int32_t)key->before, after);
+}
+
+static uint8_t add_transition(Dfa *dfa, Matcher *m, int state, int32_t character) {
+    settle_state(m, &dfa->keys[state], character);
+    consume(m, character);
+    DfaKey key = {.before = is_word_character(character) ? 'a' : character == '\n' ? '\n' : ' '};
+    bool alive = m->pending_count > 0;
+    while (m->pending_count > 0) {
+        int64_t step = m->pending[--m->pending_count];
+        key.pending[step / 64] |= UINT64_C(1) << step % 64;
+    }
+    return dfa->next[state][character] = alive ? state_for(dfa, &key) : DFA_DEAD;
+}
+
+static bool matches_fully(Dfa *dfa, Matcher *m, ingot_string text) {
+    int state = m->length <= DFA_STEPS ? DFA_START : DFA_UNKNOWN;
+    for (int64_t i = 0; i < text.length && state >= DFA_START; i++) {
+        uint8_t character = (uint8_t)text.text[i];
+        if (character >= ASCII)
+            state = DFA_UNKNOWN;
+        else if (dfa->next[state][character] == DFA_UNKNOWN)
+            state = add_transition(dfa, m, state, character);
+        else
+            state = dfa->next[state][character];
+    }
+    if (state < DFA_START)
+        return state == DFA_UNKNOWN && longest_match(m, text, 0, NO_CHARACTER) == text.length;
+    if (dfa->accepts[state] < 0)
+        dfa->accepts[state] = (int8_t)settle_state(m, &dfa->keys[state], NO_CHARACTER);
+    return dfa->accepts[state];
+}
+
 static bool is_program(const Operand *program) {
     return operand_is(program, INGOT_INT32, 2) && program->shape[0] > 0 && program->shape[1] == 3;
 }
@@ -117,11 +185,12 @@ int32_t run_regex_match(const void *block, ingot_work *work) {
     const BuiltinArgs *args = block;
     Matcher matcher = matcher_in(args->tiling, work);
     choose_program(&matcher, args, 1);
-    for (int64_t i = 0, n = operand_elements(args->tiling->outputs); i < n; i++) {
-        ingot_string text = text_at(work, args->data[0], i);
+    Dfa dfa;
+    dfa.count = DFA_START;
+    state_for(&dfa, &(DfaKey){{1}, NO_CHARACTER});
+    for (int64_t i = 0, n = operand_elements(args->tiling->outputs); i < n; i++)
         ((uint8_t *)args->data[2])[i] =
-            longest_match(&matcher, text, 0, NO_CHARACTER) == text.length;
-    }
+            matches_fully(&dfa, &matcher, text_at(work, args->data[0], i));
     return INGOT_KERNEL_OK;
 }
 

@@ -3,7 +3,6 @@
 #include "base/utf8.h"
 #include "kernels/builtin/text/functions.h"
 
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 #include <wctype.h>
@@ -113,19 +112,32 @@ int32_t run_string_split(const void *block, ingot_work *work) {
     return INGOT_KERNEL_OK;
 }
 
+/* Words repeat, so results are remembered in a direct-mapped table. Zeros are a true entry: the
+ * empty string has no case. */
+typedef struct {
+    int64_t from, to;
+} Recased;
+
+static int64_t recased_count(const ingot_tiling *step) {
+    int64_t count = 1;
+    while (count < smaller(operand_elements(step->outputs), 1 << 16))
+        count *= 2;
+    return count;
+}
+
 const char *tile_string_case(ingot_tiling *step) {
     const char *problem = tile_each_string(step, 1, 1);
     REQUIRE(!problem, problem);
     REQUIRE(step->inputs->dtype == INGOT_STRING && step->outputs->dtype == INGOT_STRING,
             "only strings have a case");
+    step->scratch_bytes = recased_count(step) * (int64_t)sizeof(Recased);
     return NULL;
 }
 
-/* Returns the end of the new text. Letters beyond ASCII need the C library's Unicode tables, which
- * are opened into *unicode when first met; NULL if it has none. */
-static char *recase(ingot_string text, bool upper, locale_t *unicode, char *to) {
+char *recase_text(ingot_string text, bool upper, locale_t *unicode, char *to) {
     for (int64_t position = 0; position < text.length;) {
-        int32_t code = utf8_next(text, &position);
+        int32_t code = (uint8_t)text.text[position] < 0x80 ? text.text[position++]
+                                                           : utf8_next(text, &position);
         if (code < 0x80) {
             int32_t first = upper ? 'a' : 'A';
             *to++ = (char)(code >= first && code < first + 26 ? code ^ 0x20 : code);
@@ -146,19 +158,28 @@ int32_t run_string_case(const void *block, ingot_work *work) {
     Room room = {0};
     locale_t unicode = (locale_t)0;
     int32_t result = INGOT_KERNEL_OK;
+    const int64_t *x = args->data[0];
+    int64_t *y = args->data[1], count = recased_count(args->tiling);
+    Recased *known = memset(work->scratch, 0, (size_t)count * sizeof *known);
     for (int64_t i = 0, n = operand_elements(args->tiling->outputs); i < n && !result; i++) {
+        Recased *entry = &known[x[i] & (count - 1)];
+        y[i] = entry->to;
+        if (entry->from == x[i])
+            continue;
         ingot_string text = text_at(work, args->data[0], i);
         if (!make_room(&room, 2 * text.length)) {
             result = no_memory_for_text(work);
             break;
         }
-        char *end = recase(text, args->tiling->params[0], &unicode, room.bytes);
+        char *end = recase_text(text, args->tiling->params[0], &unicode, room.bytes);
         if (!end)
-            result = kernel_invalid(
-                work,
-                "changing the case of text beyond ASCII needs the locale C.UTF-8; install it");
-        else if (!put_text(work, args->data[1], i, room.bytes, end - room.bytes))
+            result = kernel_invalid(work, NO_UNICODE_TABLES);
+        else if (end - room.bytes == text.length &&
+                 memcmp(room.bytes, text.text, (size_t)text.length) == 0)
+            y[i] = x[i];
+        else if (!put_text(work, y, i, room.bytes, end - room.bytes))
             result = no_memory_for_text(work);
+        *entry = (Recased){x[i], y[i]};
     }
     if (unicode)
         freelocale(unicode);
