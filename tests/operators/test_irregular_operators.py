@@ -1,5 +1,6 @@
 """Sorting, scatter, signal, random and text operators, beyond the standard's node tests."""
 
+import platform
 import re
 from itertools import product
 
@@ -8,7 +9,7 @@ import pytest
 from onnx import TensorProto
 
 import ingot
-from support import session
+from support import cli, make_model, node, session
 from support.node_cases import (
     Case,
     Fixed,
@@ -49,6 +50,51 @@ def test_top_k_and_arg_extremes(check):
         Case("TopK", odd, ints(3), expect=[odd[[1, 3, 2]], np.array([1, 3, 2])]),
     ]
     check(cases, 13)
+
+
+def extremes_and_ties(dtype, count):
+    rng = np.random.default_rng(count)
+    if np.dtype(dtype).kind == "f":
+        tiny = np.finfo(dtype).smallest_subnormal
+        special = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, tiny, -tiny]
+        ordinary = rng.integers(-3, 3, count) + rng.integers(0, 99, count) * np.finfo(dtype).eps * 4
+    else:
+        limits = np.iinfo(dtype)
+        special = [limits.min, limits.max, 0, 1]
+        ordinary = rng.integers(limits.min, limits.max, count, dtype) >> rng.integers(
+            2, 8, count, dtype
+        )
+    mixed = rng.random(count) < np.linspace(0, 1, count) ** 4
+    return np.where(mixed, rng.choice(np.array(special, dtype), count), ordinary.astype(dtype))
+
+
+@pytest.mark.parametrize("target", [None, "x86-64-v3", "x86-64"])
+def test_top_k_is_a_stable_sort_on_every_instruction_set(target, tmp_path):
+    if target and platform.machine() != "x86_64":
+        pytest.skip("these are targets of x86-64")
+    side_by_side = [((35, 120, 1), 5), ((2, 100, 21), 32), ((70, 20, 3), 1), ((525, 8, 1), 8)]
+    one_by_one = [((1, 4200, 1), 3), ((6, 700, 1), 40), ((1, 1400, 3), 2), ((7, 60, 10), 60)]
+    dtypes = ["f4", "f8", "i1", "u2", "i4", "u4", "i8", "u8"]
+    feeds = {dtype: extremes_and_ties(dtype, 4200) for dtype in dtypes}
+    nodes, constants, expected = [], {}, []
+    for i, (dtype, (shape, k), largest) in enumerate(
+        product(feeds, side_by_side + one_by_one, [0, 1])
+    ):
+        constants |= {f"shape{i}": np.array(shape), f"k{i}": np.array([k])}
+        nodes += [
+            node("Reshape", f"{dtype} shape{i}", f"x{i}"),
+            node("TopK", f"x{i} k{i}", f"values{i} y{i}", axis=1, largest=largest),
+        ]
+        ranks = np.unique(feeds[dtype], return_inverse=True)[1].reshape(shape)
+        expected.append(np.argsort(-ranks if largest else ranks, 1, kind="stable")[:, :k])
+    model = make_model(nodes, feeds, [f"y{i}" for i in range(len(expected))], constants)
+    ingot.compile(model, tmp_path / "m.ingot", no_codegen=True)
+    for name, x in feeds.items():
+        np.save(tmp_path / f"{name}.npy", x)
+    inputs = [f"--input={name}={name}.npy" for name in feeds]
+    cli("run", "m.ingot", *inputs, "--output-dir=.", env={"INGOT_MAX_TARGET": target}, cwd=tmp_path)
+    for i, indices in enumerate(expected):
+        np.testing.assert_array_equal(np.load(tmp_path / f"output_{i}.npy"), indices, str(i))
 
 
 @each_way
@@ -99,16 +145,30 @@ def test_scatters_and_running_sums(check):
             normal(4, 400),
             reduction="add",
         ),
+        Case(
+            "ScatterND",
+            normal(3, 19),
+            np.array([[2], [0], [2]]),
+            normal(3, 19)[::-1],
+            reduction="max",
+        ),
         Case("ScatterND", data, np.zeros((0, 2), np.int64), normal(0, 7)),
         Case("ScatterND", strings("a", "b", "c"), np.array([[1]]), strings("new")),
     ]
     cases += [
         Case("CumSum", x, Fixed(np.array(1)), exclusive=exclusive, reverse=reverse)
         for x, exclusive, reverse in product(
-            [normal(2, 5, 300), integers(-(2**62), 2**62, 3, 9)], [0, 1], [0, 1]
+            [normal(2, 5, 1043), integers(-(2**62), 2**62, 3, 9)], [0, 1], [0, 1]
         )
     ]
-    check([*cases, Case("Det", normal(5, 6, 6))], 18)
+    check(
+        [
+            *cases,
+            Case("Det", normal(5, 6, 6)),
+            Case("Det", np.eye(21, dtype=np.float32)[::-1] + normal(21, 21) / 9),
+        ],
+        18,
+    )
 
 
 def as_pairs(z):
@@ -193,6 +253,35 @@ def test_regular_expressions_match_as_pythons_do():
         expected = [text for text in texts if re.fullmatch(pattern, text, re.ASCII)]
         assert expected
         assert list(texts[matches]) == expected, pattern
+
+
+@pytest.mark.parametrize("pattern", ["[ab]*a[ab]{8}", "(?:a|b){150}a*|b*a.*"])
+def test_a_regular_expression_may_outgrow_the_automaton(pattern):
+    rng = np.random.default_rng(0)
+    texts = strings(*["".join(rng.choice(["a", "b"], n)) for n in range(200)])
+    (matches,) = run(Case("RegexFullMatch", texts, pattern=pattern), 20)
+    assert matches.tolist() == [bool(re.fullmatch(pattern, text)) for text in texts]
+
+
+@pytest.mark.parametrize("exact", [0, 1])
+def test_many_words_and_stop_words(exact):
+    """One session, so that the table of strings grows, is reused, and shrinks."""
+    stop_words = [f"Word{i}" for i in range(0, 20_000, 2)]
+    case = Case(
+        "StringNormalizer",
+        strings(*"abcde"),
+        stopwords=stop_words,
+        is_case_sensitive=exact,
+        case_change_action="UPPER",
+    )
+    model, feeds = build([case], 20, symbolic=True)
+    compiled, fold = session(model, codegen=False), str if exact else str.lower
+    dropped = set(map(fold, stop_words))
+    for count in 100_000, 50_000, 9, 9, 1000:
+        numbers = integers(0, 40_000, count)
+        words = strings(*[f"{'word' if n % 3 else 'Word'}{n}" for n in numbers])
+        (kept,) = compiled.run(None, dict.fromkeys(feeds, words))
+        assert kept.tolist() == [word.upper() for word in words if fold(word) not in dropped]
 
 
 def test_regular_expressions_never_backtrack():

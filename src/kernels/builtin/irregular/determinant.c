@@ -1,7 +1,6 @@
 /* Determinants, by elimination with partial pivoting. */
 #include "kernels/builtin/irregular/functions.h"
 
-#include <math.h>
 #include <string.h>
 
 const char *tile_determinant(ingot_tiling *step) {
@@ -17,35 +16,12 @@ const char *tile_determinant(ingot_tiling *step) {
     return NULL;
 }
 
-static double eliminate(double *matrix, int64_t n) {
-    double determinant = 1;
-    for (int64_t column = 0; column < n; column++) {
-        double *top = matrix + column * n, *pivot = top;
-        for (double *row = top + n; row < matrix + n * n; row += n)
-            if (fabs(row[column]) > fabs(pivot[column]) || isnan(row[column]))
-                pivot = row;
-        determinant *= pivot == top ? pivot[column] : -pivot[column];
-        if (pivot[column] == 0)
-            continue;
-        for (int64_t j = column; j < n; j++) {
-            double displaced = top[j];
-            top[j] = pivot[j];
-            pivot[j] = displaced;
-        }
-        for (double *row = top + n; row < matrix + n * n; row += n) {
-            double factor = row[column] / top[column];
-            for (int64_t j = column + 1; j < n; j++)
-                row[j] -= factor * top[j];
-        }
-    }
-    return determinant;
-}
-
 int32_t run_determinant(const void *block, ingot_work *work) {
     const BuiltinArgs *args = block;
     int64_t n = args->tiling->inputs->shape[1];
     const double *matrices = args->data[0];
     double *determinants = args->data[1];
+    Elimination *eliminate = PICK_ISA(eliminate_rows);
     for (int64_t item = work->begin; item < work->end; item++) {
         if (n > 0)
             memcpy(work->scratch, matrices + item * n * n, (size_t)(n * n) * sizeof(double));

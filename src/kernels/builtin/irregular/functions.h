@@ -3,6 +3,7 @@
 
 #include "kernels/builtin/irregular.h"
 #include "kernels/builtin/operands.h"
+#include "kernels/simd/per_isa.h"
 
 #define KERNEL(id, name, ...)                                                                      \
     TilingFunction tile_##name;                                                                    \
@@ -16,6 +17,10 @@ enum { SCALAR_STEP_COST = 16 };
 static inline bool is_real(DType dtype) {
     return dtype == INGOT_FLOAT || dtype == INGOT_DOUBLE;
 }
+
+/* Overwrites a matrix [n, n], and returns its determinant. */
+typedef double Elimination(double *matrix, int64_t n);
+DECLARE_PER_ISA(Elimination, eliminate_rows);
 
 /* y += factor * x. Blocks of a fixed length become vector instructions. */
 static inline void add_scaled(float *restrict y, const float *restrict x, float factor,

@@ -10,6 +10,8 @@ enum { DATA, TARGETS, UPDATES, RESULT };
 /* Every band reads all the targets, which is cheap beside this many bytes of rows per target. */
 enum { BAND_BYTES_PER_TARGET = 64, MOST_BANDS = 64 };
 
+enum { BLOCK = 8 };
+
 typedef struct {
     void *result;
     const void *updates;
@@ -20,22 +22,48 @@ typedef struct {
 
 typedef void Scatterer(Band band);
 
-static void replace_rows(Band band) {
+static inline void copy_rows(Band band, size_t row_bytes) {
     for (int64_t i = 0; i < band.count; i++)
         if (band.targets[i] >= band.begin && band.targets[i] < band.end)
-            memcpy((char *)band.result + (size_t)band.targets[i] * band.row_bytes,
-                   (const char *)band.updates + (size_t)i * band.row_bytes, band.row_bytes);
+            memcpy((char *)band.result + (size_t)band.targets[i] * row_bytes,
+                   (const char *)band.updates + (size_t)i * row_bytes, row_bytes);
 }
 
+/* A constant size turns the copy of a single element into a load and a store. */
+static void replace_rows(Band band) {
+    switch (band.row_bytes) {
+    case 1: copy_rows(band, 1); break;
+    case 2: copy_rows(band, 2); break;
+    case 4: copy_rows(band, 4); break;
+    case 8: copy_rows(band, 8); break;
+    default: copy_rows(band, band.row_bytes);
+    }
+}
+
+/* Each gives NaN if either operand is. Spelled as two selections, they need no branch on which is
+ * larger, and in a block of fixed length they become vector instructions. */
+#define EXTREME(name, T, comparison)                                                               \
+    static inline T name##_##T(T a, T b) {                                                         \
+        T chosen = a comparison b ? a : b;                                                         \
+        return a != a ? a : chosen;                                                                \
+    }
+
 #define SCATTERER(op, T)                                                                           \
+    static inline void apply_##op##_##T(T *restrict row, const T *restrict update, int count) {    \
+        for (int j = 0; j < count; j++)                                                            \
+            row[j] = op##_##T(row[j], update[j]);                                                  \
+    }                                                                                              \
     static void scatter_##op##_##T(Band band) {                                                    \
         for (int64_t i = 0; i < band.count; i++) {                                                 \
             if (band.targets[i] < band.begin || band.targets[i] >= band.end)                       \
                 continue;                                                                          \
             T *row = (T *)band.result + band.targets[i] * band.width;                              \
             const T *update = (const T *)band.updates + i * band.width;                            \
-            for (int64_t j = 0; j < band.width; j++)                                               \
-                row[j] = op##_##T(row[j], update[j]);                                              \
+            int64_t j = 0;                                                                         \
+            for (; j + BLOCK <= band.width; j += BLOCK)                                            \
+                apply_##op##_##T(row + j, update + j, BLOCK);                                      \
+            for (; j < band.width; j++)                                                            \
+                apply_##op##_##T(row + j, update + j, 1);                                          \
         }                                                                                          \
     }
 
@@ -45,11 +73,13 @@ static void replace_rows(Band band) {
     X(INGOT_INT32, i32) X(INGOT_UINT32, u32) X(INGOT_INT64, i64) X(INGOT_UINT64, u64)
 
 #define DEFINE_SCATTERERS(dtype, T)                                                                \
-    SCATTERER(add, T) SCATTERER(mul, T) SCATTERER(max, T) SCATTERER(min, T)
+    EXTREME(larger, T, >)                                                                          \
+    EXTREME(smaller, T, <)                                                                         \
+    SCATTERER(add, T) SCATTERER(mul, T) SCATTERER(larger, T) SCATTERER(smaller, T)
 SCATTERED_TYPES(DEFINE_SCATTERERS)
 
 #define TABLE_ROW(dtype, T)                                                                        \
-    {dtype, {NULL, scatter_add_##T, scatter_mul_##T, scatter_max_##T, scatter_min_##T}},
+    {dtype, {NULL, scatter_add_##T, scatter_mul_##T, scatter_larger_##T, scatter_smaller_##T}},
 static const struct {
     DType dtype;
     Scatterer *by_mode[SCATTER_MODE_COUNT];

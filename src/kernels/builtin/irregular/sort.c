@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-enum { INSERTION_RUN = 8, FEWEST_FOR_RADIX = 128, KEY_BLOCK = 8 };
+enum { INSERTION_RUN = 8, FEWEST_FOR_RADIX = 128 };
 
 static uint64_t double_sort_key(double value) {
     const uint64_t sign = UINT64_C(1) << 63;
@@ -23,13 +23,6 @@ static uint64_t signed_sort_key(int64_t value) {
 
 void read_sort_keys(DType dtype, const void *data, int64_t start, int64_t stride, int64_t count,
                     uint64_t *keys) {
-    /* Blocks of a fixed length become vector instructions. */
-    for (; dtype == INGOT_FLOAT && stride == 1 && count >= KEY_BLOCK; count -= KEY_BLOCK) {
-        for (int i = 0; i < KEY_BLOCK; i++)
-            keys[i] = float_sort_key(((const float *)data)[start + i]);
-        start += KEY_BLOCK;
-        keys += KEY_BLOCK;
-    }
     switch (dtype) {
     case INGOT_FLOAT: READ_KEYS(float, float_sort_key);
     case INGOT_DOUBLE: READ_KEYS(double, double_sort_key);

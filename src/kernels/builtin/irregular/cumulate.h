@@ -1,0 +1,19 @@
+/* Running sums and products. A work item is a strip of neighbouring lanes along the axis. Each lane
+ * is combined in order. */
+#pragma once
+
+#include "kernels/builtin/irregular/functions.h"
+
+enum { STRIP = 1024 };
+
+/* In elements. With lanes of stride 1, it stands for `repeats` of them, one after another. */
+typedef struct {
+    int64_t first, step, length, lanes, repeats;
+    bool exclusive;
+} Strip;
+
+typedef void Cumulator(const void *from, void *to, Strip strip);
+
+/* NULL if the type has no such cumulation. */
+typedef Cumulator *CumulatorFinder(DType dtype, uint64_t cumulation);
+DECLARE_PER_ISA(CumulatorFinder, cumulator_for);
