@@ -108,8 +108,9 @@ typedef struct {
     float cap;          /* if it is positive, capped(s) is cap * tanh(s / cap) */
     bool zero_nan_rows; /* where the softmax would give NaN, its weights are 0 */
     bool bias_on_fill;  /* with `bias` and `keep`: the bias is added to `fill` too */
-    bool
-        zero_hidden_rows; /* a query that the masks leave no key gives 0; always so with `ranges` */
+    /* A query that the masks leave no key gives 0. That is always so with `ranges`. */
+    bool zero_hidden_rows;
+    bool allows_int16; /* the operands of both products may be rounded to 16 bits */
 } Attention;
 
 /* One direction of an ONNX RNN, GRU or LSTM with G gates in ONNX's order, after the projection of

@@ -121,6 +121,8 @@ static void print_attributes(Printer *p, const Node *node) {
             text_printf(p->out, " cap=%.9g", node->attention.cap);
         if (node->attention.zero_hidden_rows)
             text_printf(p->out, " zero_hidden_rows");
+        if (node->attention.allows_int16)
+            text_printf(p->out, " allows_int16");
         break;
     case P_RECURRENT:
         text_printf(p->out, " %s%s", cells[node->recurrent->cell],

@@ -123,6 +123,7 @@ static bool key_attributes(Text *key, Node *node) {
         key_number(key, node->attention.zero_hidden_rows);
         key_number(key, node->attention.zero_nan_rows);
         key_number(key, node->attention.bias_on_fill);
+        key_number(key, node->attention.allows_int16);
         return true;
     case P_CHECK: key_bytes(key, &node->check.condition, sizeof(Dim)); return true;
     case P_EXPRESSION:

@@ -1,4 +1,4 @@
-/* Attention in float32; see Attention in ir/graph.h.
+/* Attention; see Attention in ir/graph.h.
  *
  * Two kernels share the work. One takes a block of queries, a query to a lane, through an online
  * softmax (query_block_simd.c). The other takes queries one by one, a key to a lane, as decoding
@@ -13,11 +13,20 @@
 /* The operands of L_ATTENTION. Those from the bias to the ranges may be absent. */
 enum { AT_Q, AT_K, AT_V, AT_BIAS, AT_KEEP, AT_RANGES, AT_RESULT, AT_OPERANDS };
 
+/* How blocks of queries multiply. Both kinds of int16 need AVX2 or AVX-512, and give the same bits.
+ */
+typedef enum {
+    PRODUCTS_FLOAT32,
+    PRODUCTS_INT16,     /* by vpmaddwd and an addition */
+    PRODUCTS_INT16_DOT, /* by VNNI's vpdpwssd */
+} AttentionProducts;
+
 typedef struct {
     int64_t scale, fill; /* floats */
     int64_t zero_nan_rows, bias_on_fill;
     int64_t cap; /* a float */
     int64_t zero_hidden_rows;
+    int64_t products; /* the AttentionProducts to use where that pays; no built-in kernel has it */
 } AttentionDescriptor;
 
 enum {
@@ -25,6 +34,7 @@ enum {
     QUERY_BLOCK_VECTORS = 3, /* at most */
     KEY_BLOCK = 64,          /* its scores share the first-level cache with a block of queries */
     QUERY_GROUP = 8,         /* single queries that read their keys and values together, at most */
+    KEY_CHUNK = 16,          /* keys that are rounded to int16 together */
     ROW_ALIGNMENT = 16,      /* rows in scratch memory are a multiple of this many floats */
 };
 
@@ -51,11 +61,14 @@ typedef struct {
      * item is `item_queries` single queries. */
     int64_t blocks, vectors, item_queries;
     bool packs; /* whether blocks read dense copies of a head's keys and values */
+    AttentionProducts products;
     /* Offsets into scratch memory, in floats. */
     struct {
         int64_t weights;                           /* [QUERY_GROUP][keys], for single queries */
         int64_t queries, sums, scores, bias, keep; /* see QueryBlock */
         int64_t keys, values;                      /* the dense copies */
+        int64_t query_pairs, key_pairs, value_pairs, key_steps, value_steps,
+            chunks; /* see int16_simd.c */
     } scratch;
 
     int head_rank; /* axes of size 1 are left out */

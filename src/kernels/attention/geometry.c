@@ -7,9 +7,14 @@ enum {
     /* So are those left over after whole vectors, such as a class token, up to this part of one. */
     LEFT_OVER_DIVISOR = 8,
     MOST_HEADS_IN_ITEM = 4, /* few enough to leave work for other threads */
-    BLOCKS_WORTH_PACKING = 3,
-    SOFTMAX_COST = 16,     /* of one score, in multiply-adds */
-    SINGLE_QUERY_COST = 4, /* times that of a query in a block */
+    BLOCKS_WORTH_PACKING = 4,
+    /* Rounding a key and a value to int16 pays with this many queries and keys, and heads of this
+       size. */
+    FEWEST_INT16_TOKENS = 64,
+    SMALLEST_INT16_HEAD = 32,
+    LARGEST_INT16_DEPTH = 1 << 20, /* so that rounding adds little to a row's length */
+    SOFTMAX_COST = 16,             /* of one score, in multiply-adds */
+    SINGLE_QUERY_COST = 4,         /* times that of a query in a block */
 };
 
 static void read_operands(const ingot_tiling *tiling, AttentionProblem *p) {
@@ -54,6 +59,13 @@ static int64_t heads_in_item(const AttentionProblem *p) {
     return count;
 }
 
+static bool int16_pays(const AttentionProblem *p) {
+    bool fits =
+        p->depth % 2 == 0 && p->depth <= LARGEST_INT16_DEPTH && p->width % (ROW_ALIGNMENT / 2) == 0;
+    return fits && smaller(p->queries, p->keys) >= FEWEST_INT16_TOKENS &&
+           smaller(p->depth, p->width) >= SMALLEST_INT16_HEAD;
+}
+
 /* Returns the offset of a new matrix that follows the `*floats` reserved so far. */
 static int64_t reserve(int64_t *floats, int64_t rows, int64_t columns) {
     int64_t offset = *floats;
@@ -74,6 +86,14 @@ static int64_t lay_out_scratch(AttentionProblem *p, int lanes) {
     if (p->packs) {
         p->scratch.keys = reserve(&floats, p->keys, p->depth);
         p->scratch.values = reserve(&floats, p->keys, p->width);
+    }
+    if (p->products != PRODUCTS_FLOAT32) {
+        p->scratch.query_pairs = reserve(&floats, p->depth / 2, block);
+        p->scratch.key_pairs = reserve(&floats, p->keys, p->depth / 2);
+        p->scratch.value_pairs = reserve(&floats, ceil_div(p->keys, 2), p->width);
+        p->scratch.key_steps = reserve(&floats, 1, p->keys);
+        p->scratch.value_steps = reserve(&floats, 1, p->keys);
+        p->scratch.chunks = reserve(&floats, 1, ceil_div(p->keys, KEY_CHUNK));
     }
     return saturating_mul(floats, sizeof(float));
 }
@@ -100,6 +120,10 @@ void attention_geometry(const AttentionDescriptor *d, int lanes, ingot_tiling *t
          */
         bool dense = p->k.row == p->depth && p->v.row == p->width;
         p->packs = (!dense && p->blocks >= BLOCKS_WORTH_PACKING) || p->width % (ROW_ALIGNMENT / 2);
+        if (d->products != PRODUCTS_FLOAT32 && int16_pays(p)) {
+            p->products = (AttentionProducts)d->products;
+            p->packs = false;
+        }
         tiling->block_dim = saturating_mul(heads, p->blocks);
     } else {
         p->item_queries = heads_in_item(p);

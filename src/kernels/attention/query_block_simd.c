@@ -1,37 +1,9 @@
-/* Attention for a block of queries, by online softmax: keys come in blocks, and when one raises a
- * query's peak score, its sums so far are scaled down to match.
- *
- * Scratch memory holds everything transposed, a query to a lane. So the softmax runs down columns
- * and never combines lanes, and elements of K and V are only ever broadcast.
- *
- *                   <- PITCH ->
- *     queries       [ q0 q1 .. ]  depth rows       scores = K queries
- *     scores, masks [ q0 q1 .. ]  KEY_BLOCK rows   sums   = sums * decay + V' exp(scores - peak)
- *     sums          [ q0 q1 .. ]  width rows
- *
- * Spare lanes repeat the last query. */
-#include "kernels/attention/head.h"
-
-enum {
-    NV = QUERY_BLOCK_VECTORS,
-    PITCH = NV * LANES,
-    MR = VECTOR_REGISTERS / 4, /* the register tile has MR keys, or columns of V, by NV vectors */
-    ROWS_AHEAD = 12,           /* the distance of prefetches while packing */
-};
-_Static_assert(KEY_BLOCK % MR == 0 && ROW_ALIGNMENT / 2 % MR == 0, "tiles stay within scratch");
-
-typedef struct {
-    int64_t first, count; /* queries */
-    int vectors;
-    KeyRange any, all; /* the keys that some query sees, and those that every one does */
-    /* With neither cap nor masks, scores count powers of two from the start, which saves a
-     * multiplication. A mask could overflow that way. */
-    bool in_octaves;
-    float *queries, *sums, *scores, *bias, *keep;
-    vf32 peak[NV], total[NV]; /* of the keys so far */
-} QueryBlock;
+/* Takes a block of queries through the keys; see query_block.h. */
+#include "kernels/attention/query_block.h"
 
 /* Moving data. */
+
+enum { ROWS_AHEAD = 12 }; /* the distance of prefetches while packing */
 
 static const float *pack_rows(float *packed, const float *from, int64_t stride, int64_t rows,
                               int64_t columns) {
@@ -50,6 +22,8 @@ static const float *pack_rows(float *packed, const float *from, int64_t stride, 
 }
 
 KeysAndValues PER_ISA(prepare_keys)(const AttentionProblem *p, const Head *head, float *scratch) {
+    if (p->products != PRODUCTS_FLOAT32)
+        PER_ISA(forget_rounded_keys)(p, scratch);
     if (!p->packs)
         return (KeysAndValues){head->k, head->v, p->k.row, p->v.row, -1};
     return (KeysAndValues){
@@ -115,13 +89,6 @@ static void transpose_mask(const AttentionProblem *p, const Head *head, const Qu
 }
 
 /* One block of keys. In these functions `vectors` is a constant. */
-
-typedef struct {
-    vf32 at[MR][NV];
-} Tile;
-
-#define EACH_VECTOR(v) UNROLL for (int v = 0; v < vectors; v++)
-#define EACH_ROW(r) UNROLL for (int r = 0; r < MR; r++)
 
 /* The microkernel: row r of the tile is the sum over i of a[r][i * step] times row i of `b`. */
 INLINE void multiply(Tile *tile, int vectors, const float *const a[MR], int64_t step,
@@ -269,22 +236,34 @@ INLINE void add_values(const AttentionProblem *p, const KeysAndValues *source,
 INLINE void attend_keys(const AttentionProblem *p, const Head *head, const KeysAndValues *source,
                         QueryBlock *block, int vectors, int64_t first_key, int64_t keys) {
     vf32 peak[NV], decay[NV];
-    EACH_VECTOR(v) peak[v] = block->peak[v];
-    score(p, source, block, vectors, first_key, keys, peak);
+    vf32 passed[NV]; /* to other functions, so that the two above can stay in registers */
+    const KeyRange range = {first_key, first_key + keys};
+    const bool rounded = block->rounded && PER_ISA(round_keys)(p, head, range, block->scratch);
+    EACH_VECTOR(v) peak[v] = passed[v] = block->peak[v];
+    if (rounded) {
+        PER_ISA(score_int16)(p, block, range, passed);
+        EACH_VECTOR(v) peak[v] = passed[v];
+    } else {
+        score(p, source, block, vectors, first_key, keys, peak);
+    }
     if (p->cap > 0)
         cap_scores(block, keys, p->cap);
     if (!block->in_octaves)
         apply_masks(p, head, block, vectors, first_key, keys, peak);
     if (first_key < block->all.first || first_key + keys > block->all.end) {
-        vf32 visible[NV]; /* apart from `peak`, which can then stay in registers */
-        apply_ranges(p, head, block, first_key, keys, visible);
-        EACH_VECTOR(v) peak[v] = visible[v];
+        apply_ranges(p, head, block, first_key, keys, passed);
+        EACH_VECTOR(v) peak[v] = passed[v];
     }
     if (block->in_octaves)
         exponentiate(block, vectors, keys, peak, 1, decay);
     else
         exponentiate(block, vectors, keys, peak, LOG2_E, decay);
-    add_values(p, source, block, vectors, first_key, keys, decay);
+    if (rounded) {
+        EACH_VECTOR(v) passed[v] = decay[v];
+        PER_ISA(add_values_int16)(p, block, range, passed);
+    } else {
+        add_values(p, source, block, vectors, first_key, keys, decay);
+    }
 }
 
 #define DEFINE_ATTEND_KEYS(vectors)                                                                \
@@ -414,12 +393,17 @@ void PER_ISA(attend_block)(const AttentionProblem *p, const Head *head, KeysAndV
     block.count = count;
     block.vectors = (int)((count + LANES - 1) / LANES);
     block.in_octaves = !masked && !(p->cap > 0);
+    block.scratch = scratch;
     block.queries = scratch + p->scratch.queries;
     block.sums = scratch + p->scratch.sums;
     block.scores = scratch + p->scratch.scores;
     block.bias = scratch + p->scratch.bias;
     block.keep = scratch + p->scratch.keep;
     load_queries(p, head, &block);
+    block.rounded = p->products != PRODUCTS_FLOAT32 && block.any.first < block.any.end &&
+                    PER_ISA(round_queries)(p, &block);
+    if (block.rounded) /* values come in pairs of keys */
+        block.any.first &= -2;
     for (int64_t key = block.any.first; key < block.any.end; key += KEY_BLOCK) {
         int64_t keys = at_most(KEY_BLOCK, block.any.end - key);
         if (masked && key > block.any.first && can_skip(p, head, source, &block, key, keys))
