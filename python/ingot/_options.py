@@ -27,6 +27,7 @@ class CompileOptions(TypedDict, total=False):
     state_capacity: int | None
     target: Sequence[str] | str | None
     weights: str | None
+    skip_padding: str | None
     ops: Sequence[Path] | Path | None
     data_root: Sequence[Path] | Path | None
     compile_loops: str | None

@@ -120,7 +120,7 @@ static const Module *import_and_rewrite(Observer *observer, ImportOptions import
     import.external = source->external;
     Module *module = onnx_import(compilation->arena, source->bytes, source->path, &import);
     run_passes(module, &(PassOptions){options->no_passes, options->disabled_passes, observe_pass,
-                                      observer, options->weights});
+                                      observer, options->weights, import.padding_mask});
     return module;
 }
 

@@ -163,6 +163,10 @@ static void set_weights(Arena *arena, CompileOptions *options, const char *value
                "'%s' is no format of weights; write fp16, int8 or int4", value);
 }
 
+static void set_skip_padding(Arena *arena, CompileOptions *options, const char *value) {
+    options->import.padding_mask = arena_printf(arena, "%s", value);
+}
+
 /* Copied, so that what is embedded is what the fingerprint stands for. */
 static void set_ops(Arena *arena, CompileOptions *options, const char *value) {
     Arena *mapping = arena_child(arena);
@@ -232,6 +236,8 @@ const CompileOption compile_options[] = {
      set_target},
     {"weights", "FORMAT", "round float weights to fp16, int8 or int4: smaller, but less exact",
      set_weights, .lossy = true},
+    {"skip-padding", "MASK", "compute only the tokens at which this input is 1; the rest give 0",
+     set_skip_padding},
     {"ops", "LIB.so", "take custom operators from this library, and embed it", set_ops},
     {"data-root", "DIR", "let links to external data lead into this folder", set_data_root},
     {"compile-loops", "WHICH", "hot (the default), all or none; the others are interpreted",

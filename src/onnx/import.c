@@ -1,6 +1,7 @@
 #include "onnx/custom.h"
 #include "onnx/input_layout.h"
 #include "onnx/operators.h"
+#include "onnx/padding_mask.h"
 #include "onnx/size_names.h"
 #include "onnx/state.h"
 
@@ -61,6 +62,8 @@ static const OnnxModel *read_and_order(Job *job) {
     check_opsets(job->arena, &model->opsets);
     EACH (layout, job->options->layouts)
         declare_input_layout(job->arena, model->graph, layout);
+    if (job->options->padding_mask)
+        share_sizes_of_mask(job->arena, model->graph, job->options->padding_mask);
     OnnxValueInfos states = take_state_outputs(job->arena, model->graph, job->options);
     job->state_count = states.count;
     if (job->options->outputs.count)
@@ -185,6 +188,10 @@ static SizeNames *survey_size_names(const Job *job, const OnnxModel *model) {
     Survey survey = {*job, model, size_names_create(job->arena)};
     if (job->options->separate_dims || !size_names_repeat(job->arena, model->graph))
         return survey.names;
+    if (job->options->padding_mask) { /* the names say which inputs the mask is for */
+        size_names_end_survey(survey.names, false);
+        return survey.names;
+    }
     survey.job.arena = arena_child(job->arena);
     size_names_begin_survey(survey.names);
     Status status = arena_try(job->arena, lower_for_survey, &survey);

@@ -57,9 +57,10 @@ typedef struct {
     Strings fed_defaults; /* inputs whose defaults are set aside, which makes them ordinary */
     LIST(InputLayout) layouts;
     LIST(StatePair) states;
-    int64_t state_capacity; /* 0 for the default */
-    bool separate_dims;     /* open sizes of the inputs may differ even if they have one name */
-    Strings outputs;        /* any tensors of the main graph; empty for the model's own outputs */
+    int64_t state_capacity;   /* 0 for the default */
+    bool separate_dims;       /* open sizes of the inputs may differ even if they have one name */
+    Strings outputs;          /* any tensors of the main graph; empty for the model's own outputs */
+    const char *padding_mask; /* the input that --skip-padding names, or NULL */
     /* Tensors of the main graph to probe. Those that it lacks, and sequences, get no port. */
     Strings probes;
     Summary *probe_summary;

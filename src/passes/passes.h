@@ -6,3 +6,6 @@
 #define PASS(name, function) void function(Module *module);
 #define LOSSY_PASS(name, function) void function(Module *module, WeightFormat format);
 #include "passes/list.h"
+
+/* Has the model compute only the tokens at which this input is 1, or refuses it. */
+void skip_padding(Module *module, const char *mask_name);

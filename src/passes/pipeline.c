@@ -43,6 +43,10 @@ static void finish_stage(Module *module, const PassOptions *options, const char 
 void run_passes(Module *module, const PassOptions *options) {
     check_names(module->arena, options->disabled);
     finish_stage(module, options, "import");
+    if (options->padding_mask) {
+        skip_padding(module, options->padding_mask);
+        finish_stage(module, options, "skip-padding");
+    }
     for (size_t i = 0; i < COUNT(pipeline); i++) {
         bool wanted = pipeline[i].run ? !options->skip_all : options->weights != WEIGHTS_AS_GIVEN;
         if (!wanted || is_listed(options->disabled, pipeline[i].name))

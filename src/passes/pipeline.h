@@ -13,6 +13,7 @@ typedef struct {
     void (*observe)(void *user, const char *pass, const Module *module);
     void *user;
     WeightFormat weights;
+    const char *padding_mask; /* or NULL */
 } PassOptions;
 
 void run_passes(Module *module, const PassOptions *options);

@@ -4,7 +4,9 @@
 #include "cli/verify/verifier.h"
 #include "runtime/observe.h"
 
+#include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 /* An ONNX node with which a step ends. */
 typedef struct {
@@ -140,15 +142,38 @@ static void report_steps(const Verifier *verifier, Arena *arena) {
     }
 }
 
+/* Padded positions are zeros under --skip-padding, wherever an output has them. */
+static const char *describe_real_error(Arena *arena, const ingot_tensor *got, ingot_tensor wanted) {
+    int64_t zeros = 0, size = dtype_size(got->dtype);
+    if (got->bytes != wanted.bytes || got->dtype == INGOT_STRING ||
+        dtype_kind(got->dtype) == KIND_COMPLEX)
+        return describe_error(arena, got, &wanted);
+    uint8_t *data = wanted.data = COPY(arena, uint8_t, wanted.data, wanted.bytes);
+    for (int64_t i = 0, count = element_count(got); i < count; i++)
+        if (number_at(got, i) == 0) {
+            memset(data + i * size, 0, (size_t)size);
+            zeros++;
+        }
+    const char *error = describe_error(arena, got, &wanted);
+    return zeros ? arena_printf(arena, "%s, besides %" PRId64 " zeros", error, zeros) : error;
+}
+
 void report_losses(const Verifier *verifier) {
     const Harness *asked = &verifier->asked;
-    if (!verifier->losses)
+    const char *losses = verifier->losses;
+    bool skips = verifier->options[AS_ASKED].import.padding_mask;
+    if (!losses && !skips)
         return;
     Arena *arena = arena_child(verifier->call->arena);
-    printf("with %s:\n", plain(arena, verifier->losses));
-    for (size_t i = 0; i < asked->output_count; i++)
+    printf("with %s%s%s:\n", losses ? plain(arena, losses) : "", losses && skips ? ", and " : "",
+           skips ? "the padding skipped" : "");
+    for (size_t i = 0; i < asked->output_count; i++) {
+        const ingot_tensor *got = &asked->outputs[i], *wanted = &verifier->exact.outputs[i];
         printf("  '%s': %s\n", plain(arena, ingot_model_output(asked->model, i)->name),
-               describe_error(arena, &asked->outputs[i], &verifier->exact.outputs[i]));
-    report_steps(verifier, arena);
+               skips ? describe_real_error(arena, got, *wanted)
+                     : describe_error(arena, got, wanted));
+    }
+    if (losses)
+        report_steps(verifier, arena);
     arena_release(arena);
 }

@@ -67,7 +67,8 @@ static void choose_treatments(Verifier *verifier, bool grants) {
     verifier->options[AS_ASKED] = *options;
 
     *options = fitted;
-    options->emit_c = options->dump_ir = NULL;
+    options->emit_c = options->dump_ir = options->import.padding_mask = NULL;
+    sha256_add_text(&options->fingerprint, "with its padding");
     set_option(call, "disable-pass", "activations");
     verifier->options[EXACT] = *options;
     set_option(call, "disable-pass", "all");
@@ -97,7 +98,7 @@ Verifier open_verifier(Invocation *call) {
     choose_treatments(&verifier, grants);
     if (verifier.losses)
         verifier.asked = run_with(&verifier, arena, &verifier.options[AS_ASKED]);
-    if (grants)
+    if (grants || verifier.options[AS_ASKED].import.padding_mask)
         verifier.exact = run_with(&verifier, arena, &verifier.options[EXACT]);
     return verifier;
 }
@@ -106,6 +107,7 @@ Harness run_probed(const Verifier *verifier, Arena *arena, Treatment treatment, 
                    Summary *summary) {
     CompileOptions options = verifier->options[treatment];
     options.emit_c = options.dump_ir = NULL;
+    options.import.padding_mask = NULL; /* a probe shows a tensor as the model has it */
     options.import.probes = tensors;
     options.import.probe_summary = summary;
     return run_with(verifier, arena, &options);

@@ -16,7 +16,7 @@ typedef struct {
     Invocation *call;
     Tolerance tolerance;
     const OnnxGraph *graph; /* in order, and without the nodes that no output needs */
-    const char *losses;     /* how AS_ASKED differs from EXACT, in words; or NULL */
+    const char *losses;     /* what AS_ASKED rounds and EXACT does not, in words; or NULL */
     CompileOptions options[TREATMENT_COUNT];
     Harness asked, exact; /* both have run */
 } Verifier;
