@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { FEWEST_RUNS = 3, MOST_RUNS = 101 };
 
@@ -16,6 +17,8 @@ typedef struct {
     double ns[MOST_RUNS], median;
     int64_t calls, flops; /* of the last run */
     int threads;
+    int steps; /* more than one where rows are summed */
+    const char *slow_path;
 } Row;
 
 typedef struct {
@@ -55,6 +58,8 @@ static Profile make_profile(Arena *arena, const Plan *plan) {
         EACH (step, stage->steps) {
             profile.rows[number].step = step;
             profile.rows[number].number = number;
+            profile.rows[number].steps = 1;
+            profile.rows[number].slow_path = step->slow_path;
             number++;
         }
     }
@@ -91,6 +96,32 @@ static void measure(Profile *profile, Harness *harness, int64_t budget) {
     }
 }
 
+static int compare_labels(const void *left, const void *right) {
+    const Row *a = left, *b = right;
+    int order = strcmp(a->step->label, b->step->label);
+    return order ? order : a->number - b->number;
+}
+
+/* The first step of each label stands for them all. */
+static void sum_by_label(Profile *profile) {
+    qsort(profile->rows, (size_t)profile->row_count, sizeof(Row), compare_labels);
+    int count = 0;
+    for (const Row *row = profile->rows; row < profile->rows + profile->row_count; row++) {
+        if (!count || strcmp(profile->rows[count - 1].step->label, row->step->label) != 0) {
+            profile->rows[count++] = *row;
+            continue;
+        }
+        Row *sum = &profile->rows[count - 1];
+        sum->steps++;
+        sum->median += row->median;
+        sum->calls += row->calls;
+        sum->flops += row->flops;
+        sum->threads = (int)larger(sum->threads, row->threads);
+        sum->slow_path = *sum->slow_path ? sum->slow_path : row->slow_path;
+    }
+    profile->row_count = count;
+}
+
 static double gigaflops(double flops, double ns) {
     return ns > 0 ? flops / ns : 0;
 }
@@ -112,10 +143,12 @@ static void print_table(const Profile *profile) {
                row->flops ? arena_printf(arena, "%.1f", gigaflops((double)row->flops, row->median))
                           : "",
                row->threads, plain(arena, row->step->label));
-        if (row->calls > 1)
+        if (row->steps > 1)
+            printf(" (%d steps)", row->steps);
+        if (row->calls > row->steps)
             printf(" (%lld calls)", (long long)row->calls);
-        if (*row->step->slow_path)
-            printf("  [slow path: %s]", plain(arena, row->step->slow_path));
+        if (*row->slow_path)
+            printf("  [slow path: %s]", plain(arena, row->slow_path));
         printf("  <- %s\n", sources_text(arena, row->step->sources, 2));
     }
     printf(" all  %9s  100.0%%  %7.1f           medians of %d runs\n", time_text(arena, total),
@@ -128,10 +161,11 @@ static void print_json(const Profile *profile) {
     for (const Row *row = profile->rows; row < profile->rows + profile->row_count; row++)
         printf(
             "%s\n  {\"step\": %d, \"label\": %s, \"us\": %.3f, \"calls\": %lld, \"flops\": %lld, "
-            "\"threads\": %d, \"slow_path\": %s, \"sources\": %s}",
+            "\"threads\": %d, \"steps\": %d, \"slow_path\": %s, \"sources\": %s}",
             row > profile->rows ? "," : "", row->number, json_string(arena, row->step->label),
             row->median / 1e3, (long long)row->calls, (long long)row->flops, row->threads,
-            json_string(arena, row->step->slow_path), json_strings(arena, row->step->sources));
+            row->steps, json_string(arena, row->slow_path),
+            json_strings(arena, row->step->sources));
     printf("\n]}\n");
 }
 
@@ -164,7 +198,9 @@ static void profile_model(Invocation *call) {
     measure(&profile, &harness, budget);
     if (flag_text(call, "trace"))
         write_trace(&profile, flag_text(call, "trace"));
-    if (flag_text(call, "sort"))
+    if (flag_text(call, "by-label"))
+        sum_by_label(&profile);
+    if (flag_text(call, "sort") || flag_text(call, "by-label"))
         qsort(profile.rows, (size_t)profile.row_count, sizeof(Row), slowest_first);
     if (flag_text(call, "json"))
         print_json(&profile);
@@ -184,6 +220,7 @@ const Command profile_command = {
                             THREADS_FLAG,
                             {"seconds", "S", "the longest to measure; by default 1"},
                             {"sort", NULL, "list the slowest steps first"},
+                            {"by-label", NULL, "sum the steps that do the same, slowest first"},
                             {"json", NULL, "print JSON"},
                             {"trace", "FILE.json", "also write one run as a trace for Perfetto"},
                             {0}},

@@ -11,7 +11,6 @@ enum {
     /* A body this long hides the cost of masks, so it is not compiled again for its tail. */
     MIN_MASKED_COST = 24,
     PREFETCHED_ELEMENTS = 16, /* a cache line */
-    MIN_SLOW_ITERATIONS = 4096,
 };
 
 typedef struct {

@@ -7,6 +7,8 @@
 #include "planner/task.h"
 
 enum { MAX_AXES = MAX_RANK + 8 };
+/* Shorter loops are not reported as slow, whichever path they take. */
+enum { MIN_SLOW_ITERATIONS = 4096 };
 
 /* offset + the sum of strides[axis] * the loop variable of that axis. */
 typedef struct {

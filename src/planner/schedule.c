@@ -224,6 +224,12 @@ Dim count_flops(const Node *node) {
     return dim_mul(flops, product_depth(node));
 }
 
+static bool is_worth_a_loop(const Node *node) {
+    Primitive p = node->primitive;
+    return (is_elementwise(p) || p == P_GATHER || p == P_REDUCE) &&
+           dim_estimate(shape_elements(node->inputs[0]->shape)) >= MIN_SLOW_ITERATIONS;
+}
+
 static void schedule_kernel(Scheduler *s, const Node *node) {
     Views inputs = inputs_of(s, node);
     Views outputs = {0};
@@ -248,6 +254,8 @@ static void schedule_kernel(Scheduler *s, const Node *node) {
     if (s->back_end->runs_heavy && is_heavy(node->primitive))
         launch->slow_path =
             "only float32, and 8-bit integers with constant weights, have generated kernels";
+    else if (s->back_end->loops_move && is_worth_a_loop(node))
+        launch->slow_path = "loops lack this type or operation, so a generic kernel runs it alone";
 }
 
 static void schedule_view(Scheduler *s, const Node *node) {

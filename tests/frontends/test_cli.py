@@ -283,6 +283,17 @@ def test_profile_names_the_nodes_and_writes_a_trace(tmp_path):
     assert "Tanh node 'squash'" in event["args"]["sources"]
 
 
+def test_profile_sums_by_label_and_marks_generic_paths():
+    nodes = [node("CumSum", [x, "axis"], y) for x, y in ("xa", "ab", "bc")]
+    nodes += [node("Cast", "c", "y", to=onnx.TensorProto.FLOAT8E4M3FN)]
+    onnx.save(make_model(nodes, {"x": ("f4", [9000])}, "y", {"axis": 0}), "sums.onnx")
+    report = cli("profile", "sums.onnx", "--seconds", 0, "--by-label", "--json").stdout
+    rows = {row["label"]: row for row in json.loads(report)["steps"]}
+    assert {label: row["calls"] for label, row in rows.items()} == {"cumulate": 3, "cast": 1}
+    assert "generic" in rows["cast"]["slow_path"]
+    assert not rows["cumulate"]["slow_path"]
+
+
 def test_inspect_shows_fusion_and_finds_damaged_weights(tmp_path):
     report = inspect("m.ingot")
     assert report["bytes"]["file"] == os.path.getsize("m.ingot")
