@@ -85,6 +85,8 @@ def main() -> None:
     show("log", [polynomial(r, np.log1p(r), r, range(2, 10))])
     r = nodes(0, 1.59)
     show("sin", [polynomial(r, np.sin(r), r, range(3, 11, 2))])
+    r = nodes(0, 1)
+    show("atan", [polynomial(r, np.arctan(r), r, range(3, 19, 2))])
     show("tanh", odd_rational(np.tanh, 8.7, 1, 4))
     show("erf", odd_rational(erf, 3.9, float(np.float32(2 / math.sqrt(math.pi))), 5))
     show("tanh pieces", pieces(np.tanh, 3.5, 5))

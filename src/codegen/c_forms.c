@@ -82,6 +82,8 @@ static const Row vector_forms[] = {
     {V_LOAD_INTERLEAVED, ANY, {"v_load_interleaved(&$0, $B, $2, $1)"}},
     {V_GATHER, WIDE, {"v_gather_wide(&$0, $2, $1)"}},
     {V_GATHER, ANY, {"v_gather(&$0, $B, $2, $1)"}},
+    {V_GATHER_NEAR, ANY, {"v_gather_near(&$0, $B, $2, $1, $3)"}},
+    {V_TILE, ANY, {"vi32 $N[LANES];"}},
     {V_LOAD_TILE, ANY, {"vi32 $N[LANES];\nv_load_tile_$B($N, &$0, $2, $1, $3);"}},
     {V_TILE_COLUMN, ANY, {"$0[$1]"}},
     {V_STORE, F32, {"v_store(&$0, $1);"}},
@@ -90,6 +92,9 @@ static const Row vector_forms[] = {
     {V_STORE_MASKED, ANY, {"v_store_$T(&$0, $1, $2);"}},
     {V_STORE_STRIDED, WIDE, {"v_store_any_wide(&$0, $3, $1, $2);"}},
     {V_STORE_STRIDED, ANY, {"v_store_any(&$0, $B, $3, $1, $2);"}},
+    {V_SET_COLUMN, ANY, {"$0[$1] = $2;"}},
+    {V_STORE_TILE, ANY, {"v_store_tile_$B(&$0, $4, $2, $1, $3);"}},
+    {V_STORE_INTERLEAVED, ANY, {"v_store_interleaved(&$0, $B, $4, $1, $3);"}},
     {V_FROM_BITS, BOOL, {"$0 != 0"}},
     {V_FROM_BITS, F16, {"v_pack_16($0)"}},
     {V_FROM_BITS, I8, {"(vi32)((vu32)$0 << 24) >> 24"}},
@@ -106,7 +111,9 @@ static const Row vector_forms[] = {
     {V_SELECT, F32, {"v_select($0, $1, $2)"}},
     {V_SELECT, F16, {"v_pack_16(v_select_int($0, v_unpack_16($1), v_unpack_16($2)))"}},
     {V_SELECT, ANY, {"|($R)((($U)$0 & ($U)$1) | (~($U)$0 & ($U)$2))"}},
-    {V_WRAP_INDEX, ANY, {"wi64 $N = $0;\nWRAP_OR_FAIL(v_wrap_index(&$N, $1, $2, work, $3));"}},
+    {V_WRAP_INDEX, ANY, {"wi64 $N;\nWRAP_OR_FAIL(v_wrap_index($0, $1, &$N, work, $2, $3));"}},
+    {V_SWAP_LANES, WIDE, {"V_SWAP_WIDE($T, $0, $1)"}},
+    {V_SWAP_LANES, ANY, {"($R)v_swap_lanes((vf32)$0, $1)"}},
 };
 
 /* By operation and the type of its operands. Narrow integers are computed as int32, and the
@@ -150,7 +157,7 @@ static const unsigned vector_functions[SCALAR_OP_COUNT] = {
     [S_CEIL] = FLOATS,    [S_ROUND] = FLOATS, [S_SQRT] = FLOATS,  [S_EXP] = FLOATS,
     [S_EXPM1] = FLOATS,   [S_LOG] = FLOATS,   [S_LOG1P] = FLOATS, [S_TANH] = FLOATS,
     [S_SIGMOID] = FLOATS, [S_SIN] = FLOATS,   [S_COS] = FLOATS,   [S_ERF] = F32,
-    [S_POW] = F32,
+    [S_POW] = F32,        [S_ASIN] = F32,     [S_ACOS] = F32,     [S_ATAN] = F32,
 };
 
 /* By the types from and to which they convert. */

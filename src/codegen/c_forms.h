@@ -3,7 +3,7 @@
 
 #include "codegen/vector_ir.h"
 
-/* In a pattern, $0 to $3 stand for the operands, $* for all of them, and:
+/* In a pattern, $0 to $4 stand for the operands, $* for all of them, and:
  *   $N  the instruction's name     $O  the name of its `op`
  *   $T  its element type           $S  its first operand's element type
  *   $C  its C type                 $B  the bits in an element of its first operand

@@ -40,6 +40,7 @@ typedef struct {
     int vector_axis, tile_axis;
     VectorOp *positions[MAX_AXES];
     VectorOp *count;            /* of the lanes in use */
+    VectorOp **store_tiles;     /* by store; NULL for one that goes straight to memory */
     VectorOp *tile_column;      /* the tile axis's position within the current tiles */
     VectorOp **values, **tiles; /* by position in Nest.exprs */
 } Iteration;
@@ -51,6 +52,7 @@ VectorOp *lower_tile(const Iteration *it, const Expr *load, VectorOp *columns);
 VectorOp *lower_index(const Iteration *it, const Expr *index);
 /* Stores a scalar once, and a vector along the vector axis. */
 void lower_store(const Iteration *it, const Store *store, VectorOp *value);
+void lower_tile_store(const Iteration *it, const Store *store, VectorOp *columns);
 /* An array that holds the vector's lanes. */
 VectorOp *spill(VectorProgram *p, VectorOp *vector);
 

@@ -72,14 +72,18 @@ static VectorOp *load_bits(VectorProgram *p, VectorOpcode opcode, VectorOp *elem
 static VectorOp *gather(const Iteration *it, const Expr *load, VectorOp *picked) {
     VectorProgram *p = it->program;
     Dim stride = lane_stride(it, load->at);
+    VectorOp *element = element_of(it, load->storage, load->dtype, load->at, NULL);
+    if (gathers_from_a_row(load, it->vector_axis))
+        return EMIT_VECTOR(p, V_FROM_BITS, load->dtype,
+                           EMIT_VECTOR(p, V_GATHER_NEAR, INGOT_INT32, element, it->count, picked,
+                                       emit_size(p, load->operands[0]->size)));
     if (!dim_is(load->size, 1))
         picked = lower_operation(p, S_MUL, picked, emit_size(p, load->size));
     if (!dim_is(stride, 0))
         picked = lower_operation(
             p, S_ADD, picked,
             EMIT_VECTOR(p, V_RAMP, INGOT_INT64, emit_number(p, 0), emit_size(p, stride)));
-    return load_bits(p, V_GATHER, element_of(it, load->storage, load->dtype, load->at, NULL),
-                     it->count, picked);
+    return load_bits(p, V_GATHER, element, it->count, picked);
 }
 
 VectorOp *lower_load(const Iteration *it, const Expr *load) {
@@ -114,6 +118,29 @@ VectorOp *lower_tile(const Iteration *it, const Expr *load, VectorOp *columns) {
                        emit_size(p, lane_stride(it, load->at)), columns);
 }
 
+static VectorOp *tile_of(const Iteration *it, const Store *store) {
+    return it->store_tiles[store - it->nest->stores.items];
+}
+
+void lower_tile_store(const Iteration *it, const Store *store, VectorOp *columns) {
+    VectorProgram *p = it->program;
+    EMIT_VECTOR(p,
+                stores_interleaved(it->nest, store, it->vector_axis, it->tile_axis, p->lanes)
+                    ? V_STORE_INTERLEAVED
+                    : V_STORE_TILE,
+                INGOT_INT32, element_of(it, store->storage, store->value->dtype, store->at, NULL),
+                it->count, emit_size(p, lane_stride(it, store->at)), columns, tile_of(it, store));
+}
+
+/* Its tail may then be a whole vector. A load that follows a masked store would wait for it. */
+static bool fills_row_local(const Iteration *it, const Store *store) {
+    const Nest *nest = it->nest;
+    return find_row_local(it->site->region, store->storage) >= 0 &&
+           nest->axis_count == nest->row_axes + 1 && !store->reduces &&
+           dim_is(store->at.offset, 0) &&
+           dim_same(nest_extent(nest, 0, nest->axis_count), store->storage->elements);
+}
+
 void lower_store(const Iteration *it, const Store *store, VectorOp *value) {
     VectorProgram *p = it->program;
     DType dtype = value->dtype;
@@ -121,11 +148,14 @@ void lower_store(const Iteration *it, const Store *store, VectorOp *value) {
     Dim stride = lane_stride(it, store->at);
     if (!value->vector)
         EMIT(p, V_STORE, element, value);
+    else if (tile_of(it, store))
+        EMIT_VECTOR(p, V_SET_COLUMN, INGOT_INT32, tile_of(it, store), it->tile_column,
+                    EMIT_VECTOR(p, V_TO_BITS, INGOT_INT32, value));
     else if (!dim_is(stride, 1))
         EMIT_VECTOR(p, V_STORE_STRIDED, bits_type(dtype), element,
                     EMIT_VECTOR(p, V_TO_BITS, bits_type(dtype), value), it->count,
                     emit_size(p, stride));
-    else if (is_number(it->count, p->lanes))
+    else if (is_number(it->count, p->lanes) || fills_row_local(it, store))
         EMIT_VECTOR(p, V_STORE, dtype, element, value);
     else
         EMIT_VECTOR(p, V_STORE_MASKED, dtype, element, value, it->count);

@@ -157,20 +157,44 @@ static void lower_vector_loop(NestLowering *l, int axis, VectorOp *first, Vector
         emit_end(p);
 }
 
+/* A short last loop is written out, so that its positions are constants. */
+static void lower_scalar_loop(NestLowering *l, int axis, VectorOp *origin, VectorOp *first,
+                              VectorOp *end, bool unrolled) {
+    VectorProgram *p = l->it.program;
+    for (int64_t i = 0; i < (unrolled ? end->size.constant : 1); i++) {
+        VectorOp *step =
+            unrolled ? emit_number(p, i) : EMIT(p, V_LOOP, first, end, emit_number(p, 1));
+        if (axis == l->it.tile_axis)
+            l->it.tile_column = step;
+        l->it.positions[axis] = emit_arithmetic(p, V_PLUS, origin, step);
+        lower_from(l, axis + 1);
+    }
+    if (!unrolled)
+        emit_end(p);
+}
+
 static void lower_tile_loop(NestLowering *l, int axis, VectorOp *end) {
     Iteration *it = &l->it;
     VectorProgram *p = it->program;
+    const Nest *nest = it->nest;
     VectorOp *zero = emit_number(p, 0), *lanes = emit_number(p, p->lanes);
-    VectorOp *first = it->positions[axis] = EMIT(p, V_LOOP, zero, end, lanes);
-    VectorOp *columns = EMIT(p, V_COPY, EMIT(p, V_LESSER, EMIT(p, V_MINUS, end, first), lanes));
-    EACH (expr, it->nest->exprs)
+    bool once = is_empty(lanes, end);
+    VectorOp *first = it->positions[axis] = once ? zero : EMIT(p, V_LOOP, zero, end, lanes);
+    VectorOp *columns =
+        once ? end : EMIT(p, V_COPY, EMIT(p, V_LESSER, EMIT(p, V_MINUS, end, first), lanes));
+    EACH (expr, nest->exprs)
         if (loads_by_tiles(*expr, it->vector_axis, axis, p->lanes))
             it->tiles[(*expr)->position] = lower_tile(it, *expr, columns);
-    it->tile_column = EMIT(p, V_LOOP, zero, columns, emit_number(p, 1));
-    it->positions[axis] = EMIT(p, V_PLUS, first, it->tile_column);
-    lower_from(l, axis + 1);
-    emit_end(p);
-    emit_end(p);
+    for (int i = 0; i < nest->stores.count; i++)
+        if (stores_by_tiles(nest, &nest->stores.items[i], it->vector_axis, axis, p->lanes))
+            it->store_tiles[i] = EMIT_VECTOR(p, V_TILE, INGOT_INT32, NULL);
+    lower_scalar_loop(l, axis, first, zero, columns, is_unrolled(nest));
+    it->positions[axis] = first;
+    for (int i = 0; i < nest->stores.count; i++)
+        if (it->store_tiles[i])
+            lower_tile_store(it, &nest->stores.items[i], columns);
+    if (!once)
+        emit_end(p);
 }
 
 static void lower_loop(NestLowering *l, int axis) {
@@ -180,20 +204,13 @@ static void lower_loop(NestLowering *l, int axis) {
     bool partial = axis == it->nest->row_axes && it->site->first;
     VectorOp *first = partial ? it->site->first : emit_number(p, 0);
     VectorOp *end = partial ? it->site->end : emit_size(p, extent);
-    if (axis == it->vector_axis) {
+    if (axis == it->vector_axis)
         lower_vector_loop(l, axis, first, end, !partial || it->site->whole_vectors);
-    } else if (axis == it->tile_axis) {
+    else if (axis == it->tile_axis)
         lower_tile_loop(l, axis, end);
-    } else if (!partial && axis == it->nest->axis_count - 1 && is_unrolled(it->nest)) {
-        for (int64_t i = 0; i < extent.constant; i++) {
-            it->positions[axis] = emit_number(p, i);
-            lower_from(l, axis + 1);
-        }
-    } else {
-        it->positions[axis] = EMIT(p, V_LOOP, first, end, emit_number(p, 1));
-        lower_from(l, axis + 1);
-        emit_end(p);
-    }
+    else
+        lower_scalar_loop(l, axis, emit_number(p, 0), first, end,
+                          !partial && axis == it->nest->axis_count - 1 && is_unrolled(it->nest));
 }
 
 /* Lowers what stands within `depth` loops. */
@@ -253,6 +270,7 @@ void lower_nest(VectorProgram *p, Vectorised vectorised, NestSite site) {
     const Nest *nest = vectorised.nest;
     Launch *launch = &p->kernel->launch;
     NestLowering l = {{p, nest, &site, vectorised.axis, vectorised.tile_axis,
+                       .store_tiles = NEW(p->arena, VectorOp *, nest->stores.count),
                        .values = NEW(p->arena, VectorOp *, nest->exprs.count),
                        .tiles = NEW(p->arena, VectorOp *, nest->exprs.count)},
                       find_depths(p->arena, nest),

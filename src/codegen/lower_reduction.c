@@ -46,8 +46,7 @@ Reduction *start_reduction(const Iteration *it, const Store *store) {
         r.identity = emit_literal(p, sums_floats ? INGOT_DOUBLE : dtype, identity);
     } else {
         r.identity = as_vector(p, emit_literal(p, dtype, identity));
-        if (dtype_kind(dtype) == KIND_FLOAT &&
-            vectors_reduced(it, dim_estimate) >= MIN_VECTORS_TO_TAKE_TURNS)
+        if (vectors_reduced(it, dim_estimate) >= MIN_VECTORS_TO_TAKE_TURNS)
             r.count = is_wide(dtype) ? ACCUMULATORS / 2 : ACCUMULATORS;
         if (sums_floats && vectors_reduced(it, dim_highest) > VECTORS_PER_BLOCK) {
             r.blocks = accumulator(p, r.identity);
@@ -87,12 +86,12 @@ static VectorOp *fold(VectorProgram *p, ScalarOp op, VectorOp *vector) {
     DType dtype = vector->dtype;
     if (dtype == INGOT_FLOAT)
         return emit_instruction(p, (VectorOp){V_FOLD, dtype, false, {vector}, op});
-    VectorOp *lanes = spill(p, vector), *one = emit_number(p, 1);
-    VectorOp *total = accumulator(p, EMIT_SCALAR(p, V_ELEMENT, dtype, lanes, emit_number(p, 0)));
-    VectorOp *lane = EMIT(p, V_LOOP, one, emit_number(p, p->lanes), one);
-    combine_into(p, total, op, EMIT_SCALAR(p, V_ELEMENT, dtype, lanes, lane));
-    emit_end(p);
-    return total;
+    for (int distance = p->lanes / 2; distance > 0; distance /= 2)
+        vector = lower_operation(
+            p, op, vector, EMIT_VECTOR(p, V_SWAP_LANES, dtype, vector, emit_number(p, distance)));
+    VectorOp *lanes = spill(p, vector);
+    return EMIT_SCALAR(p, V_LOAD, dtype,
+                       EMIT_SCALAR(p, V_ELEMENT, dtype, lanes, emit_number(p, 0)));
 }
 
 void finish_reduction(const Iteration *it, const Reduction *r) {

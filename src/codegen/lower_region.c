@@ -13,7 +13,7 @@ enum {
     ITEM_ALIGNMENT = 16,
 };
 
-/* Adds what they take of the scratch to `*scratch`. */
+/* Each has room for whole vectors. Adds what they take of the scratch to `*scratch`. */
 static VectorOp **place_row_locals(VectorProgram *p, const Region *region, Dim *scratch) {
     VectorOp **pointers = NEW(p->arena, VectorOp *, region->row_locals.count);
     int64_t stack = 0;
@@ -21,6 +21,7 @@ static VectorOp **place_row_locals(VectorProgram *p, const Region *region, Dim *
         const Storage *storage = region->row_locals.items[i];
         Dim elements = dim_of(0);
         dim_divide_exactly(storage->elements, region->rows, &elements);
+        elements = dim_mul(dim_ceil_div(elements, dim_of(p->lanes)), dim_of(p->lanes));
         Dim bytes = dim_mul(elements, dim_of(dtype_size(storage->dtype)));
         if (dim_is_static(bytes) && bytes.constant > 0 && stack + bytes.constant <= STACK_BYTES) {
             stack += bytes.constant;
@@ -115,7 +116,9 @@ static KernelWork lower_rows(VectorProgram *p, const Region *region, const Targe
 static KernelWork lower_lone_nest(VectorProgram *p, Vectorised nest) {
     const Axis *axes = nest.nest->axes;
     int count = nest.nest->axis_count;
-    int axis = nest.tile_axis == NO_AXIS ? nest_parallel_axes(nest.nest) - 1 : nest.axis;
+    int axis = nest_parallel_axes(nest.nest) - 1;
+    if (nest.axis != NO_AXIS && nest.axis < axis)
+        axis = nest.axis;
     while (axis > 0 && dim_estimate(nest_extent(nest.nest, axis, count)) < ITEM_ITERATIONS)
         axis--;
     int64_t inner = larger(dim_estimate(nest_extent(nest.nest, axis + 1, count)), 1);

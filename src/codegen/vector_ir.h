@@ -35,19 +35,24 @@ typedef enum {
 
     /* Memory. A vector moves as bits, which V_FROM_BITS and V_TO_BITS turn into and from values,
      * unless it is dense. */
-    V_ARRAY,            /* (length): a pointer to new memory on the stack */
-    V_ELEMENT,          /* (pointer, position): a place to load from or store to */
-    V_LOAD,             /* (element) */
-    V_LOAD_MASKED,      /* (element, count) */
-    V_LOAD_STRIDED,     /* (element, count, stride) */
-    V_LOAD_INTERLEAVED, /* (element, count, a small constant stride) */
-    V_GATHER,           /* (element, count, a vector of distances from it) */
-    V_LOAD_TILE,        /* (element, count, stride, columns): a vector for each column */
-    V_TILE_COLUMN,      /* (tile, column) */
-    V_STORE,            /* (element, value) */
-    V_STORE_MASKED,     /* (element, value, count) */
-    V_STORE_STRIDED,    /* (element, bits, count, stride) */
-    V_PREFETCH,         /* (pointer, position), which may lie past the end */
+    V_ARRAY,             /* (length): a pointer to new memory on the stack */
+    V_ELEMENT,           /* (pointer, position): a place to load from or store to */
+    V_LOAD,              /* (element) */
+    V_LOAD_MASKED,       /* (element, count) */
+    V_LOAD_STRIDED,      /* (element, count, stride) */
+    V_LOAD_INTERLEAVED,  /* (element, count, a small constant stride) */
+    V_GATHER,            /* (element, count, a vector of distances from it) */
+    V_GATHER_NEAR,       /* (element, count, distances, a limit below which all may be read) */
+    V_TILE,              /* room for a vector of bits for each column of a square */
+    V_LOAD_TILE,         /* (element, count, stride, columns): a tile */
+    V_TILE_COLUMN,       /* (tile, column) */
+    V_STORE,             /* (element, value) */
+    V_STORE_MASKED,      /* (element, value, count) */
+    V_STORE_STRIDED,     /* (element, bits, count, stride) */
+    V_SET_COLUMN,        /* (tile, column, bits) */
+    V_STORE_TILE,        /* (element, count, stride, columns, tile) */
+    V_STORE_INTERLEAVED, /* likewise, for a few columns whose number is the stride */
+    V_PREFETCH,          /* (pointer, position), which may lie past the end */
     V_FROM_BITS,
     V_TO_BITS,
 
@@ -66,7 +71,8 @@ typedef enum {
     /* Reductions. */
     V_ACCUMULATOR, /* (first value) */
     V_ASSIGN,      /* (accumulator, value) */
-    V_FOLD,        /* (vector): `op` over its lanes */
+    V_SWAP_LANES,  /* (vector, distance): lane i is its lane i ^ distance */
+    V_FOLD,        /* (vector): `op` over its float32 lanes */
 
     V_LOOP,    /* (first, end, step): the loop's variable */
     V_IF_LESS, /* (a, b) */
@@ -75,7 +81,7 @@ typedef enum {
     V_OPCODE_COUNT
 } VectorOpcode;
 
-enum { MAX_OPERANDS = 4 };
+enum { MAX_OPERANDS = 5 };
 
 typedef struct VectorOp {
     VectorOpcode opcode;

@@ -4,13 +4,14 @@
 
 /* Costs, in vector instructions. */
 enum {
-    FOLD_COST = 12, /* of float32; other types are folded a lane at a time */
+    FOLD_COST = 12,
     LOOP_COST = 2,
     PART_COST = 2,
     CONVERTING_MOVE_COST = 2,
     TRANSPOSING_COST = 6,
     LANE_MOVE_COST = 2,
 };
+enum { MAX_INTERLEAVED_COLUMNS = 4 }; /* of v_store_interleaved */
 enum { MAX_UNROLLED_EXTENT = 4, MAX_UNROLLED_COST = 32 };
 
 /* Marks, by position, the expressions whose value changes along `axis`. */
@@ -70,6 +71,26 @@ bool loads_by_tiles(const Expr *expr, int vector_axis, int tile_axis, int lanes)
            !is_interleaved(expr->dtype, expr->at.strides[vector_axis], lanes);
 }
 
+bool stores_interleaved(const Nest *nest, const Store *store, int vector_axis, int tile_axis,
+                        int lanes) {
+    Dim columns = nest->axes[tile_axis].extent;
+    return dim_is_static(columns) && columns.constant <= smaller(MAX_INTERLEAVED_COLUMNS, lanes) &&
+           dim_same(store->at.strides[vector_axis], columns);
+}
+
+bool stores_by_tiles(const Nest *nest, const Store *store, int vector_axis, int tile_axis,
+                     int lanes) {
+    return tile_axis != NO_AXIS && !store->reduces && !is_wide(store->value->dtype) &&
+           dim_is(store->at.strides[tile_axis], 1) && !is_dense(store->at.strides[vector_axis]) &&
+           (dim_highest(nest->axes[tile_axis].extent) >= lanes / 2 ||
+            stores_interleaved(nest, store, vector_axis, tile_axis, lanes));
+}
+
+bool gathers_from_a_row(const Expr *load, int vector_axis) {
+    return !is_wide(load->dtype) && dim_is(load->size, 1) &&
+           dim_is(load->at.strides[vector_axis], 0);
+}
+
 bool is_dense_along(const Nest *nest, int axis) {
     EACH (each, nest->exprs) {
         const Expr *expr = *each;
@@ -83,18 +104,22 @@ bool is_dense_along(const Nest *nest, int axis) {
     return true;
 }
 
-/* An axis along which some load is contiguous although it is not along `axis`. In a reduction that
- * can only be the last, and it pays only for rows that are shorter than a vector. */
+/* An axis along which a load or a store is contiguous although it is not along `axis`. In a
+ * reduction that can only be the last, and it pays only for rows that are shorter than a vector. */
 static int find_tile_axis(const Nest *nest, int axis, int lanes) {
     int last = nest->axis_count - 1;
     bool reduces = nest->axes[last].reduced;
     if (reduces && (axis == last || dim_highest(nest->axes[last].extent) >= lanes))
         return NO_AXIS;
-    for (int other = reduces ? last : nest->row_axes; other <= last; other++)
+    for (int other = reduces ? last : nest->row_axes; other <= last; other++) {
         EACH (expr, nest->exprs)
             if (dim_highest(nest->axes[other].extent) >= lanes / 2 &&
                 loads_by_tiles(*expr, axis, other, lanes))
                 return other;
+        EACH (store, nest->stores)
+            if (stores_by_tiles(nest, store, axis, other, lanes))
+                return other;
+    }
     return NO_AXIS;
 }
 
@@ -112,7 +137,7 @@ static bool gathers(const Expr *expr, const bool *varying) {
 static int64_t vector_cost(const Expr *expr, const bool *varying, int axis, int64_t lanes,
                            int target_lanes) {
     if (gathers(expr, varying))
-        return (LANE_MOVE_COST + 1) * lanes;
+        return gathers_from_a_row(expr, axis) ? lanes : (LANE_MOVE_COST + 1) * lanes;
     if (expr->kind == E_PRODUCT || expr->kind == E_LOAD) {
         Dim stride = expr->at.strides[axis];
         return lanes == target_lanes && is_interleaved(expr->dtype, stride, target_lanes)
@@ -141,7 +166,9 @@ static double cost_along(Arena *arena, const Nest *nest, int axis, int target_la
     EACH (store, nest->stores) {
         DType dtype = store->value->dtype;
         if (store->reduces && nest->axes[axis].reduced)
-            per_loop += dtype == INGOT_FLOAT ? FOLD_COST : (LANE_MOVE_COST + 1) * target_lanes;
+            per_loop += FOLD_COST * (1 + is_wide(dtype));
+        else if (stores_by_tiles(nest, store, axis, tile_axis, target_lanes))
+            per_vector += TRANSPOSING_COST;
         else
             per_vector += move_cost(dtype, store->at.strides[axis], lanes);
     }
@@ -155,20 +182,37 @@ bool is_unrolled(const Nest *nest) {
            nest->axes[nest->axis_count - 1].extent.constant <= MAX_UNROLLED_EXTENT;
 }
 
-/* Moves `first`, and then `second` if there is one, behind the other parallel axes. */
-static void move_inward(Arena *arena, Nest *nest, int first, int second) {
-    int order[MAX_AXES];
-    int count = 0;
-    int parallel = nest_parallel_axes(nest);
-    for (int axis = 0; axis < parallel; axis++)
-        if (axis != first && axis != second)
-            order[count++] = axis;
-    order[count++] = first;
-    if (second != NO_AXIS)
-        order[count++] = second;
-    for (; count < nest->axis_count; count++)
-        order[count] = count;
-    nest_reorder(arena, nest, order, count);
+/* Whether the axis only repeats the values a few times, as in an upsampling. */
+static bool only_repeats(const Nest *nest, int axis) {
+    EACH (expr, nest->exprs)
+        if ((*expr)->at.strides && !dim_is((*expr)->at.strides[axis], 0))
+            return false;
+    return axis >= nest->row_axes && dim_highest(nest->axes[axis].extent) <= MAX_UNROLLED_EXTENT &&
+           nest_parallel_axes(nest) == nest->axis_count;
+}
+
+/* From the outermost loops to the innermost. */
+typedef enum { OUTER_LOOP, VECTOR_LOOP, REPEATING_LOOP, TILE_LOOP, REDUCED_LOOP } LoopRole;
+
+static LoopRole role_of(const Vectorised *v, int axis) {
+    return v->nest->axes[axis].reduced   ? REDUCED_LOOP
+           : axis == v->tile_axis        ? TILE_LOOP
+           : axis == v->axis             ? VECTOR_LOOP
+           : only_repeats(v->nest, axis) ? REPEATING_LOOP
+                                         : OUTER_LOOP;
+}
+
+static void order_loops(Arena *arena, Vectorised *v) {
+    int order[MAX_AXES], count = 0, outer = 0;
+    for (LoopRole role = OUTER_LOOP; role <= REDUCED_LOOP; role++) {
+        for (int axis = 0; axis < v->nest->axis_count; axis++)
+            if (role_of(v, axis) == role)
+                order[count++] = axis;
+        outer = role == OUTER_LOOP ? count : outer;
+    }
+    nest_reorder(arena, v->nest, order, count);
+    v->axis = outer;
+    v->tile_axis = v->tile_axis == NO_AXIS ? NO_AXIS : count - 1;
 }
 
 Vectorised vectorise(Arena *arena, const Nest *nest, const Target *target) {
@@ -189,11 +233,8 @@ Vectorised vectorise(Arena *arena, const Nest *nest, const Target *target) {
                          (int64_t)(least * target->lanes) + 1};
     if (best == NO_AXIS || best >= parallel)
         return result;
-    int tile_axis = find_tile_axis(nest, best, target->lanes);
-    bool moves_tile_axis = tile_axis != NO_AXIS && tile_axis < parallel;
-    move_inward(arena, result.nest, best, moves_tile_axis ? tile_axis : NO_AXIS);
-    result.axis = parallel - 1 - moves_tile_axis;
-    result.tile_axis = tile_axis == NO_AXIS ? NO_AXIS : nest->axis_count - 1;
+    result.tile_axis = find_tile_axis(nest, best, target->lanes);
+    order_loops(arena, &result);
     return result;
 }
 
@@ -211,15 +252,19 @@ const char *scalar_work(Arena *arena, Vectorised vectorised, int lanes) {
                                 expr->node->primitive == P_CAST ? "a cast"
                                                                 : scalar_ops[expr->node->op].name,
                                 dtype_name(expr->operands[0]->dtype));
+        if (axis != NO_AXIS && gathers(expr, varying))
+            return gathers_from_a_row(expr, axis)
+                       ? "elements are gathered one at a time where they lie far apart"
+                       : "elements are gathered one at a time";
         if (axis != NO_AXIS && expr->kind == E_LOAD)
-            scatters |= gathers(expr, varying) ||
-                        !(is_dense(expr->at.strides[axis]) ||
+            scatters |= !(is_dense(expr->at.strides[axis]) ||
                           is_interleaved(expr->dtype, expr->at.strides[axis], lanes) ||
                           loads_by_tiles(expr, axis, vectorised.tile_axis, lanes));
     }
     if (axis == NO_AXIS)
         return "its loops are too short, or its elements too scattered, for vectors";
     EACH (store, nest->stores)
-        scatters |= !store->reduces && !is_dense(store->at.strides[axis]);
+        scatters |= !is_dense(store->at.strides[axis]) &&
+                    !stores_by_tiles(nest, store, axis, vectorised.tile_axis, lanes);
     return scatters ? "scattered elements are moved one at a time" : NULL;
 }

@@ -7,9 +7,10 @@
 enum { NO_AXIS = -1 };
 
 typedef struct {
-    Nest *nest; /* reordered, so that only reduced axes or the tile axis follow `axis` */
+    Nest *nest; /* reordered, so that only reduced, repeating and tile axes follow `axis` */
     int axis;
-    /* If set, the last axis. Loads that are contiguous along it are transposed in square tiles. */
+    /* If set, the last axis. What is contiguous along it is loaded and stored in square tiles,
+     * which are transposed. */
     int tile_axis;
     int64_t cost; /* of an iteration of the original nest; see ingot_tiling */
 } Vectorised;
@@ -27,6 +28,13 @@ DType cast_goes_through(DType from, DType to, bool vectors);
 /* Whether lanes this far apart are picked out of whole vectors. */
 bool is_interleaved(DType dtype, Dim stride, int lanes);
 bool loads_by_tiles(const Expr *expr, int vector_axis, int tile_axis, int lanes);
+bool stores_by_tiles(const Nest *nest, const Store *store, int vector_axis, int tile_axis,
+                     int lanes);
+/* Whether its tile is a few columns with no gap between the rows, as a pixel's colours are. */
+bool stores_interleaved(const Nest *nest, const Store *store, int vector_axis, int tile_axis,
+                        int lanes);
+/* Whether all lanes of a gather pick from one contiguous row. */
+bool gathers_from_a_row(const Expr *load, int vector_axis);
 /* Whether all that changes along the axis is loaded and stored in order, and computed in vectors.
  */
 bool is_dense_along(const Nest *nest, int axis);

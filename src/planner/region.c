@@ -7,8 +7,8 @@ enum {
     /* Iterations of all nests over one row. More would leave the cache, and starve threads. */
     MAX_ROW_ITERATIONS = 96 << 10,
     MAX_LONE_ROW_ITERATIONS = 64 << 10, /* more are worth a second thread */
-    /* Shorter rows would leave most lanes of a vector idle. */
-    MIN_ROW_LENGTH = 8,
+    /* Shorter rows leave lanes idle, and are better reduced many at a time. */
+    MIN_ROW_LENGTH = 12,
     /* Below this many iterations, the cost of a call outweighs that of any loop. */
     TINY_ITERATIONS = 512,
     MAX_ROW_CANDIDATES = 8,
@@ -67,7 +67,8 @@ static bool loses_vector_axis(const Nest *nest) {
     if (parallel == nest->axis_count || parallel == 0 || nest->row_axes < parallel)
         return false;
     EACH (expr, nest->exprs)
-        if ((*expr)->kind == E_LOAD && dim_is((*expr)->at.strides[nest->axis_count - 1], 1))
+        if ((*expr)->kind == E_LOAD && dim_is((*expr)->at.strides[nest->axis_count - 1], 1) &&
+            !dim_is((*expr)->at.strides[parallel - 1], 0))
             return false;
     return true;
 }

@@ -12,6 +12,7 @@ enum {
     MAX_SIZE_STEPS = 12,
     /* A computed constant this small is stored even if what it is made from is smaller. */
     MAX_WIDENED_BYTES = 64 << 10,
+    MIN_GATHERED_ROW = 8,
 };
 
 /* A use from within the loops of one nest. */
@@ -232,6 +233,15 @@ static bool has_outer_axes(const Value *value, int axis) {
     return !dim_is(shape_elements((Shape){axis, value->shape.dims}), 1);
 }
 
+/* Then it pays to make the rows contiguous first, so that they move as vectors. */
+static bool gathers_many_rows(const Node *gather) {
+    Shape data = gather->inputs[0]->shape;
+    return gather->axis < data.rank - 1 &&
+           dim_estimate(data.dims[data.rank - 1]) >= MIN_GATHERED_ROW &&
+           dim_estimate(shape_elements(gather->outputs->shape)) >=
+               dim_estimate(shape_elements(data));
+}
+
 static void use_operands(Placer *p, const Node *node, Use use, bool shared) {
     for (int i = 0; i < node->input_count; i++) {
         const Value *input = node->inputs[i];
@@ -240,7 +250,7 @@ static void use_operands(Placer *p, const Node *node, Use use, bool shared) {
             if (p->placements[node->outputs->id].residence != RESIDES_IN_MEMORY)
                 p->demands[input->id].handed_on = p->demands[node->outputs->id].handed_on + 1;
         } else if (node->primitive == P_GATHER && i == 0) {
-            need_memory(p, input, LAYOUT_ANY);
+            need_memory(p, input, gathers_many_rows(node) ? LAYOUT_UNIT_INNER : LAYOUT_ANY);
             use.view = node;
             use.repeated |= has_outer_axes(input, node->axis);
         } else {

@@ -34,6 +34,9 @@ static vf32 v_falling(vf32 x) {
     F(sigmoid, sigmoid, 4.5, 1)                                                                    \
     F(sin, sin, 3, 1)                                                                              \
     F(cos, cos, 3, 1)                                                                              \
+    F(asin, asin, 4.5, 2)                                                                          \
+    F(acos, acos, 4.5, 4)                                                                          \
+    F(atan, atan, 3, 2)                                                                            \
     F(sqrt, sqrt, 0.5, INFINITY)                                                                   \
     F(floor, floor, 0, INFINITY)                                                                   \
     F(ceil, ceil, 0, INFINITY)                                                                     \

@@ -280,6 +280,13 @@ INLINE vf32 v_lesser_of(vf32 a, vf32 b) {
 /* `x`, but NaN where `from` is. */
 INLINE vf32 v_keep_nan(vf32 from, vf32 x) {
 #ifdef VECTOR_AVX512
+#ifndef __clang__ /* gcc would compare twice, and blend in three steps */
+    enum { UNORDERED = 3 };
+    if (!__builtin_constant_p(from))
+        return __builtin_ia32_blendmps_512_mask(
+            x, from,
+            __builtin_ia32_cmpps512_mask(from, from, UNORDERED, ALL_LANES, CURRENT_ROUNDING));
+#endif
     return v_select(from == from, x, from);
 #else
     return (vf32)((from != from) | (vi32)x); /* all ones are a NaN */

@@ -344,6 +344,28 @@ INLINE vf32 v_cos(vf32 x) {
     return v_any(v_abs(x) > LARGE_ANGLE) ? v_large_angles(x, y, 1) : y;
 }
 
+/* The angle of a point whose coordinates are not negative. */
+INLINE vf32 v_angle(vf32 x, vf32 y) {
+    static const float c[] = {-0.33333153f,  0.19993769f,  -0.14211024f, 0.10665893f,
+                              -0.075519934f, 0.043209426f, -0.01636652f, 0.0029203598f};
+    vf32 slope = v_min(x, y) / v_max(x, y), square = slope * slope;
+    vf32 angle = v_fma(square * slope, V_POLYNOMIAL(square, c), slope);
+    return v_select(y > x, 1.57079633f - angle, angle);
+}
+
+INLINE vf32 v_atan(vf32 x) {
+    return v_signed_as(v_angle(v_splat(1), v_abs(x)), x);
+}
+
+INLINE vf32 v_asin(vf32 x) {
+    return v_signed_as(v_angle(v_sqrt((1.0f - x) * (1.0f + x)), v_abs(x)), x);
+}
+
+INLINE vf32 v_acos(vf32 x) {
+    vf32 angle = v_angle(v_abs(x), v_sqrt((1.0f - x) * (1.0f + x)));
+    return v_select(x < 0.0f, 3.14159265f - angle, angle);
+}
+
 /* x^y for x that is not negative. The logarithm is taken in double precision, because y multiplies
  * its error. NaN for 0^0, 1^inf and their like. */
 INLINE vf32 v_pow_of_size(vf32 x, vf32 y) {

@@ -40,6 +40,12 @@ INLINE wi64 v_join_words(vi32 low, vi32 high) {
                   (hi64)V_SHUFFLE(low, high, JOINED_WORD, 1)};
 }
 
+/* As v_swap_lanes. */
+#define V_SWAP_WIDE(T, x, distance)                                                                \
+    ((distance) == HALF_LANES ? (w##T){(x).high, (x).low}                                          \
+                              : (w##T){(h##T)v_swap_lanes((vf32)(x).low, 2 * (distance)),          \
+                                       (h##T)v_swap_lanes((vf32)(x).high, 2 * (distance))})
+
 INLINE wi64 v_ramp(i64 first, i64 step) {
     wi64 lanes = v_join_words(v_lane_numbers(), (vi32){0});
     return (wi64){(hi64)((hu64)lanes.low * (u64)step + (u64)first),
@@ -74,6 +80,26 @@ INLINE vi32 v_gather(const void *from, int bits, wi64 distances, i64 count) {
     return x;
 }
 
+/* For distances from 0 to `limit`, all of which may be read. Those of a resized or padded row lie
+ * close together, and are then picked out of two vectors. */
+INLINE vi32 v_gather_near(const void *from, int bits, wi64 distances, i64 count, i64 limit) {
+    if (LANES > 4 && limit <= INT32_MAX) {
+        vi32 at = v_low_words(distances);
+        if (count < LANES)
+            at = v_select_int(v_first(count), at, v_splat_int(at[0]));
+        i64 start = at_least(at_most(at[0], limit - 2 * LANES), 0);
+        at -= (i32)start;
+        if (!v_any((vu32)at >= 2 * LANES)) {
+            vi32 first = v_load_bits(from, bits, start, at_most(limit, LANES));
+            vi32 second =
+                v_load_bits(from, bits, start + LANES, at_least(at_most(limit - LANES, LANES), 0));
+            return v_select_int(at < LANES, (vi32)v_permute((vf32)first, at & (LANES - 1)),
+                                (vi32)v_permute((vf32)second, at & (LANES - 1)));
+        }
+    }
+    return v_gather(from, bits, distances, count);
+}
+
 INLINE wi64 v_gather_wide(const void *from, wi64 distances, i64 count) {
     i64 lanes[LANES];
     v_store_i64(lanes, distances, LANES);
@@ -83,23 +109,34 @@ INLINE wi64 v_gather_wide(const void *from, wi64 distances, i64 count) {
 }
 
 static __attribute__((noinline, cold, unused)) void
-note_bad_index(wi64 indices, i64 limit, int32_t source, ingot_work *work) {
+note_bad_index(hi64 low, hi64 high, i64 limit, int32_t source, ingot_work *work) {
     i64 lanes[LANES];
-    v_store_i64(lanes, indices, LANES);
+    v_store_i64(lanes, (wi64){low, high}, LANES);
     for (int i = 0; i < LANES && wrap_index(lanes[i], limit, &lanes[i], work, source);)
         i++;
 }
 
-/* As wrap_index, for the first `count` lanes. */
-INLINE bool v_wrap_index(wi64 *x, i64 limit, int32_t source, ingot_work *work, i64 count) {
-    hi64 low = x->low + ((x->low < 0) & limit), high = x->high + ((x->high < 0) & limit);
-    wi64 bad = {(low < 0) | (low >= limit), (high < 0) | (high >= limit)};
-    if (v_any(v_low_words(bad) & v_first(count))) {
-        note_bad_index(*x, limit, source, work);
-        return false;
+INLINE bool v_all_below(wi64 x, i64 limit, i64 count) {
+    hu64 low = (hu64)x.low, high = (hu64)x.high;
+    low |= (u64)limit - 1 - low, high |= (u64)limit - 1 - high; /* negative where out of range */
+    if (count < LANES) {
+        wi64 used = v_join_words(v_first(count), v_first(count));
+        low &= (hu64)used.low, high &= (hu64)used.high;
     }
-    *x = (wi64){low, high};
-    return true;
+    return !v_any((vi32)((hi64)(low | high) & INT64_MIN));
+}
+
+/* As wrap_index, for the first `count` lanes. */
+INLINE bool v_wrap_index(wi64 x, i64 limit, wi64 *out, ingot_work *work, int32_t source,
+                         i64 count) {
+    *out = x;
+    if (__builtin_expect(v_all_below(x, limit, count), 1))
+        return true;
+    *out = (wi64){x.low + ((x.low < 0) & limit), x.high + ((x.high < 0) & limit)};
+    if (v_all_below(*out, limit, count))
+        return true;
+    note_bad_index(x.low, x.high, limit, source, work);
+    return false;
 }
 
 /* Conversions between the widths, which the compilers do well on one vector of all the lanes. */

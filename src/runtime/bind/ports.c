@@ -254,12 +254,14 @@ bool ports_repeat(ingot_context *context, const ingot_tensor *inputs, ingot_tens
 }
 
 static bool holds_only_0_and_1(const uint8_t *bytes, int64_t count) {
-    uint64_t seen = 0, word;
+    typedef uint64_t Words __attribute__((vector_size(16), aligned(1), may_alias));
+    Words all = {0};
     int64_t i = 0;
-    for (; i + 8 <= count; i += 8) {
-        memcpy(&word, bytes + i, sizeof word);
-        seen |= word;
+    for (; i + 64 <= count; i += 64) {
+        const Words *line = (const Words *)(bytes + i);
+        all |= (line[0] | line[1]) | (line[2] | line[3]);
     }
+    uint64_t seen = all[0] | all[1];
     for (; i < count; i++)
         seen |= bytes[i];
     return !(seen & ~UINT64_C(0x0101010101010101));
