@@ -6,7 +6,8 @@ import onnx
 import pytest
 from onnx import helper
 
-from support import cli, make_model, node, steps
+import ingot
+from support import cli, make_model, node, session, steps
 from support.kernels import check_build, every_build
 
 FLOATS = [np.dtype(t) for t in ("f2", ml_dtypes.bfloat16, "f4", "f8")]
@@ -208,7 +209,7 @@ def test_gathers_amid_arithmetic(build, dtype):
 @each([np.dtype(t) for t in ("u1", "i4", "i8", "f4", "f8")])
 def test_reductions_of_rows_of_any_length(build, dtype):
     feeds, formulas = {}, []
-    for length in (3, 7, 12, 150):
+    for length in (3, 7, 10, 13, 150):
         x = f"x{length}"
         feeds[x] = np.random.default_rng(length).integers(-99, 99, (53, length)).astype(dtype)
         formulas.append(
@@ -223,6 +224,85 @@ def test_reductions_of_rows_of_any_length(build, dtype):
                 for a, axis in enumerate(["first", "last"])
             ]
     check_all(build, feeds, formulas, [feeds], {"first": [0], "last": [1]})
+
+
+@every_build
+@each(MOVED)
+def test_repeats_and_interleaved_stores(build, dtype):
+    def resize(name, *scales):
+        formula = node("Resize", ["x", "", name + "s"], name)
+        return formula, lambda x: x.repeat(scales[0], 1).repeat(scales[1], 2)
+
+    scales = {"a": (2, 2), "b": (1, 3), "c": (4, 4), "d": (3, 9)}
+    formulas = [resize(name, *pair) for name, pair in scales.items()]
+    formulas += [(node("Transpose", "x", "pixels", perm=[1, 2, 0]), lambda x: x.transpose(1, 2, 0))]
+    constants = {name + "s": np.float32([1, *pair]) for name, pair in scales.items()}
+    feeds = [{"x": values(dtype, 3, 2, n)} for n in LENGTHS]
+    check_all(build, {"x": (dtype, [3, 2, "n"])}, formulas, feeds, constants)
+
+
+@every_build
+@each(MOVED[:5])
+def test_gathers_from_near_and_far_in_a_row(build, dtype):
+    formulas = [(node("Gather", "x i", "y", axis=1), lambda x, i: x[:, i])]
+    feeds = [
+        {"x": values(dtype, 2, n), "i": order * np.linspace(0, n - 1, count).astype("i8")}
+        for n in (1, 9, 16, 31, 33, 301)
+        for count in (5, 141, 160)
+        for order in (1, -1)
+    ]
+    check_all(build, {"x": (dtype, [2, "n"]), "i": ("i8", ["k"])}, formulas, feeds)
+
+
+@pytest.mark.parametrize("bad", [40, -41, 2**32 + 1, 2**63 - 1, -(2**63)])
+@pytest.mark.parametrize("place", [3, 34])
+def test_a_bad_index_is_found_in_any_lane(bad, place):
+    inputs = {"x": np.zeros(40, "f4"), "i": np.arange(35)}
+    inputs["i"][place] = bad
+    with pytest.raises(ingot.RunError, match=f"index {bad} "):
+        session(make_model([node("Gather", "x i", "y")], inputs, "y")).run(None, inputs)
+
+
+@every_build
+@pytest.mark.parametrize("length", [45, "n"])
+def test_padding_that_repeats_elements(build, length):
+    widths = {"both": [(2, 1), (3, 5)], "one": [(0, 0), (0, 7)], "long": [(0, 0), (100, 50)]}
+    formulas = [
+        (node("Pad", ["x", name], name + mode, mode=mode), lambda x, w=w, m=mode: np.pad(x, w, m))
+        for mode in ("reflect", "edge", "wrap")
+        for name, w in widths.items()
+    ]
+    constants = {name: np.transpose(w).ravel() for name, w in widths.items()}
+    feeds = [{"x": values(FLOATS[2], 3, n)} for n in (LENGTHS if length == "n" else [length])]
+    check_all(build, {"x": ("f4", [3, length])}, formulas, feeds, constants)
+
+
+@each([np.dtype(t) for t in ("i4", "i8", "f4", "f8")])
+@pytest.mark.parametrize("shape", [(2100, 3, 1), (2100, 1, 1), (2, 5, 7), (1, 3, 2055)], ids=str)
+def test_running_sums_along_any_axis(dtype, shape):
+    formulas = [
+        (node("CumSum", "x one", "sums"), lambda x: x.cumsum(1, dtype)),
+        (
+            node("CumSum", "x one", "later", exclusive=1, reverse=1),
+            lambda x: x.sum(1, dtype, keepdims=True) - x.cumsum(1, dtype),
+        ),
+    ]
+    feeds = {"x": np.random.default_rng(0).integers(-99, 99, shape).astype(dtype)}
+    check_all({"codegen": False}, feeds, formulas, [feeds], {"one": 1})
+
+
+@each([np.dtype(t) for t in ("u1", "i8", "f4", "f8")])
+@pytest.mark.parametrize("stride", [1, 2, 4])
+def test_overlapping_blocks_are_added(dtype, stride):
+    positions = (38 + 3 - 5) // stride + 1
+    x = np.random.default_rng(0).integers(0, 99, (2, 3, 2, 3, 4, positions)).astype(dtype)
+    padded = np.zeros((2, 3, 5, 41), dtype)
+    for i, j in np.ndindex(2, 3):
+        padded[:, :, i : i + 4, 2 * j :: stride][..., :positions] += x[:, :, i, j]
+    window = {"strides": [1, stride], "dilations": [1, 2], "pads": [1, 2, 0, 1]}
+    formulas = [(node("Col2Im", "x image block", "y", **window), lambda x: padded[..., 1:, 2:40])]
+    feeds = {"x": x.reshape(2, 18, -1)}
+    check_all({"codegen": False}, feeds, formulas, [feeds], {"image": [4, 38], "block": [2, 3]})
 
 
 @pytest.mark.parametrize(

@@ -197,6 +197,10 @@ def converted():
     yield call("MurmurHash3", np.array([3, -(2**40)]), positive=0, **microsoft)
 
 
+def overlapped():
+    yield call("Col2Im", wave(2, 12, 9), [4, 7], [2, 3], strides=[1, 2])
+
+
 def seeded():
     model = make_model([node("RandomUniform", "", "y", shape=[2], seed=1.0)], {}, "y")
     draws = [[0.8291193, 0.7035796], [0.1109908, 0.528815], [0.3290929, 0.6290792]]
@@ -218,6 +222,7 @@ KEPT = {
     "1-classical.ingot": side_by_side(classical(), domains={"ai.onnx.ml": 3}),
     "1-binned.ingot": side_by_side(binned(), open_rows=True, domains={"ai.onnx.ml": 3}),
     "1-checked.ingot": side_by_side(checked(), domains={"ai.onnx.ml": 3}),
+    "1-overlapped.ingot": side_by_side(overlapped()),
     "1-seeded.ingot": seeded(),
     "1-text.ingot": side_by_side(text(), domains={"com.microsoft": 1}),
     "1-converted.ingot": side_by_side(converted(), domains={"com.microsoft": 1}),

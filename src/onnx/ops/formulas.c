@@ -95,8 +95,7 @@ Value *top_indices(Builder *b, Value *x, int axis, Dim k, bool largest) {
     return ir_reshape(b, indices, shape_with(b->arena, x->shape, axis, k));
 }
 
-/* Kernels do their arithmetic on at least 32 bits. */
-static Value *at_least_32_bits(Builder *b, Value *x) {
+Value *at_least_32_bits(Builder *b, Value *x) {
     if (dtype_size(x->dtype) >= 4)
         return x;
     return ir_cast(b, x, dtype_kind(x->dtype) == KIND_FLOAT ? INGOT_FLOAT : INGOT_INT32);

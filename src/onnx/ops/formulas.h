@@ -113,6 +113,8 @@ Value *true_positions(Builder *b, Value *flags);
 /* The indices of the k best elements along an axis. */
 Value *top_indices(Builder *b, Value *x, int axis, Dim k, bool largest);
 Value *cumulate(Builder *b, Value *x, int axis, Cumulation kind, bool exclusive, bool reverse);
+/* Kernels do their arithmetic on at least 32 bits. */
+Value *at_least_32_bits(Builder *b, Value *x);
 /* data [rows, width] with updates [n, width] applied to the n rows that `targets` names. */
 Value *scatter_rows(Builder *b, Value *data, Value *targets, Value *updates, ScatterMode mode);
 /* Keys's cubic kernel with parameter `a`, at distances that are not negative. */

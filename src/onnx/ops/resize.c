@@ -195,8 +195,9 @@ static Value *resize_axis(Builder *b, const Method *m, const Stretch *s, Value *
                      s->axis);
 }
 
-static bool shrinks(const Stretch *s) {
-    return dim_estimate(s->to) < dim_estimate(s->from);
+/* Where the input's size is open, antialiasing shows that the author expects it to be larger. */
+static bool shrinks(const Method *m, const Stretch *s) {
+    return (m->antialias && !dim_is_static(s->from)) || dim_estimate(s->to) < dim_estimate(s->from);
 }
 
 static Value *resize(const Lowering *l, const Method *m, const Stretch *stretches, int count) {
@@ -211,10 +212,10 @@ static Value *resize(const Lowering *l, const Method *m, const Stretch *stretche
     /* A gather is slowest on an inner axis, so those run while the tensor is smallest: outer axes
      * shrink first, and grow last. */
     for (int i = 0; i < count; i++)
-        if (shrinks(&stretches[i]))
+        if (shrinks(m, &stretches[i]))
             x = resize_axis(b, m, &stretches[i], x, &inside);
     for (int i = count - 1; i >= 0; i--)
-        if (!shrinks(&stretches[i]))
+        if (!shrinks(m, &stretches[i]))
             x = resize_axis(b, m, &stretches[i], x, &inside);
     if (inside)
         x = ir_select(b, inside, x, ir_like(b, x, attr_float(l, "extrapolation_value", 0)));

@@ -162,10 +162,10 @@ static Value *lower_max_unpool(Lowering *l) {
     return ir_reshape(b, y, shape);
 }
 
-/* Adds the blocks into a padded image whose rows are pixels, then drops the padding. */
+/* Adds the blocks into a padded image, a line of positions at a time, then drops the padding. */
 static Value *lower_col2im(Lowering *l) {
     Builder *b = l->b;
-    Value *x = l->inputs[0], *targets = NULL;
+    Value *x = l->inputs[0], *starts = NULL;
     require_rank(l, x, 3, 3, "the input");
     int rank = input_sizes(l, 1).count;
     if (rank < 1 || rank > MAX_WINDOW_RANK)
@@ -178,22 +178,26 @@ static Value *lower_col2im(Lowering *l) {
     Dim channels = dim_div(x->shape.dims[1], block),
         blocks = shape_elements((Shape){rank, sliding.positions});
     x = with_shape(l, x, SHAPE(batch, dim_mul(channels, block), blocks), "the input");
+    Dim line = sliding.positions[rank - 1], lines = dim_of(1), planes = dim_mul(batch, channels);
+    sliding.positions[rank - 1] = dim_of(1);
     for (int i = 0; i < rank; i++) {
         Dim before = sliding.window.pads_before[i];
-        padded[i] = dim_add(sizes.dims[i], dim_add(before, sliding.window.pads_after[i]));
+        padded[2 + i] = dim_add(sizes.dims[i], dim_add(before, sliding.window.pads_after[i]));
         Value *coordinates = ir_add(b, spread_taps(b, &sliding, i), ir_size(b, before));
-        targets = extend_position(b, targets, padded[i], coordinates);
+        starts = extend_position(b, starts, padded[2 + i], coordinates);
+        lines = dim_mul(lines, sliding.positions[i]);
     }
-    Dim planes = dim_mul(batch, channels);
-    x = ir_transpose(b, ir_reshape(b, x, SHAPE(planes, block, blocks)), (int[]){2, 1, 0});
-    Value *zeros = filled(b, x->dtype, SHAPE(shape_elements((Shape){rank, padded}), planes), 0);
-    Value *y = scatter_rows(b, zeros, targets, as_matrix(b, x, 2), SCATTER_ADD);
-    padded[rank] = batch;
-    padded[rank + 1] = channels;
+    starts = flattened(b, ir_move_axis(b, ir_reshape(b, starts, SHAPE(lines, block)), 1, 0));
+    Value *runs = at_least_32_bits(b, ir_reshape(b, x, SHAPE(planes, dim_mul(block, lines), line)));
+    TensorType image = {runs->dtype, SHAPE(planes, shape_elements((Shape){rank, padded + 2}))};
+    Value *y = call_kernel(b, K_OVERLAP_ADD, OPERANDS(runs, starts), image,
+                           SHAPE(dim_of(sliding.window.strides[rank - 1])));
+    padded[0] = batch;
+    padded[1] = channels;
     y = ir_reshape(b, y, (Shape){rank + 2, padded});
     for (int i = 0; i < rank; i++)
-        y = slice_range(b, y, i, sliding.window.pads_before[i], sizes.dims[i]);
-    return channels_first(b, ir_move_axis(b, y, rank, 0));
+        y = slice_range(b, y, 2 + i, sliding.window.pads_before[i], sizes.dims[i]);
+    return ir_cast(b, y, x->dtype);
 }
 
 const OpDef scatter_ops[] = {

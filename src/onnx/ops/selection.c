@@ -32,7 +32,13 @@ static Value *lower_top_k(Lowering *l) {
     Dim length = x->shape.dims[axis];
     ir_require(b, dim_mul(dim_less(dim_of(-1), k), dim_less(k, dim_add(length, dim_of(1)))),
                "k is {}, but the axis has {} elements", SHAPE(k, length));
-    l->outputs[1] = top_indices(b, sortable(b, x), axis, k, attr_int(l, "largest", 1));
+    Value *keys = sortable(b, x);
+    bool largest = attr_int(l, "largest", 1);
+    /* NaN wins in an ArgMin, but here it is the largest number. */
+    if (dim_is(k, 1) && (largest || dtype_kind(keys->dtype) != KIND_FLOAT))
+        l->outputs[1] = arg_extreme(b, largest ? S_MAX : S_MIN, keys, axis, false);
+    else
+        l->outputs[1] = top_indices(b, keys, axis, k, largest);
     return gather_elements(b, x, l->outputs[1], axis);
 }
 

@@ -186,11 +186,10 @@ static Value *lower_split(Lowering *l) {
 
 typedef enum { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP } PadMode;
 
-/* For each position of the padded axis, the input's element that it repeats. */
-static Value *repeated_positions(Builder *b, PadMode mode, Dim length, Dim before, Dim after) {
+/* The elements that `count` positions from `first` on repeat, where the axis starts at 0. */
+static Value *repeated_positions(Builder *b, PadMode mode, Dim length, Dim first, Dim count) {
     Dim last = dim_sub(length, dim_of(1));
-    Value *at = ir_iota(b, dim_add(length, dim_add(before, after)));
-    at = ir_sub(b, at, ir_size(b, before));
+    Value *at = ir_add(b, ir_iota(b, count), ir_size(b, first));
     if (mode == PAD_EDGE)
         return clamp(b, at, ir_like(b, at, 0), ir_size(b, last));
     if (mode == PAD_WRAP)
@@ -199,24 +198,43 @@ static Value *repeated_positions(Builder *b, PadMode mode, Dim length, Dim befor
     return ir_binary(b, S_MIN, at, ir_sub(b, ir_size(b, dim_add(last, last)), at));
 }
 
-/* A negative amount crops. */
-static Value *pad_axis(Builder *b, Value *x, int axis, Dim before, Dim after, PadMode mode,
-                       Value *fill) {
-    Dim zero = dim_of(0), length = x->shape.dims[axis];
-    Dim skipped = dim_max(dim_sub(zero, before), zero), cut = dim_max(dim_sub(zero, after), zero);
-    if (!dim_is(skipped, 0) || !dim_is(cut, 0)) {
-        Dim total = dim_add(length, dim_add(before, after));
-        Dim kept = dim_max(dim_sub(length, dim_add(skipped, cut)), zero);
-        x = slice_range(b, x, axis, dim_min(skipped, length), kept);
-        before = dim_min(dim_max(before, zero), total);
-        after = dim_sub(total, dim_add(before, kept));
-        length = kept;
-    }
-    if (dim_is(before, 0) && dim_is(after, 0))
+typedef struct {
+    int axis;
+    Dim before, after;
+} Margins;
+
+/* A negative margin crops. Leaves the margins that remain to be filled. */
+static Value *crop(Builder *b, Value *x, Margins *m) {
+    Dim zero = dim_of(0), length = x->shape.dims[m->axis];
+    Dim skipped = dim_max(dim_sub(zero, m->before), zero),
+        cut = dim_max(dim_sub(zero, m->after), zero);
+    if (dim_is(skipped, 0) && dim_is(cut, 0))
         return x;
-    if (mode == PAD_CONSTANT)
-        return ir_pad(b, x, axis, before, after, fill);
-    return ir_gather(b, x, repeated_positions(b, mode, length, before, after), axis);
+    Dim total = dim_add(length, dim_add(m->before, m->after));
+    Dim kept = dim_max(dim_sub(length, dim_add(skipped, cut)), zero);
+    m->before = dim_min(dim_max(m->before, zero), total);
+    m->after = dim_sub(total, dim_add(m->before, kept));
+    return slice_range(b, x, m->axis, dim_min(skipped, length), kept);
+}
+
+/* Gathers on outer axes copy whole rows. A long last axis is copied too, between its margins. */
+static Value *repeat_edges(Builder *b, Value *x, const Margins *margins, int count, PadMode mode) {
+    enum { MIN_COPIED_RUN = 32 };
+    if (count == 0)
+        return x;
+    Margins m = margins[count - 1];
+    Dim length = x->shape.dims[m.axis], first = dim_sub(dim_of(0), m.before);
+    if (m.axis < x->shape.rank - 1 || dim_highest(length) < MIN_COPIED_RUN) {
+        Dim total = dim_add(length, dim_add(m.before, m.after));
+        x = ir_gather(b, x, repeated_positions(b, mode, length, first, total), m.axis);
+        return repeat_edges(b, x, margins, count - 1, mode);
+    }
+    Value *parts[] = {
+        ir_gather(b, x, repeated_positions(b, mode, length, first, m.before), m.axis), x,
+        ir_gather(b, x, repeated_positions(b, mode, length, length, m.after), m.axis)};
+    for (size_t i = 0; i < COUNT(parts); i++)
+        parts[i] = repeat_edges(b, parts[i], margins, count - 1, mode);
+    return ir_concat(b, parts, COUNT(parts), m.axis);
 }
 
 static Value *lower_pad(Lowering *l) {
@@ -235,8 +253,18 @@ static Value *lower_pad(Lowering *l) {
     else
         fill = has_attr(l, "value") ? ir_like(b, x, attr_float(l, "value", 0))
                                     : zero_scalar(b, x->dtype);
-    for (int i = count - 1; i >= 0; i--)
-        x = pad_axis(b, x, (int)axes.items[i], pads.items[i], pads.items[count + i], mode, fill);
+    LIST(Margins) margins = {0};
+    for (int i = 0; i < count; i++) {
+        Margins m = {(int)axes.items[i], pads.items[i], pads.items[count + i]};
+        x = crop(b, x, &m);
+        if (!dim_is(m.before, 0) || !dim_is(m.after, 0))
+            PUSH(l->arena, margins, m);
+    }
+    if (mode != PAD_CONSTANT)
+        return repeat_edges(b, x, margins.items, margins.count, mode);
+    for (int i = margins.count - 1; i >= 0; i--)
+        x = ir_pad(b, x, margins.items[i].axis, margins.items[i].before, margins.items[i].after,
+                   fill);
     return x;
 }
 

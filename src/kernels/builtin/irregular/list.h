@@ -59,3 +59,8 @@ KERNEL(K_CHECK_VALUES, check_values)
 
 /* float64 [batch, n, n] -> their inverses. A singular matrix gives infinities or NaN. */
 KERNEL(K_INVERSE, inverse)
+
+/* x [planes, runs, n] of a type as K_CUMULATE takes, int64 starts [runs] -> [planes, length]:
+ * zeros, to which each run is added from its start on. Parameter: the distance between its
+ * elements. */
+KERNEL(K_OVERLAP_ADD, overlap_add)
