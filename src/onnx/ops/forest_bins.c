@@ -16,8 +16,10 @@ enum {
     NO_LEAF = -1,
 };
 
-/* In cycles of a Zen 5. A move is for a whole block of rows, and the others are for one row. */
-static const double walk_step_cost = 2.5, move_cost = 10, column_cost = 3, weight_cost = 0.7;
+/* In cycles of a Zen 5. A move is for a whole block of rows, and the others are for one row.
+ * Looking a leaf's weight up costs more the more leaves there are. */
+static const double walk_step_cost = 2.5, move_cost = 10, column_cost = 3;
+static const double look_up_cost = 0.3, look_up_cost_per_leaf = 1.0 / 200;
 /* That many rows fill a block with AVX-512. */
 enum { MOST_ROWS_TO_PAY = 512 };
 
@@ -211,13 +213,15 @@ static void add_columns(Binner *binner) {
         use = add_column(binner, use, end);
 }
 
-/* The rows from which binning is faster, or 0 if it never is. */
-static int64_t fewest_rows(const Binner *binner, int64_t walk_steps) {
-    double span = (double)binner->leaves.span;
+/* The rows from which binning with so many moves is faster, or 0 if it never is. Before the tables
+ * are built, this is a lower bound. */
+static int64_t fewest_rows(const Binner *binner, int64_t moves, int64_t walk_steps) {
+    double span = (double)binner->leaves.span, fixed = move_cost * (double)moves;
     double walking = walk_step_cost * (double)walk_steps + span * binner->ensemble->roots.count;
-    double saving =
-        walking - column_cost * binner->columns.count - weight_cost * span * binner->trees.count;
-    double fixed = move_cost * binner->moves.count;
+    double binning = column_cost * binner->columns.count +
+                     look_up_cost * span * binner->trees.count +
+                     look_up_cost_per_leaf * binner->weights.count;
+    double saving = walking - binning;
     return fixed < saving * MOST_ROWS_TO_PAY ? (int64_t)(fixed / saving) + 1 : 0;
 }
 
@@ -227,15 +231,17 @@ static int64_t fewest_rows(const Binner *binner, int64_t walk_steps) {
 #define FLOAT_TABLE(b, list) ir_constant(b, INGOT_FLOAT, SHAPE(dim_of((list).count)), (list).items)
 
 static bool build_tables(Binner *binner, int64_t walk_steps, int64_t *out_fewest_rows) {
+    if (!fewest_rows(binner, binner->ensemble->splits.count, walk_steps))
+        return false;
     EACH (root, binner->ensemble->roots)
         if (!add_tree(binner, *root))
             return false;
     add_columns(binner);
+    *out_fewest_rows = fewest_rows(binner, binner->moves.count, walk_steps);
     for (int i = 0; i < BYTE_VALUES; i++) {
         PUSH(binner->arena, binner->cuts, 0);
         PUSH(binner->arena, binner->weights, 0);
     }
-    *out_fewest_rows = fewest_rows(binner, walk_steps);
     return binner->moves.count > 0 && *out_fewest_rows > 0;
 }
 
