@@ -215,8 +215,8 @@ def test_a_regrouped_size_that_should_have_copied_is_never_a_wrong_shape():
     fails(model, feeds, "a computed size is 0")
 
 
-def test_exported_atan2_is_0_at_the_origin():
-    nodes = [
+def exported_atan2():
+    return [
         node("Div", "y x", "slope"),
         node("Atan", "slope", "a"),
         node("Greater", "y zero", "above"),
@@ -226,6 +226,31 @@ def test_exported_atan2_is_0_at_the_origin():
         node("Less", "x zero", "left"),
         node("Where", "left turned a", "angle"),
     ]
+
+
+def test_the_phase_of_a_negative_mean_is_pi():
+    """Kokoro's vocoder was trained on that, and is far too loud with -pi."""
+    nodes = [
+        node("STFT", "sound four window", "bins"),
+        node("Transpose", "bins", "parts", perm=[0, 2, 1, 3]),
+    ]
+    nodes += [node("Gather", f"parts at_{part}", part, axis=3) for part in "xy"]
+    constants = {
+        "zero": F32(0),
+        "pi": F32(np.pi),
+        "four": 4,
+        "window": np.ones(4, F32),
+        "at_x": 0,
+        "at_y": 1,
+    }
+    feeds = {"sound": F32([[-1, -2, -4, -0.5, 3, 1, 2, 0.5]])}
+    phases = np.angle(np.fft.rfft(feeds["sound"].reshape(2, 4))).T[None]
+    assert phases[0, 0, 0] > 3
+    check(make_model(nodes + exported_atan2(), feeds, "angle", constants), feeds, expected=[phases])
+
+
+def test_exported_atan2_is_0_at_the_origin():
+    nodes = exported_atan2()
     feeds = {"y": F32([0, 1, -1, 1, 0, np.nan]), "x": F32([0, 0, -2, -2, 3, 0])}
     model = make_model(nodes, feeds, "angle a", {"zero": F32(0), "pi": F32(np.pi)})
     with np.errstate(all="ignore"):

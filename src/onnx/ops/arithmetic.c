@@ -169,8 +169,17 @@ static const Node *slope_of_atan2(Value *const *in) {
     return slope;
 }
 
-/* PyTorch's atan2(0, 0) is 0, but the exported formula computes 0 / 0. Other engines avoid the NaN
- * only where rounding noise keeps a spectrum from being exactly 0. */
+/* Whether the value is a part of a Fourier transform's result. */
+static bool is_spectrum(const Value *x) {
+    while (is_view(x->node->primitive) || made_by(x, P_GATHER))
+        x = x->node->inputs[0];
+    return made_by(x, P_CALL) && x->node->call.kernel == K_FOURIER;
+}
+
+/* The exported formula goes wrong where y is exactly 0: it computes 0 / 0 at the origin, where
+ * PyTorch gives 0, and -pi to the left of it, where PyTorch gives pi. The first bin of a real
+ * signal's spectrum always has such a y, and vocoders work in other engines only because rounding
+ * noise keeps it from being 0. So there the model gets PyTorch's answer for both. */
 static Value *lower_where(Lowering *l) {
     require_one_type(l, 1);
     Builder *b = l->b;
@@ -178,8 +187,10 @@ static Value *lower_where(Lowering *l) {
     const Node *slope = slope_of_atan2(l->inputs);
     if (!slope)
         return result;
-    Value *origin = ir_binary(b, S_AND, equals_number(b, slope->inputs[0], 0),
-                              equals_number(b, slope->inputs[1], 0));
+    Value *y = slope->inputs[0], *x = slope->inputs[1], *on_axis = equals_number(b, y, 0);
+    if (is_spectrum(y))
+        result = ir_select(b, on_axis, ir_unary(b, S_ABS, result), result);
+    Value *origin = ir_binary(b, S_AND, on_axis, equals_number(b, x, 0));
     return ir_select(b, origin, ir_like(b, result, 0), result);
 }
 
@@ -232,7 +243,8 @@ const OpDef arithmetic_ops[] = {
      {3, 3},
      BOOLS,
      lower_where,
-     .note = "PyTorch's spelling of `atan2` gives 0 at (0, 0), as PyTorch does"},
+     .note = "PyTorch's spelling of `atan2` gives 0 at (0, 0), and pi for a spectrum's negative "
+             "real numbers, as PyTorch does"},
 
     {"And", 1, {2, 2}, BOOLS, lower_binary, S_AND},
     {"Or", 1, {2, 2}, BOOLS, lower_binary, S_OR},
