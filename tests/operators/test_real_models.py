@@ -135,6 +135,41 @@ def test_piper_voice():
     engines.print_times(feeds)
 
 
+def test_quantized_kokoro():
+    """Its phases follow the least rounding, so the sounds are compared by their spectra.
+    ONNX Runtime's own correlate by about 0.95 once the style moves by 0.001."""
+
+    def spectrum(sound):
+        bins = np.fft.rfft(sound.reshape(-1, 600) * np.hanning(600))
+        return np.log(np.abs(bins) + sound.std() / 100).ravel()
+
+    path = trained.downloaded("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx")
+    engines = Engines("Kokoro in 8 bits", path)
+    feeds = {"style": np.zeros((1, 256), np.float32), "speed": np.ones(1, np.float32)}
+    for phonemes in ([50, 83, 54, 156, 57, 135], [65, 156, 87, 158, 54, 46, 16, 56, 156, 43, 135]):
+        feeds["input_ids"] = np.array([[0, *phonemes, 0]])
+        (ours,), (theirs,) = (s.run(None, feeds) for s in (engines.ours, engines.theirs))
+        assert ours.shape == theirs.shape
+        assert 0.5 < ours.std() / theirs.std() < 2
+        assert np.corrcoef(spectrum(ours), spectrum(theirs))[0, 1] > 0.85
+    engines.print_times(feeds)
+
+
+def test_ddddocr():
+    from PIL import Image, ImageDraw, ImageFont
+
+    engines = Engines("ddddocr", trained.ddddocr())
+    for text in ("7k3p", "ingot2468"):
+        image = Image.new("L", (32 * len(text) + 20, 64), 255)
+        ImageDraw.Draw(image).text((10, 4), text, font=ImageFont.load_default(48))
+        feeds = {"input1": np.float32(image)[None, None] / 255}
+        (scores,) = engines.compare(feeds, tolerance=2e-2)
+        characters = scores.argmax(-1)
+        assert np.count_nonzero(characters) == len(text)  # the others are blanks
+        np.testing.assert_array_equal(characters, engines.theirs.run(None, feeds)[0].argmax(-1))
+    engines.print_times(feeds)
+
+
 def test_whisper():
     encoder = Engines("Whisper's encoder", trained.exported("whisper_encoder"))
     features = {"features": normal(1, 80, 3000) / 2}

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench.measure import TELEMETRY_OFF
 from bench.prepare import export_python
+from support.environments import optimum_python
 
 FOLDER = Path(__file__).parents[2] / ".work" / "trained"
 
@@ -39,30 +40,33 @@ def exported(name):
 
 
 def optimum_export(repository, task):
-    """The folder that Optimum writes. It needs an older transformers than the other exports."""
-
-    def install(path):
-        python = export_python()
-        subprocess.run([python, "-m", "venv", "--system-site-packages", path], check=True)
-        pip = [path / "bin/python", "-m", "pip", "install", "--quiet"]
-        subprocess.run([*pip, "optimum-onnx", "onnxruntime"], check=True)
+    """The folder that Optimum writes."""
 
     def export(path):
-        python = made_once("optimum-env", install) / "bin/python"
+        python = optimum_python()
         command = [python, "-m", "optimum.exporters.onnx", "--model", repository, "--task", task]
         subprocess.run([*command, path], env=os.environ | TELEMETRY_OFF, check=True)
 
     return made_once(f"optimum-{repository.split('/')[1]}", export)
 
 
-def silero_vad():
+def from_wheel(package, member, name):
     def take_from_wheel(path):
         download = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
-        subprocess.run([*download, "--dest", path.parent, "silero-vad"], check=True)
+        subprocess.run([*download, "--dest", path.parent, package], check=True)
         with zipfile.ZipFile(next(path.parent.glob("*.whl"))) as wheel:
-            path.write_bytes(wheel.read("silero_vad/data/silero_vad.onnx"))
+            path.write_bytes(wheel.read(member))
 
-    return made_once("silero_vad.onnx", take_from_wheel)
+    return made_once(name, take_from_wheel)
+
+
+def silero_vad():
+    return from_wheel("silero-vad", "silero_vad/data/silero_vad.onnx", "silero_vad.onnx")
+
+
+def ddddocr():
+    """The model that its `DdddOcr()` uses unless it is asked for another."""
+    return from_wheel("ddddocr", "ddddocr/common_old.onnx", "ddddocr.onnx")
 
 
 def older_onnx_tests():
