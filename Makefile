@@ -58,6 +58,7 @@ fuzz: develop
 bench: develop $(VENV)/bench.installed
 	PYTHONPATH=python $(BIN)/python -m bench --ingot $(BUILD)/ingot $(ARGS)
 	$(if $(ARGS),,PYTHONPATH=python $(BIN)/python -m bench.decode --ingot $(BUILD)/ingot)
+	$(if $(ARGS),,PYTHONPATH=python $(BIN)/python -m bench.images)
 
 sanitize: $(VENV)/test.installed
 	.ci/get-cmocka

@@ -22,6 +22,7 @@ class CompileOptions(TypedDict, total=False):
     separate_dims: bool
     const: Mapping[str, Any] | str | None
     input_layout: Mapping[str, str] | str | None
+    image_input: Mapping[str, Mapping[str, Any] | str] | str | None
     outputs: Sequence[str] | str | None
     state: Mapping[str, str] | Sequence[str] | str | None
     state_capacity: int | None
@@ -50,6 +51,12 @@ def _list_item(item: Any) -> str:
     return str(item).replace("\\", "\\\\").replace(",", "\\,")
 
 
+def _settings_text(settings: Any) -> str:
+    if not isinstance(settings, Mapping):
+        return str(settings)
+    return ";".join(f"{key}={_sizes_text(v)}" for key, v in settings.items() if v is not None)
+
+
 def as_flags(options: Mapping[str, Any]) -> Flags:
     """Spells options as the C library takes them, which is where they are checked."""
     flags: Flags = []
@@ -63,6 +70,8 @@ def as_flags(options: Mapping[str, Any]) -> Flags:
             flags.append((name, os.fsdecode(value)))
         elif isinstance(value, numbers.Integral):
             flags.append((name, str(value)))
+        elif isinstance(value, Mapping) and keyword == "image_input":
+            flags += [(name, f"{key}:{_settings_text(each)}") for key, each in value.items()]
         elif isinstance(value, Mapping):
             flags += [(name, f"{key}={_sizes_text(sizes)}") for key, sizes in value.items()]
         elif isinstance(value, Sequence):

@@ -189,7 +189,7 @@ static void find_signature(void *state) {
     Bytes source = job->path ? map_in(&job->arena, job->path) : job->source;
     job->compiled = is_model_file(source);
     if (!job->compiled)
-        job->signature = onnx_signature(&job->arena, source, job->path);
+        job->signature = onnx_signature(&job->arena, source, job->path, &(ImportOptions){0});
 }
 
 PyObject *read_signature(PyObject *module, PyObject *source) {

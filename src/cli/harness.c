@@ -27,8 +27,9 @@ static void vet(void *state) {
     const Compilation *compilation = &opening->compilation;
     refuse_disguised_program(compilation->arena, compilation->source);
     if (!compilation->source->compiled)
-        opening->signature = onnx_signature(compilation->arena, compilation->source->bytes,
-                                            compilation->source->path);
+        opening->signature =
+            onnx_signature(compilation->arena, compilation->source->bytes,
+                           compilation->source->path, &compilation->compiler->options.import);
 }
 
 static void close_session(void *state) {

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "compiler/folder.h"
+#include "compiler/image_settings.h"
 #include "compiler/tensor_file.h"
 #include "compiler/typed.h"
 #include "onnx/input_layout.h"
@@ -87,6 +88,11 @@ static void set_input_layout(Arena *arena, CompileOptions *options, const char *
         InputLayout layout = parse_input_layout(arena, *entry);
         REPLACE(arena, options->import.layouts, input, layout);
     }
+}
+
+static void set_image_input(Arena *arena, CompileOptions *options, const char *value) {
+    ImageInput image = parse_image_input(arena, value);
+    REPLACE(arena, options->import.images, input, image);
 }
 
 static void add_names(Arena *arena, Strings *list, const char *value) {
@@ -229,6 +235,8 @@ const CompileOption compile_options[] = {
     {"separate-dims", NULL, "let open sizes differ even if they have one name", set_separate_dims},
     {"const", "NAME=FILE", "fix an input's value, from a .npy or .pb file", set_const},
     {"input-layout", "NAME=NHWC", "take an NCHW input in this order instead", set_input_layout},
+    {"image-input", "NAME:SETTINGS", "take frames of bytes: 'x:format=bgr;resize=crop;std=255'",
+     set_image_input},
     {"outputs", "NAME,...", "return these tensors, which may be inner ones", set_outputs},
     {"state", "INPUT=OUTPUT", "keep an output as the next run's input; * pairs many", set_state},
     {"state-capacity", "N", "how long a state may grow; by default 8192", set_state_capacity},

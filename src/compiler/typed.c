@@ -67,7 +67,7 @@ bool parse_shape(Arena *arena, const char *text, FixedShape *out_shape) {
     return take_shape(arena, &text, out_shape) && !*skip_spaces(text);
 }
 
-static const char *trimmed(Arena *arena, const char *start, const char *end) {
+const char *trimmed(Arena *arena, const char *start, const char *end) {
     start = skip_spaces(start);
     while (end > start && isspace((unsigned char)end[-1]))
         end--;

@@ -1,4 +1,5 @@
 #include "onnx/custom.h"
+#include "onnx/image/image.h"
 #include "onnx/input_layout.h"
 #include "onnx/operators.h"
 #include "onnx/padding_mask.h"
@@ -57,11 +58,27 @@ static void choose_outputs(Arena *arena, OnnxGraph *graph, Strings names) {
     }
 }
 
+/* Has the graph declare its inputs as they are fed, and completes the job's images. */
+static void declare_feeds(Job *job, OnnxGraph *graph) {
+    ImportOptions *options = COPY(job->arena, ImportOptions, job->options, 1);
+    job->options = options;
+    MOVE_LIST(job->arena, options->images);
+    EACH (layout, options->layouts) {
+        EACH (image, options->images)
+            if (strcmp(image->input, layout->input) == 0)
+                arena_fail(job->arena, INGOT_ERROR_ARGUMENT,
+                           "--image-input already takes '%s' with its channels last; leave out "
+                           "--input-layout",
+                           image->input);
+        declare_input_layout(job->arena, graph, layout);
+    }
+    EACH (image, options->images)
+        declare_image_input(job->arena, graph, image);
+}
+
 static const OnnxModel *read_and_order(Job *job) {
     OnnxModel *model = onnx_read(job->arena, job->file);
     check_opsets(job->arena, &model->opsets);
-    EACH (layout, job->options->layouts)
-        declare_input_layout(job->arena, model->graph, layout);
     if (job->options->padding_mask)
         share_sizes_of_mask(job->arena, model->graph, job->options->padding_mask);
     OnnxValueInfos states = take_state_outputs(job->arena, model->graph, job->options);
@@ -70,6 +87,7 @@ static const OnnxModel *read_and_order(Job *job) {
         choose_outputs(job->arena, model->graph, job->options->outputs);
     if (model->graph->outputs.count == 0)
         arena_fail(job->arena, INGOT_ERROR_INVALID_MODEL, "the model has no outputs");
+    declare_feeds(job, model->graph);
     EACH (state, states)
         PUSH(job->arena, model->graph->outputs, *state);
     order_graph(job->arena, model->graph);
@@ -248,11 +266,13 @@ Module *onnx_import(Arena *arena, Bytes onnx, const char *path, const ImportOpti
 
 static void describe_model(void *state) {
     Job *job = state;
-    job->signature = signature_of(job->arena, onnx_read(job->arena, job->file));
+    OnnxModel *model = onnx_read(job->arena, job->file);
+    declare_feeds(job, model->graph);
+    job->signature = signature_of(job->arena, model);
 }
 
-Signature onnx_signature(Arena *arena, Bytes onnx, const char *path) {
-    Job job = {arena, onnx, path};
+Signature onnx_signature(Arena *arena, Bytes onnx, const char *path, const ImportOptions *options) {
+    Job job = {arena, onnx, path, options};
     run_naming_file(&job, describe_model);
     return job.signature;
 }

@@ -56,6 +56,7 @@ typedef struct {
     LIST(FixedValue) values;
     Strings fed_defaults; /* inputs whose defaults are set aside, which makes them ordinary */
     LIST(InputLayout) layouts;
+    LIST(struct ImageInput) images; /* see onnx/image/image.h */
     LIST(StatePair) states;
     int64_t state_capacity;   /* 0 for the default */
     bool separate_dims;       /* open sizes of the inputs may differ even if they have one name */
@@ -95,8 +96,9 @@ typedef struct {
 /* False for what exporters write for any open size, without meaning that two of them are equal. */
 bool onnx_names_a_size(const char *name);
 
-/* Lowers nothing, so it also describes a model that has needs. */
-Signature onnx_signature(Arena *arena, Bytes onnx, const char *path);
+/* Lowers nothing, so it also describes a model that has needs. Its inputs are declared as the
+ * layouts and images of `options` have them fed. */
+Signature onnx_signature(Arena *arena, Bytes onnx, const char *path, const ImportOptions *options);
 
 /* The external data that the model names and may read, by first use, and without its bytes. */
 ExternalData onnx_external_files(Arena *arena, Bytes onnx, const char *path, Strings data_roots);

@@ -43,23 +43,23 @@ static int axis_of(const char *letters, char letter) {
     return (int)(strchr(letters, letter) - letters);
 }
 
-static OnnxValueInfo *find_input(Arena *arena, OnnxGraph *graph, const char *name) {
+OnnxValueInfo *find_fed_input(Arena *arena, OnnxGraph *graph, const char *option,
+                              const char *name) {
     EACH (tensor, graph->initializers)
         if (strcmp((*tensor)->name, name) == 0)
-            REFUSE(arena, "--input-layout: '%s' has a value in the model, in the model's order",
-                   name);
+            REFUSE(arena, "%s: '%s' has a value in the model, in the model's order", option, name);
     EACH (input, graph->inputs)
         if (strcmp(input->name, name) == 0)
             return input;
     Text names = {.arena = arena};
     EACH (input, graph->inputs)
         text_printf(&names, " '%s'", input->name);
-    arena_fail(arena, INGOT_ERROR_INPUT, "--input-layout: the model has no input '%s'; it has%s",
-               name, names.length ? text_string(&names) : " none");
+    arena_fail(arena, INGOT_ERROR_INPUT, "%s: the model has no input '%s'; it has%s", option, name,
+               names.length ? text_string(&names) : " none");
 }
 
 void declare_input_layout(Arena *arena, OnnxGraph *graph, const InputLayout *layout) {
-    OnnxValueInfo *input = find_input(arena, graph, layout->input);
+    OnnxValueInfo *input = find_fed_input(arena, graph, "--input-layout", layout->input);
     const OnnxType *declared = input->type;
     int rank = (int)strlen(layout->given);
     if (declared->kind != TYPE_TENSOR || (declared->has_shape && declared->dims.count != rank))

@@ -8,6 +8,9 @@
 /* NAME=FORMAT, for a model that takes NCHW or NCDHW, or NAME=FORMAT:MODEL_FORMAT. */
 InputLayout parse_input_layout(Arena *arena, const char *text);
 
+/* The input that `option` names, which must have no value in the model. */
+OnnxValueInfo *find_fed_input(Arena *arena, OnnxGraph *graph, const char *option, const char *name);
+
 /* Reorders the axes that the graph declares for the input, so that its port and the other options
  * see the caller's order. */
 void declare_input_layout(Arena *arena, OnnxGraph *graph, const InputLayout *layout);

@@ -1,6 +1,7 @@
 /* The model's inputs and outputs, and the options that fix them. */
 #include "base/hash.h"
 #include "onnx/halves.h"
+#include "onnx/image/image.h"
 #include "onnx/importer.h"
 #include "onnx/input_layout.h"
 #include "onnx/size_names.h"
@@ -64,7 +65,7 @@ static Ports ports_of(Builder *b, const OnnxValueInfo *info, const Item *item) {
 typedef struct {
     Scope *scope;
     const OnnxValueInfo *input; /* the current one */
-    Map initializers, shapes, values, sizes, layouts;
+    Map initializers, shapes, values, sizes, layouts, images;
 } Inputs;
 
 static _Noreturn void refuse_shape(Builder *b, Shape given, Shape declared) {
@@ -196,6 +197,9 @@ static void bind_input(void *state) {
     const InputLayout *layout = name_get(&in->layouts, in->input->name);
     if (layout)
         item = tensor_item(b->arena, in_model_order(b, item->tensor, layout));
+    const ImageInput *image = name_get(&in->images, in->input->name);
+    if (image)
+        item = tensor_item(b->arena, prepare_image(in->scope, item->tensor, image));
     scope_bind(in->scope, in->input->name, item);
 }
 
@@ -256,6 +260,8 @@ static void index_options(Inputs *in, const ImportOptions *options) {
     }
     EACH (layout, options->layouts)
         *name_slot(&in->layouts, layout->input) = layout;
+    EACH (image, options->images)
+        *name_slot(&in->images, image->input) = image;
     EACH (value, options->values) {
         input_for_option(in->scope, "--const", value->input);
         *name_slot(&in->values, value->input) = value;
@@ -264,7 +270,7 @@ static void index_options(Inputs *in, const ImportOptions *options) {
 
 void bind_model_inputs(Scope *s, const ImportOptions *options) {
     Map empty = {.arena = s->b->arena};
-    Inputs in = {s, NULL, empty, empty, empty, empty, empty};
+    Inputs in = {s, NULL, empty, empty, empty, empty, empty, empty};
     index_options(&in, options);
     EACH (tensor, s->graph->initializers)
         *name_slot(&in.initializers, (*tensor)->name) = *tensor;

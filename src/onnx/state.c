@@ -1,5 +1,7 @@
 #include "onnx/state.h"
 
+#include "onnx/image/image.h"
+
 #include <string.h>
 
 enum { MAX_NAMES_SHOWN = 12 };
@@ -106,6 +108,8 @@ OnnxValueInfos take_state_outputs(Arena *arena, OnnxGraph *graph, const ImportOp
         refuse_if_paired(&p, value->input, "is fixed by --const");
     EACH (layout, options->layouts)
         refuse_if_paired(&p, layout->input, "is reordered by --input-layout");
+    EACH (image, options->images)
+        refuse_if_paired(&p, image->input, "takes frames by --image-input");
 
     graph->outputs = without(arena, graph->outputs, &p.paired_outputs);
     if (!graph->outputs.count && !options->outputs.count)

@@ -152,7 +152,7 @@ static void open_recipe(void *state) {
     /* Each variant would have a state of its own. */
     recipe->can_vary = !source->compiled && !options->import.states.count;
     if (!source->compiled) {
-        Signature declared = onnx_signature(arena, source->bytes, source->path);
+        Signature declared = onnx_signature(arena, source->bytes, source->path, &options->import);
         grant_sizes(arena, recipe->compiler, opening->request->wishes, &declared);
         if (recipe->can_vary)
             set_signature(recipe, declared);

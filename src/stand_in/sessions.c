@@ -62,7 +62,7 @@ static void parse(void *state) {
     const SessionRequest *request = &opening->request;
     onnx_signature(&opening->arena,
                    request->path ? map_in(&opening->arena, request->path) : request->bytes,
-                   request->path);
+                   request->path, &(ImportOptions){0});
 }
 
 /* ONNX Runtime has finer codes for a model that does not open. */
