@@ -39,7 +39,7 @@ INLINE vu8 v_splat_quad(const void *from) {
 /* `count` bytes, one to a lane. These two touch no memory beyond them. */
 INLINE vi32 v_widen_bytes(const void *from, int64_t count, bool is_signed) {
     vi32 wide;
-#ifdef VECTOR_AVX512
+#if defined(VECTOR_AVX512) && !defined(__clang__)
     if (is_signed)
         __asm__("vpmovsxbd %1, %0%{%2%}%{z%}"
                 : "=v"(wide)
