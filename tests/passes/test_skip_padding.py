@@ -1,5 +1,7 @@
 """--skip-padding: the model's own answers at real tokens, zeros at padding, or a refusal."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -407,3 +409,65 @@ def test_verify_compares_the_real_tokens(tmp_path):
     report = cli("verify", "m.onnx", "-i", "x.npz", "--skip-padding", "mask", cwd=tmp_path).stdout
     assert f"besides {WIDTH * (~HOLES).sum()} zeros" in report
     assert "unchanged" in report or float(report.split("RMS error ")[1].split(",")[0]) < 1e-5
+
+
+def random_chain(rng, mask):
+    """Moves, mixes and masks the axes of x at random. Sizes coincide, to invite confusion."""
+    g = Encoder(mask.shape)
+    shape = [*mask.shape, int(rng.choice([2, 4, 6]))]
+    g.inputs = {"x": (f32, list(shape)), "mask": g.inputs["mask"]}
+    x = g("Exp", "x")
+    x = g("Mul", x, g.floats(2)) if rng.random() < 0.3 else x
+    for _ in range(rng.integers(1, 7)):
+        axis = int(rng.integers(len(shape)))
+        size = shape[axis]
+        match rng.integers(10):
+            case 0 | 1:
+                order = rng.permutation(len(shape)).tolist()
+                x, shape = g("Transpose", x, perm=order), [shape[i] for i in order]
+            case 2:
+                shape[axis : axis + 2] = [int(np.prod(shape[axis : axis + 2]))]
+                x = g("Reshape", x, shape)
+            case 3 if size % 2 == 0:
+                shape[axis : axis + 1] = rng.permutation([2, size // 2]).tolist()
+                x = g("Reshape", x, shape)
+            case 4:
+                x, shape[axis] = g("ReduceSum", x, [axis]), 1
+            case 5:
+                x, shape[axis] = g("Slice", x, [0], [1], [axis]), 1
+            case 6:
+                x, shape[axis] = g("Gather", x, [0, 0, size - 1], axis=axis), 3
+            case 7:
+                x, shape[axis] = g("Concat", x, g("Sin", x), axis=axis), 2 * size
+            case 8 if len(shape) > 1:
+                batch = [n if rng.random() < 0.5 else 1 for n in shape[:-2]]
+                x, shape[-1] = g("MatMul", x, g.weights(*batch, shape[-1], 4)), 4
+            case _:
+                x = g("Add", x, g.weights(*[n if rng.random() < 0.5 else 1 for n in shape]))
+    return g.model(x), g.inputs["x"][1]
+
+
+def test_a_random_model_is_refused_or_right():
+    """What changes with the padding must be zero, and what changes with the tokens alone, right."""
+    rng, accepted = np.random.default_rng(5), 0
+    for _ in range(300):
+        mask = rng.random(rng.choice([1, 2, 4], 2)) < 0.6
+        mask[:, [0, -1]] = True
+        model, shape = random_chain(rng, mask)
+        x, other = rng.standard_normal((2, *shape)).astype(f32)
+        feeds = {"x": x, "mask": mask.astype(i64)}
+        try:
+            (got,) = session(model, False, skip_padding="mask").run(None, feeds)
+        except ingot.Error as error:
+            assert re.search("can reach real ones|marks as padding|nothing to skip", str(error))
+            continue
+        accepted += 1
+        oracle = reference_session(model)
+        wanted, new_padding, new_tokens = (
+            oracle.run(None, feeds | {"x": np.where(kept[..., None], x, other)})[0]
+            for kept in (mask | True, mask, ~mask)
+        )
+        assert not got[new_padding != wanted].any()
+        assert np.all((new_padding == wanted) | (new_tokens == wanted))
+        assert_close(got[new_tokens != wanted], wanted[new_tokens != wanted], atol=1e-4)
+    assert accepted > 150
