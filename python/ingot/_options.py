@@ -29,6 +29,8 @@ class CompileOptions(TypedDict, total=False):
     target: Sequence[str] | str | None
     weights: str | None
     skip_padding: str | None
+    precision: str | None
+    keep_float32: Sequence[str] | str | None
     ops: Sequence[Path] | Path | None
     data_root: Sequence[Path] | Path | None
     compile_loops: str | None

@@ -1,6 +1,7 @@
 /* Spends the C compiler's time where the run's time is. Loops go to the interpreter, those first
  * that save most compiling for the time that they lose, until a small budget of that is spent. */
 #include "codegen/interpreted/interpreted.h"
+#include "codegen/post_ops.h"
 
 #include <stdlib.h>
 
@@ -118,7 +119,8 @@ static int print_on_trial(Generator *trial, const Task *task) {
     if (task->region) {
         emit_region(trial, task->region);
         number = (int)copy.launches.items->kernel;
-    } else if (nests_of(task).count) {
+    } else if (nests_of(task).count &&
+               !match_post_ops(trial->scratch, task->heavy->epilogue).kinds) {
         number = (int)generate_epilogue(trial, task->heavy->epilogue, (BlockPromise){0}).kernel;
     }
     trial->task = NULL;

@@ -4,7 +4,7 @@
 #include "codegen/interpreted/interpreted.h"
 
 static void (*const emitters[PRIMITIVE_COUNT])(const HeavyJob *job) = {
-    [P_MATMUL] = emit_matmul,       [P_CONV] = emit_conv,           [P_POOL] = emit_pool,
+    [P_MATMUL] = emit_product,      [P_CONV] = emit_product,        [P_POOL] = emit_pool,
     [P_ATTENTION] = emit_attention, [P_RECURRENT] = emit_recurrent,
 };
 
@@ -17,10 +17,7 @@ static void emit_heavy(Generator *g, const HeavyTask *heavy) {
                     .outputs = heavy->outputs,
                     .generator = g,
                     .has_cc = g->has_cc};
-    if (heavy->node->on_bytes)
-        emit_byte_product(&job);
-    else if (!emit_compact_product(&job))
-        emitters[heavy->node->primitive](&job);
+    emitters[heavy->node->primitive](&job);
 }
 
 static bool has_c_type(DType dtype) {
@@ -33,17 +30,19 @@ static bool has_c_form(const Node *node) {
 }
 
 static bool has_emitter(const Node *node) {
-    return node->outputs->dtype == INGOT_FLOAT || node->on_bytes;
+    return is_product(node->primitive) ? node->product.kernel : node->outputs->dtype == INGOT_FLOAT;
 }
 
-static bool has_library_kernel(const Node *node) {
-    return has_emitter(node) && node->primitive != P_MATMUL && node->primitive != P_CONV;
+/* The interpreter's epilogues take results of 32 bits. */
+static bool has_interpreted_epilogue(const Node *node) {
+    return has_emitter(node) && dtype_size(node->outputs->dtype) == 4 &&
+           interpreter_moves(node->outputs->dtype);
 }
 
 const BackEnd *back_end_for(LoopChoice loops) {
     static const BackEnd compiled = {has_c_type, has_c_form, has_emitter};
     static const BackEnd interpreted = {interpreter_moves, interpreter_computes,
-                                        has_library_kernel};
+                                        has_interpreted_epilogue};
     return loops == COMPILE_NO_LOOPS ? &interpreted : &compiled;
 }
 

@@ -38,10 +38,7 @@ struct Kernel {
     Text body, epilogue;
     Text *text; /* the one being written */
     int depth;
-    bool aligned_blocks; /* see kernel_align_blocks */
-    int64_t block_columns;
-    bool is_epilogue;      /* it takes EpilogueArgs */
-    bool inlined_epilogue; /* see kernel_inline_epilogue */
+    bool is_epilogue; /* it takes EpilogueArgs */
 };
 
 /* generate.c */

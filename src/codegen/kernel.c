@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { HEAVY_KERNEL_WEIGHT = 10, TEXT_PER_WEIGHT = 50 };
+enum { HEAVY_KERNEL_WEIGHT = 70, TEXT_PER_WEIGHT = 50 };
 
 Kernel *kernel_create(Generator *g, const char *label) {
     Kernel *k = NEW(g->scratch, Kernel, 1);
@@ -98,10 +98,6 @@ const char *float_literal(Arena *arena, double value, bool single) {
                         exponent - 53 + zeros, suffix);
 }
 
-const char *kernel_float(Kernel *k, float value) {
-    return float_literal(k->arena, value, true);
-}
-
 static int find_operand(const Views *operands, View view) {
     for (int i = 0; i < operands->count; i++) {
         const View *known = &operands->items[i];
@@ -170,10 +166,6 @@ const char *kernel_packed(Kernel *k, Packing packing) {
                         kernel_read(k, packed_view(k->generator, packing)));
 }
 
-void kernel_weigh(Kernel *k, int64_t milliseconds) {
-    k->source.weight += milliseconds;
-}
-
 static void declare_operands(Text *out, const Views *operands, const char *qualifier,
                              const char *prefix, int first) {
     for (int i = 0; i < operands->count; i++)
@@ -199,16 +191,6 @@ static const char *unpack_arguments(const Kernel *k) {
     return text_string(&out);
 }
 
-/* No store can change a private copy, so an inlined epilogue need not read it for each vector. */
-static const char *copy_arguments(const Kernel *k) {
-    Text out = {k->arena};
-    text_printf(&out, "    const void *const slots[] = {");
-    for (int i = 0; i <= k->launch.inputs.count + k->launch.outputs.count; i++)
-        text_printf(&out, "%s((void *const *)args)[%d]", i ? ", " : "", i);
-    text_printf(&out, "};\n    args = slots;\n");
-    return text_string(&out);
-}
-
 static Strings kept_strings(Arena *arena, Strings strings) {
     Strings kept = {0};
     EACH (text, strings)
@@ -221,13 +203,13 @@ static uint32_t intern_source(Kernel *k) {
     const char *arguments = unpack_arguments(k);
     Text text = {k->arena};
     if (k->epilogue.length)
-        text_printf(
-            &text, "%s void " OWN_NAME "_epilogue(const void *args, Block block) {\n%s%s}\n\n",
-            k->inlined_epilogue ? "INLINE" : "static", arguments, text_string(&k->epilogue));
+        text_printf(&text,
+                    "static void " OWN_NAME "_epilogue(const void *args, Block block) {\n%s%s}\n\n",
+                    arguments, text_string(&k->epilogue));
     text_printf(&text,
-                "int32_t " OWN_NAME "(const void *args, ingot_work *work) {\n%s%s%s"
+                "int32_t " OWN_NAME "(const void *args, ingot_work *work) {\n%s%s"
                 "    return INGOT_KERNEL_OK;\n}\n",
-                k->inlined_epilogue ? copy_arguments(k) : "", arguments, text_string(&k->body));
+                arguments, text_string(&k->body));
     KernelSource **source = (KernelSource **)map_slot(&g->sources_by_text, text.data, text.length);
     if (!*source) {
         k->source.number = (uint32_t)g->sources.count;

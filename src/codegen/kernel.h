@@ -17,10 +17,10 @@ typedef struct {
     const Module *module;
     const Target *target;
     const Node *node;
-    /* Each as layout_to_give asks. A constant's view costs nothing unless a kernel reads it. */
+    /* Each as layout_needed asks. A constant's view costs nothing unless a kernel reads it. */
     const View *inputs;
     /* Dense, though attention's axes may be in another order. Matmul, convolution and pooling have
-     * none: their results go to kernel_epilogue. */
+     * none: their results go to an epilogue. */
     const View *outputs;
     struct Generator *generator;
     bool has_cc; /* if not, the emitter must print no C */
@@ -38,7 +38,7 @@ typedef struct {
 } KernelWork;
 void kernel_end(Kernel *k, KernelWork work);
 
-/* A header of kernels/, such as "gemm/gemm.h". */
+/* A header of kernels/, such as "gemm/gemv.h". */
 void kernel_include(Kernel *k, const char *header);
 /* Adds a line to the body. Indentation follows the braces. */
 void kernel_line(Kernel *k, const char *format, ...) PRINTF_LIKE(2);
@@ -48,8 +48,6 @@ const char *kernel_define(Kernel *k, const char *text);
 
 /* An int64 expression: a literal if the size is static. */
 const char *kernel_size(Kernel *k, Dim size);
-/* An exact float literal, for infinities and NaN too. */
-const char *kernel_float(Kernel *k, float value);
 /* A typed pointer to the view's first element. */
 const char *kernel_read(Kernel *k, View view);
 const char *kernel_write(Kernel *k, View view);
@@ -67,20 +65,6 @@ typedef struct {
 View packed_view(struct Generator *g, Packing packing);
 const char *kernel_packed(Kernel *k, Packing packing);
 
-/* The name of the Epilogue (kernels/epilogue/epilogue.h) that takes the node's result. */
+/* The name of the Epilogue (kernels/epilogue/epilogue.h) that takes the node's result. Its blocks
+ * must start at a multiple of the lanes, and end at one or with the row. */
 const char *kernel_epilogue(Kernel *k);
-
-/* Optional, before kernel_epilogue: every block starts at a multiple of the vector width, and ends
- * at one or with the row. If `columns` is not 0, every block is a row's full width, which is that.
- */
-void kernel_align_blocks(Kernel *k, int64_t columns);
-/* Optional, before kernel_epilogue: compiles the epilogue into the kernel, which promises to pass
- * it single vectors through finish_vector. False, and no promise, unless the epilogue is short and
- * works on whole vectors in order. With `repeats`, it must also bear getting an element twice. */
-bool kernel_inline_epilogue(Kernel *k, bool repeats);
-/* Pointers to the float32 tensors of the result's size that the epilogue reads or writes. */
-Strings kernel_epilogue_streams(Kernel *k);
-
-/* Adds to the estimate of the milliseconds that the kernel takes to compile, where its text and
- * what it shares with other kernels do not tell. */
-void kernel_weigh(Kernel *k, int64_t milliseconds);

@@ -13,6 +13,11 @@ Launch *call_begin(const HeavyJob *job, LibraryKernelId kernel, size_t descripto
 #define DESCRIBE(call, Descriptor, field)                                                          \
     ((call)->params.items[offsetof(Descriptor, field) / sizeof(int64_t)])
 
+/* For a part of the descriptor that is known while compiling, such as its Cpu. */
+void call_describe_numbers(Launch *call, size_t offset, const void *fields, size_t bytes);
+/* The descriptor as it stands, with likely values for the sizes that are open. */
+const void *call_likely_descriptor(Arena *arena, const Launch *call);
+
 /* For a descriptor that starts with the parameters of a built-in kernel. */
 void call_describe_as(Launch *call, Dims params);
 

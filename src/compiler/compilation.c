@@ -77,21 +77,16 @@ Targets compilation_targets(const Compilation *compilation) {
     return targets;
 }
 
-typedef struct {
-    Compilation *compilation;
-    int passes;
-} Observer;
-
 static void observe_pass(void *user, const char *pass, const Module *module) {
-    Observer *observer = user;
-    Compilation *compilation = observer->compilation;
+    Compilation *compilation = user;
     report_progress(compilation, compilation->arena, "rewriting: %s", pass);
     const char *folder = compilation->compiler->options.dump_ir;
     if (!folder)
         return;
     Text text = {.arena = arena_child(compilation->arena)};
     ir_print(module, &text);
-    write_into(text.arena, folder, arena_printf(text.arena, "%02d-%s.ir", observer->passes++, pass),
+    write_into(text.arena, folder,
+               arena_printf(text.arena, "%02d-%s.ir", compilation->dumps++, pass),
                text_string(&text));
     arena_release(text.arena);
 }
@@ -111,16 +106,22 @@ const char *survive_toolchain(const Compilation *compilation, Status failure) {
 /* The general module, and then one for each gear. */
 typedef LIST(const Module *) Modules;
 
-static const Module *import_and_rewrite(Observer *observer, ImportOptions import) {
-    Compilation *compilation = observer->compilation;
+static PassOptions pass_options(Compilation *compilation) {
     const CompileOptions *options = &compilation->compiler->options;
+    return (PassOptions){options->no_passes,    options->disabled_passes,
+                         observe_pass,          compilation,
+                         options->weights,      options->precision,
+                         options->keep_float32, options->import.padding_mask};
+}
+
+static const Module *import_and_rewrite(Compilation *compilation, ImportOptions import) {
     report_progress(compilation, compilation->arena, "reading the model");
     import.out_needs = &compilation->needs;
     const Source *source = compilation->source;
     import.external = source->external;
     Module *module = onnx_import(compilation->arena, source->bytes, source->path, &import);
-    run_passes(module, &(PassOptions){options->no_passes, options->disabled_passes, observe_pass,
-                                      observer, options->weights, import.padding_mask});
+    const PassOptions passes = pass_options(compilation);
+    run_passes(module, &passes);
     return module;
 }
 
@@ -133,11 +134,10 @@ static Modules prepare_modules(Compilation *compilation, Registry *operators) {
         if ((gears *= choice->rank) > MAX_GEARS)
             arena_fail(arena, INGOT_ERROR_ARGUMENT,
                        "--dim asks for more than %d combinations of sizes; list fewer", MAX_GEARS);
-    Observer observer = {compilation};
     Modules modules = {0};
     ImportOptions import = options->import;
     import.custom_operators = operators;
-    PUSH(arena, modules, import_and_rewrite(&observer, import));
+    PUSH(arena, modules, import_and_rewrite(compilation, import));
     for (int64_t gear = 0; gears > 1 && gear < gears; gear++) {
         import.dims = (__typeof__(import.dims)){0};
         int64_t rest = gear;
@@ -145,15 +145,23 @@ static Modules prepare_modules(Compilation *compilation, Registry *operators) {
             PUSH(arena, import.dims, {choice->input, choice->sizes[rest % choice->rank]});
             rest /= choice->rank;
         }
-        PUSH(arena, modules, import_and_rewrite(&observer, import));
+        PUSH(arena, modules, import_and_rewrite(compilation, import));
     }
     return modules;
 }
 
-static Schedule *schedule_all(Modules modules, const BackEnd *back_end) {
-    Schedule *schedule = schedule_module(modules.items[0], back_end);
-    for (int i = 1; i < modules.count; i++)
-        schedule_add_gear(schedule, schedule_module(modules.items[i], back_end));
+/* `target` is NULL for the built-in kernels. */
+static Schedule *schedule_all(Compilation *compilation, Modules modules, const Target *target,
+                              const BackEnd *back_end) {
+    const PassOptions passes = pass_options(compilation);
+    Schedule *schedule = NULL;
+    EACH (module, modules) {
+        Schedule *own = schedule_module(module_for_target(*module, target, &passes), back_end);
+        if (schedule)
+            schedule_add_gear(schedule, own);
+        else
+            schedule = own;
+    }
     return schedule;
 }
 
@@ -163,7 +171,7 @@ static Status try_variant(Compilation *compilation, Modules modules, const Targe
     Arena *arena = compilation->arena;
     const CompileOptions *options = &compilation->compiler->options;
     report_progress(compilation, arena, "generating code for %s", target->name);
-    Schedule *schedule = schedule_all(modules, back_end_for(loops));
+    Schedule *schedule = schedule_all(compilation, modules, target, back_end_for(loops));
     if (options->dump_ir) {
         Text text = {arena};
         schedule_print(schedule, &text);
@@ -244,7 +252,8 @@ ModelImage compile_image(Compilation *compilation) {
     EACH (target, targets)
         needs_portable |= !add_variant(compilation, modules, *target, &image);
     if (needs_portable) {
-        Variant portable = {assemble_plan(schedule_all(modules, &built_in_back_end), &image.blobs)};
+        Schedule *schedule = schedule_all(compilation, modules, NULL, &built_in_back_end);
+        Variant portable = {assemble_plan(schedule, &image.blobs)};
         PUSH(arena, image.variants, portable);
     }
     embed_operators(arena, options, operators, modules.count > 1, &image);

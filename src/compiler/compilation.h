@@ -15,6 +15,7 @@ typedef struct {
     bool fell_back;     /* code was wanted, but the C compiler made none */
     bool adds_portable; /* for the fuzzer: adds a variant on built-in kernels in any case */
     Strings *out_units; /* if set, generated code goes here instead of to the C compiler */
+    int dumps;          /* the graphs that --dump-ir has written */
 } Compilation;
 
 /* `compiler` may be NULL. The thread has the default floating-point environment until the arena is

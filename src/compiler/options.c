@@ -173,6 +173,20 @@ static void set_skip_padding(Arena *arena, CompileOptions *options, const char *
     options->import.padding_mask = arena_printf(arena, "%s", value);
 }
 
+static void set_precision(Arena *arena, CompileOptions *options, const char *value) {
+    if (strcasecmp(value, "fast") == 0)
+        options->precision = PRECISION_FAST;
+    else if (strcasecmp(value, "float32") == 0 || strcasecmp(value, "fp32") == 0)
+        options->precision = PRECISION_FLOAT32;
+    else
+        arena_fail(arena, INGOT_ERROR_ARGUMENT, "'%s' is no precision; write float32 or fast",
+                   value);
+}
+
+static void set_keep_float32(Arena *arena, CompileOptions *options, const char *value) {
+    add_names(arena, &options->keep_float32, value);
+}
+
 /* Copied, so that what is embedded is what the fingerprint stands for. */
 static void set_ops(Arena *arena, CompileOptions *options, const char *value) {
     Arena *mapping = arena_child(arena);
@@ -246,6 +260,11 @@ const CompileOption compile_options[] = {
      set_weights, .lossy = true},
     {"skip-padding", "MASK", "compute only the tokens at which this input is 1; the rest give 0",
      set_skip_padding},
+    {"precision", "MODE",
+     "float32 (the default), or fast: products in 16 bits, which is less exact", set_precision,
+     .lossy = true},
+    {"keep-float32", "NAME,...", "exempt these nodes or operator types from less precision",
+     set_keep_float32},
     {"ops", "LIB.so", "take custom operators from this library, and embed it", set_ops},
     {"data-root", "DIR", "let links to external data lead into this folder", set_data_root},
     {"compile-loops", "WHICH", "hot (the default), all or none; the others are interpreted",

@@ -23,6 +23,8 @@ typedef struct {
     Targets targets;  /* empty for the native one */
     LIST(PluginFile) plugins;
     WeightFormat weights;
+    Precision precision;
+    Strings keep_float32;
     LoopChoice loops;
     Strings disabled_passes;
     bool no_passes, no_codegen, require_codegen;

@@ -127,6 +127,13 @@ Value *ir_matmul(Builder *b, Value *x, Value *y); /* as NumPy's matmul */
 /* `positions` is the result's size on each of the window's axes. */
 Value *ir_conv(Builder *b, Value *x, Value *weights, const Window *window, int64_t groups,
                const Dim *positions);
+/* `product`, which may have been reshaped, with these shortcuts allowed too. Anything else is
+ * returned as it is. */
+Value *ir_allow(Builder *b, Value *product, unsigned shortcuts);
+/* A matmul or convolution with the window and the shortcuts of `like`. */
+Value *ir_product_like(Builder *b, const Node *like, Value *x, Value *weights);
+/* One with the primitive and the result of `like`, and nothing simplified; see Product. */
+Value *ir_product_as(Builder *b, const Node *like, Product product, Value **inputs, int count);
 Value *ir_pool(Builder *b, Value *x, PoolKind kind, const Window *window, const Dim *positions);
 /* Broadcasts the batch axes, the bias and the mask. */
 Value *ir_attention(Builder *b, Value *const inputs[ATTENTION_INPUTS], Attention attention);

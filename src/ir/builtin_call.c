@@ -25,7 +25,7 @@ BuiltinCall builtin_call_for(Arena *arena, const Node *node) {
     case P_GATHER: return call_of(arena, K_GATHER, SHAPE(dim_of(node->axis)));
     case P_REDUCE:
         return call_of(arena, K_REDUCE, SHAPE(dim_of(node->reduce.op), dim_of(node->reduce.axes)));
-    case P_MATMUL: return (BuiltinCall){K_MATMUL};
+    case P_MATMUL: return (BuiltinCall){node->input_count > 2 ? K_BYTE_MATMUL : K_MATMUL};
     case P_CONV: return conv_call(arena, node);
     case P_POOL: return pool_call(arena, node);
     case P_ATTENTION: return attention_call(arena, node);
@@ -38,7 +38,10 @@ BuiltinCall builtin_call_for(Arena *arena, const Node *node) {
 
 LayoutNeed layout_needed(const Node *node, int input) {
     switch (node->primitive) {
-    case P_CONV: return input == 0 && node->conv.groups == 1 ? LAYOUT_UNIT_INNER : LAYOUT_DENSE;
+    case P_CONV:
+        if (input == PRODUCT_A && node->product.groups == 1) /* a first layer splats its channels */
+            return node->product.kernel == KERNEL_DEPTHWISE ? LAYOUT_ANY : LAYOUT_UNIT_INNER;
+        return input <= PRODUCT_B ? LAYOUT_DENSE : LAYOUT_ANY;
     case P_POOL:
     case P_RECURRENT:
     case P_EXPRESSION:

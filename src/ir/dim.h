@@ -94,7 +94,9 @@ const DimAtom *dim_as_symbol(Dim d);
 bool dim_mentions(Dim d, Dim symbol);
 /* Whether `other` depends on every symbol that `d` does. */
 bool dim_symbols_within(Dim d, Dim other);
-/* Its value if every symbol had a typical size, within DIM_LIMIT. For cost rules only. */
+/* Says what a new symbol is likely to be, before anything is computed from it. */
+void dim_expect(Dim symbol, int64_t likely);
+/* Its value if every symbol had its likely size, within DIM_LIMIT. For cost rules only. */
 int64_t dim_estimate(Dim d);
 /* Such as "384*batch*seq + 1". */
 const char *dim_text(Arena *arena, Dim d);

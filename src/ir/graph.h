@@ -89,6 +89,35 @@ typedef enum {
     POOL_MEAN_PADDED, /* divides by the taps within the input and its padding */
 } PoolKind;
 
+/* The inputs of a P_MATMUL or P_CONV. It has the first two, of its result's type, until a pass for
+ * a target gives it one of these encodings, and with that more inputs, which may be absent:
+ *
+ * bytes        A and B are int8 or uint8, and the result int32. A_ZERO is a scalar of A's type, and
+ *              B_ZERO a [1, N] of B's. They are subtracted first. There is no B_SCALE.
+ * weight-only  A and the result are float32. B is a constant of int4, int8 or halves, and stands
+ *              for (B - B_ZERO) * B_SCALE. Those are constants [blocks of the depth, N]. */
+enum { PRODUCT_A, PRODUCT_B, PRODUCT_A_ZERO, PRODUCT_B_ZERO, PRODUCT_B_SCALE, PRODUCT_INPUTS };
+
+/* Ways to a product's result that change it by more than the last place. */
+enum {
+    SHORTCUT_A_IN_BYTES = 1, /* A is rounded to 8 bits in short groups, to meet 4-bit weights */
+    SHORTCUT_16_BITS = 2,    /* both operands are rounded to 16 bits */
+    SHORTCUT_WINOGRAD = 4,
+    SHORTCUT_LIMIT = 8
+};
+
+typedef enum { KERNEL_UNCHOSEN, KERNEL_GEMM, KERNEL_DEPTHWISE, KERNEL_WINOGRAD } ProductKernel;
+
+typedef struct {
+    const Window *window; /* of a convolution */
+    int64_t groups;
+    int64_t block; /* the depth that a row of B_SCALE and B_ZERO serves */
+    unsigned allowed,
+        taken; /* shortcuts: by the model or the user, and by the passes for a target */
+    ProductKernel kernel;
+    int form; /* of Winograd's method */
+} Product;
+
 /* softmax(keep ? capped(scale * q k') + bias : fill) v, in float32.
  * q [batch..., L, D], k [batch..., S, D], v [batch..., S, E] -> [batch..., L, E].
  * `bias` and the bool `keep` are [batch..., L, S], and optional. So is `ranges`, int64
@@ -180,8 +209,6 @@ typedef struct {
 
 struct Node {
     Primitive primitive;
-    bool on_bytes;      /* a product of 8-bit integers; see ir/bytes.h */
-    uint8_t rounding;   /* of a product's activations; see ir/compact.h */
     const Graph *graph; /* the graph or body that lists it */
     RecipeCost recipe;
     const Origin *origin; /* never NULL */
@@ -204,10 +231,7 @@ struct Node {
             ScalarOp op;
             uint32_t axes; /* a bit each */
         } reduce;
-        struct {
-            const Window *window;
-            int64_t groups;
-        } conv;
+        Product product;
         struct {
             const Window *window;
             PoolKind kind;
@@ -254,7 +278,6 @@ typedef struct {
     /* The last `state_count` inputs and outputs are pairs that a context keeps; see PlanState. */
     int state_count;
     int64_t state_capacity;
-    bool allows_winograd;
     int value_count;
     struct ModuleTables *tables; /* the builder's own */
 } Module;
@@ -283,6 +306,10 @@ static inline bool is_view(Primitive p) {
 /* Whether its result holds elements of its operands, or combines them along some axes. */
 static inline bool rearranges(Primitive p) {
     return is_view(p) || p == P_CONCAT || p == P_GATHER || p == P_REDUCE;
+}
+
+static inline bool is_product(Primitive p) {
+    return p == P_MATMUL || p == P_CONV;
 }
 
 static inline bool is_heavy(Primitive p) {

@@ -12,9 +12,9 @@ _Static_assert((int)POOL_MAX == POOLING_MAX && (int)POOL_SUM == POOLING_SUM &&
                "the kernels number these as the graph does");
 
 BuiltinCall conv_call(Arena *arena, const Node *node) {
-    const Window *window = node->conv.window;
-    BuiltinCall call = {K_CONV};
-    PUSH(arena, call.params, dim_of(node->conv.groups));
+    const Window *window = node->product.window;
+    BuiltinCall call = {node->input_count > 2 ? K_BYTE_CONV : K_CONV};
+    PUSH(arena, call.params, dim_of(node->product.groups));
     for (int i = 0; i < window->rank; i++) {
         PUSH(arena, call.params, dim_of(window->strides[i]));
         PUSH(arena, call.params, dim_of(window->dilations[i]));

@@ -1,7 +1,6 @@
 /* The IR as text, one node a line. */
 #include "ir/graph.h"
 
-#include "ir/compact.h"
 #include "ir/custom.h"
 
 #include <inttypes.h>
@@ -76,6 +75,30 @@ static void print_window(Printer *p, const Window *window) {
     print_dims(p, " after=", window->pads_after, window->rank);
 }
 
+static void print_shortcuts(Printer *p, const char *name, unsigned shortcuts) {
+    static const char *const names[] = {"a_in_bytes", "16_bits", "winograd"};
+    for (size_t i = 0; i < COUNT(names); i++)
+        if (shortcuts >> i & 1)
+            text_printf(p->out, " %s=%s", name, names[i]);
+}
+
+static void print_product(Printer *p, const Product *product) {
+    static const char *const kernels[] = {
+        [KERNEL_GEMM] = "gemm", [KERNEL_DEPTHWISE] = "depthwise", [KERNEL_WINOGRAD] = "winograd"};
+    if (product->window) {
+        print_window(p, product->window);
+        text_printf(p->out, " groups=%" PRId64, product->groups);
+    }
+    if (product->block)
+        text_printf(p->out, " block=%" PRId64, product->block);
+    print_shortcuts(p, "allowed", product->allowed);
+    print_shortcuts(p, "taken", product->taken);
+    if (product->kernel)
+        text_printf(p->out, " kernel=%s", kernels[product->kernel]);
+    if (product->kernel == KERNEL_WINOGRAD)
+        text_printf(p->out, " form=%d", product->form);
+}
+
 static void print_attributes(Printer *p, const Node *node) {
     static const char *const pools[] = {"max", "sum", "mean", "mean_padded"};
     static const char *const cells[] = {"rnn", "gru", "lstm"};
@@ -104,10 +127,8 @@ static void print_attributes(Printer *p, const Node *node) {
         text_printf(p->out, " %s", scalar_ops[node->reduce.op].name);
         print_numbers(p, " axes=", axes, count);
         break;
-    case P_CONV:
-        print_window(p, node->conv.window);
-        text_printf(p->out, " groups=%" PRId64, node->conv.groups);
-        break;
+    case P_MATMUL:
+    case P_CONV: print_product(p, &node->product); break;
     case P_POOL:
         text_printf(p->out, " %s", pools[node->pool.kind]);
         print_window(p, node->pool.window);
@@ -149,11 +170,6 @@ static void print_attributes(Printer *p, const Node *node) {
         break;
     default: break;
     }
-    if (node->on_bytes)
-        text_printf(p->out, " on_bytes");
-    if (node->rounding != ROUNDING_FORBIDDEN)
-        text_printf(p->out, " rounding=%s",
-                    node->rounding == ROUNDING_CHOSEN ? "chosen" : "granted");
     if (node->defines.count)
         print_dims(p, " defines=", node->defines.items, node->defines.count);
 }
@@ -212,8 +228,6 @@ void ir_print(const Module *module, Text *out) {
     Printer p = {out, arena, NEW(arena, int, module->value_count)};
     print_ports(&p, "inputs", module->inputs.items, module->inputs.count);
     print_ports(&p, "outputs", module->outputs.items, module->outputs.count);
-    if (module->allows_winograd)
-        text_printf(out, "allows: winograd\n");
     print_graph(&p, "graph", module->graph, 0);
     arena_release(arena);
 }

@@ -68,20 +68,48 @@ static const char *check_concat(const Node *node) {
     return NULL;
 }
 
+static const char *check_encoding(const Node *node) {
+    Value *const *in = node->inputs;
+    const Product *p = &node->product;
+    const Dim columns = from_end(node->outputs->shape, 1);
+    EXPECT(p->allowed < SHORTCUT_LIMIT && !(p->taken & ~p->allowed));
+    EXPECT((p->kernel == KERNEL_WINOGRAD) == !!(p->taken & SHORTCUT_WINOGRAD));
+    if (node->input_count == 2) {
+        EXPECT(in[PRODUCT_A]->dtype == node->outputs->dtype &&
+               in[PRODUCT_B]->dtype == node->outputs->dtype);
+        return NULL;
+    }
+    const Value *a_zero = in[PRODUCT_A_ZERO], *b_zero = in[PRODUCT_B_ZERO];
+    if (node->input_count == PRODUCT_B_SCALE) {
+        EXPECT(node->outputs->dtype == INGOT_INT32 && dtype_is_byte(in[PRODUCT_A]->dtype) &&
+               dtype_is_byte(in[PRODUCT_B]->dtype));
+        EXPECT(!a_zero || (a_zero->dtype == in[PRODUCT_A]->dtype && a_zero->shape.rank == 0));
+        EXPECT(!b_zero || (b_zero->dtype == in[PRODUCT_B]->dtype &&
+                           shape_same(b_zero->shape, SHAPE(dim_of(1), columns))));
+        return NULL;
+    }
+    EXPECT(node->input_count == PRODUCT_INPUTS && !a_zero && p->block > 0 &&
+           in[PRODUCT_B]->constant);
+    EXPECT(in[PRODUCT_A]->dtype == INGOT_FLOAT && node->outputs->dtype == INGOT_FLOAT);
+    const Dim blocks = dim_ceil_div(product_depth(node), dim_of(p->block));
+    for (int i = PRODUCT_B_ZERO; i <= PRODUCT_B_SCALE; i++)
+        EXPECT(!in[i] || (in[i]->constant && shape_same(in[i]->shape, SHAPE(blocks, columns))));
+    return NULL;
+}
+
 static const char *check_product(const Node *node) {
     Shape x = node->inputs[0]->shape, y = node->inputs[1]->shape, out = node->outputs->shape;
     int last = out.rank - 1;
     EXPECT(out.rank >= 2 && x.rank == out.rank && y.rank == out.rank);
-    EXPECT(node->inputs[1]->dtype == node->outputs->dtype);
     EXPECT(dim_same(y.dims[last], out.dims[last]));
     if (node->primitive == P_MATMUL) {
         EXPECT(same_but_axes(x, out, 1u << last) && same_but_axes(y, out, 1u << (last - 1)));
         EXPECT(dim_same(x.dims[last], y.dims[last - 1]));
     } else {
-        EXPECT(out.rank == node->conv.window->rank + 2 && dim_same(x.dims[0], out.dims[0]));
-        EXPECT(dim_same(x.dims[last], dim_mul(y.dims[last - 1], dim_of(node->conv.groups))));
+        EXPECT(out.rank == node->product.window->rank + 2 && dim_same(x.dims[0], out.dims[0]));
+        EXPECT(dim_same(x.dims[last], dim_mul(y.dims[last - 1], dim_of(node->product.groups))));
     }
-    return NULL;
+    return check_encoding(node);
 }
 
 static bool alike(const Value *a, const Value *b) {
@@ -121,7 +149,7 @@ static const char *check_node(const Verifier *v, const Graph *graph, const Node 
     Primitive p = node->primitive;
     if (is_elementwise(p))
         return check_elementwise(node);
-    if (rearranges(p) || is_heavy(p))
+    if (rearranges(p) || (is_heavy(p) && !is_product(p)))
         EXPECT(node->inputs[0]->dtype == node->outputs->dtype);
     if (is_view(p))
         return check_view(node);

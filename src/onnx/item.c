@@ -236,6 +236,14 @@ static Dim new_symbol(Builder *b, const char *name, Dims *symbols) {
     return symbol;
 }
 
+void expect_input_size(Dim symbol, int rank, int axis) {
+    enum { IMAGE_SIDE = 256 };
+    if (rank >= 3 && axis == 0)
+        dim_expect(symbol, 1);
+    else if (rank == 4)
+        dim_expect(symbol, IMAGE_SIDE);
+}
+
 const Item *input_item(Builder *b, Form form, const char *name, Dims *symbols) {
     Arena *arena = b->arena;
     Value *parts[3], **part = parts;
@@ -249,8 +257,10 @@ const Item *input_item(Builder *b, Form form, const char *name, Dims *symbols) {
     } else {
         Dim *dims = COPY(arena, Dim, form.shape.dims, form.shape.rank);
         for (int axis = 0; axis < form.shape.rank; axis++)
-            if (dim_is(dims[axis], ANY_SIZE))
+            if (dim_is(dims[axis], ANY_SIZE)) {
                 dims[axis] = new_symbol(b, arena_printf(arena, "%s.%d", name, axis), symbols);
+                expect_input_size(dims[axis], form.shape.rank, axis);
+            }
         *part++ = ir_input(b, form.dtype, (Shape){form.shape.rank, dims});
     }
     return item_from_parts(arena, form, &(Value *const *){parts});

@@ -86,3 +86,5 @@ void append_parts(Builder *b, const Item *item, Form form, Values *parts);
 const Item *item_from_parts(Arena *arena, Form form, Value *const **parts);
 /* An item made of new inputs of the builder's graph. Its new symbols are added to `symbols`. */
 const Item *input_item(Builder *b, Form form, const char *name, Dims *symbols);
+/* The one guess at an open size of an input: a batch of tensors is small, and an image large. */
+void expect_input_size(Dim symbol, int rank, int axis);

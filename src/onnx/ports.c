@@ -110,7 +110,7 @@ static Shape with_named_sizes(Inputs *in, Shape shape) {
         if (!dim_is(dims[axis], ANY_SIZE) || !onnx_names_a_size(name))
             continue;
         const Dim *fixed = name_get(&in->sizes, name);
-        dims[axis] = fixed ? *fixed : named_size(in->scope, name);
+        dims[axis] = fixed ? *fixed : named_size(in->scope, name, shape.rank, axis);
     }
     return (Shape){shape.rank, dims};
 }

@@ -92,7 +92,7 @@ static int index_of(const SizeNames *names, const DimAtom *atom) {
     return (int)(intptr_t)map_get(&names->symbols, &atom, sizeof atom) - 1;
 }
 
-Dim named_size(Scope *s, const char *name) {
+Dim named_size(Scope *s, const char *name, int rank, int axis) {
     SizeNames *names = s->im->names;
     int index = names->sizes.count;
     void **first = name_slot(&names->firsts, name);
@@ -104,6 +104,7 @@ Dim named_size(Scope *s, const char *name) {
         size.symbol = names->sizes.items[root].symbol;
     } else {
         size.symbol = dim_symbol(s->im->module->dims, name, 0, DIM_LIMIT);
+        expect_input_size(size.symbol, rank, axis);
         const DimAtom *atom = dim_as_symbol(size.symbol);
         *map_slot(&names->symbols, &atom, sizeof atom) = (void *)(intptr_t)(index + 1);
     }

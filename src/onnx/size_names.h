@@ -18,7 +18,7 @@ void size_names_begin_survey(SizeNames *names);
 void size_names_end_survey(SizeNames *names, bool complete);
 
 /* The symbol for the inputs' next open size that has a name. */
-Dim named_size(Scope *s, const char *name);
+Dim named_size(Scope *s, const char *name, int rank, int axis);
 /* In a survey, notes the ties that the checks among the builder's nodes from `first` on make. */
 void note_ties(const Scope *s, int first);
 /* Requires the sizes that a branch of the If node ties to be equal, and gives it the tensors that

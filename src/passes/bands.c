@@ -43,7 +43,7 @@ static int64_t bytes_of(const Value *value) {
 }
 
 static const Window *window_of(const Node *node) {
-    return node->primitive == P_CONV   ? node->conv.window
+    return node->primitive == P_CONV   ? node->product.window
            : node->primitive == P_POOL ? node->pool.window
                                        : NULL;
 }
@@ -244,8 +244,9 @@ static Value *build_window(Rewriter *r, const Node *node, Value *input, Rows row
     positions[0] = dim_of(rows.end - rows.begin);
     if (node->primitive == P_POOL)
         return ir_pool(r->b, input, node->pool.kind, &window, positions);
-    return ir_conv(r->b, input, rewritten(r, node->inputs[1]), &window, node->conv.groups,
-                   positions);
+    Value *weights = rewritten(r, node->inputs[1]);
+    return ir_allow(r->b, ir_conv(r->b, input, weights, &window, node->product.groups, positions),
+                    node->product.allowed);
 }
 
 static Value *build_band(Rewriter *r, const Chain *chain, Rows rows) {

@@ -1,9 +1,8 @@
 /* Rounds large float weights to fewer bits, when the user asks. Each becomes the recipe that a
  * quantised model would have, so all that keeps those small applies, and only scales take memory
  * before the file is written. */
-#include "ir/compact.h"
 #include "passes/passes.h"
-#include "passes/rewrite.h"
+#include "passes/quantized.h"
 
 #include <math.h>
 #include <string.h>
@@ -105,8 +104,9 @@ static Value *compress(Rewriter *r, Value *w, WeightFormat format, bool is_table
     Value *codes = ir_unary(b, S_ROUND, ir_div(b, blocks, scales));
     if (is_int4)
         codes = ir_binary(b, S_MIN, codes, ir_like(b, codes, 7));
-    codes = is_int4 && is_table ? through_pairs(b, codes)
-                                : ir_cast(b, ir_cast(b, codes, INGOT_INT8), INGOT_FLOAT);
+    codes = is_int4 && is_table
+                ? through_pairs(b, codes)
+                : ir_cast(b, ir_cast(b, codes, is_int4 ? INGOT_INT4 : INGOT_INT8), INGOT_FLOAT);
     w = ir_reshape(b, ir_mul(b, codes, scales), SHAPE(rows, padded));
     return ir_slice(b, w, 1, dim_of(0), length, dim_of(1));
 }
@@ -123,7 +123,7 @@ static Value *compress_product(Rewriter *r, const Node *node, WeightFormat forma
     Value *inputs[] = {rewritten(r, node->inputs[0]),
                        ir_reshape(b, ir_move_axis(b, columns, 0, 1), shape)};
     Value *product = ir_rebuild(b, node, inputs, NULL).items[0];
-    return format == WEIGHTS_INT4 ? ir_with_rounding(b, product, ROUNDING_GRANTED) : product;
+    return format == WEIGHTS_INT4 ? ir_allow(b, product, SHORTCUT_A_IN_BYTES) : product;
 }
 
 /* Only embedding tables are compressed. Other operators also lower to gathers, from tables that
@@ -156,11 +156,11 @@ static Value *compress_node(Rewriter *r, const Node *node) {
     WeightFormat format = *(const WeightFormat *)r->state;
     if (node->outputs->constant)
         return NULL;
-    if (suits_compact_weights(node) && can_shrink(node->inputs[1], format))
+    if (suits_weight_only(node) && can_shrink(node->inputs[1], format))
         return compress_product(r, node, format);
     return reads_embeddings(node) ? compress_table(r, node, format) : NULL;
 }
 
-void compress_weights(Module *module, WeightFormat format) {
-    rewrite_module(module, compress_node, &format);
+void compress_weights(Module *module, const PassOptions *options) {
+    rewrite_module(module, compress_node, (void *)&options->weights);
 }

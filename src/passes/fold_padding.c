@@ -63,7 +63,7 @@ static Value *fold(Rewriter *r, const Node *node) {
     bool is_conv = node->primitive == P_CONV;
     if (!is_conv && (node->primitive != P_POOL || !counts_padding_as_zeros(node)))
         return NULL;
-    Window window = is_conv ? *node->conv.window : *node->pool.window;
+    Window window = is_conv ? *node->product.window : *node->pool.window;
     Value *padded = rewritten(r, node->inputs[0]), *x = padded, *inner;
     for (int i = 0; i < 2 * MAX_WINDOW_RANK && (inner = absorb_border(r->b, x, &window)); i++)
         x = inner;
@@ -71,7 +71,7 @@ static Value *fold(Rewriter *r, const Node *node) {
         return NULL;
     const Dim *positions = node->outputs->shape.dims + 1;
     if (is_conv)
-        return ir_conv(r->b, x, rewritten(r, node->inputs[1]), &window, node->conv.groups,
+        return ir_conv(r->b, x, rewritten(r, node->inputs[1]), &window, node->product.groups,
                        positions);
     PoolKind kind = node->pool.kind == POOL_SUM ? POOL_SUM : POOL_MEAN_PADDED;
     return ir_pool(r->b, x, kind, &window, positions);

@@ -1,8 +1,7 @@
 /* Folds constant scales and shifts per channel into the convolution or matrix product before them.
  * A batch norm leaves one bias, added directly to the product. New weights are recipes. */
-#include "ir/compact.h"
 #include "passes/passes.h"
-#include "passes/rewrite.h"
+#include "passes/quantized.h"
 
 enum { MAX_CHAIN = 24, MAX_DUPLICATED_WEIGHTS = 1 << 14 };
 
@@ -21,10 +20,6 @@ static int variable_operand(const Node *node) {
     return commutes && before_broadcast(node->inputs[0])->constant ? 1 : -1;
 }
 
-static bool is_product(const Value *value) {
-    return made_by(value, P_CONV) || made_by(value, P_MATMUL);
-}
-
 /* The old product that `node` alone reads, through reshapes, scales and shifts. */
 static const Node *exclusive_product(const Rewriter *r, const Node *node) {
     const Graph *graph = node->graph;
@@ -35,7 +30,7 @@ static const Node *exclusive_product(const Rewriter *r, const Node *node) {
         node = node->inputs[operand]->node;
         if (node->graph != graph)
             return NULL;
-        if (node->primitive == P_CONV || node->primitive == P_MATMUL)
+        if (is_product(node->primitive))
             return node;
     }
     return NULL;
@@ -62,7 +57,7 @@ static bool would_duplicate(const Rewriter *r, const Value *weights) {
 
 static Value *scaled_product(Rewriter *r, const Node *product, ScalarOp op, Value *scale) {
     Builder *b = r->b;
-    if (!product->inputs[1]->constant || has_compact_weights(product) ||
+    if (!product->inputs[1]->constant || has_narrow_weights(product) ||
         !has_sizes_within(r, scale, 1 / MODERATE, MODERATE) ||
         !has_sizes_within(r, product->inputs[1], 0, MODERATE))
         return NULL;
@@ -89,7 +84,7 @@ static Value *fold(Rewriter *r, const Node *node) {
         bias = per_channel(b, product->node->inputs[1], product->shape);
         product = bias ? product->node->inputs[0] : product;
     }
-    if (!is_product(product) || (bias && !has_sizes_within(r, bias, 0, MAX_SHIFT)))
+    if (!is_product(product->node->primitive) || (bias && !has_sizes_within(r, bias, 0, MAX_SHIFT)))
         return NULL;
     Value *numbers = per_channel(b, rewritten(r, node->inputs[1 - operand]), product->shape);
     if (!numbers)

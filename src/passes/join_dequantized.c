@@ -6,11 +6,6 @@
 /* The most products of two centred bytes whose sum fits in int32. */
 enum { INT32_DEPTH = INT32_MAX / (255 * 255) };
 
-static bool varies_by_column_alone(Value *x) {
-    return !x ||
-           dim_is(shape_elements((Shape){x->shape.rank - 1, before_broadcast(x)->shape.dims}), 1);
-}
-
 static bool read_dequantized(Rewriter *r, Value *x, Centred *out, Value **out_scale) {
     const Value *core = before_views(x);
     if (!made_by_op(core, S_MUL) || !read_centred(r, x, core, core->node->inputs[0], out))
@@ -19,8 +14,13 @@ static bool read_dequantized(Rewriter *r, Value *x, Centred *out, Value **out_sc
     return true;
 }
 
+static bool is_depthwise(const Node *conv) {
+    Shape weights = conv->inputs[PRODUCT_B]->shape;
+    return dim_is(from_end(weights, 2), 1) && dim_is(from_end(weights, 1), conv->product.groups);
+}
+
 static Value *join(Rewriter *r, const Node *node) {
-    if (!is_product_of(node, INGOT_FLOAT) || has_thin_groups(node) ||
+    if (!is_product_of(node, INGOT_FLOAT) || (has_thin_groups(node) && !is_depthwise(node)) ||
         dim_highest(product_depth(node)) > INT32_DEPTH ||
         !has_constant_matrix(node, node->inputs[1]))
         return NULL;
@@ -33,7 +33,7 @@ static Value *join(Rewriter *r, const Node *node) {
         !varies_by_column_alone(w_scale) || !varies_by_column_alone(w.zero_point))
         return NULL;
     Value *sums =
-        product_like(b, node, centred_as(b, x, INGOT_INT32), centred_as(b, w, INGOT_INT32));
+        ir_product_like(b, node, centred_as(b, x, INGOT_INT32), centred_as(b, w, INGOT_INT32));
     Value *factor = ir_mul(b, before_broadcast(x_scale), before_broadcast(w_scale));
     if (factor->constant && !has_sizes_within(r, factor, 0, MODERATE))
         return NULL;

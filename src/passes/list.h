@@ -1,21 +1,27 @@
 /* The rewrites, in the order in which they run. An entry gives the name that users know a pass by,
- * and declares its function. A LOSSY_PASS changes the model, so it runs only on request. */
+ * and declares its function. A LOSSY_PASS changes the model, so it runs only on request, which is
+ * when that field of PassOptions is set. A TARGET_PASS works on a copy of the module for each
+ * target, and for the built-in kernels with a target of NULL. */
 PASS("attention", fuse_attention)
 PASS("layout", sink_transposes)
 PASS("padding", fold_padding)
 PASS("dequantized", join_dequantized)
 PASS("requantized", shorten_requantization)
+PASS("winograd", allow_winograd)
+LOSSY_PASS("precision", allow_16_bits, precision)
 PASS("scales", fold_scales)
-LOSSY_PASS("weights", compress_weights)
+LOSSY_PASS("weights", compress_weights, weights)
 PASS("tables", gather_before_widening)
 PASS("divisors", invert_divisors)
 PASS("picks", pick_early)
 PASS("siblings", merge_matmuls)
-PASS("winograd", allow_winograd)
 PASS("bands", run_in_bands)
 PASS("reductions", split_reductions)
-PASS("activations", round_activations)
-PASS("bytes", mark_byte_products) /* last, since rebuilding a matmul drops its mark */
+
+TARGET_PASS("bytes", encode_bytes)
+TARGET_PASS("narrow", encode_weights)
+TARGET_PASS("activations", round_activations)
 
 #undef PASS
 #undef LOSSY_PASS
+#undef TARGET_PASS

@@ -2,9 +2,8 @@
  * matrix product that is then sliced. Only those are merged whose results go straight to other
  * products: any other consumer is better off as the epilogue of its own projection. */
 #include "base/map.h"
-#include "ir/compact.h"
 #include "passes/passes.h"
-#include "passes/rewrite.h"
+#include "passes/quantized.h"
 
 enum { MAX_MERGED = 16, MAX_VIEWS = 12 };
 
@@ -35,7 +34,7 @@ static bool feeds_only_products(const Rewriter *r, const Value *value, int *budg
 
 static bool as_projection(const Rewriter *r, const Node *node, const Value *left, Projection *out) {
     if (!node || node->primitive != P_MATMUL || node->inputs[0] != left || left->shape.rank != 2 ||
-        left->constant || !node->inputs[1]->constant || has_compact_weights(node))
+        left->constant || !node->inputs[1]->constant || has_narrow_weights(node))
         return false;
     *out = (Projection){node, NULL, node->outputs};
     const Node *add = only_user(r, node->outputs);
@@ -63,7 +62,8 @@ static void merge(Rewriter *r, const Projection *group, int count) {
     Value *joined = ir_concat(b, weights, count, 1);
     if (!joined->constant)
         return;
-    Value *product = ir_add(b, ir_matmul(b, left, joined), ir_concat(b, biases, count, 1));
+    Value *product =
+        ir_add(b, ir_product_like(b, group->matmul, left, joined), ir_concat(b, biases, count, 1));
     Merger *state = r->state;
     Dim start = dim_of(0);
     for (const Projection *p = group; p < group + count; p++) {
@@ -85,7 +85,8 @@ static void merge_siblings_of(Rewriter *r, const Node *node) {
     Users users = users_of(r, left);
     for (int i = 0; i < users.count && count < MAX_MERGED; i++)
         count += as_projection(r, users.items[i], left, &group[count]) &&
-                 users.items[i]->graph == node->graph;
+                 users.items[i]->graph == node->graph &&
+                 users.items[i]->product.allowed == node->product.allowed;
     if (count > 1)
         merge(r, group, count);
 }

@@ -1,16 +1,14 @@
 #include "passes/pipeline.h"
 
+#include "passes/kept_nodes.h"
 #include "passes/passes.h"
 
 #include <string.h>
 
-static const struct {
-    const char *name;
-    void (*run)(Module *module);
-    void (*run_lossy)(Module *module, WeightFormat format);
-} pipeline[] = {
-#define PASS(name, function) {name, .run = (function)},
-#define LOSSY_PASS(name, function) {name, .run_lossy = (function)},
+static const char *const pass_names[] = {
+#define PASS(name, function) name,
+#define LOSSY_PASS(name, function, option) name,
+#define TARGET_PASS PASS
 #include "passes/list.h"
 };
 
@@ -24,9 +22,9 @@ static bool is_listed(Strings names, const char *name) {
 static void check_names(Arena *arena, Strings names) {
     Strings known = {0};
     Text list = {arena};
-    for (size_t i = 0; i < COUNT(pipeline); i++) {
-        text_printf(&list, "%s%s", i ? ", " : "", pipeline[i].name);
-        PUSH(arena, known, pipeline[i].name);
+    for (size_t i = 0; i < COUNT(pass_names); i++) {
+        text_printf(&list, "%s%s", i ? ", " : "", pass_names[i]);
+        PUSH(arena, known, pass_names[i]);
     }
     EACH (name, names)
         if (!is_listed(known, *name))
@@ -40,21 +38,37 @@ static void finish_stage(Module *module, const PassOptions *options, const char 
     ir_verify(module);
 }
 
+#define RUN_IF(wanted, name, call)                                                                 \
+    if ((wanted) && !is_listed(options->disabled, name)) {                                         \
+        call;                                                                                      \
+        finish_stage(module, options, name);                                                       \
+    }
+
 void run_passes(Module *module, const PassOptions *options) {
     check_names(module->arena, options->disabled);
+    check_kept_nodes(module, options->keep_float32);
     finish_stage(module, options, "import");
     if (options->padding_mask) {
         skip_padding(module, options->padding_mask);
         finish_stage(module, options, "skip-padding");
     }
-    for (size_t i = 0; i < COUNT(pipeline); i++) {
-        bool wanted = pipeline[i].run ? !options->skip_all : options->weights != WEIGHTS_AS_GIVEN;
-        if (!wanted || is_listed(options->disabled, pipeline[i].name))
-            continue;
-        if (pipeline[i].run)
-            pipeline[i].run(module);
-        else
-            pipeline[i].run_lossy(module, options->weights);
-        finish_stage(module, options, pipeline[i].name);
+#define PASS(name, function) RUN_IF(!options->skip_all, name, function(module))
+#define LOSSY_PASS(name, function, option) RUN_IF(options->option, name, function(module, options))
+#define TARGET_PASS(name, function)
+#include "passes/list.h"
+}
+
+const Module *module_for_target(const Module *common, const Target *target,
+                                const PassOptions *options) {
+    Module *module = COPY(common->arena, Module, common, 1);
+    module->graph_arena = module->arena; /* so that the first pass does not free the shared graph */
+#define PASS(name, function)
+#define LOSSY_PASS(name, function, option)
+#define TARGET_PASS(name, function) RUN_IF(!options->skip_all, name, function(module, target))
+#include "passes/list.h"
+    if (target) {
+        choose_kernels(module, target);
+        finish_stage(module, options, "kernels");
     }
+    return module;
 }

@@ -1,9 +1,19 @@
 #include "passes/quantized.h"
 
-enum { MAX_VIEWS = 8 };
+enum {
+    MAX_VIEWS = 8,
+    MIN_NARROW_WEIGHTS = 1 << 15,
+    /* On a larger image, Winograd's method saves more time than narrow weights save memory. */
+    MAX_WINOGRAD_PIXELS = 256,
+};
 
 bool is_one_number(Value *x) {
     return !x || dim_is(shape_elements(before_broadcast(x)->shape), 1);
+}
+
+bool varies_by_column_alone(Value *x) {
+    return !x ||
+           dim_is(shape_elements((Shape){x->shape.rank - 1, before_broadcast(x)->shape.dims}), 1);
 }
 
 Value *before_views(Value *x) {
@@ -24,8 +34,19 @@ Value *view_alike(Builder *b, const Value *viewed, const Value *source, Value *x
 }
 
 bool is_product_of(const Node *node, DType dtype) {
-    return (node->primitive == P_MATMUL || node->primitive == P_CONV) &&
-           node->outputs->dtype == dtype && !node->outputs->constant;
+    return is_product(node->primitive) && node->outputs->dtype == dtype && !node->outputs->constant;
+}
+
+static bool as_centred(const Value *x, Centred *out) {
+    *out = (Centred){0};
+    if (made_by_op(x, S_SUB)) {
+        out->zero_point = x->node->inputs[1];
+        x = x->node->inputs[0];
+    }
+    if (!made_by(x, P_CAST) || (x->dtype != INGOT_INT32 && x->dtype != INGOT_FLOAT))
+        return false;
+    out->bytes = x->node->inputs[0];
+    return dtype_is_byte(out->bytes->dtype);
 }
 
 /* Whether every zero point is a number that the bytes could hold. */
@@ -70,15 +91,33 @@ bool has_constant_matrix(const Node *product, const Value *weights) {
            (product->primitive == P_CONV || weights->shape.rank == 2);
 }
 
-Value *product_like(Builder *b, const Node *product, Value *x, Value *weights) {
-    if (product->primitive == P_MATMUL)
-        return ir_matmul(b, x, weights);
-    return ir_conv(b, x, weights, product->conv.window, product->conv.groups,
-                   product->outputs->shape.dims + 1);
-}
-
 bool has_thin_groups(const Node *product) {
     Shape weights = product->inputs[1]->shape;
-    return product->primitive == P_CONV && product->conv.groups > 1 &&
+    return product->primitive == P_CONV && product->product.groups > 1 &&
            dim_highest(weights.dims[weights.rank - 2]) < 16;
+}
+
+static bool is_better_by_winograd(const Node *conv) {
+    const Window *window = conv->product.window;
+    for (int i = 0; i < window->rank; i++)
+        if (!dim_is(window->taps[i], 3) || window->strides[i] != 1 || window->dilations[i] != 1)
+            return false;
+    return conv->product.allowed & SHORTCUT_WINOGRAD && window->rank <= 2 &&
+           dim_estimate(shape_span(conv->outputs->shape, 0, window->rank + 1)) >
+               MAX_WINOGRAD_PIXELS;
+}
+
+bool suits_weight_only(const Node *node) {
+    if (!is_product(node->primitive))
+        return false;
+    const Value *w = node->inputs[PRODUCT_B];
+    if (w->dtype != INGOT_FLOAT || !w->constant ||
+        shape_elements(w->shape).constant < MIN_NARROW_WEIGHTS)
+        return false;
+    return node->primitive == P_MATMUL ? w->shape.rank == 2
+                                       : node->product.groups == 1 && !is_better_by_winograd(node);
+}
+
+bool has_narrow_weights(const Node *node) {
+    return suits_weight_only(node) && node->inputs[PRODUCT_B]->node->recipe.dequantizes;
 }

@@ -28,16 +28,12 @@ static bool keeps_numbers(const Node *node) {
     }
 }
 
-static bool is_byte(const Value *x) {
-    return x->dtype == INGOT_INT8 || x->dtype == INGOT_UINT8;
-}
-
 /* The state holds each value's Source, or 0 for one that no rule has seen, such as an input. */
 static Provenance source_of(const Rewriter *r, Value *x) {
     Provenance known = ((const uint8_t *)r->state)[x->id];
     if (before_broadcast(x)->constant)
         return FROM_CONSTANTS;
-    if (is_byte(x))
+    if (dtype_is_byte(x->dtype))
         return known == FROM_PRODUCT ? FROM_PRODUCT : FROM_BYTES;
     return known ? known : FROM_ELSEWHERE;
 }
@@ -58,8 +54,7 @@ static Provenance note_source(Rewriter *r, const Node *node) {
     Provenance source = keeps_numbers(node) ? FROM_CONSTANTS : FROM_ELSEWHERE;
     for (int i = 0; i < node->input_count && source != FROM_ELSEWHERE; i++)
         source = (Provenance)larger(source, source_of(r, node->inputs[i]));
-    bool is_product = node->primitive == P_MATMUL || node->primitive == P_CONV;
-    if (is_product && source == FROM_BYTES && node->outputs->dtype == INGOT_INT32)
+    if (is_product(node->primitive) && source == FROM_BYTES && node->outputs->dtype == INGOT_INT32)
         source = FROM_SUMS;
     if (source == FROM_SUMS && made_by_op(node->outputs, S_MUL) &&
         node->outputs->dtype == INGOT_FLOAT)
@@ -103,7 +98,7 @@ static const Value *private_bytes(const Rewriter *r, const Value *x) {
     x = made_by_op(x, S_MUL) ? x->node->inputs[0] : x;
     x = made_by_op(x, S_SUB) ? x->node->inputs[0] : x;
     x = made_by(x, P_CAST) ? x->node->inputs[0] : NULL;
-    return x && is_byte(x) && made_by(x, P_CAST) && use_count(r, x) == 1 ? x : NULL;
+    return x && dtype_is_byte(x->dtype) && made_by(x, P_CAST) && use_count(r, x) == 1 ? x : NULL;
 }
 
 /* When two quantised layers are added, only one can take the sum as its epilogue. The other is

@@ -1,9 +1,5 @@
 #include "planner/abilities.h"
 
-#include "kernels/gemm/product.h"
-
-enum { SPLAT_MAX_CHANNELS = 4, SPLAT_MIN_OUTPUTS = 4 };
-
 enum { POOL_EPILOGUE_MIN_CHANNELS = 16 };
 
 const BackEnd built_in_back_end = {0};
@@ -47,25 +43,5 @@ bool node_takes_epilogue(const BackEnd *back_end, const Node *node) {
     /* An epilogue works pixel by pixel, and would leave most lanes idle with few channels. */
     if (p == P_POOL && dim_highest(from_end(node->outputs->shape, 1)) < POOL_EPILOGUE_MIN_CHANNELS)
         return false;
-    return node_has_emitter(back_end, node) && (p == P_MATMUL || p == P_CONV || p == P_POOL);
-}
-
-/* Windows that do not overlap, as in a patch embedding, make a better matrix product. */
-bool conv_splats_image(const Node *node) {
-    if (node->primitive != P_CONV || node->outputs->dtype != INGOT_FLOAT || node->conv.groups != 1)
-        return false;
-    const Window *window = node->conv.window;
-    Shape weights = node->inputs[1]->shape;
-    int last = window->rank - 1;
-    return shape_is_static(weights) && shape_elements(weights).constant > 0 &&
-           weights.dims[last + 1].constant <= SPLAT_MAX_CHANNELS &&
-           weights.dims[last + 2].constant >= SPLAT_MIN_OUTPUTS &&
-           weights.dims[last + 2].constant <= DEPTHWISE_BLOCK_CHANNELS &&
-           window->taps[last].constant <= DEPTHWISE_MAX_TAPS && window->dilations[last] == 1 &&
-           window->strides[last] <= smaller(2, window->taps[last].constant - 1);
-}
-
-LayoutNeed layout_to_give(const Node *node, int input, bool emitted) {
-    return emitted && input == 0 && conv_splats_image(node) ? LAYOUT_ANY
-                                                            : layout_needed(node, input);
+    return node_has_emitter(back_end, node) && (is_product(p) || p == P_POOL);
 }

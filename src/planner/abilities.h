@@ -19,7 +19,3 @@ bool node_fits_loops(const BackEnd *back_end, const Node *node);
 /* Whether the node is for a heavy emitter, and whether that passes its result to an epilogue. */
 bool node_has_emitter(const BackEnd *back_end, const Node *node);
 bool node_takes_epilogue(const BackEnd *back_end, const Node *node);
-/* Whether generated code reads this convolution's image an element at a time, in any layout. */
-bool conv_splats_image(const Node *node);
-/* As layout_needed, for the node's emitter if `emitted`. */
-LayoutNeed layout_to_give(const Node *node, int input, bool emitted);

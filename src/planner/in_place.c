@@ -2,7 +2,6 @@
  * can. Its cache lines are then fetched once, for reading and writing both. */
 #include "planner/in_place.h"
 
-#include "ir/bytes.h"
 #include "planner/region.h"
 
 typedef struct {
@@ -33,7 +32,7 @@ static void note_reads(Progress *progress, const Task *task, int index) {
             note_read(progress, input->storage, index);
     for (int i = 0; task->region && i < task->region->nests.count; i++)
         note_loads(progress, task->region->nests.items[i], index);
-    for (int i = 0; task->heavy && i < generated_operand_count(task->heavy->node); i++)
+    for (int i = 0; task->heavy && i < task->heavy->node->input_count; i++)
         note_read(progress, task->heavy->inputs[i].storage, index);
     if (task->heavy && task->heavy->epilogue)
         note_loads(progress, task->heavy->epilogue, index);

@@ -146,7 +146,8 @@ static Expr *expression(NestBuilder *b, const Value *value, Index index) {
     Expr *expr = view ? load(b, view, index) : compute(b, value, index);
     /* Where a second heavy node is met on the way to bytes, those take less room than its sums. */
     if (!expr && producer && b->split.axis < 0 && b->obstacle->dtype == INGOT_INT32 &&
-        b->obstacle->node->on_bytes && dtype_size(value->dtype) == 1 && made_by(value, P_CAST))
+        is_product(b->obstacle->node->primitive) && dtype_size(value->dtype) == 1 &&
+        made_by(value, P_CAST))
         b->obstacle = value;
     PUSH(b->arena, b->visits, (Visit){value, index, expr});
     return expr;

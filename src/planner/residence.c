@@ -1,7 +1,5 @@
 #include "planner/residence.h"
 
-#include "ir/bytes.h"
-
 enum {
     /* Bounds a nest's registers and compile time, and the depth of recursion in building it. */
     MAX_NEST_NODES = 64,
@@ -349,15 +347,14 @@ static void place_kernel_node(Placer *p, const Node *node) {
         for (int i = 0; i < node->output_count; i++)
             if (p->placements[node->outputs[i].id].residence == RESIDES_NOWHERE)
                 p->placements[node->outputs[i].id].residence = RESIDES_IN_MEMORY;
-    bool emitted = node_has_emitter(p->back_end, node);
-    for (int i = 0; i < (emitted ? generated_operand_count(node) : node->input_count); i++) {
-        const Value *input = emitted ? generated_operand(node, i) : node->inputs[i];
+    for (int i = 0; i < node->input_count; i++) {
+        const Value *input = node->inputs[i];
         /* Weights are widened or rearranged while compiling, whatever that does to their size. */
         if (input && input->constant && is_heavy(node->primitive) &&
             input->node->primitive != P_BROADCAST)
             p->placements[input->id].residence = RESIDES_IN_FILE;
         else if (input)
-            need_memory(p, input, layout_to_give(node, i, emitted));
+            need_memory(p, input, layout_needed(node, i));
     }
 }
 

@@ -1,6 +1,5 @@
 /* Walks the graph in order, and adds a task for each value that resides in memory. */
 #include "ir/builder.h"
-#include "ir/bytes.h"
 #include "ir/custom.h"
 #include "kernels/builtin/core.h"
 #include "planner/in_place.h"
@@ -111,12 +110,11 @@ static void count_accesses(const Nest *nest) {
 
 static Views inputs_of(Scheduler *s, const Node *node) {
     Views views = {0};
-    bool emitted = node_has_emitter(s->back_end, node);
-    for (int i = 0; i < (emitted ? generated_operand_count(node) : node->input_count); i++) {
-        const Value *input = emitted ? generated_operand(node, i) : node->inputs[i];
+    for (int i = 0; i < node->input_count; i++) {
+        const Value *input = node->inputs[i];
         View view = {.dtype = INGOT_UNDEFINED};
         if (input)
-            view = view_of(s, input, layout_to_give(node, i, emitted));
+            view = view_of(s, input, layout_needed(node, i));
         PUSH(s->arena, views, view);
     }
     return views;
@@ -219,7 +217,7 @@ void put_value(Scheduler *s, const Value *value, View destination) {
 
 Dim count_flops(const Node *node) {
     Dim flops = dim_mul(dim_of(2), shape_elements(node->outputs->shape));
-    if (node->primitive != P_MATMUL && node->primitive != P_CONV)
+    if (!is_product(node->primitive))
         return dim_of(0);
     return dim_mul(flops, product_depth(node));
 }

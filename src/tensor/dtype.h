@@ -39,6 +39,10 @@ bool dtype_is_arithmetic(DType dtype);
 bool dtype_is_integer(DType dtype);
 /* Whether it is float16 or bfloat16. */
 bool dtype_is_half(DType dtype);
+/* Whether it is int8 or uint8. */
+static inline bool dtype_is_byte(DType dtype) {
+    return dtype == INGOT_INT8 || dtype == INGOT_UINT8;
+}
 /* Whether it can be cast: bool, and every integer, float and complex type. */
 bool dtype_is_numeric(DType dtype);
 

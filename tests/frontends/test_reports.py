@@ -33,10 +33,9 @@ def test_targets_that_pack_alike_share_their_weights(tmp_path):
     assert weight_bytes("x86-64,x86-64-v3") > alone
 
 
-@pytest.mark.parametrize(("dtype", "slow"), [(np.float32, False), (np.float64, True)])
-def test_a_profile_shows_the_rate_and_marks_a_slow_path(dtype, slow, tmp_path):
-    table = cli("profile", save_product(tmp_path, dtype), "--require-codegen").stdout
+def test_a_profile_shows_the_rate(tmp_path):
+    table = cli("profile", save_product(tmp_path, np.float32), "--require-codegen").stdout
     (row,) = [line for line in table.splitlines() if "MatMul node" in line]
     assert "share  GFLOP/s  threads" in table
     assert re.search(r"% +\d+\.\d +\d+  matmul", row)
-    assert ("[slow path: " in row) == slow
+    assert "[slow path: " not in row

@@ -3,6 +3,7 @@
 This is the sample that runs under the sanitizers.
 """
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -65,7 +66,7 @@ FAMILIES = {
     "int4 weights": (
         [node("DequantizeLinear", "codes scale", "w"), PRODUCT],
         normal(3, 264),
-        {"codes": small(np.int8, 264, 261), "scale": abs(normal(261))},
+        {"codes": (small(np.int8, 264, 261) - 8).astype(ml_dtypes.int4), "scale": abs(normal(261))},
     ),
 }
 

@@ -213,7 +213,7 @@ CONVS = [
 WINOGRAD = [
     Conv(("n", "h", "w", 50), 83, (3, 3)),
     Conv(("n", "h", "w", 48), 40, (3, 3), dilations=(2, 3), pads=(4, 3, 0, 5)),
-    Conv((1, 13, 14, 200), 264, (3, 3)),  # too few tiles for the larger size
+    Conv((1, 13, 14, 208), 264, (3, 3)),  # too few tiles for the larger size
     Conv((1, 8, 7, 150), 200, (3, 3)),  # too few to repay fetching transformed weights
     Conv((1, 4, 12, 150), 200, (3, 3)),
     Conv(("n", 501, 100), 120, (3,)),
@@ -327,5 +327,5 @@ def test_random_convolutions(sessions_of, seed, target):
 @pytest.mark.skipif(not OTHER_TARGETS, reason="it compiles for AVX-512")
 def test_the_winograd_cases_reach_every_form():
     labels = [step["label"] for step in steps(Model(WINOGRAD).onnx(), "--target", "x86-64-v4")]
-    forms = re.findall(r"winograd (\dx\d(?: lean)?)", " ".join(labels))
-    assert set(forms) == {"4x4", "4x4 lean", "2x2", "1x4", "1x3"}
+    forms = re.findall(r"winograd (\dx\d(?: on the fly)?)", " ".join(labels))
+    assert set(forms) == {"4x4", "4x4 on the fly", "2x2", "1x4", "1x3"}

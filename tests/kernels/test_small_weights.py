@@ -1,7 +1,7 @@
 """Float products and tables whose weights have 4, 8 or 16 bits, and the option that makes them."""
 
+import json
 import re
-import subprocess
 
 import ml_dtypes
 import numpy as np
@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 import ingot
-from support import ROOT, assert_close, cli, make_model, node, reference, session, steps
+from support import assert_close, cli, make_model, node, reference, session, steps
 from support.quantized import (
     Qdq,
     compile_for,
@@ -105,8 +105,9 @@ def reported_error(result):
 
 
 def compiled_size(model, path, **options):
+    """The bytes of the file's weights."""
     ingot.compile(model, path, require_codegen=True, **options)
-    return path.stat().st_size
+    return json.loads(cli("inspect", "--json", path).stdout)["bytes"]["weights"]
 
 
 @pytest.mark.full
@@ -170,7 +171,7 @@ def test_weights_are_compressed_on_request(weights, bits, levels, tmp_path):
     table = rng.standard_normal((11000, 96)).astype(f32)
     table[5], table[6], table[7] = 0, table[6] * 1e-3, table[7] * 1e4
     model, path = tied_model(table), tmp_path / "m.ingot"
-    assert compiled_size(model, path, weights=weights) < 2 * table.size * bits / 8 + 200_000
+    assert compiled_size(model, path, weights=weights) < 2 * table.size * bits / 8 + 50_000
     x = rng.standard_normal((3, 96)).astype(f32)
     rows, scores = ingot.load(path).run(None, {"ids": np.arange(len(table)), "x": x})
     block = 32 if weights == "int4" else 96
@@ -219,13 +220,6 @@ def test_a_bfloat16_model_keeps_its_weights():
     expected = (x.astype(float) @ w.astype(float)).astype(x.dtype)
     assert_close(session(model).run(None, {"x": x}), [expected], rtol=2**-7)
     assert any(label.startswith("matmul bfloat16 weights") for label in labels(model))
-
-
-def test_any_templates_can_share_a_translation_unit():
-    headers = sorted((ROOT / "src/kernels/gemm").glob("*.h"))
-    source = "".join(f'#include "{header}"\n' for header in headers)
-    flags = ["-fsyntax-only", "-w", f"-I{ROOT}/src", f"-I{ROOT}/include", "-xc", "-"]
-    subprocess.run(["cc", *flags], input=source, text=True, check=True)
 
 
 def test_a_first_layer_with_narrow_weights_reads_its_image_as_it_lies():

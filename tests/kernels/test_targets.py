@@ -1,7 +1,6 @@
 """One network with every kind of kernel, built for other CPUs and by both compilers."""
 
 import platform
-import re
 import shutil
 import subprocess
 import sys
@@ -226,8 +225,7 @@ def compare_quantised(folder, runner, target, env):
         pytest.param("x86-64", ZIG, id="x86-64-zig"),
         ("x86-64-v2", "gcc"),
         ("x86-64-split16", "gcc"),
-        ("native", "gcc -DDOT_STAND_IN"),
-        ("x86-64-v3,x86-64", "gcc -DDOT_STAND_IN"),
+        ("x86-64-v3,x86-64", "gcc"),
     ],
 )
 def test_quantised_on_x86(target, cc, tmp_path):
@@ -235,21 +233,10 @@ def test_quantised_on_x86(target, cc, tmp_path):
     compare_quantised(tmp_path, [INGOT], target, {"CC": cc})
 
 
-@FULL
-@pytest.mark.parametrize("cc", ["gcc", "clang"])
-@pytest.mark.parametrize(("target", "register"), [("x86-64-v3", "ymm"), ("x86-64-v4", "zmm")])
-def test_vnni_is_emitted_and_a_cpu_without_it_is_refused(target, register, cc, tmp_path):
-    require(cc, "objdump")
+@pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4"])
+def test_a_cpu_without_vnni_is_refused(target, tmp_path):
     write_quantised_model(tmp_path)
-    flags = ["--require-codegen", "--target", f"{target}-vnni"]
-    cli("compile", "q.onnx", "-o", "q.ingot", *flags, env={"CC": cc}, cwd=tmp_path)
-    file = (tmp_path / "q.ingot").read_bytes()
-    (tmp_path / "code.so").write_bytes(file[file.index(b"\x7fELF") :])
-    code = subprocess.check_output(["objdump", "-d", tmp_path / "code.so"], text=True)
-    encoding = r"\{vex\} " if register == "ymm" else ""  # the other one needs AVX-512
-    found = re.findall(rf"\t{encoding}vpdpbusd %{register}", code)
-    assert len(found) == code.count("vpdpbusd") > 0
-    assert "vpmaddubsw" not in code
+    cli("compile", "q.onnx", "-o", "q.ingot", "--target", f"{target}-vnni", cwd=tmp_path)
     refusal = cli(*RUN_QUANTISED, status=1, env={"INGOT_MAX_TARGET": target}, cwd=tmp_path)
     assert f"compiled for {target}-vnni, which this CPU cannot run" in refusal.stderr
 

@@ -104,7 +104,7 @@ def test_convolutions_are_exact():
     model = make_model(nodes, feeds, outputs, constants)
     assert_close(session(model, threads=2).run(None, feeds), [y.astype(i32) for y in expected])
     found = labels(model)
-    assert sum("int8" in label for label in found) == len(CONVOLUTIONS) - 1
+    assert sum("int8" in label for label in found) == len(CONVOLUTIONS)
     assert sum("depthwise" in label for label in found) == 1
 
 

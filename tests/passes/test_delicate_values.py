@@ -6,7 +6,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import ingot
-from support import assert_close, check, reference, session, steps
+from support import assert_close, check, reference, session
 
 F, H = np.float32, np.float16
 RANDOM = np.random.default_rng(0)
@@ -149,14 +149,3 @@ def test_only_values_below_their_own_peak_take_the_short_exponential(shift, leng
     with np.errstate(all="ignore"):
         expected = np.exp((x - peak).astype(np.float64)).astype(F)
     np.testing.assert_allclose(y, expected, rtol=1e-6, atol=3e-45)
-
-
-@pytest.mark.parametrize("stride", [1, 2])
-def test_without_winograd_an_input_reaches_only_its_windows(stride):
-    x = np.ones((1, 128, 601), F)
-    x[0, 0, [4, 100, 200]] = np.nan, np.inf, 2**40
-    model = model_of(f"y = Conv<strides=[{stride}]>(x, w)", {"x": x}, w=np.ones((128, 128, 3), F))
-    assert any("winograd" in step["label"] for step in steps(model))
-    (y,) = session(model, disable_pass="winograd").run(None, {"x": x})
-    windows = np.lib.stride_tricks.sliding_window_view(x[0], 3, axis=1)[:, ::stride]
-    np.testing.assert_allclose(y[0, 0], windows.sum((0, 2)), rtol=1e-6)

@@ -63,6 +63,14 @@ def layers():
     yield call("MaxRoiPool", image, F([[1, 0, 1, 4, 5]]), pooled_shape=[2, 3])
 
 
+def of_bytes():
+    x, w = (np.uint8(128 + 127 * wave(*shape)) for shape in [(2, 4, 7, 6), (6, 2, 3, 2)])
+    zeros = np.array(9, np.uint8), np.array(200, np.uint8)
+    window = {"strides": [2, 1], "pads": [1, 0, 2, 1], "dilations": [1, 3]}
+    yield call("ConvInteger", x, w.reshape(3, 4, 3, 2), *zeros, **window)
+    yield call("MatMulInteger", x, w.reshape(6, 12), zeros[0], w.ravel()[:12])
+
+
 def attention():
     heads = wave(2, 2, 3, 4), wave(2, 2, 5, 4, phase=1), wave(2, 2, 5, 6, phase=2)
     yield call("Attention", *heads, wave(3, 5), scale=0.7)
@@ -217,6 +225,7 @@ def by_onnx(model, feeds):
 
 KEPT = {
     "1-layers.ingot": side_by_side(layers()),
+    "1-bytes.ingot": side_by_side(of_bytes()),
     "1-attention.ingot": side_by_side(attention(), by_onnx, opset=27),
     "1-irregular.ingot": side_by_side(irregular(), open_rows=True),
     "1-classical.ingot": side_by_side(classical(), domains={"ai.onnx.ml": 3}),

@@ -1,35 +1,28 @@
-/* What the emitters of matmul and convolution share: a kernel that calls templates/gemm.h. */
+/* What the emitters of matmuls and convolutions share. */
 #pragma once
 
-#include "codegen/kernel.h"
+#include "codegen/library_call.h"
+#include "kernels/conv/window.h"
 
-/* A Product of kernels/gemm/product.h, with symbolic sizes. */
-typedef struct {
-    Dim rows, columns, segments, segment_depth;
-    int64_t groups;
+/* Begins a step with a label such as "conv 3x3". Each descriptor has its Cpu at `cpu_offset`. */
+Launch *begin_product(const HeavyJob *job, LibraryKernelId kernel, size_t descriptor_bytes,
+                      size_t cpu_offset);
+#define BEGIN_PRODUCT(job, kernel, Descriptor)                                                     \
+    begin_product(job, kernel, sizeof(Descriptor), offsetof(Descriptor, cpu))
 
-    Dim a_stride;
-    bool slides, joined; /* with `slides`, the kernel has declared `slide` */
+/* Adds words to the label, unless they are empty. */
+void extend_label(const HeavyJob *job, Launch *call, const char *words);
 
-    Dim depth_stride, column_stride;
-    /* B's dense value [matrices..., depth, groups * columns], if it is constant. */
-    const Value *weights;
+/* Fills in the ConvWindow that lies `offset` bytes into the descriptor. */
+void describe_window(const HeavyJob *job, Launch *call, size_t offset);
 
-    /* With `weights`, b_strides count matrices. */
-    int batch_rank;
-    Dim batch[MAX_RANK], a_strides[MAX_RANK], b_strides[MAX_RANK];
-} ProductPlan;
+/* An input of the node, which may be absent. */
+const Value *product_input(const Node *node, int input);
+View product_view(const HeavyJob *job, int input);
 
-/* Writes the rest of the kernel, and ends it. */
-void emit_product(const HeavyJob *job, Kernel *k, const ProductPlan *plan);
+/* The descriptors' shortcuts for those that the node takes. */
+Dim gemm_shortcuts(const Node *node);
 
-/* As count_bands of kernels/gemm/product.h. */
-Dim bands_in(Dim rows, int64_t least);
-
-/* Copies [depth, columns] of a matrix into zeroed panels, and returns their end. */
-float *pack_panels(const Target *target, const float *matrix, int64_t stride, int64_t depth,
-                   int64_t columns, float *out);
-
-/* A Sink of kernels/gemm/linear_base.h. Blocks are cut at multiples of `block_columns` within
- * each of the output's `groups`, which is a multiple of the vector width. */
-const char *sink_for(const HeavyJob *job, Kernel *k, int64_t groups, int64_t block_columns);
+void emit_gemm(const HeavyJob *job);
+void emit_depthwise(const HeavyJob *job);
+void emit_winograd(const HeavyJob *job);

@@ -75,7 +75,7 @@ static int attachments_of(Node *node, Attachment out[2]) {
         ATTACH(0, node->slice.starts, rank);
         ATTACH(1, node->slice.steps, rank);
         return 2;
-    case P_CONV: ATTACH(0, node->conv.window, 1); return 1;
+    case P_CONV: ATTACH(0, node->product.window, 1); return 1;
     case P_POOL: ATTACH(0, node->pool.window, 1); return 1;
     case P_RECURRENT: ATTACH(0, node->recurrent, 1); return 1;
     case P_CALL: ATTACH(0, node->call.params.items, (size_t)node->call.params.count); return 1;
@@ -112,7 +112,15 @@ static bool key_attributes(Text *key, Node *node) {
     case P_CONCAT:
     case P_GATHER: key_number(key, node->axis); return true;
     case P_REDUCE: key_number(key, (int64_t)node->reduce.op << 32 | node->reduce.axes); return true;
-    case P_CONV: key_window(key, node->conv.window); return true;
+    case P_MATMUL:
+    case P_CONV: {
+        const Product *p = &node->product;
+        key_bytes(key, (int64_t[]){p->groups, p->block, p->allowed, p->taken, p->kernel, p->form},
+                  6 * sizeof(int64_t));
+        if (p->window)
+            key_window(key, p->window);
+        return true;
+    }
     case P_POOL:
         key_number(key, node->pool.kind);
         key_window(key, node->pool.window);
@@ -151,7 +159,7 @@ static bool key_attributes(Text *key, Node *node) {
 
 static bool write_key(Text *key, Node *node) {
     key->length = 0;
-    const int counts[] = {node->primitive, node->input_count, node->output_count, node->rounding};
+    const int counts[] = {node->primitive, node->input_count, node->output_count};
     key_bytes(key, counts, sizeof counts);
     key_bytes(key, node->inputs, (size_t)node->input_count * sizeof(Value *));
     for (const Value *out = node->outputs; out != node->outputs + node->output_count; out++) {

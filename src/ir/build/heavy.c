@@ -38,7 +38,7 @@ static Value *multiply_matrices(Builder *b, Value *x, Value *y) {
     x = as_matrices(b, x, batch, rows, depth, what);
     y = as_matrices(b, y, batch, depth, columns, what);
     if (batch.rank == 0 || !dim_is(shape_elements(batch_axes(before_broadcast(y)->shape)), 1))
-        return emit_value(b, (Node){P_MATMUL, INPUTS(x, y)}, x->dtype, shape);
+        return emit_value(b, (Node){P_MATMUL, INPUTS(x, y), .product.groups = 1}, x->dtype, shape);
     Value *matrix = before_broadcast(y);
     matrix = ir_reshape(b, matrix, SHAPE(from_end(matrix->shape, 2), from_end(matrix->shape, 1)));
     matrix = ir_broadcast(b, matrix, SHAPE(depth, columns));
@@ -112,8 +112,31 @@ Value *ir_conv(Builder *b, Value *x, Value *weights, const Window *window, int64
     Value *image =
         ir_slice(b, product_operand(b, x), shape.rank - 1, dim_of(0), channels, dim_of(1));
     dims[shape.rank - 1] = features;
-    Node draft = {P_CONV, INPUTS(image, kernel), .conv = {window, groups}};
+    Node draft = {P_CONV, INPUTS(image, kernel), .product = {window, groups}};
     return ir_cast(b, emit_value(b, draft, image->dtype, shape), x->dtype);
+}
+
+Value *ir_allow(Builder *b, Value *product, unsigned shortcuts) {
+    const Value *core = made_by(product, P_RESHAPE) ? product->node->inputs[0] : product;
+    Node draft = *core->node;
+    if (!is_product(draft.primitive) || !(shortcuts & ~draft.product.allowed))
+        return product;
+    draft.product.allowed |= shortcuts;
+    return ir_reshape(b, emit_value(b, draft, core->dtype, core->shape), product->shape);
+}
+
+Value *ir_product_like(Builder *b, const Node *like, Value *x, Value *weights) {
+    const Product *p = &like->product;
+    return ir_allow(b,
+                    like->primitive == P_MATMUL ? ir_matmul(b, x, weights)
+                                                : ir_conv(b, x, weights, p->window, p->groups,
+                                                          like->outputs->shape.dims + 1),
+                    p->allowed);
+}
+
+Value *ir_product_as(Builder *b, const Node *like, Product product, Value **inputs, int count) {
+    Node draft = {like->primitive, .input_count = count, .inputs = inputs, .product = product};
+    return emit_value(b, draft, like->outputs->dtype, like->outputs->shape);
 }
 
 Value *ir_pool(Builder *b, Value *x, PoolKind kind, const Window *window, const Dim *positions) {

@@ -1,6 +1,5 @@
 /* Builds a node again, so that the builder's simplifications see its new inputs. */
 #include "ir/build/emit.h"
-#include "ir/compact.h"
 
 static Value *rebuild_simplified(Builder *b, const Node *node, Value *const *in, Shape shape) {
     const Value *out = node->outputs;
@@ -24,7 +23,10 @@ static Value *rebuild_simplified(Builder *b, const Node *node, Value *const *in,
     case P_CONCAT: return ir_concat(b, in, node->input_count, node->axis);
     case P_GATHER: return ir_gather(b, in[0], in[1], node->axis);
     case P_REDUCE: return ir_reduce(b, node->reduce.op, in[0], node->reduce.axes);
-    case P_MATMUL: return ir_with_rounding(b, ir_matmul(b, in[0], in[1]), node->rounding);
+    case P_MATMUL: /* what a target's passes have settled must stay as it is */
+        return node->input_count > 2 || node->product.kernel
+                   ? NULL
+                   : ir_product_like(b, node, in[0], in[1]);
     default: return NULL;
     }
 }

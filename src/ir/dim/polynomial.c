@@ -133,6 +133,10 @@ Dim dim_symbol(DimPool *pool, const char *name, int64_t low, int64_t high) {
     return from_atom(pool, &record->atom);
 }
 
+void dim_expect(Dim symbol, int64_t likely) {
+    ((AtomRecord *)dim_as_symbol(symbol))->estimate = likely;
+}
+
 static int depth_of(Dim d) {
     int64_t depth = 0;
     for (int t = 0; t < term_count(d); t++)

@@ -171,7 +171,7 @@ static bool attributes_can_fold(const Node *node) {
         return shape_is_static((Shape){rank, node->slice.starts}) &&
                shape_is_static((Shape){rank, node->slice.steps});
     }
-    case P_CONV: return window_is_static(node->conv.window);
+    case P_CONV: return window_is_static(node->product.window);
     case P_POOL: return window_is_static(node->pool.window);
     case P_EXPRESSION:
     case P_CALL: return call_can_fold(node);

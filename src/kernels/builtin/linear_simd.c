@@ -1,61 +1,29 @@
-/* The matmul and convolution templates, with run-time sizes and unpacked weights. */
+/* Runs the library's products on operands as the model gave them, into a dense output. */
 #include "kernels/builtin/linear_step.h"
-#include "kernels/conv/depthwise.h"
-#include "kernels/gemm/gemm.h"
 
-typedef struct {
-    float *data;
-    int64_t columns;
-} Output;
-
-static void store_block(const void *args, Block block) {
-    const Output out = *(const Output *)args;
-    for (int64_t r = 0; r < block.rows; r++) {
-        const float *from = (const float *)block.values + r * block.stride;
-        float *to = out.data + (block.row + r) * out.columns + block.column;
-        int64_t n = 0;
-        for (; n + LANES <= block.columns; n += LANES)
-            v_store(to + n, v_load(from + n));
-        if (n < block.columns)
-            v_store_part(to + n, v_load(from + n), block.columns - n);
-    }
-}
-
-static void run_lanewise(const Product *p, Sink sink, const ingot_work *work) {
-    Depthwise d = {p->slide,
-                   p->slide->axes[p->slide->rank - 1],
-                   slide_line_taps(p->slide),
-                   p->groups * p->columns,
-                   p->segment_depth,
-                   p->columns,
-                   p->a,
-                   p->b.data};
-    if (d.group_outputs > 1 || d.outputs < LANES) {
-        depthwise(d, (Sweep){DEPTHWISE_MAX_PIXELS, 1, 1, READS_MIXED}, sink, work);
-        return;
-    }
-    d.group_inputs = 1; /* as it is already, but now the compiler knows */
-    if (d.x.taps == 3 && d.x.stride == 1 && d.x.dilation == 1)
-        depthwise(d, (Sweep){DEPTHWISE_MAX_PIXELS, 3, 1, READS_OWN}, sink, work);
-    else
-        depthwise(d, (Sweep){DEPTHWISE_MAX_PIXELS, 1, 1, READS_OWN}, sink, work);
-}
-
-static int32_t run(const void *args, ingot_work *work) {
-    const BuiltinArgs *operands = args;
-    const LinearStep *step = operands->tiling->tiling_data;
-    Product p = step->product;
-    p.a = operands->data[0];
-    p.b.data = operands->data[1];
-    p.slide = step->slide.rank ? &step->slide : NULL;
-    p.batch = step->batch;
-    Output out = {operands->data[2], p.groups * p.columns};
-    Sink sink = {store_block, &out};
-    if (step->lanewise)
-        run_lanewise(&p, sink, work);
-    else
-        product(&p, suits_dots(&p), sink, work);
+static int32_t store_wide_block(const void *arguments, ingot_work *work) {
+    (void)work;
+    const EpilogueArgs *args = arguments;
+    const Block block = args->block;
+    for (int64_t row = 0; row < block.rows; row++)
+        memcpy((char *)*args->tensors + ((block.row + row) * *args->params + block.column) * 8,
+               (const char *)block.values + row * block.stride * 8, (size_t)block.columns * 8);
     return INGOT_KERNEL_OK;
 }
 
-const LinearFloat PER_ISA(linear_float) = {LANES, TILE_REGISTERS, run};
+int32_t PER_ISA(run_linear_step)(const void *arguments, ingot_work *work) {
+    const BuiltinArgs *args = arguments;
+    const LinearStep *step = args->tiling->tiling_data;
+    const int inputs = args->tiling->input_count;
+    const PostOp store = {POST_STORE, 0, step->columns, 1};
+    Sink sink = step->element_bytes == 8
+                    ? (Sink){store_wide_block, &step->columns, args->data + inputs}
+                    : PER_ISA(sink_of_post_ops)(&store, 1 << POST_STORE, args->data + inputs);
+    GemmOperands operands = {args->data[0], args->data[1], inputs > 2 ? args->data[2] : NULL,
+                             inputs > 2 ? args->data[3] : NULL};
+    if (step->is_depthwise)
+        PER_ISA(depthwise_run)(&step->depthwise_plan, operands.a, operands.b, NULL, &sink, work);
+    else
+        PER_ISA(gemm_run)(&step->product_plan, operands, &sink, NULL, work);
+    return INGOT_KERNEL_OK;
+}

@@ -1,24 +1,22 @@
 /* What the tiling functions of linear.c pass to the kernels that compute. */
 #pragma once
 
-#include "kernels/builtin/builtin.h"
-#include "kernels/gemm/product.h"
-#include "kernels/simd/per_isa.h"
+#include "kernels/conv/depthwise.h"
+#include "kernels/gemm/gemm.h"
 
 typedef struct {
-    DType dtype;
-    Product product; /* without its pointers */
-    Slide slide;     /* of rank 0 for a matmul */
-    BatchAxis batch[INGOT_MAX_RANK];
-    bool lanewise;
+    bool is_depthwise;
+    int64_t columns, element_bytes; /* of the output */
+    union {
+        struct {
+            GemmProblem product;
+            GemmPlan product_plan;
+        };
+        struct {
+            DepthwiseProblem depthwise;
+            DepthwisePlan depthwise_plan;
+        };
+    };
 } LinearStep;
 
-/* The float32 kernel of one instruction set. */
-typedef struct {
-    int lanes, registers;
-    ingot_kernel *run;
-} LinearFloat;
-DECLARE_PER_ISA(const LinearFloat, linear_float);
-
-/* The other types. A work item is a row of the output. */
-int32_t linear_wide_run(const void *args, ingot_work *work);
+DECLARE_PER_ISA(ingot_kernel, run_linear_step);

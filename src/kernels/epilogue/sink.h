@@ -2,19 +2,29 @@
 #pragma once
 
 #include "kernels/epilogue/epilogue.h"
+#include "kernels/epilogue/post_op.h"
 #include "kernels/library/library.h"
 #include "kernels/simd/per_isa.h"
 
 typedef enum {
     EPILOGUE_GENERATED,   /* a function of the model's generated code */
     EPILOGUE_INTERPRETED, /* its parameters are a program for kernels/interpreter/ */
+    EPILOGUE_POST_OPS,    /* see post_op.h */
 } EpilogueKind;
+
+enum { SINK_MAX_STREAMS = 2 };
 
 /* The part of a descriptor that names the step's epilogue. */
 typedef struct {
     int64_t kind;
     int64_t function;                  /* if it is generated: its place in that table */
     int64_t first_param, first_tensor; /* the epilogue's own follow the kernel's */
+    int64_t post_ops;                  /* if it has those: a bit for each kind among them */
+    /* For prefetching: the float32 tensors that it reads or writes a row for each row of. */
+    int64_t stream_count;
+    struct {
+        int64_t tensor, row_stride;
+    } streams[SINK_MAX_STREAMS];
 } EpilogueDescriptor;
 
 typedef struct {
@@ -22,6 +32,7 @@ typedef struct {
     const int64_t *params;
     void *const *tensors;
     ingot_work *work;
+    uint32_t post_ops; /* not 0 if `params` are post-ops, which a kernel may apply by itself */
 } Sink;
 
 static inline void sink_deliver(const Sink *sink, Block block) {
@@ -32,6 +43,9 @@ static inline void sink_deliver(const Sink *sink, Block block) {
 /* For a step of the library. */
 Sink PER_ISA(sink_of_step)(const BuiltinArgs *args, const EpilogueDescriptor *epilogue,
                            ingot_work *work);
+
+/* `kinds` has a bit for each kind among the post-ops. */
+Sink PER_ISA(sink_of_post_ops)(const PostOp *ops, uint32_t kinds, void *const *tensors);
 
 /* For a built-in kernel: stores the results in `*output`, a dense float32 matrix. */
 Sink PER_ISA(sink_of_matrix)(void *const *output, const int64_t *columns);

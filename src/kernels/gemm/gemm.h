@@ -1,116 +1,137 @@
-/* Matrix products, and convolutions as products. Work items are small, and a thread joins its own
- * into rectangles of the output, which it cuts into blocks. */
+/* Matrix products, and convolutions as products: C [M, N] = A [M, K] times B [K, N]. One driver
+ * walks the blocks of every such product, and a microkernel does the arithmetic. docs/kernels.md
+ * has the words and the pictures. */
 #pragma once
 
-#include "ingot/plugin.h"
-#include "kernels/gemm/gemm_block.h"
+#include "kernels/conv/window.h"
+#include "kernels/epilogue/sink.h"
+#include "target/tuning.h"
 
-INLINE void locate_rows(const ProductRun *run, Range rows) {
-    const Product *p = run->product;
-    if (p->segments * p->segment_depth == 0)
-        return;
-    if (p->slide)
-        slide_segments(p->slide, p->joined, run->a, rows, run->segments);
-    else
-        for (int64_t row = rows.begin; row < rows.end; row++)
-            run->segments.starts[row - rows.begin] = run->a + row * p->a_stride;
-}
+enum { GEMM_MAX_BATCH_RANK = INGOT_MAX_RANK - 2 };
 
-/* Here `panels` counts through all groups. */
-INLINE void run_rectangle(const ProductRun *run, BlockFunction *run_block, Range rows,
-                          Range panels) {
-    int64_t per_group = run->panels.count;
-    int64_t height = even_part(rows.end - rows.begin, blocking.rows, run->panels.tile_rows);
-    int64_t step = at_most(panels.end - panels.begin, per_group);
-    if (!run->whole_rows)
-        step = even_part(step, (uint32_t)blocking.columns / (uint32_t)run->panels.width, 1);
-    int64_t first_group = panels.begin < per_group ? 0 : panels.begin / per_group;
-    for (int64_t row = rows.begin; row < rows.end; row += height) {
-        ProductBlock block = {.rows = {row, at_most(row + height, rows.end)}, .group = first_group};
-        locate_rows(run, block.rows);
-        for (int64_t panel = panels.begin; panel < panels.end;) {
-            int64_t base = block.group * per_group;
-            int64_t end = at_most(at_most(panel + step, panels.end), base + per_group);
-            block.panels = (Range){panel - base, end - base};
-            bool wraps = end == panels.end && block.rows.end < rows.end;
-            block.next_panel = (wraps ? panels.begin : end) - base;
-            run_block(run, &block);
-            block.group += end == base + per_group;
-            panel = end;
-        }
-    }
-}
+/* What a product may do to its float32 operands, as the model or the user allows. */
+enum { GEMM_A_IN_BYTES = 1, GEMM_IN_16_BITS = 2 };
 
-INLINE void select_matrix(ProductRun *run, int64_t index) {
-    const Product *p = run->product;
-    run->first_row = index * p->rows;
-    run->a = p->a;
-    run->b = p->b.data;
-    for (int i = p->batch_rank - 1; index > 0; index /= p->batch[i--].size) {
-        run->a += index % p->batch[i].size * p->batch[i].a_stride;
-        run->b += index % p->batch[i].size * p->batch[i].b_stride;
-    }
-}
+/* Where A is float32 and B has fewer bits, the depth and B's blocks are multiples of the first, and
+ * with GEMM_A_IN_BYTES of the second. */
+enum { WEIGHT_ONLY_DEPTH_UNIT = 8, A_IN_BYTES_GROUP = 32 };
 
-/* Lays out the scratch memory that product.h describes. */
-INLINE void claim_scratch(ProductRun *run, void *scratch) {
-    const Product *p = run->product;
-    int64_t rows = at_most(p->rows, PRODUCT_BLOCK_ROWS);
-    run->sums = scratch;
-    run->strip = run->sums + rows * PRODUCT_BLOCK_COLUMNS;
-    run->segments.starts = (const float **)(run->strip + (p->packed ? 0 : PRODUCT_STRIP_FLOATS));
-    if (p->slide) {
-        float *zeros = (float *)(run->segments.starts + rows * p->segments);
-        __builtin_memset(zeros, 0, (size_t)(p->groups * p->segment_depth) * sizeof(float));
-        run->segments.zeros = zeros;
-        run->segments.patches = zeros + p->groups * p->segment_depth;
-    }
-}
+typedef struct {
+    int64_t size, a_stride, b_stride; /* with packed weights, `b_stride` counts matrices */
+} BatchAxis;
 
-SHARED void run_items(ProductRun *run, BlockFunction *run_block, const ingot_work *work) {
-    const Product *p = run->product;
-    claim_scratch(run, work->scratch);
-    ItemGrid grid = {count_bands(p->rows, PRODUCT_ITEM_ROWS), p->groups * run->panels.count,
-                     .by_rows = p->rows >= p->columns * p->segments};
-    for (Range items = {work->begin, work->end}; items.begin < items.end;) {
-        Rectangle part = take_rectangle(grid, &items);
-        select_matrix(run, part.grid);
-        run_rectangle(run, run_block, rows_of_bands(part.rows, grid.rows, p->rows), part.columns);
-    }
-}
+/* Types are ingot_dtypes, and strides count elements. */
+typedef struct {
+    int64_t m, groups;
+    int64_t n, k; /* a group's; K covers all the taps of a window */
+    int64_t shortcuts;
 
-enum { RESIDENT_MAX_COLUMNS = 2048 }; /* so that a row of tiles fits in the scratch memory */
+    int64_t a_type;
+    int64_t a_stride;     /* between rows, unless there is a window */
+    int64_t a_is_centred; /* for bytes: its zero point may be far above its lowest value */
+    ConvWindow window;
 
-INLINE bool suits_residence(const Product *p) {
-    return p->packed && p->groups == 1 && p->rows >= PRODUCT_BLOCK_ROWS &&
-           p->columns <= RESIDENT_MAX_COLUMNS &&
-           p->segments * p->segment_depth * p->columns <= blocking.resident_floats;
-}
+    /* B is [K, groups * N], and stands for (B - zero point) * scale. Those two have a value for
+     * each column and `b_block` of depth, and the type INGOT_UNDEFINED if absent. */
+    int64_t b_type, b_zero_type, b_scale_type, b_block;
+    int64_t b_is_constant;
+    int64_t b_packed_by; /* 1 + the microkernel that has packed it, or 0: then it has strides */
+    int64_t b_depth_stride, b_column_stride, b_zero_stride;
 
-INLINE BlockFunction *block_function(const Product *p, bool dots) {
-    if (p->segments * p->segment_depth == 0)
-        return block_of_zeros;
-    if (dots)
-        return block_by_dots;
-    if (p->packed && p->rows <= STREAM_MAX_ROWS && (p->segments == 1 || p->segment_depth >= 32))
-        return block_streaming;
-    return suits_residence(p) ? block_resident : block_by_tiles;
-}
+    int64_t batch_rank;
+    BatchAxis batch[GEMM_MAX_BATCH_RANK];
+} GemmProblem;
 
-/* There is a work item for each matrix, band of rows, group and panel. `dots` needs a B
- * with a depth stride of 1. */
-INLINE void product(const Product *p, bool dots, Sink sink, const ingot_work *work) {
-    ProductRun run = {.product = p,
-                      .panels = panels_of(p->columns, p->panel_vectors),
-                      .sink = sink,
-                      .whole_rows = suits_residence(p)};
-    if (dots) /* or they would be compiled */
-        run.panels.tile = run.panels.last_tile = NULL;
-    run_items(&run, block_function(p, dots), work);
-}
+/* Of L_GEMM, whose inputs are those of GemmOperands. */
+typedef struct {
+    GemmProblem problem;
+    Cpu cpu;
+    EpilogueDescriptor epilogue;
+} GemmDescriptor;
 
-/* For a B that is not packed. */
-INLINE bool suits_dots(const Product *p) {
-    return p->b.depth_stride == 1 && (is_narrow(p->columns, p->segment_depth, LANES) ||
-                                      (p->rows <= DOTS && p->segment_depth >= 2 * LANES));
-}
+typedef struct {
+    const void *a, *b;
+    const void *a_zero_point, *b_zero_points; /* of bytes; NULL for 0 */
+} GemmOperands;
+
+/* What stays in the caches while the rest streams through. */
+typedef enum {
+    GEMM_BLOCKED,   /* a block of A stays in L2, and the next part of B is prefetched */
+    GEMM_RESIDENT,  /* all of B stays in L2, and the next rows of A are prefetched */
+    GEMM_STREAMING, /* A has few rows, and B passes once through L1 */
+} LoopOrder;
+
+typedef struct Microkernel Microkernel;
+
+/* How a problem is computed. A microkernel's `measure` sets the part from `mr` on. */
+typedef struct {
+    const GemmProblem *problem;
+    const Microkernel *microkernel;
+    Cpu cpu;
+
+    /* The problem, with the batch axes that share a B joined to the rows, and a window that only
+     * walks through the rows of a matrix dropped. */
+    int64_t m, a_stride, batch_rank;
+    bool has_window, joins_taps;
+    int64_t segments, segment_depth;
+
+    int64_t mr, nr;
+    int64_t width_unit;   /* the last panel's width is rounded up to a multiple of this */
+    int64_t column_bytes; /* what a packed panel takes for each column of its width */
+    int64_t prefix_bytes; /* before a group's panels */
+    int64_t sum_bytes;    /* of one element of C */
+    int64_t mc, kc;       /* kc is K, unless it `splits_depth` */
+    bool splits_depth;
+    bool takes_blocks;          /* if so, its strips have all the rows of a block */
+    int64_t b_stride;           /* not 0 if it reads an unpacked B in place, with this stride */
+    int64_t prepared_row_bytes; /* 0 if it reads A in place */
+    int64_t own_scratch_bytes;
+
+    LoopOrder order;
+    bool prefetches_results;
+    int64_t panels, block_panels; /* of a group, and the most in a block */
+    int64_t group_bytes;          /* packed */
+    WorkGrid grid;
+    int64_t items, cost, scratch_bytes;
+    struct {
+        int64_t sums, starts, padding, patches, prepared_starts, prepared, panel, own;
+    } offsets; /* in scratch memory */
+} GemmPlan;
+
+/* The microkernels of one instruction set, from the most preferred. */
+typedef struct {
+    const Microkernel *const *rows;
+    int count;
+    int lanes, registers;
+    uint64_t features; /* the extensions that they can use */
+} MicrokernelTable;
+DECLARE_PER_ISA(const MicrokernelTable, microkernels);
+/* Only those that can pack B as they run, which is all that a built-in kernel needs to link. */
+DECLARE_PER_ISA(const MicrokernelTable, built_in_microkernels);
+
+/* Every instruction set lists the same microkernels, and can pack for any target. */
+#define PACKING_MICROKERNELS (&microkernels_baseline)
+
+/* The only place that chooses: the row of the first microkernel that suits the problem on that CPU,
+ * or -1. The compiler asks with likely sizes, and a kernel asks again with the true ones. */
+int gemm_choose(const MicrokernelTable *table, const GemmProblem *problem, const Cpu *cpu);
+
+/* For a problem that some microkernel suits. The plan points at `problem`. */
+void gemm_geometry(const MicrokernelTable *table, const GemmProblem *problem, const Cpu *cpu,
+                   GemmPlan *out_plan);
+
+/* B before it is packed. Zero points and scales are [block][column]. */
+typedef struct {
+    const void *data;
+    int64_t depth_stride, column_stride;
+    const void *zero_points, *scales;
+    int64_t zero_stride; /* between columns: 0 or 1 */
+} MatrixB;
+
+/* Packs all groups into `groups * group_bytes` of zeroed memory. */
+void gemm_pack(const GemmPlan *plan, const MatrixB *b, void *out);
+
+/* Computes `work`'s items. `epilogue` names what to prefetch, and may be NULL. */
+typedef void GemmRun(const GemmPlan *plan, GemmOperands operands, const Sink *sink,
+                     const EpilogueDescriptor *epilogue, const ingot_work *work);
+DECLARE_PER_ISA(GemmRun, gemm_run);

@@ -1,100 +1,66 @@
-/* One row times packed weights. It is compiled into its caller, since small models are made of such
- * products and each takes less time than setting up a blocked one. Work items are panels. */
+/* One float32 row times a panel. A single row gives a tile too few sums to hide the latency of an
+ * addition, so the depth is cut into parts that are summed side by side. Memory also serves several
+ * streams faster than one. */
 #pragma once
 
-#include "ingot/plugin.h"
-#include "kernels/gemm/gemm_dot.h"
+#include "kernels/epilogue/epilogue.h"
+#include "kernels/gemm/dots.h"
+#include "kernels/simd/tile.h"
 
-enum {
-    ROW_SUMS = 8,    /* independent ones, to hide the latency of an addition */
-    ROW_STREAMS = 4, /* memory serves several streams faster than one */
-    ROW_PREFETCH_BYTES = 2048,
-};
+#include <stdbool.h>
 
-INLINE void row_by_panel(const float *a, const float *b, int64_t depth, int vectors, bool streams,
-                         float *out) {
-    const int ways = ROW_SUMS / vectors;
-    vf32 sums[ROW_SUMS] = {0};
-    int64_t k = 0;
-    for (; k + ways <= depth; k += ways, b += ways * vectors * LANES)
-        UNROLL for (int i = 0; i < ways * vectors; i++) {
-            if (streams && i * LANES % 16 == 0)
-                prefetch_near((uintptr_t)(b + i * LANES) + ROW_PREFETCH_BYTES);
-            sums[i] = v_fma(v_splat(a[k + i / vectors]), v_load(b + i * LANES), sums[i]);
-        }
-    for (; k < depth; k++, b += vectors * LANES)
-        UNROLL for (int v = 0; v < vectors; v++) {
-            sums[v] = v_fma(v_splat(a[k]), v_load(b + v * LANES), sums[v]);
-        }
-    UNROLL for (int half = ways / 2; half > 0; half /= 2) {
-        UNROLL for (int i = 0; i < half * vectors; i++) {
-            sums[i] += sums[i + half * vectors];
+enum { GEMV_PREFETCH_BYTES = 2048 };
+
+/* `vectors` and `streams` must be constants. With `streams`, the weights come from afar. */
+INLINE void gemv_panel(const float *a, const float *b, int64_t b_stride, int64_t depth, int vectors,
+                       bool streams, float *out) {
+    const int parts = vectors == 1 ? 8 : 4;
+    const int64_t length = (int64_t)((uint64_t)depth / (unsigned)parts);
+    Tile tile;
+    tile_clear(&tile, parts, vectors);
+    /* Near its end, a part prefetches the start of the same part of the next panel. */
+    const int64_t turn = length - GEMV_PREFETCH_BYTES / (vectors * (int64_t)sizeof(vf32));
+    for (int64_t k = 0; k < length; k++) {
+        uintptr_t ahead = GEMV_PREFETCH_BYTES +
+                          (k < turn ? 0 : (uintptr_t)((depth - length) * b_stride) * sizeof(float));
+        FOR_EACH_SUM (i, v, parts, vectors) {
+            const float *from = b + (i * length + k) * b_stride + v * LANES;
+            if (streams && v * LANES % 16 == 0)
+                prefetch_to_l1((uintptr_t)from + ahead);
+            tile.at[i][v] = v_fma(v_splat(a[i * length + k]), v_load(from), tile.at[i][v]);
         }
     }
-    UNROLL for (int v = 0; v < vectors; v++) {
-        v_store(out + v * LANES, sums[v]);
+    for (int64_t k = parts * length; k < depth; k++)
+        FOR_EACH_VECTOR (v, vectors)
+            tile.at[0][v] =
+                v_fma(v_splat(a[k]), v_load(b + k * b_stride + v * LANES), tile.at[0][v]);
+    UNROLL for (int half = parts / 2; half > 0; half /= 2) {
+        FOR_EACH_SUM (i, v, half, vectors)
+            tile.at[i][v] += tile.at[i + half][v];
+    }
+    tile_store(&tile, 1, vectors, out, 0);
+}
+
+/* For generated code, where the sizes are constants and a small layer then costs no more than its
+ * arithmetic. These read the panels of microkernels/f32_simd.c and f32_dots_simd.c. */
+
+INLINE void row_by_panels(const float *a, const float *b, int64_t depth, int64_t columns,
+                          int64_t nr, Epilogue *epilogue, const void *args) {
+    vf32 sums[TILE_MAX_VECTORS];
+    const int64_t rest = columns % nr, last_vectors = (rest + LANES - 1) / LANES;
+    for (int64_t n = 0; n < columns - rest; n += nr, b += nr * depth) {
+        gemv_panel(a, b, nr, depth, (int)(nr / LANES), false, (float *)sums);
+        epilogue(args, (Block){sums, nr, 0, 1, n, nr});
+    }
+    if (rest) {
+        gemv_panel(a, b, last_vectors * LANES, depth, (int)last_vectors, false, (float *)sums);
+        epilogue(args, (Block){sums, nr, 0, 1, columns - rest, rest});
     }
 }
 
-/* Runs through whole panels in several places at once. Where one place has run out, it repeats
- * the last panel, which is then in the cache. */
-INLINE void row_by_streams(const float *a, const float *packed, int64_t depth, int vectors,
-                           Range panels, Sink sink) {
-    const int64_t width = vectors * LANES, part = parts_of(panels.end - panels.begin, ROW_STREAMS);
-    for (int64_t first = panels.begin; first < panels.begin + part; first++) {
-        const float *b[ROW_STREAMS];
-        UNROLL for (int i = 0; i < ROW_STREAMS; i++) {
-            b[i] = packed + at_most(first + i * part, panels.end - 1) * width * depth;
-        }
-        TileSums sums;
-        tile_clear(&sums, ROW_STREAMS, vectors);
-        for (int64_t k = 0; k < depth; k++)
-            FOR_EACH_SUM (i, v, ROW_STREAMS, vectors) {
-                const float *from = b[i] + k * width + v * LANES;
-                if (v * LANES % 16 == 0)
-                    prefetch_near((uintptr_t)from + ROW_PREFETCH_BYTES);
-                sums.at[i][v] = v_fma(v_splat(a[k]), v_load(from), sums.at[i][v]);
-            }
-        vf32 room[ROW_STREAMS * TILE_MAX_VECTORS];
-        tile_store(&sums, ROW_STREAMS, vectors, (float *)room, width);
-        for (int64_t i = 0, panel = first; panel < panels.end; i++, panel += part)
-            sink.epilogue(sink.args,
-                          (Block){(float *)room + i * width, width, 0, 1, panel * width, width});
-    }
-}
-
-SHARED void row_by_widest(const float *a, const float *packed, int64_t depth, Range panels,
-                          Sink sink) {
-    row_by_streams(a, packed, depth, TILE_MAX_VECTORS, panels, sink);
-}
-
-/* `depth` and `columns` must be constants. */
-INLINE void row_product(const float *a, const float *packed, int64_t depth, int64_t columns,
-                        Sink sink, const ingot_work *work) {
-    const Panels panels = panels_of(columns, panel_vectors(columns, LANES, TILE_REGISTERS));
-    const int64_t whole = columns / panels.width, rest = columns % panels.width;
-    const bool streams = depth * columns > SMALL_WEIGHTS;
-    vf32 room[TILE_MAX_VECTORS];
-    float *sums = (float *)room;
-    Range range = {work->begin, at_most(work->end, whole)};
-    if (streams && panels.width == TILE_MAX_VECTORS * LANES)
-        row_by_widest(a, packed, depth, range, sink);
-    else if (streams)
-        row_by_streams(a, packed, depth, (int)panels.width / LANES, range, sink);
-    for (int64_t panel = range.begin; !streams && panel < range.end; panel++) {
-        int64_t column = panel * panels.width;
-        row_by_panel(a, packed + column * depth, depth, (int)panels.width / LANES, streams, sums);
-        sink.epilogue(sink.args, (Block){sums, panels.width, 0, 1, column, panels.width});
-    }
-    if (rest && work->end > whole) {
-        row_by_panel(a, packed + (columns - rest) * depth, depth, (int)panels.last_width / LANES,
-                     streams, sums);
-        sink.epilogue(sink.args, (Block){sums, panels.width, 0, 1, columns - rest, rest});
-    }
-}
-
-/* The same for narrow weights, which are [columns][depth]. It is one work item. */
-INLINE void row_dots(const float *a, const float *b, int64_t depth, int64_t columns, Sink sink) {
+/* There are no more than DOTS columns. */
+INLINE void row_by_dots(const float *a, const float *b, int64_t depth, int64_t columns, int64_t nr,
+                        Epilogue *epilogue, const void *args) {
     const float *many[DOTS];
     UNROLL for (int i = 0; i < DOTS; i++) {
         many[i] = b + at_most(i, columns - 1) * depth;
@@ -102,5 +68,5 @@ INLINE void row_dots(const float *a, const float *b, int64_t depth, int64_t colu
     vf32 sums[DOTS] = {0};
     add_dots(sums, a, many, depth);
     vf32 dots = columns == 1 ? v_splat(v_fold(sums[0], v_add)) : fold_dots(sums);
-    sink.epilogue(sink.args, (Block){(const float *)&dots, LANES, 0, 1, 0, columns});
+    epilogue(args, (Block){&dots, nr, 0, 1, 0, columns});
 }

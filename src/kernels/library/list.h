@@ -4,5 +4,8 @@ LIBRARY_KERNEL(L_INTERPRETER, interpreter_kernel)
 LIBRARY_KERNEL(L_POOL, pool_kernel)
 LIBRARY_KERNEL(L_ATTENTION, attention_kernel)
 LIBRARY_KERNEL(L_RECURRENT, recurrent_kernel)
+LIBRARY_KERNEL(L_GEMM, gemm_kernel)
+LIBRARY_KERNEL(L_DEPTHWISE, depthwise_kernel)
+LIBRARY_KERNEL(L_WINOGRAD, winograd_kernel)
 
 #undef LIBRARY_KERNEL

@@ -1,13 +1,13 @@
 /* ONNX Runtime's quantised operators. */
-#include "ir/compact.h"
 #include "onnx/ops/spatial.h"
 #include "onnx/ops/standard.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-/* Bytes [rows, n] as float32 [rows, n * 8 / bits]. The lowest bits come first. */
-static Value *unpack_bits(Builder *b, Value *bytes, int bits) {
+/* Bytes [rows, n] as float32 [rows, n * 8 / bits]. The lowest bits come first. With `typed`, the
+ * codes pass through a type of their own width, by which a product knows to keep them so small. */
+static Value *unpack_bits(Builder *b, Value *bytes, int bits, bool typed) {
     int per_byte = 8 / bits;
     if (per_byte == 1)
         return ir_cast(b, bytes, INGOT_FLOAT);
@@ -17,6 +17,8 @@ static Value *unpack_bits(Builder *b, Value *bytes, int bits) {
     Value *fields = ir_div(b, ir_unsqueeze(b, bytes, 2),
                            ir_constant(b, INGOT_UINT8, SHAPE(dim_of(per_byte)), places));
     fields = ir_binary(b, S_AND, fields, ir_like(b, fields, (1 << bits) - 1));
+    if (typed)
+        fields = ir_cast(b, fields, bits == 4 ? INGOT_UINT4 : INGOT_UINT2);
     return ir_reshape(b, ir_cast(b, fields, INGOT_FLOAT),
                       SHAPE(bytes->shape.dims[0], shape_span(fields->shape, 1, 3)));
 }
@@ -50,7 +52,7 @@ static Value *block_zero_points(const Lowering *l, Value *given, Dim rows, Dim b
         return as_rows(l, given, rows, blocks, "the zero points");
     }
     given = as_rows(l, given, rows, dim_ceil_div(blocks, dim_of(8 / bits)), "the zero points");
-    return slice_range(b, unpack_bits(b, given, bits), 1, dim_of(0), blocks);
+    return slice_range(b, unpack_bits(b, given, bits, false), 1, dim_of(0), blocks);
 }
 
 static int attr_bits(const Lowering *l) {
@@ -68,13 +70,13 @@ static int64_t checked_block(const Lowering *l, int64_t block) {
 
 /* Float32 [rows, depth] from the packed rows of a MatMulNBits. */
 static Value *dequantize_rows(const Lowering *l, Value *packed, Value *scales, Value *zero_points,
-                              Shape shape, int64_t block) {
+                              Shape shape, int64_t block, bool for_product) {
     Builder *b = l->b;
     int bits = attr_bits(l);
     Dim rows = shape.dims[0], blocks = dim_ceil_div(shape.dims[1], dim_of(block));
     require_type(l, scales, FLOATS, "the scales");
     Value *w = as_rows(l, packed, rows, dim_mul(blocks, dim_of(block * bits / 8)), "the weights");
-    w = ir_reshape(b, unpack_bits(b, w, bits), SHAPE(rows, blocks, dim_of(block)));
+    w = ir_reshape(b, unpack_bits(b, w, bits, for_product), SHAPE(rows, blocks, dim_of(block)));
     w = ir_sub(b, w, ir_unsqueeze(b, block_zero_points(l, zero_points, rows, blocks, bits), 2));
     w = ir_mul(b, w, ir_unsqueeze(b, as_rows(l, scales, rows, blocks, "the scales"), 2));
     w = ir_reshape(b, w, SHAPE(rows, dim_mul(blocks, dim_of(block))));
@@ -96,10 +98,10 @@ static Value *lower_matmul_nbits(Lowering *l) {
         ir_unsupported(b, "'g_idx' is not supported; quantise the model without reordering");
     refuse_attr(l, "weight_prepacked");
     Dim columns = dim_of(attr_size(l, "N")), depth = dim_of(attr_size(l, "K"));
-    Value *w = dequantize_rows(l, in[B], in[SCALES], in[ZERO_POINTS], SHAPE(columns, depth), block);
+    Value *w =
+        dequantize_rows(l, in[B], in[SCALES], in[ZERO_POINTS], SHAPE(columns, depth), block, true);
     Value *y = ir_matmul(b, in[A], ir_move_axis(b, w, 0, 1));
-    return with_bias(l, level == INT8_LEVEL ? ir_with_rounding(b, y, ROUNDING_GRANTED) : y,
-                     in[BIAS]);
+    return with_bias(l, level == INT8_LEVEL ? ir_allow(b, y, SHORTCUT_A_IN_BYTES) : y, in[BIAS]);
 }
 
 static Value *lower_gather_blocks(Lowering *l) {
@@ -117,7 +119,8 @@ static Value *lower_gather_blocks(Lowering *l) {
         Dim whole_blocks = dim_mul(dim_ceil_div(width, dim_of(block)), dim_of(block));
         Value *packed = ir_reshape(b, in[DATA], SHAPE(rows, shape.dims[axis]));
         packed = fit_axis(b, packed, 1, dim_div(whole_blocks, per_byte));
-        table = dequantize_rows(l, packed, in[SCALES], in[ZERO_POINTS], SHAPE(rows, width), block);
+        table = dequantize_rows(l, packed, in[SCALES], in[ZERO_POINTS], SHAPE(rows, width), block,
+                                false);
         table = ir_reshape(b, table, shape_with(l->arena, shape, axis, width));
     } else {
         table = standard(

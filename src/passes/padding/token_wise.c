@@ -129,7 +129,7 @@ static bool window_spans_tokens(const Window *w, Tokens tokens) {
 /* Some encoders write their dense layers as convolutions of one tap. */
 static Packed pack_conv(const Packer *p, const Node *node) {
     Packed x = packed(p, node->inputs[0]), weights = packed(p, node->inputs[1]);
-    if (weights.rows || window_spans_tokens(node->conv.window, x.tokens))
+    if (weights.rows || window_spans_tokens(node->product.window, x.tokens))
         return (Packed){0};
     return (Packed){rebuild_merged(p, node, (Value *[]){x.rows, weights.whole}, x.tokens), NULL,
                     x.tokens};

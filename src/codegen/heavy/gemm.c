@@ -1,0 +1,187 @@
+#include "codegen/generator.h"
+#include "codegen/heavy/product.h"
+#include "ir/builder.h"
+#include "kernels/gemm/microkernel.h"
+
+#include <inttypes.h>
+
+#define PROBLEM(field) DESCRIBE(call, GemmDescriptor, problem.field)
+
+enum {
+    /* Bytes whose zero point is within this of their lowest value are small as they are. */
+    MAX_LIFT = 16,
+    /* A single row that meets no more weights is over so soon that a call's own cost shows. */
+    MAX_INLINED_WEIGHTS = 1 << 16,
+};
+
+/* The constant that B is, or that it repeats over the batch. NULL if it cannot be packed now. */
+static const Value *constant_weights(const Node *node) {
+    const Value *b = node->inputs[PRODUCT_B], *zero = product_input(node, PRODUCT_B_ZERO);
+    const Value *source = before_broadcast(node->inputs[PRODUCT_B]);
+    if (node->primitive == P_MATMUL &&
+        dim_same(from_end(source->shape, 2), from_end(b->shape, 2)) &&
+        dim_same(from_end(source->shape, 1), from_end(b->shape, 1)))
+        b = source;
+    return b->constant && !shape_is_empty(b->shape) && (!zero || zero->constant) ? b : NULL;
+}
+
+static bool is_centred(const Node *node) {
+    const Value *zero_point = product_input(node, PRODUCT_A_ZERO);
+    const DType dtype = node->inputs[PRODUCT_A]->dtype;
+    double zero = 0;
+    return dtype_is_byte(dtype) && ((zero_point && !ir_uniform_number(zero_point, &zero)) ||
+                                    zero - (dtype == INGOT_INT8 ? INT8_MIN : 0) > MAX_LIFT);
+}
+
+static Dim type_of(const Value *value) {
+    return dim_of(value ? value->dtype : INGOT_UNDEFINED);
+}
+
+static void describe_batch(const HeavyJob *job, Launch *call, const Value *weights) {
+    const Strided a = job->inputs[PRODUCT_A].layout, b = job->inputs[PRODUCT_B].layout;
+    const int rank = a.shape.rank - 2;
+    PROBLEM(batch_rank) = dim_of(rank);
+    for (int64_t i = rank - 1, matrices = 1; i >= 0; i--) {
+        const int64_t own = weights ? weights->shape.dims[i].constant : 1;
+        PROBLEM(batch[i].size) = a.shape.dims[i];
+        PROBLEM(batch[i].a_stride) = a.strides[i];
+        PROBLEM(batch[i].b_stride) = weights ? dim_of(own == 1 ? 0 : matrices) : b.strides[i];
+        matrices *= own;
+    }
+}
+
+static void describe(const HeavyJob *job, Launch *call, const Value *weights) {
+    const Node *node = job->node;
+    const Shape out = node->outputs->shape;
+    const Strided a = job->inputs[PRODUCT_A].layout, b = job->inputs[PRODUCT_B].layout;
+    const int last = out.rank - 1;
+    PROBLEM(groups) = dim_of(node->product.groups);
+    PROBLEM(n) = dim_div(out.dims[last], dim_of(node->product.groups));
+    PROBLEM(k) = product_depth(node);
+    PROBLEM(shortcuts) = gemm_shortcuts(node);
+    PROBLEM(a_type) = type_of(node->inputs[PRODUCT_A]);
+    PROBLEM(a_is_centred) = dim_of(is_centred(node));
+    PROBLEM(b_type) = type_of(node->inputs[PRODUCT_B]);
+    PROBLEM(b_zero_type) = type_of(product_input(node, PRODUCT_B_ZERO));
+    PROBLEM(b_scale_type) = type_of(product_input(node, PRODUCT_B_SCALE));
+    PROBLEM(b_block) = dim_of(node->product.block);
+    PROBLEM(b_is_constant) = dim_of(weights != NULL);
+    if (!weights && product_input(node, PRODUCT_B_ZERO))
+        PROBLEM(b_zero_stride) = job->inputs[PRODUCT_B_ZERO].layout.strides[1];
+    if (node->primitive == P_CONV) {
+        PROBLEM(m) = shape_span(out, 0, last);
+        PROBLEM(b_depth_stride) = out.dims[last];
+        PROBLEM(b_column_stride) = dim_of(1);
+        describe_window(job, call, offsetof(GemmDescriptor, problem.window));
+        return;
+    }
+    PROBLEM(m) = out.dims[last - 1];
+    PROBLEM(a_stride) = a.strides[last - 1];
+    PROBLEM(b_depth_stride) = b.strides[last - 1];
+    PROBLEM(b_column_stride) = b.strides[last];
+    describe_batch(job, call, weights);
+}
+
+typedef struct {
+    const Module *module;
+    const Node *node;
+    const Value *weights;
+    GemmPlan plan;
+    int64_t matrices;
+} Weights;
+
+static const void *evaluate_input(const Weights *w, int input, Arena *temporary) {
+    const Value *value = product_input(w->node, input);
+    return value ? ir_evaluate(w->module, value, temporary) : NULL;
+}
+
+static void pack_weights(const void *state, void *out, Arena *temporary) {
+    const Weights *w = state;
+    const GemmProblem *p = w->plan.problem;
+    MatrixB b = {ir_evaluate(w->module, w->weights, temporary),
+                 p->groups * p->n,
+                 1,
+                 evaluate_input(w, PRODUCT_B_ZERO, temporary),
+                 evaluate_input(w, PRODUCT_B_SCALE, temporary),
+                 1};
+    for (int64_t i = 0; i < w->matrices; i++) {
+        gemm_pack(&w->plan, &b, (char *)out + i * p->groups * w->plan.group_bytes);
+        b.data = (const char *)b.data + p->k * b.depth_stride * dtype_size(w->weights->dtype);
+    }
+}
+
+/* Has the microkernel that suits the likely sizes pack the weights. */
+static Packing plan_packing(const HeavyJob *job, Launch *call, const Value *weights) {
+    const GemmDescriptor *d = call_likely_descriptor(job->arena, call);
+    const GemmProblem *p = &d->problem;
+    const int row = gemm_choose(PACKING_MICROKERNELS, p, &d->cpu);
+    PROBLEM(b_packed_by) = dim_of(1 + row);
+    Weights *w = COPY(job->arena, Weights, (&(Weights){job->module, job->node, weights}), 1);
+    gemm_geometry(PACKING_MICROKERNELS, p, &d->cpu, &w->plan);
+    w->matrices = shape_elements(weights->shape).constant / (p->k * p->groups * p->n);
+    const char *key = arena_printf(job->arena, "%d %" PRId64 " %" PRId64 " %p %p", row, p->groups,
+                                   p->k, (const void *)product_input(job->node, PRODUCT_B_ZERO),
+                                   (const void *)product_input(job->node, PRODUCT_B_SCALE));
+    return (Packing){weights, key, (size_t)(w->matrices * p->groups * w->plan.group_bytes),
+                     pack_weights, w};
+}
+
+static void complete_label(const HeavyJob *job, Launch *call) {
+    const GemmDescriptor *d = call_likely_descriptor(job->generator->scratch, call);
+    const char *name =
+        PACKING_MICROKERNELS->rows[gemm_choose(PACKING_MICROKERNELS, &d->problem, &d->cpu)]->name;
+    extend_label(job, call, d->problem.groups > 1 ? "grouped" : "");
+    if (job->node->input_count == PRODUCT_INPUTS)
+        extend_label(job, call,
+                     arena_printf(job->arena, "%s weights%s", dtype_name(d->problem.b_type),
+                                  *name ? "," : ""));
+    extend_label(job, call, name);
+}
+
+static bool is_small_row(const HeavyJob *job, const GemmPlan *plan) {
+    const GemmProblem *p = plan->problem;
+    const Shape out = job->node->outputs->shape;
+    return dim_is(shape_span(out, 0, out.rank - 1), 1) && p->b_type == INGOT_FLOAT &&
+           !p->shortcuts && p->groups == 1 && p->k * p->n <= MAX_INLINED_WEIGHTS &&
+           !plan->has_window && shape_is_static(job->node->inputs[PRODUCT_A]->shape);
+}
+
+/* As generated code, it can join its neighbours in a super kernel. */
+static void emit_small_row(const HeavyJob *job, const Launch *call, Packing packing) {
+    const GemmPlan *plan = &((const Weights *)packing.state)->plan;
+    Kernel *k = kernel_begin(job, call->label);
+    kernel_include(k, "gemm/gemv.h");
+    const char *a = kernel_read(k, job->inputs[PRODUCT_A]), *b = kernel_packed(k, packing);
+    kernel_line(k, "row_by_%s(%s, %s, %" PRId64 ", %" PRId64 ", %" PRId64 ", %s, args);",
+                plan->width_unit == 1 ? "dots" : "panels", a, b, plan->problem->k, plan->problem->n,
+                plan->nr, kernel_epilogue(k));
+    kernel_end(k,
+               (KernelWork){.items = dim_of(1), .cost = dim_of(plan->cost), .flops = call->flops});
+}
+
+void emit_gemm(const HeavyJob *job) {
+    const Value *weights = constant_weights(job->node);
+    Launch *call = BEGIN_PRODUCT(job, L_GEMM, GemmDescriptor);
+    describe(job, call, weights);
+    complete_label(job, call);
+    View b = job->inputs[PRODUCT_B];
+    BlockPromise blocks = {0};
+    if (weights) {
+        const Packing packing = plan_packing(job, call, weights);
+        const GemmPlan *plan = &((const Weights *)packing.state)->plan;
+        if (!job->generator->task->interpreted && is_small_row(job, plan)) {
+            emit_small_row(job, call, packing);
+            return;
+        }
+        b = packed_view(job->generator, packing);
+        if (plan->problem->groups == 1)
+            blocks = (BlockPromise){true, plan->panels == 1 ? plan->problem->n : 0};
+    }
+    call_input(job, call, job->inputs[PRODUCT_A]);
+    call_input(job, call, b);
+    call_input(job, call, product_view(job, PRODUCT_A_ZERO));
+    call_input(job, call,
+               weights ? (View){.dtype = INGOT_UNDEFINED} : product_view(job, PRODUCT_B_ZERO));
+    call_epilogue(job, call, offsetof(GemmDescriptor, epilogue), blocks);
+    call_end(job, call);
+}

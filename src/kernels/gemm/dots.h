@@ -1,0 +1,39 @@
+/* Float32 dot products with vectors along the depth, four at a time. */
+#pragma once
+
+#include "kernels/simd/vector.h"
+
+enum { DOTS = 4 };
+
+/* Sums pairs of lanes `distance` apart: those of `a` into the lower lane, and of `b` the upper. */
+INLINE vf32 merge_sums(vf32 a, vf32 b, int distance) {
+    vi32 upper = (v_lane_numbers() & distance) != 0;
+    return v_select(upper, b, a) + v_swap_lanes(v_select(upper, a, b), distance);
+}
+
+/* Lane i of the result is the sum of all lanes of sums[i]. */
+INLINE vf32 fold_dots(const vf32 sums[DOTS]) {
+    vf32 x = merge_sums(merge_sums(sums[0], sums[1], 1), merge_sums(sums[2], sums[3], 1), 2);
+    if (LANES > 4)
+        x += v_swap_lanes(x, 4);
+    if (LANES > 8)
+        x += v_swap_lanes(x, LANES / 2);
+    return x;
+}
+
+INLINE void add_dots(vf32 sums[DOTS], const float *one, const float *const many[DOTS],
+                     int64_t depth) {
+    int64_t k = 0;
+    for (; k + LANES <= depth; k += LANES) {
+        vf32 x = v_load(one + k);
+        UNROLL for (int i = 0; i < DOTS; i++) {
+            sums[i] = v_fma(x, v_load(many[i] + k), sums[i]);
+        }
+    }
+    if (k < depth) {
+        vf32 x = v_load_part(one + k, depth - k);
+        UNROLL for (int i = 0; i < DOTS; i++) {
+            sums[i] = v_fma(x, v_load_part(many[i] + k, depth - k), sums[i]);
+        }
+    }
+}

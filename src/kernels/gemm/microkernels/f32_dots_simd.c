@@ -1,0 +1,76 @@
+/* Float32 products as dot products. They serve where a register tile would waste its lanes on a few
+ * columns, or where packing a transposed B would not pay for a few rows. A panel is
+ * [column][depth]. */
+#include "kernels/gemm/dots.h"
+#include "kernels/gemm/microkernel.h"
+
+enum { DOTS_NR = 64 };
+
+static bool suits(const GemmProblem *p, const Cpu *cpu) {
+    int64_t depth = p->window.rank ? p->window.channels / p->groups : p->k;
+    if (p->b_packed_by) /* and so by this microkernel */
+        return true;
+    if (p->n * DOTS <= cpu->lanes && depth >= cpu->lanes)
+        return p->b_is_constant || p->b_depth_stride == 1;
+    return !p->b_is_constant && p->b_depth_stride == 1 && p->m <= DOTS && depth >= 2 * cpu->lanes;
+}
+
+static void measure(GemmPlan *plan) {
+    const GemmProblem *p = plan->problem;
+    plan->mr = DOTS;
+    plan->nr = DOTS_NR;
+    plan->width_unit = 1;
+    plan->column_bytes = saturating_mul(p->k, sizeof(float));
+    plan->b_stride = p->b_column_stride;
+}
+
+static void pack(const GemmPlan *plan, const MatrixB *b, Span depths, Span columns, void *panel,
+                 void *prefix) {
+    (void)plan, (void)prefix;
+    float *out = panel;
+    for (int64_t n = columns.begin; n < columns.end; n++)
+        for (int64_t k = depths.begin; k < depths.end; k++)
+            *out++ = ((const float *)b->data)[k * b->depth_stride + n * b->column_stride];
+}
+
+/* DOTS rows by one column, or one row by DOTS columns. The last repeats if there are fewer. */
+INLINE vf32 dots_at(const Strip *strip, int64_t b_stride, bool down, int64_t row, int64_t column) {
+    vf32 sums[DOTS] = {0};
+    for (int64_t s = 0; s < strip->a.segments; s++) {
+        const char *const *a = strip->a.starts + s * strip->a.pitch;
+        const float *b = (const float *)strip->panel + s * strip->a.depth, *many[DOTS];
+        UNROLL for (int i = 0; i < DOTS; i++) {
+            many[i] = down ? (const float *)(a[smaller(row + i, strip->rows - 1)] + strip->a.offset)
+                           : b + smaller(column + i, strip->columns - 1) * b_stride;
+        }
+        add_dots(sums, down ? b + column * b_stride : (const float *)(a[row] + strip->a.offset),
+                 many, strip->a.depth);
+    }
+    return fold_dots(sums);
+}
+
+static void multiply(Strip *strip) {
+    const GemmPlan *plan = strip->plan;
+    CONTRACT(!strip->accumulates && strip->columns <= DOTS_NR);
+    bool in_place = !plan->problem->b_packed_by && plan->b_stride;
+    int64_t b_stride = in_place ? plan->b_stride : plan->problem->k;
+    strip->sums_stride = round_up(strip->columns, LANES); /* an epilogue reads whole vectors */
+    float *sums = strip->sums;
+    if (strip->columns < DOTS)
+        for (int64_t row = 0; row < strip->rows; row += DOTS)
+            for (int64_t n = 0; n < strip->columns; n++) {
+                vf32 dots = dots_at(strip, b_stride, true, row, n);
+                UNROLL for (int i = DOTS - 1; i >= 0; i--) {
+                    sums[smaller(row + i, strip->rows - 1) * LANES + n] = dots[i];
+                }
+            }
+    else
+        for (int64_t n = 0; n < strip->columns; n += DOTS)
+            for (int64_t row = 0; row < strip->rows; row++)
+                v_store_part(sums + row * strip->sums_stride + n,
+                             dots_at(strip, b_stride, false, row, n), DOTS);
+    deliver_rows(strip, 0, strip->rows);
+}
+
+const Microkernel PER_ISA(f32_dots) = {"",    TYPE(FLOAT), TYPE(FLOAT), 0,    1,
+                                       suits, measure,     pack,        NULL, multiply};

@@ -1,0 +1,40 @@
+/* Float32 products of a single row, on the panels of f32_simd.c. */
+#include "kernels/gemm/gemv.h"
+#include "kernels/gemm/microkernel.h"
+
+static bool suits(const GemmProblem *p, const Cpu *cpu) {
+    (void)cpu;
+    return p->m == 1 && p->b_is_constant &&
+           (!p->window.rank || p->k * p->groups == p->window.channels);
+}
+
+static void measure(GemmPlan *plan) {
+    PER_ISA(measure_f32)(plan);
+    plan->kc = plan->problem->k;
+    plan->splits_depth = false;
+}
+
+INLINE void multiply_row(const Strip *strip, int vectors) {
+    const float *a = (const float *)(*strip->a.starts + strip->a.offset);
+    if (vectors > TILE_MAX_VECTORS)
+        __builtin_unreachable();
+    else if (strip->plan->order == GEMM_STREAMING)
+        gemv_panel(a, strip->panel, vectors * LANES, strip->a.depth, vectors, true, strip->sums);
+    else
+        gemv_panel(a, strip->panel, vectors * LANES, strip->a.depth, vectors, false, strip->sums);
+}
+
+static void multiply(Strip *strip) {
+    CONTRACT(strip->rows == 1 && strip->a.segments == 1 && !strip->accumulates &&
+             strip->b_stride == strip->sums_stride);
+    switch (strip->sums_stride / LANES) {
+    case 1: multiply_row(strip, 1); break;
+    case 2: multiply_row(strip, 2); break;
+    case 3: multiply_row(strip, 3); break;
+    default: multiply_row(strip, 4);
+    }
+    deliver_rows(strip, 0, 1);
+}
+
+const Microkernel PER_ISA(f32_gemv) = {"",    TYPE(FLOAT), TYPE(FLOAT),       0,    1,
+                                       suits, measure,     PER_ISA(pack_f32), NULL, multiply};

@@ -1,0 +1,73 @@
+/* Float32 products whose B stays in 4, 8 or 16 bits, and stands for (code - zero point) * scale.
+ *
+ * Every panel is as wide as the widest register tile. It is a series of blocks along the depth. A
+ * block starts with a scale for each column and then a zero point for each, unless they are absent.
+ * Then come 32-bit words [step][column], each with the codes of neighbouring depths, the first in
+ * its lowest bits. Two formats differ:
+ *
+ *   - With float16, a vector of words holds the halves of its first depth, then those of its
+ * second.
+ *   - With GEMM_A_IN_BYTES, 8 is added to each code, and the first four depths are in the low
+ * halves of the word's bytes. */
+#pragma once
+
+#include "kernels/gemm/microkernel.h"
+#include "kernels/simd/bytes.h"
+#include "kernels/simd/vector_bits.h"
+
+enum {
+    PANEL_VECTORS = TILE_MAX_VECTORS,
+    PANEL_WIDTH = PANEL_VECTORS * LANES,
+    STEP_BYTES = 4 * PANEL_WIDTH, /* a word for each column */
+    CODE_OFFSET = 8,
+};
+
+Measure PER_ISA(measure_weight_only);
+PackB PER_ISA(pack_weight_only);
+
+INLINE int code_bits(int64_t type) {
+    return type == INGOT_INT4 ? 4 : type == INGOT_INT8 ? 8 : 16;
+}
+
+INLINE int64_t parameter_bytes(int64_t type) {
+    return type == INGOT_UNDEFINED ? 0 : element_bytes(type);
+}
+
+/* For each column. */
+INLINE int64_t block_header_bytes(const GemmProblem *p) {
+    return parameter_bytes(p->b_scale_type) + parameter_bytes(p->b_zero_type);
+}
+
+INLINE vu32 load_words(const char *step, int vector) {
+    return (vu32)v_load((const float *)step + vector * LANES);
+}
+
+INLINE void prefetch_weights(const char *from, int64_t bytes) {
+    enum { DISTANCE = 4096 };
+    UNROLL for (int line = 0; line < bytes; line += CACHE_LINE) {
+        prefetch_to_l1((uintptr_t)from + DISTANCE + (uintptr_t)line);
+    }
+}
+
+/* One vector of an array of scales, zero points or halves. */
+INLINE vf32 load_parameters(const char *array, int vector, int64_t type, float absent) {
+    switch (type) {
+    case INGOT_UNDEFINED: return v_splat(absent);
+    case INGOT_INT8:
+        return __builtin_convertvector(v_widen_bytes(array + vector * LANES, LANES, true), vf32);
+    case INGOT_FLOAT16:
+        return v_f32_from_f16(v_load_f16((const f16 *)array + vector * LANES, LANES));
+    case INGOT_BFLOAT16:
+        return v_f32_from_bf16(v_unpack_16(v_load_f16((const f16 *)array + vector * LANES, LANES)));
+    default: return v_load((const float *)array + vector * LANES);
+    }
+}
+
+INLINE vf32 load_scales(const GemmProblem *p, const char *block, int vector) {
+    return load_parameters(block, vector, p->b_scale_type, 1);
+}
+
+INLINE vf32 load_zeros(const GemmProblem *p, const char *block, int vector) {
+    return load_parameters(block + PANEL_WIDTH * parameter_bytes(p->b_scale_type), vector,
+                           p->b_zero_type, 0);
+}

@@ -1,0 +1,204 @@
+/* The products of weight_only.h in float32. For a row or two the weights are widened in registers,
+ * and for more rows into a slab that stays in L1. */
+#include "kernels/gemm/microkernels/weight_only.h"
+
+enum { FEW_ROWS = 2, SLAB_DEPTH = 96 };
+
+void PER_ISA(measure_weight_only)(GemmPlan *plan) {
+    const GemmProblem *p = plan->problem;
+    plan->mr = TILE_ROWS(PANEL_VECTORS);
+    plan->nr = plan->width_unit = plan->cpu.registers / 8 * plan->cpu.lanes;
+    plan->column_bytes =
+        ceil_div(p->k, p->b_block) * block_header_bytes(p) + p->k * code_bits(p->b_type) / 8;
+    plan->takes_blocks = true;
+}
+
+static char *pack_parameters(const GemmPlan *plan, const void *values, int64_t type, int64_t block,
+                             Span columns, char *out) {
+    const int64_t size = parameter_bytes(type);
+    if (size)
+        memcpy(out, (const char *)values + (block * plan->problem->n + columns.begin) * size,
+               (size_t)(span_length(columns) * size));
+    return out + plan->nr * size;
+}
+
+static void pack_codes(const GemmPlan *plan, const MatrixB *b, int64_t k, Span columns,
+                       char *step) {
+    const GemmProblem *p = plan->problem;
+    const int bits = code_bits(p->b_type), field = (int)(k % (32 / bits));
+    const int64_t first = k * b->depth_stride + columns.begin * b->column_stride;
+    const bool offset = p->shortcuts & GEMM_A_IN_BYTES;
+    const int bit = offset ? field % 4 * 8 + field / 4 * 4 : field * bits;
+    for (int64_t n = 0; n < span_length(columns); n++) {
+        int64_t place = first + n * b->column_stride, byte = 4 * n + bit / 8;
+        if (p->b_type == INGOT_FLOAT16)
+            byte = 2 * (n + (n & -plan->cpu.lanes) + field * plan->cpu.lanes);
+        if (bits == 16) {
+            memcpy(step + byte, (const uint16_t *)b->data + place, 2);
+        } else {
+            unsigned code = ((const uint8_t *)b->data)[place] + (offset ? CODE_OFFSET : 0U);
+            ((uint8_t *)step)[byte] |= (uint8_t)((code & ((1U << bits) - 1)) << bit % 8);
+        }
+    }
+}
+
+void PER_ISA(pack_weight_only)(const GemmPlan *plan, const MatrixB *b, Span depths, Span columns,
+                               void *panel, void *prefix) {
+    (void)prefix;
+    const GemmProblem *p = plan->problem;
+    const int fields = 32 / code_bits(p->b_type);
+    CONTRACT(p->groups == 1 && p->k % WEIGHT_ONLY_DEPTH_UNIT == 0 &&
+             p->b_block % WEIGHT_ONLY_DEPTH_UNIT == 0);
+    char *out = panel;
+    for (int64_t k = 0; k < depths.end; k++) {
+        if (k % p->b_block == 0) {
+            out = pack_parameters(plan, b->scales, p->b_scale_type, k / p->b_block, columns, out);
+            out =
+                pack_parameters(plan, b->zero_points, p->b_zero_type, k / p->b_block, columns, out);
+        }
+        pack_codes(plan, b, k, columns, out);
+        out += (k + 1) % fields == 0 ? 4 * plan->nr : 0;
+    }
+}
+
+/* The codes of one of a step's depths. `type` must be a constant. */
+INLINE vf32 widen_field(const char *step, int vector, int field, int type) {
+    if (type == INGOT_FLOAT16)
+        return load_parameters(step, 2 * vector + field, type, 0);
+    vu32 words = load_words(step, vector);
+    if (type == INGOT_BFLOAT16)
+        return field ? (vf32)(words & 0xFFFF0000) : (vf32)(words << 16);
+#ifdef VECTOR_AVX512 /* where a permutation reads only the low four bits of each lane */
+    if (type == INGOT_INT4)
+        return v_permute((vf32){0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1},
+                         (vi32)(words >> 4 * field));
+#endif
+    int bits = code_bits(type);
+    return __builtin_convertvector((vi32)(words << (32 - bits * (field + 1))) >> (32 - bits), vf32);
+}
+
+/* Scales are applied to each block's sums. Zero points cannot be: that would cancel digits, and
+ * turn an infinite input into NaN. */
+INLINE void multiply_row(const Strip *strip, int64_t row, int type, bool has_zeros) {
+    const GemmProblem p = *strip->plan->problem;
+    const int fields = 32 / code_bits(type);
+    const float *a = (const float *)(strip->a.starts[row] + strip->a.offset);
+    const char *w = strip->panel;
+    vf32 totals[PANEL_VECTORS] = {0};
+    for (int64_t start = 0; start < p.k; start += p.b_block) {
+        const char *block = w;
+        prefetch_weights(w, 4 * PANEL_WIDTH);
+        w += block_header_bytes(&p) * PANEL_WIDTH;
+        vf32 sums[2][PANEL_VECTORS] = {0}, zeros[PANEL_VECTORS];
+        FOR_EACH_VECTOR (v, PANEL_VECTORS)
+            zeros[v] = has_zeros ? load_zeros(&p, block, v) : (vf32){0};
+        const int64_t end = smaller(start + p.b_block, p.k);
+        for (int64_t k = start; k < end; k += fields, w += STEP_BYTES) {
+            prefetch_weights(w, STEP_BYTES);
+            UNROLL for (int i = 0; i < fields * PANEL_VECTORS; i++) {
+                int field = i / PANEL_VECTORS, v = i % PANEL_VECTORS;
+                vf32 codes = widen_field(w, v, field, type);
+                sums[field % 2][v] =
+                    v_fma(v_splat(a[k + field]), has_zeros ? codes - zeros[v] : codes,
+                          sums[field % 2][v]);
+            }
+        }
+        FOR_EACH_VECTOR (v, PANEL_VECTORS)
+            totals[v] = v_fma(sums[0][v] + sums[1][v], load_scales(&p, block, v), totals[v]);
+    }
+    FOR_EACH_VECTOR (v, PANEL_VECTORS)
+        v_store((float *)strip->sums + row * PANEL_WIDTH + v * LANES, totals[v]);
+}
+
+/* A place in a panel. */
+typedef struct {
+    const char *next;
+    int64_t left_in_block;
+    vf32 scales[PANEL_VECTORS], zeros[PANEL_VECTORS];
+} PanelCursor;
+
+INLINE void widen_slab(const GemmProblem *p, PanelCursor *at, int64_t depth, float *slab,
+                       int type) {
+    const int fields = 32 / code_bits(type);
+    PanelCursor c = *at;
+    for (int64_t k = 0; k < depth; k += fields, c.left_in_block -= fields, c.next += STEP_BYTES) {
+        if (c.left_in_block == 0) {
+            FOR_EACH_VECTOR (v, PANEL_VECTORS) {
+                c.scales[v] = load_scales(p, c.next, v);
+                c.zeros[v] = load_zeros(p, c.next, v);
+            }
+            c.next += block_header_bytes(p) * PANEL_WIDTH;
+            c.left_in_block = p->b_block;
+        }
+        FOR_EACH_VECTOR (v, PANEL_VECTORS)
+            UNROLL for (int field = 0; field < fields; field++) {
+                vf32 w = widen_field(c.next, v, field, type);
+                v_store(slab + (k + field) * PANEL_WIDTH + v * LANES,
+                        code_bits(type) == 16 ? w : (w - c.zeros[v]) * c.scales[v]);
+            }
+    }
+    *at = c;
+}
+
+INLINE void multiply_slabs(const Strip *strip, int type) {
+    const GemmProblem *p = strip->plan->problem;
+    const int64_t tiles = ceil_div(strip->rows, strip->plan->mr);
+    const uintptr_t step = (uintptr_t)ceil_div(PANEL_WIDTH * code_bits(type) / 8, tiles);
+    PanelCursor at = {strip->panel};
+    Strip part = *strip;
+    part.panel = strip->scratch;
+    for (int64_t k = 0; k < p->k; k += SLAB_DEPTH, part.a.offset += SLAB_DEPTH * sizeof(float)) {
+        part.a.depth = smaller(SLAB_DEPTH, p->k - k);
+        widen_slab(p, &at, part.a.depth, strip->scratch, type);
+        part.accumulates = k > 0;
+        part.sink = k + SLAB_DEPTH >= p->k ? strip->sink : NULL;
+        part.prefetch = (Prefetch){(uintptr_t)at.next, step};
+        PER_ISA(multiply_f32)(&part);
+    }
+}
+
+INLINE void multiply_as(const Strip *strip, int type) {
+    if (strip->plan->m > FEW_ROWS) {
+        multiply_slabs(strip, type);
+        return;
+    }
+    for (int64_t row = 0; row < strip->rows; row++)
+        if (code_bits(type) < 16 && strip->plan->problem->b_zero_type != INGOT_UNDEFINED)
+            multiply_row(strip, row, type, true);
+        else
+            multiply_row(strip, row, type, false);
+    deliver_rows(strip, 0, strip->rows);
+}
+
+static void multiply(Strip *strip) {
+    CONTRACT(strip->a.segments == 1 && strip->sums_stride == PANEL_WIDTH);
+    switch (strip->plan->problem->b_type) {
+    case INGOT_INT4: multiply_as(strip, INGOT_INT4); break;
+    case INGOT_INT8: multiply_as(strip, INGOT_INT8); break;
+    case INGOT_FLOAT16: multiply_as(strip, INGOT_FLOAT16); break;
+    default: multiply_as(strip, INGOT_BFLOAT16);
+    }
+}
+
+static void measure(GemmPlan *plan) {
+    PER_ISA(measure_weight_only)(plan);
+    plan->own_scratch_bytes = SLAB_DEPTH * plan->nr * (int64_t)sizeof(float);
+    if (plan->segments > 1)
+        plan_prepared_rows(plan, plan->problem->k * (int64_t)sizeof(float));
+}
+
+static void prepare(Strip *block, void *out) {
+    PER_ISA(gather_rows)
+    (block->source, sizeof(float), 0, block->rows, out, block->plan->prepared_row_bytes);
+}
+
+const Microkernel PER_ISA(weight_only) = {"",
+                                          TYPE(FLOAT),
+                                          TYPE(INT4) | TYPE(INT8) | TYPE(FLOAT16) | TYPE(BFLOAT16),
+                                          0,
+                                          1,
+                                          NULL,
+                                          measure,
+                                          PER_ISA(pack_weight_only),
+                                          prepare,
+                                          multiply};
