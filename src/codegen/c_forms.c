@@ -33,7 +33,7 @@
 typedef struct {
     int key;
     unsigned types;
-    Form form;
+    CForm form;
 } Row;
 
 /* By opcode and type. These also serve vectors that have no row of their own. */
@@ -163,17 +163,17 @@ static const unsigned vector_functions[SCALAR_OP_COUNT] = {
 /* By the types from and to which they convert. */
 typedef struct {
     unsigned from, to;
-    Form form;
-} Conversion;
+    CForm form;
+} ConversionRow;
 
-static const Conversion scalar_conversions[] = {
+static const ConversionRow scalar_conversions[] = {
     {F16 | BF16, F32, {"f32_from_$S($0)", SCALAR}},
     {F32, F16 | BF16, {"$T_from_f32($0)", SCALAR}},
     {FLOATS, INTEGERS, {"$T_from_$S($0)", SCALAR}},
     {ANY, ANY, {"($T)$0"}},
 };
 
-static const Conversion vector_conversions[] = {
+static const ConversionRow vector_conversions[] = {
     {F16 | BF16, F32, {"v_f32_from_$S($0)"}},
     {F32, F16 | BF16, {"v_$T_from_f32($0)"}},
     {F32, I8, {"v_truncate($0, INT8_MIN, INT8_MAX)"}},
@@ -203,33 +203,33 @@ static const Conversion vector_conversions[] = {
     {I64 | U64, I64 | U64, {"|($R)$0"}},
 };
 
-static const Conversion to_bits[] = {
+static const ConversionRow to_bits[] = {
     {BOOL, ANY, {"$0 & 1"}},
     {F16, ANY, {"v_unpack_16($0)"}},
     {ANY, ANY, {"|($R)$0"}},
 };
 
-static Form find_row(const Row *rows, size_t count, int key, DType dtype) {
+static CForm find_row(const Row *rows, size_t count, int key, DType dtype) {
     for (const Row *row = rows; row < rows + count; row++)
         if (row->key == key && row->types >> dtype & 1)
             return row->form;
-    return (Form){0};
+    return (CForm){0};
 }
 
-static Form find_conversion(const Conversion *rows, size_t count, DType from, DType to) {
-    for (const Conversion *row = rows; row < rows + count; row++)
+static CForm find_conversion(const ConversionRow *rows, size_t count, DType from, DType to) {
+    for (const ConversionRow *row = rows; row < rows + count; row++)
         if (row->from >> from & 1 && row->to >> to & 1)
             return row->form;
-    return (Form){0};
+    return (CForm){0};
 }
 
 #define FIND_ROW(rows, key, dtype) find_row(rows, COUNT(rows), (int)(key), dtype)
 #define FIND_CONVERSION(rows, from, to) find_conversion(rows, COUNT(rows), from, to)
 
-static Form vector_operation(ScalarOp op, DType dtype) {
+static CForm vector_operation(ScalarOp op, DType dtype) {
     if (!(vector_functions[op] >> dtype & 1))
         return FIND_ROW(vector_operations, op, dtype);
-    return dtype == INGOT_FLOAT ? (Form){"v_$O($*)", MATH} : (Form){"|h_$O($*)", WIDE_MATH};
+    return dtype == INGOT_FLOAT ? (CForm){"v_$O($*)", MATH} : (CForm){"|h_$O($*)", WIDE_MATH};
 }
 
 bool has_vector_operation(ScalarOp op, DType dtype) {
@@ -240,7 +240,7 @@ bool has_vector_conversion(DType from, DType to) {
     return FIND_CONVERSION(vector_conversions, from, to).pattern;
 }
 
-Form c_form_of(const VectorOp *in) {
+CForm c_form_of(const VectorOp *in) {
     if (in->opcode == V_CONVERT)
         return in->vector ? FIND_CONVERSION(vector_conversions, in->operands[0]->dtype, in->dtype)
                           : FIND_CONVERSION(scalar_conversions, in->operands[0]->dtype, in->dtype);
@@ -248,7 +248,7 @@ Form c_form_of(const VectorOp *in) {
         return FIND_CONVERSION(to_bits, in->operands[0]->dtype, in->dtype);
     if (in->opcode == V_OPERATION && in->vector)
         return vector_operation(in->op, in->operands[0]->dtype);
-    Form form = in->vector ? FIND_ROW(vector_forms, in->opcode, in->dtype) : (Form){0};
+    CForm form = in->vector ? FIND_ROW(vector_forms, in->opcode, in->dtype) : (CForm){0};
     return form.pattern ? form : FIND_ROW(scalar_forms, in->opcode, in->dtype);
 }
 

@@ -12,10 +12,10 @@
 typedef struct {
     const char *pattern;
     const char *header; /* of kernels/, if it needs more than simd/loops.h */
-} Form;
+} CForm;
 
 /* The pattern is NULL if there is no form. */
-Form c_form_of(const VectorOp *instruction);
+CForm c_form_of(const VectorOp *instruction);
 
 typedef struct {
     const char *vector, *in_register, *as_unsigned;

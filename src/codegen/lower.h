@@ -43,16 +43,16 @@ typedef struct {
     VectorOp **store_tiles;     /* by store; NULL for one that goes straight to memory */
     VectorOp *tile_column;      /* the tile axis's position within the current tiles */
     VectorOp **values, **tiles; /* by position in Nest.exprs */
-} Iteration;
+} NestIteration;
 
 /* lower_memory.c */
 VectorOp *tensor_pointer(VectorProgram *p, Storage *storage, Dim *offset);
-VectorOp *lower_load(const Iteration *it, const Expr *load);
-VectorOp *lower_tile(const Iteration *it, const Expr *load, VectorOp *columns);
-VectorOp *lower_index(const Iteration *it, const Expr *index);
+VectorOp *lower_load(const NestIteration *it, const Expr *load);
+VectorOp *lower_tile(const NestIteration *it, const Expr *load, VectorOp *columns);
+VectorOp *lower_index(const NestIteration *it, const Expr *index);
 /* Stores a scalar once, and a vector along the vector axis. */
-void lower_store(const Iteration *it, const Store *store, VectorOp *value);
-void lower_tile_store(const Iteration *it, const Store *store, VectorOp *columns);
+void lower_store(const NestIteration *it, const Store *store, VectorOp *value);
+void lower_tile_store(const NestIteration *it, const Store *store, VectorOp *columns);
 /* An array that holds the vector's lanes. */
 VectorOp *spill(VectorProgram *p, VectorOp *vector);
 
@@ -60,11 +60,11 @@ VectorOp *spill(VectorProgram *p, VectorOp *vector);
 VectorOp *lower_operation(VectorProgram *p, ScalarOp op, VectorOp *a, VectorOp *b);
 VectorOp *lower_select(VectorProgram *p, VectorOp *condition, VectorOp *a, VectorOp *b);
 VectorOp *lower_cast(VectorProgram *p, VectorOp *value, DType to);
-VectorOp *lower_expr(const Iteration *it, const Expr *expr);
+VectorOp *lower_expr(const NestIteration *it, const Expr *expr);
 
 /* lower_reduction.c */
 typedef struct Reduction Reduction;
 /* Before, within and after the reduced loops. */
-Reduction *start_reduction(const Iteration *it, const Store *store);
-void accumulate(const Iteration *it, const Reduction *reduction);
-void finish_reduction(const Iteration *it, const Reduction *reduction);
+Reduction *start_reduction(const NestIteration *it, const Store *store);
+void accumulate(const NestIteration *it, const Reduction *reduction);
+void finish_reduction(const NestIteration *it, const Reduction *reduction);

@@ -6,7 +6,7 @@ VectorOp *tensor_pointer(VectorProgram *p, Storage *storage, Dim *offset) {
     return emit_instruction(p, (VectorOp){V_TENSOR, storage->dtype, .view = view});
 }
 
-static VectorOp *add_axes(const Iteration *it, VectorOp *sum, Affine at, int first_axis) {
+static VectorOp *add_axes(const NestIteration *it, VectorOp *sum, Affine at, int first_axis) {
     VectorProgram *p = it->program;
     for (int axis = first_axis; axis < it->nest->axis_count; axis++)
         if (!dim_is(at.strides[axis], 0))
@@ -15,7 +15,7 @@ static VectorOp *add_axes(const Iteration *it, VectorOp *sum, Affine at, int fir
 }
 
 /* Where rows are evenly spaced, their number saves dividing it into a position for each axis. */
-static VectorOp *position_of(const Iteration *it, Affine at) {
+static VectorOp *position_of(const NestIteration *it, Affine at) {
     VectorProgram *p = it->program;
     int rows = it->nest->row_axes;
     VectorOp *offset = emit_size(p, at.offset);
@@ -26,7 +26,7 @@ static VectorOp *position_of(const Iteration *it, Affine at) {
 }
 
 /* The first lane's element, `further` on. A row local holds just the current row. */
-static VectorOp *element_of(const Iteration *it, Storage *storage, DType dtype, Affine at,
+static VectorOp *element_of(const NestIteration *it, Storage *storage, DType dtype, Affine at,
                             VectorOp *further) {
     VectorProgram *p = it->program;
     int local = find_row_local(it->site->region, storage);
@@ -46,11 +46,11 @@ static VectorOp *element_of(const Iteration *it, Storage *storage, DType dtype, 
     return EMIT_SCALAR(p, V_ELEMENT, dtype, pointer, position);
 }
 
-static Dim lane_stride(const Iteration *it, Affine at) {
+static Dim lane_stride(const NestIteration *it, Affine at) {
     return it->vector_axis == NO_AXIS ? dim_of(0) : at.strides[it->vector_axis];
 }
 
-VectorOp *lower_index(const Iteration *it, const Expr *index) {
+VectorOp *lower_index(const NestIteration *it, const Expr *index) {
     VectorProgram *p = it->program;
     Dim step = lane_stride(it, index->at);
     VectorOp *first = position_of(it, index->at);
@@ -69,7 +69,7 @@ static VectorOp *load_bits(VectorProgram *p, VectorOpcode opcode, VectorOp *elem
     return EMIT_VECTOR(p, V_FROM_BITS, element->dtype, bits);
 }
 
-static VectorOp *gather(const Iteration *it, const Expr *load, VectorOp *picked) {
+static VectorOp *gather(const NestIteration *it, const Expr *load, VectorOp *picked) {
     VectorProgram *p = it->program;
     Dim stride = lane_stride(it, load->at);
     VectorOp *element = element_of(it, load->storage, load->dtype, load->at, NULL);
@@ -86,7 +86,7 @@ static VectorOp *gather(const Iteration *it, const Expr *load, VectorOp *picked)
     return load_bits(p, V_GATHER, element, it->count, picked);
 }
 
-VectorOp *lower_load(const Iteration *it, const Expr *load) {
+VectorOp *lower_load(const NestIteration *it, const Expr *load) {
     VectorProgram *p = it->program;
     VectorOp *picked = load->operand_count ? it->values[load->operands[0]->position] : NULL;
     if (picked && picked->vector)
@@ -111,18 +111,18 @@ VectorOp *lower_load(const Iteration *it, const Expr *load) {
     return EMIT_VECTOR(p, V_LOAD_MASKED, load->dtype, element, it->count);
 }
 
-VectorOp *lower_tile(const Iteration *it, const Expr *load, VectorOp *columns) {
+VectorOp *lower_tile(const NestIteration *it, const Expr *load, VectorOp *columns) {
     VectorProgram *p = it->program;
     return EMIT_VECTOR(p, V_LOAD_TILE, INGOT_INT32,
                        element_of(it, load->storage, load->dtype, load->at, NULL), it->count,
                        emit_size(p, lane_stride(it, load->at)), columns);
 }
 
-static VectorOp *tile_of(const Iteration *it, const Store *store) {
+static VectorOp *tile_of(const NestIteration *it, const Store *store) {
     return it->store_tiles[store - it->nest->stores.items];
 }
 
-void lower_tile_store(const Iteration *it, const Store *store, VectorOp *columns) {
+void lower_tile_store(const NestIteration *it, const Store *store, VectorOp *columns) {
     VectorProgram *p = it->program;
     EMIT_VECTOR(p,
                 stores_interleaved(it->nest, store, it->vector_axis, it->tile_axis, p->lanes)
@@ -133,7 +133,7 @@ void lower_tile_store(const Iteration *it, const Store *store, VectorOp *columns
 }
 
 /* Its tail may then be a whole vector. A load that follows a masked store would wait for it. */
-static bool fills_row_local(const Iteration *it, const Store *store) {
+static bool fills_row_local(const NestIteration *it, const Store *store) {
     const Nest *nest = it->nest;
     return find_row_local(it->site->region, store->storage) >= 0 &&
            nest->axis_count == nest->row_axes + 1 && !store->reduces &&
@@ -141,7 +141,7 @@ static bool fills_row_local(const Iteration *it, const Store *store) {
            dim_same(nest_extent(nest, 0, nest->axis_count), store->storage->elements);
 }
 
-void lower_store(const Iteration *it, const Store *store, VectorOp *value) {
+void lower_store(const NestIteration *it, const Store *store, VectorOp *value) {
     VectorProgram *p = it->program;
     DType dtype = value->dtype;
     VectorOp *element = element_of(it, store->storage, dtype, store->at, NULL);

@@ -14,7 +14,7 @@ enum {
 };
 
 typedef struct {
-    Iteration it;
+    NestIteration it;
     const int *depths; /* by position: the loops that it depends on; it stands outside the rest */
     Reduction **reductions; /* by store; NULL for one that does not accumulate */
 } NestLowering;
@@ -22,13 +22,14 @@ typedef struct {
 static void lower_from(NestLowering *l, int depth);
 
 /* Each expression is computed for all the iterations before the next one is. */
-static void lower_exprs(const NestLowering *l, const Iteration *iterations, int count, int depth) {
+static void lower_exprs(const NestLowering *l, const NestIteration *iterations, int count,
+                        int depth) {
     EACH (expr, l->it.nest->exprs)
         for (int i = 0; i < count && l->depths[(*expr)->position] == depth; i++)
             iterations[i].values[(*expr)->position] = lower_expr(&iterations[i], *expr);
 }
 
-static void lower_results(const NestLowering *l, const Iteration *it) {
+static void lower_results(const NestLowering *l, const NestIteration *it) {
     for (int i = 0; i < it->nest->stores.count; i++) {
         const Store *store = &it->nest->stores.items[i];
         VectorOp *value = it->values[store->value->position];
@@ -40,7 +41,7 @@ static void lower_results(const NestLowering *l, const Iteration *it) {
     }
 }
 
-static void prefetch_next_row(const Iteration *it) {
+static void prefetch_next_row(const NestIteration *it) {
     VectorProgram *p = it->program;
     EACH (prefetch, it->site->prefetches) {
         Dim offset = prefetch->offset;
@@ -74,7 +75,7 @@ static bool suits_groups(const NestLowering *l, int axis) {
 
 static void lower_group(const NestLowering *l, int axis, VectorOp *first) {
     VectorProgram *p = l->it.program;
-    Iteration group[GROUP];
+    NestIteration group[GROUP];
     for (int i = 0; i < GROUP; i++) {
         group[i] = l->it;
         group[i].values = COPY(p->arena, VectorOp *, l->it.values, l->it.nest->exprs.count);
@@ -174,7 +175,7 @@ static void lower_scalar_loop(NestLowering *l, int axis, VectorOp *origin, Vecto
 }
 
 static void lower_tile_loop(NestLowering *l, int axis, VectorOp *end) {
-    Iteration *it = &l->it;
+    NestIteration *it = &l->it;
     VectorProgram *p = it->program;
     const Nest *nest = it->nest;
     VectorOp *zero = emit_number(p, 0), *lanes = emit_number(p, p->lanes);
@@ -198,7 +199,7 @@ static void lower_tile_loop(NestLowering *l, int axis, VectorOp *end) {
 }
 
 static void lower_loop(NestLowering *l, int axis) {
-    Iteration *it = &l->it;
+    NestIteration *it = &l->it;
     VectorProgram *p = it->program;
     Dim extent = it->nest->axes[axis].extent;
     bool partial = axis == it->nest->row_axes && it->site->first;
@@ -245,7 +246,7 @@ static const int *find_depths(Arena *arena, const Nest *nest) {
     return depths;
 }
 
-static void locate_row(Iteration *it) {
+static void locate_row(NestIteration *it) {
     VectorProgram *p = it->program;
     const Nest *nest = it->nest;
     for (int axis = 0; axis < nest->row_axes; axis++) {
@@ -277,7 +278,7 @@ void lower_nest(VectorProgram *p, Vectorised vectorised, NestSite site) {
                       NEW(p->arena, Reduction *, nest->stores.count)};
     EACH (origin, nest->sources)
         origins_add(p->arena, &launch->sources, *origin);
-    if (!launch->slow_path &&
+    if (!launch->slow_path && nest->axis_count > nest->row_axes &&
         dim_estimate(nest_extent(nest, 0, nest->axis_count)) >= MIN_SLOW_ITERATIONS)
         launch->slow_path = scalar_work(p->kernel->generator->arena, vectorised, p->lanes);
     locate_row(&l.it);

@@ -16,11 +16,11 @@ struct Reduction {
     VectorOp *blocks, *left; /* the sum of full blocks and the room in this one, or NULL */
 };
 
-static bool reduces_across_lanes(const Iteration *it) {
+static bool reduces_across_lanes(const NestIteration *it) {
     return it->vector_axis != NO_AXIS && it->nest->axes[it->vector_axis].reduced;
 }
 
-static int64_t vectors_reduced(const Iteration *it, int64_t (*measure)(Dim)) {
+static int64_t vectors_reduced(const NestIteration *it, int64_t (*measure)(Dim)) {
     const Nest *nest = it->nest;
     int64_t steps = measure(nest_extent(nest, nest_parallel_axes(nest), nest->axis_count));
     return reduces_across_lanes(it) ? steps / it->program->lanes : steps;
@@ -34,7 +34,7 @@ static void combine_into(VectorProgram *p, VectorOp *total, ScalarOp op, VectorO
     EMIT(p, V_ASSIGN, total, lower_operation(p, op, total, value));
 }
 
-Reduction *start_reduction(const Iteration *it, const Store *store) {
+Reduction *start_reduction(const NestIteration *it, const Store *store) {
     VectorProgram *p = it->program;
     ScalarOp op = store->op;
     DType dtype = store->value->dtype;
@@ -70,7 +70,7 @@ static void close_block_if_full(VectorProgram *p, const Reduction *r) {
     emit_end(p);
 }
 
-void accumulate(const Iteration *it, const Reduction *r) {
+void accumulate(const NestIteration *it, const Reduction *r) {
     VectorProgram *p = it->program;
     VectorOp *value = lower_cast(p, it->values[r->store->value->position], r->identity->dtype);
     if (reduces_across_lanes(it) && !is_number(it->count, p->lanes))
@@ -94,7 +94,7 @@ static VectorOp *fold(VectorProgram *p, ScalarOp op, VectorOp *vector) {
                        EMIT_SCALAR(p, V_ELEMENT, dtype, lanes, emit_number(p, 0)));
 }
 
-void finish_reduction(const Iteration *it, const Reduction *r) {
+void finish_reduction(const NestIteration *it, const Reduction *r) {
     VectorProgram *p = it->program;
     ScalarOp op = r->store->op;
     for (int count = r->count / 2; count > 0; count /= 2)

@@ -83,7 +83,7 @@ static VectorOp *lower_primitive(VectorProgram *p, const Expr *expr, VectorOp **
 }
 
 /* What has no vector form goes through memory, and a loop over the lanes in use. */
-static VectorOp *lower_by_lane(const Iteration *it, const Expr *expr, VectorOp **operands) {
+static VectorOp *lower_by_lane(const NestIteration *it, const Expr *expr, VectorOp **operands) {
     VectorProgram *p = it->program;
     VectorOp *arrays[MAX_OPERANDS] = {0};
     for (int i = 0; i < expr->operand_count; i++)
@@ -101,7 +101,7 @@ static VectorOp *lower_by_lane(const Iteration *it, const Expr *expr, VectorOp *
                        EMIT_SCALAR(p, V_ELEMENT, expr->dtype, results, zero), it->count);
 }
 
-static VectorOp *lower_wrap_index(const Iteration *it, const Expr *expr, VectorOp *index) {
+static VectorOp *lower_wrap_index(const NestIteration *it, const Expr *expr, VectorOp *index) {
     VectorProgram *p = it->program;
     int source = origins_add(p->arena, &p->kernel->launch.sources, expr->node->origin);
     VectorOp *limit = emit_size(p, expr->size);
@@ -112,7 +112,7 @@ static VectorOp *lower_wrap_index(const Iteration *it, const Expr *expr, VectorO
                       {index, limit, emit_number(p, source), index->vector ? it->count : NULL}});
 }
 
-VectorOp *lower_expr(const Iteration *it, const Expr *expr) {
+VectorOp *lower_expr(const NestIteration *it, const Expr *expr) {
     VectorProgram *p = it->program;
     VectorOp *operands[MAX_OPERANDS] = {0};
     bool varies = false;

@@ -70,8 +70,8 @@ static const char *text_of(const Printer *p, const VectorOp *in) {
     case V_TENSOR: return kernel_read(k, in->view);
     default: break;
     }
-    Form form =
-        in->opcode == V_CALL ? (Form){expression_pattern(k, in->node, in->vector)} : c_form_of(in);
+    CForm form =
+        in->opcode == V_CALL ? (CForm){expression_pattern(k, in->node, in->vector)} : c_form_of(in);
     if (!form.pattern)
         arena_fail(k->arena, INGOT_ERROR_INTERNAL, "instruction %d on %s has no form in C",
                    (int)in->opcode, dtype_name(in->dtype));

@@ -313,6 +313,7 @@ def test_overlapping_blocks_are_added(dtype, stride):
         ([node("Less", "x x", "t"), node("Not", "t", "y")], ("i8", [9000]), ""),
         ([node("Transpose", "x", "y")], ("u1", [9000, 2]), ""),
         ([node("Transpose", "x", "y")], ("f2", [90, 100]), ""),
+        ([node("Softmax", "x", "y")], ("f4", [9000, 40]), ""),
         ([node("Atan", "x", "y")], ("f8", [9000]), "atan of float64"),
         ([node("Transpose", "x", "y")], ("f8", [90, 100]), "scattered"),
     ],

@@ -96,6 +96,10 @@ INLINE vi32 v_gather_near(const void *from, int bits, wi64 distances, i64 count,
             return v_select_int(at < LANES, (vi32)v_permute((vf32)first, at & (LANES - 1)),
                                 (vi32)v_permute((vf32)second, at & (LANES - 1)));
         }
+#ifdef VECTOR_AVX512 /* Narrower gather instructions gain nothing. */
+        if (bits == 32)
+            return __builtin_ia32_gathersiv16si((vi32){0}, from, at + (i32)start, ALL_LANES, 4);
+#endif
     }
     return v_gather(from, bits, distances, count);
 }

@@ -6,20 +6,26 @@
 
 enum { RUNS, STARTS, RESULT };
 
-typedef void RunAdder(void *to, int64_t stride, const void *from, int64_t count);
+typedef struct {
+    const int64_t *starts;
+    int64_t count, length, stride;
+} Runs;
+
+typedef void RunAdder(void *to, const void *from, Runs runs);
 
 #define RUN_ADDER(T)                                                                               \
-    static void add_run_##T(void *to, int64_t stride, const void *from, int64_t count) {           \
+    static void add_runs_##T(void *to, const void *from, Runs runs) {                              \
         typedef T Block __attribute__((vector_size(16), aligned(1), may_alias));                   \
-        const int64_t block = sizeof(Block) / sizeof(T);                                           \
-        T *y = to;                                                                                 \
+        enum { WIDTH = sizeof(Block) / sizeof(T) };                                                \
+        const int64_t blocks = runs.stride == 1 ? runs.length / WIDTH : 0;                         \
         const T *x = from;                                                                         \
-        int64_t i = 0;                                                                             \
-        for (; stride == 1 && i + 2 * block <= count; i += 2 * block) {                            \
-            *(Block *)(y + i) += *(const Block *)(x + i);                                          \
-            *(Block *)(y + i + block) += *(const Block *)(x + i + block);                          \
+        for (int64_t run = 0; run < runs.count; run++, x += runs.length) {                         \
+            T *y = (T *)to + runs.starts[run];                                                     \
+            _Pragma("GCC unroll 4") for (int64_t i = 0; i < blocks; i++)((Block *)y)[i] +=         \
+                ((const Block *)x)[i];                                                             \
+            _Pragma("GCC unroll 4") for (int64_t i = blocks * WIDTH; i < runs.length; i++)         \
+                y[i * runs.stride] += x[i];                                                        \
         }                                                                                          \
-        _Pragma("GCC unroll 4") for (; i < count; i++) y[i * stride] += x[i];                      \
     }
 RUN_ADDER(f32)
 RUN_ADDER(f64)
@@ -41,21 +47,19 @@ const char *tile_overlap_add(ingot_tiling *step) {
 int32_t run_overlap_add(const void *block, ingot_work *work) {
     const BuiltinArgs *args = block;
     const Operand *x = &args->tiling->inputs[RUNS];
-    const int64_t *starts = args->data[STARTS], stride = args->tiling->params[0];
+    Runs runs = {args->data[STARTS], x->shape[2] ? x->shape[1] : 0, x->shape[2],
+                 args->tiling->params[0]};
     int64_t size = dtype_size(x->dtype), length = args->tiling->outputs->shape[1];
-    int64_t count = x->shape[2], runs = count ? x->shape[1] : 0;
-    int64_t limit = larger(length - saturating_mul(larger(count - 1, 0), stride), 0);
-    RunAdder *add = dtype_kind(x->dtype) == KIND_FLOAT ? (size == 4 ? add_run_f32 : add_run_f64)
-                                                       : (size == 4 ? add_run_u32 : add_run_u64);
+    int64_t limit = larger(length - saturating_mul(larger(runs.length - 1, 0), runs.stride), 0);
+    for (int64_t run = 0; run < runs.count; run++)
+        if (runs.starts[run] < 0 || runs.starts[run] >= limit)
+            return kernel_bad_index(work, runs.starts[run], limit);
+    RunAdder *add = dtype_kind(x->dtype) == KIND_FLOAT ? (size == 4 ? add_runs_f32 : add_runs_f64)
+                                                       : (size == 4 ? add_runs_u32 : add_runs_u64);
     for (int64_t plane = work->begin; plane < work->end; plane++) {
         char *y = (char *)args->data[RESULT] + plane * length * size;
         memset(y, 0, (size_t)(length * size));
-        for (int64_t run = 0; run < runs; run++) {
-            if (starts[run] < 0 || starts[run] >= limit)
-                return kernel_bad_index(work, starts[run], limit);
-            add(y + starts[run] * size, stride,
-                (const char *)args->data[RUNS] + (plane * runs + run) * count * size, count);
-        }
+        add(y, (const char *)args->data[RUNS] + plane * runs.count * runs.length * size, runs);
     }
     return INGOT_KERNEL_OK;
 }
