@@ -321,21 +321,22 @@ INLINE void add_values(const AttentionProblem *p, const QueryBlock *block, int v
     }
 }
 
-/* Calls `function` with constants for the block's vectors and for the instruction. */
+/* These call `function` with constants for the block's vectors and for the instruction. */
+_Static_assert(NV == 3, "each count of vectors has its case");
+#define WITH_VECTORS(function, dot, ...)                                                           \
+    (block->vectors == 1   ? function(p, block, 1, dot, __VA_ARGS__)                               \
+     : block->vectors == 2 ? function(p, block, 2, dot, __VA_ARGS__)                               \
+                           : function(p, block, 3, dot, __VA_ARGS__))
 #define WITH_CONSTANTS(function, ...)                                                              \
-    UNROLL for (int vectors = 1; vectors <= NV; vectors++) {                                       \
-        if (block->vectors == vectors && p->products == PRODUCTS_INT16_DOT)                        \
-            function(p, block, vectors, true, __VA_ARGS__);                                        \
-        else if (block->vectors == vectors)                                                        \
-            function(p, block, vectors, false, __VA_ARGS__);                                       \
-    }
+    (p->products == PRODUCTS_INT16_DOT ? WITH_VECTORS(function, true, __VA_ARGS__)                 \
+                                       : WITH_VECTORS(function, false, __VA_ARGS__))
 
 void PER_ISA(score_int16)(const AttentionProblem *p, const QueryBlock *block, KeyRange keys,
                           vf32 peak[NV]) {
-    WITH_CONSTANTS(score, keys, peak)
+    WITH_CONSTANTS(score, keys, peak);
 }
 
 void PER_ISA(add_values_int16)(const AttentionProblem *p, const QueryBlock *block, KeyRange keys,
                                const vf32 decay[NV]) {
-    WITH_CONSTANTS(add_values, keys, decay)
+    WITH_CONSTANTS(add_values, keys, decay);
 }

@@ -74,10 +74,14 @@ INLINE void combine_rows(bool is_max, Taps taps, int64_t length, float *to) {
     int64_t at = 0;
     for (; at + MOST_VECTORS * LANES <= length; at += MOST_VECTORS * LANES)
         store_vectors(is_max, taps, at, MOST_VECTORS, LANES, to);
-    UNROLL for (int vectors = 1; vectors <= MOST_VECTORS; vectors++) {
-        int64_t count = length - at - (vectors - 1) * LANES;
-        if (count > 0 && count <= LANES)
-            store_vectors(is_max, taps, at, vectors, count, to);
+    _Static_assert(MOST_VECTORS == 4, "each count of vectors has its case");
+    const int64_t count = ((length - 1) & (LANES - 1)) + 1;
+    switch ((length - at + LANES - 1) / LANES) {
+    case 1: store_vectors(is_max, taps, at, 1, count, to); break;
+    case 2: store_vectors(is_max, taps, at, 2, count, to); break;
+    case 3: store_vectors(is_max, taps, at, 3, count, to); break;
+    case 4: store_vectors(is_max, taps, at, 4, count, to); break;
+    default: break;
     }
 }
 
