@@ -58,7 +58,7 @@ static const Row scalar_forms[] = {
     {V_ELEMENT, ANY, {"$0[$1]"}},
     {V_LOAD, ANY, {"$0"}},
     {V_STORE, ANY, {"$0 = $1;"}},
-    {V_PREFETCH, ANY, {"prefetch($0, $1);"}},
+    {V_PREFETCH, ANY, {"prefetch($0, $1, sizeof *$0);"}},
     {V_COPY, ANY, {"$0"}},
     {V_OPERATION, ANY, {"$O_$S($*)", SCALAR}},
     {V_SELECT, ANY, {"$0 ? $1 : $2"}},

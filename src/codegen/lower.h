@@ -13,6 +13,16 @@ typedef struct {
 } Prefetch;
 typedef LIST(Prefetch) Prefetches;
 
+/* Where a gather will read in the region's next row. */
+typedef struct {
+    VectorOp *pointer, *start;
+} Lookahead;
+typedef LIST(Lookahead) Lookaheads;
+
+static inline bool has_one_loop(const Nest *nest) {
+    return nest->row_axes > 0 && nest->axis_count == nest->row_axes + 1;
+}
+
 /* What surrounds a nest. */
 typedef struct {
     VectorOp *row;         /* numbers the iterations of its row axes */
@@ -24,6 +34,7 @@ typedef struct {
     /* In an epilogue: the producer's values, and where among them its first loop would start. */
     VectorOp *product, *product_start;
     Prefetches prefetches; /* whose next row it fetches; its only loop is as long as theirs */
+    Lookaheads lookaheads; /* lower_nest finds these, and fetches them likewise */
 } NestSite;
 
 /* lower_nest.c */
@@ -44,6 +55,12 @@ typedef struct {
     VectorOp *tile_column;      /* the tile axis's position within the current tiles */
     VectorOp **values, **tiles; /* by position in Nest.exprs */
 } NestIteration;
+
+/* Sets the positions on the row axes from the site's row. */
+void locate_row(NestIteration *it);
+
+/* lower_lookahead.c */
+Lookaheads look_ahead(const NestIteration *it);
 
 /* lower_memory.c */
 VectorOp *tensor_pointer(VectorProgram *p, Storage *storage, Dim *offset);

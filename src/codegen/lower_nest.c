@@ -51,6 +51,9 @@ static void prefetch_next_row(const NestIteration *it) {
         EMIT(p, V_PREFETCH, pointer,
              emit_term(p, start, it->site->row, emit_size(p, prefetch->length)));
     }
+    EACH (ahead, it->site->lookaheads)
+        EMIT(p, V_PREFETCH, ahead->pointer,
+             lower_operation(p, S_ADD, ahead->start, it->positions[it->vector_axis]));
 }
 
 /* Without AVX-512's tables, elementary functions are long chains. A CPU overlaps those of several
@@ -246,7 +249,7 @@ static const int *find_depths(Arena *arena, const Nest *nest) {
     return depths;
 }
 
-static void locate_row(NestIteration *it) {
+void locate_row(NestIteration *it) {
     VectorProgram *p = it->program;
     const Nest *nest = it->nest;
     for (int axis = 0; axis < nest->row_axes; axis++) {
@@ -282,5 +285,6 @@ void lower_nest(VectorProgram *p, Vectorised vectorised, NestSite site) {
         dim_estimate(nest_extent(nest, 0, nest->axis_count)) >= MIN_SLOW_ITERATIONS)
         launch->slow_path = scalar_work(p->kernel->generator->arena, vectorised, p->lanes);
     locate_row(&l.it);
+    site.lookaheads = look_ahead(&l.it);
     lower_from(&l, nest->row_axes);
 }

@@ -60,10 +60,6 @@ static void add_stream(Arena *arena, const Region *region, const Nest *nest, Sto
     PUSH(arena, *streams, (Prefetch){storage, at.offset, length});
 }
 
-static bool has_one_loop(const Nest *nest) {
-    return nest->row_axes > 0 && nest->axis_count == nest->row_axes + 1;
-}
-
 /* While later passes compute on a row in cache, memory would be idle, so they fetch the next row.
  * Each stream goes to the nest with the most work to hide it behind. */
 static Prefetches *share_out_prefetches(Arena *arena, const Region *region) {

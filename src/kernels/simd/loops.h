@@ -24,6 +24,6 @@ INLINE bool wrap_index(i64 index, i64 limit, i64 *out, ingot_work *work, int32_t
     return INGOT_KERNEL_BAD_INDEX
 
 /* The element may lie past the tensor's end. */
-INLINE void prefetch(const f32 *tensor, i64 element) {
-    __builtin_prefetch((const void *)((uintptr_t)tensor + (u64)element * sizeof(f32)), 0, 2);
+INLINE void prefetch(const void *tensor, i64 element, size_t size) {
+    __builtin_prefetch((const void *)((uintptr_t)tensor + (u64)element * size), 0, 2);
 }
