@@ -8,16 +8,16 @@ enum { KB = 1024 };
  * follows from the makers' figures for caches and execution units. */
 const Tuning tunings[TUNING_COUNT] = {
     /* clang-format off */
-    /*                        name            L2         MC   NC   KC   16 bits */
-    [TUNING_SSE]          = {"SSE",           256 * KB,  72,  256, 256, 1.5},
-    [TUNING_HASWELL]      = {"Haswell",       256 * KB,  72,  256, 256, 1.3},
-    [TUNING_ZEN_3]        = {"Zen 3",         512 * KB,  144, 256, 384, 1.6},
-    [TUNING_ALDER_LAKE]   = {"Alder Lake",    1280 * KB, 240, 384, 512, 2},
-    [TUNING_SKYLAKE_X]    = {"Skylake-X",     1024 * KB, 240, 384, 512, 1},
-    [TUNING_CASCADE_LAKE] = {"Cascade Lake",  1024 * KB, 240, 384, 512, 2},
-    [TUNING_ZEN_5]        = {"Zen 5",         1024 * KB, 240, 384, 512, 2},
-    [TUNING_NEOVERSE_N1]  = {"Neoverse N1",   512 * KB,  144, 256, 384, 1},
-    [TUNING_NEOVERSE_V1]  = {"Neoverse V1",   1024 * KB, 144, 256, 384, 2},
+    /*                        name            L2         MC   NC   KC   16 bits  streams */
+    [TUNING_SSE]          = {"SSE",           256 * KB,  72,  256, 256, 1.5,     true},
+    [TUNING_HASWELL]      = {"Haswell",       256 * KB,  72,  256, 256, 1.3,     true},
+    [TUNING_ZEN_3]        = {"Zen 3",         512 * KB,  144, 256, 384, 1.6,     true},
+    [TUNING_ALDER_LAKE]   = {"Alder Lake",    1280 * KB, 240, 384, 512, 2,       true},
+    [TUNING_SKYLAKE_X]    = {"Skylake-X",     1024 * KB, 240, 384, 512, 1,       true},
+    [TUNING_CASCADE_LAKE] = {"Cascade Lake",  1024 * KB, 240, 384, 512, 2,       true},
+    [TUNING_ZEN_5]        = {"Zen 5",         1024 * KB, 240, 384, 512, 2,       false},
+    [TUNING_NEOVERSE_N1]  = {"Neoverse N1",   512 * KB,  144, 256, 384, 1,       true},
+    [TUNING_NEOVERSE_V1]  = {"Neoverse V1",   1024 * KB, 144, 256, 384, 2,       true},
     /* clang-format on */
 };
 
@@ -25,7 +25,7 @@ Cpu target_cpu(const Target *target) {
     const Tuning *t = &tunings[target->tuning];
     return (Cpu){
         target->lanes, target->registers, (int64_t)target->features, t->l2_bytes, t->mc, t->nc,
-        t->kc};
+        t->kc,         t->prefers_streams};
 }
 
 Cpu cpu_of_machine(int lanes, int registers, uint64_t extensions) {

@@ -1,13 +1,15 @@
 /* What kernels are tuned by: one row for each microarchitecture. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct {
     const char *name;
-    int64_t l2_bytes;   /* of one core */
-    int64_t mc, nc, kc; /* the most rows, columns and depth in a block of a float32 product */
-    double rate_16;     /* multiply-adds of 16 bits in a cycle, as a multiple of float32's */
+    int64_t l2_bytes;     /* of one core */
+    int64_t mc, nc, kc;   /* the most rows, columns and depth in a block of a float32 product */
+    double rate_16;       /* multiply-adds of 16 bits in a cycle, as a multiple of float32's */
+    bool prefers_streams; /* whether one core reads memory faster in several places at once */
 } Tuning;
 
 typedef enum {
@@ -28,7 +30,7 @@ extern const Tuning tunings[TUNING_COUNT];
 /* All that a kernel's geometry knows of the CPU. The fields are int64, as a descriptor's are. */
 typedef struct {
     int64_t lanes, registers, features; /* see target/target.h */
-    int64_t l2_bytes, mc, nc, kc;
+    int64_t l2_bytes, mc, nc, kc, prefers_streams;
 } Cpu;
 
 /* This machine, as code for these vectors and extensions finds it. */

@@ -30,16 +30,27 @@ typedef struct {
     EpilogueDescriptor epilogue;
 } DepthwiseDescriptor;
 
-/* A tile is a few neighbouring pixels of a line, and one vector of channels. A work item is a few
- * tiles long. With `divides_channels` it has one block of channels, and otherwise all. */
+/* Some of a window's taps that lie along a line: all of them, or just one. For a pixel 0 without
+ * padding, they would meet `input` first. */
+typedef struct {
+    uintptr_t input;
+    const float *weights;
+    int64_t shift; /* the pixels from the window's first tap to their first */
+} TapRun;
+
+/* A tile is a few neighbouring pixels of a line, and a vector or two of channels. A work item is a
+ * few tiles long. With `divides_channels` it has one block of channels, and otherwise all. */
 typedef struct {
     const DepthwiseProblem *problem;
     LaneReading reading;
-    int64_t group_inputs, group_outputs;
+    int64_t group_inputs, group_outputs, lines;
     int64_t tile_pixels, item_pixels, line_items;
     int64_t block_channels, strip_pixels; /* the sums that wait for an epilogue */
     bool divides_channels;
-    int64_t items, cost, scratch_bytes, sums_offset;
+    int64_t items, cost, scratch_bytes;
+    struct {
+        int64_t runs, sums;
+    } offsets; /* in scratch memory, which starts with a pointer for each line under the window */
 } DepthwisePlan;
 
 /* This needs only the problem's types, channels and window, and none of its other sizes. */

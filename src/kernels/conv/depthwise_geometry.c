@@ -55,11 +55,12 @@ void depthwise_geometry(const DepthwiseProblem *p, const Cpu *cpu, DepthwisePlan
     plan->items = p->pixels / larger(x->positions, 1) * plan->line_items *
                   (plan->divides_channels ? ceil_div(p->outputs, plan->block_channels) : 1);
 
-    const int64_t lines = window_lines(&p->window);
+    const int64_t lines = plan->lines = window_lines(&p->window);
     int64_t depth = saturating_mul(saturating_mul(lines, x->taps), plan->group_inputs);
     plan->cost = saturating_mul(saturating_mul(p->pixels, p->outputs),
                                 saturating_mul(depth, plan->reading == READS_SPLAT ? 1 : 4));
+    plan->offsets.runs = lines * (int64_t)sizeof(char *);
     /* A last vector that overlaps its neighbour may start before the sums. */
-    plan->sums_offset = round_up(lines * (int64_t)sizeof(char *), 64) + 64;
-    plan->scratch_bytes = plan->sums_offset + STRIP_FLOATS * (int64_t)sizeof(float);
+    plan->offsets.sums = round_up(plan->offsets.runs + depth * (int64_t)sizeof(TapRun), 64) + 64;
+    plan->scratch_bytes = plan->offsets.sums + STRIP_FLOATS * (int64_t)sizeof(float);
 }

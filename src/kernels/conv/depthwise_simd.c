@@ -7,139 +7,158 @@
  * stride of 1 serve any window. */
 typedef struct {
     LaneReading reading;
-    int taps, stride, pixels;
+    int taps, stride, pixels, vectors;
 } TileShape;
 
-/* Some channels of one line of the output. */
+/* Where the registers allow, a second vector of channels halves the cost of addressing. */
+enum { MAX_VECTORS = VECTOR_REGISTERS / 16 };
+
+/* One line of the output. */
 typedef struct {
     const DepthwisePlan *plan;
-    const char *const *lines; /* see list_input_lines */
-    int64_t line_count;
-    const float *weights;
-    int32_t byte_mask; /* turns a byte into a float that exceeds its value by `byte_excess` */
+    const TapRun *runs, *runs_end; /* those whose line is not padding */
+    int64_t input_step, tap_step;  /* in bytes from pixel to pixel, and in floats from tap to tap */
+    int64_t ahead;                 /* the bytes to the inputs of the next line */
+    int32_t byte_mask;             /* turns a byte into a float that exceeds its value by... */
     float byte_excess;
-    Span channels;
     int64_t row; /* of its first pixel in the output */
     const Sink *sink;
     bool in_registers; /* whether whole tiles take the sink's post-ops there */
 } Line;
 
-/* Which input channels a vector of outputs reads. */
+/* Which input channels a tile's outputs read. */
 typedef struct {
-    int64_t first, count, outputs;
+    int64_t first, count; /* `count` is that of the last vector, as is `outputs` */
+    int64_t outputs;
     vi32 lanes; /* the first channel of each lane's group, counted from `first` */
 } LaneSources;
 
-INLINE LaneSources lane_sources(const DepthwisePlan *plan, LaneReading reading, int64_t channel) {
-    const int64_t outputs = smaller(plan->problem->outputs - channel, LANES);
-    if (reading == READS_OWN || reading == READS_BYTES)
+INLINE bool reads_own(LaneReading reading) {
+    return reading == READS_OWN || reading == READS_BYTES;
+}
+
+INLINE LaneSources lane_sources(const DepthwisePlan *plan, LaneReading reading, int64_t channel,
+                                int64_t outputs) {
+    if (reads_own(reading))
         return HAS_MASKS ? (LaneSources){channel, outputs, outputs}
                          : (LaneSources){channel, LANES, LANES};
-    if (plan->problem->groups == 1)
-        return (LaneSources){0, 0, outputs};
-    const int64_t group = channel / plan->group_outputs, first = group * plan->group_inputs;
-    vi32 members = v_lane_numbers() +
-                   (int32_t)smaller(channel - group * plan->group_outputs, INT32_MAX - LANES);
+    if (reading == READS_SPLAT)
+        return (LaneSources){plan->problem->groups > 1 ? channel / LANES * plan->group_inputs : 0,
+                             0, outputs};
+    const int64_t size = plan->group_outputs, group = channel / size;
+    const int64_t first = group * plan->group_inputs;
     vi32 groups = {0};
-    for (int64_t end = plan->group_outputs; reading == READS_MIXED && end <= members[LANES - 1];
-         end += plan->group_outputs)
-        groups -= members >= (int32_t)end;
+    for (int64_t lane = (group + 1) * size - channel; lane < LANES; lane += size)
+        groups -= v_lane_numbers() >= (int32_t)lane;
     return (LaneSources){first, smaller(plan->problem->window.channels - first, LANES), outputs,
                          groups * (int32_t)plan->group_inputs};
 }
 
-INLINE vf32 load_input(const Line *line, LaneReading reading, const void *from,
-                       LaneSources sources) {
+INLINE vf32 load_input(const Line *line, LaneReading reading, const void *from, int vector,
+                       int64_t count) {
     switch (reading) {
-    case READS_OWN: return v_load_part(from, sources.count);
+    case READS_OWN: return v_load_part((const float *)from + vector * LANES, count);
     case READS_BYTES:
-        return (vf32)(v_widen_bytes(from, sources.count, false) ^ line->byte_mask) -
+        return (vf32)(v_widen_bytes((const char *)from + vector * LANES, count, false) ^
+                      line->byte_mask) -
                line->byte_excess;
-    case READS_MIXED: return v_permute(v_load_part(from, sources.count), sources.lanes);
     default: return (vf32)v_splat_quad(from);
     }
 }
-
-/* One line of taps, or one tap, and the inputs that a tile meets them with. */
-typedef struct {
-    uintptr_t input; /* the first, which may lie in the padding */
-    int64_t input_step;
-    uint32_t inside; /* a bit for each input that does not */
-    const float *weights;
-    int64_t tap_step;
-} Taps;
 
 INLINE int span_of(TileShape shape) {
     return (shape.pixels - 1) * shape.stride + shape.taps;
 }
 
-/* The taps go in as many phases as the stride. No two phases read the same input, so only one's
- * weights need registers. */
-INLINE void add_taps(Tile *tile, const Line *line, TileShape shape, Taps taps, LaneSources sources,
-                     bool checks) {
+/* `inside` has a bit for each input from `input` on that is no padding. The taps go in as many
+ * phases as the stride. No two phases read the same input, so only one's weights need registers. */
+INLINE void add_taps(Tile *tile, const Line *line, TileShape shape, uintptr_t input,
+                     uint32_t inside, const float *taps, LaneSources sources) {
+    const int last = shape.vectors - 1;
     UNROLL for (int phase = 0; phase < shape.stride; phase++) {
-        vf32 weights[7];
+        vf32 weights[7][MAX_VECTORS];
         UNROLL for (int t = phase; t < shape.taps; t += shape.stride) {
-            weights[t] = v_load_part(taps.weights + t * taps.tap_step, sources.outputs);
+            FOR_EACH_VECTOR (v, shape.vectors)
+                weights[t][v] = v_load_part(taps + t * line->tap_step + v * LANES,
+                                            v == last ? sources.outputs : LANES);
         }
-        uintptr_t from = taps.input + (uintptr_t)(phase * taps.input_step);
+        uintptr_t from = input + (uintptr_t)(phase * line->input_step);
         UNROLL for (int i = phase; i < span_of(shape); i += shape.stride) {
             OPAQUE(from);
-            if (!checks || __builtin_expect(taps.inside >> i & 1, 1)) {
-                vf32 x = load_input(line, shape.reading, (const void *)from, sources);
-                IN_REGISTER(x);
-                UNROLL for (int t = phase; t < shape.taps; t += shape.stride) {
-                    int pixel = (i - t) / shape.stride;
-                    if (i >= t && pixel < shape.pixels)
-                        tile->at[pixel][0] = v_accumulate(tile->at[pixel][0], x, weights[t]);
+            if (__builtin_expect(inside >> i & 1, 1))
+                FOR_EACH_VECTOR (v, shape.vectors) {
+                    vf32 x = load_input(line, shape.reading, (const void *)from, v,
+                                        v == last ? sources.count : LANES);
+                    if (shape.reading != READS_SPLAT || shape.vectors == 1)
+                        IN_REGISTER(x);
+                    UNROLL for (int t = phase; t < shape.taps; t += shape.stride) {
+                        int pixel = (i - t) / shape.stride;
+                        if (i >= t && pixel < shape.pixels)
+                            tile->at[pixel][v] = v_accumulate(tile->at[pixel][v], x, weights[t][v]);
+                    }
                 }
+            from += (uintptr_t)(shape.stride * line->input_step);
+        }
+    }
+}
+
+/* The same where the lanes take turns over their group's channels, which are loaded once. */
+INLINE void add_mixed_taps(Tile *tile, const Line *line, TileShape shape, uintptr_t input,
+                           uint32_t inside, const float *taps, LaneSources sources) {
+    vf32 inputs[TILE_MAX_ROWS * 2 + 1];
+    UNROLL for (int i = 0; i < span_of(shape); i++, input += (uintptr_t)line->input_step) {
+        OPAQUE(input);
+        inputs[i] = v_load_part((const float *)input, inside >> i & 1 ? sources.count : 0);
+    }
+    const int64_t outputs = line->plan->problem->outputs, tap_step = line->tap_step;
+    NO_UNROLL for (const float *end = taps + tap_step; taps < end;
+                   taps += outputs, sources.lanes += 1) {
+        vf32 weights[3];
+        UNROLL for (int t = 0; t < shape.taps; t++) {
+            weights[t] = v_load_part(taps + t * tap_step, sources.outputs);
+        }
+        UNROLL for (int i = 0; i < span_of(shape); i++) {
+            vf32 x = v_permute(inputs[i], sources.lanes);
+            UNROLL for (int t = i % shape.stride; t < shape.taps; t += shape.stride) {
+                int pixel = (i - t) / shape.stride;
+                if (i >= t && pixel < shape.pixels)
+                    tile->at[pixel][0] = v_accumulate(tile->at[pixel][0], x, weights[t]);
             }
-            from += (uintptr_t)(shape.stride * taps.input_step);
         }
     }
 }
 
 /* A bit for each of `count` inputs, `step` apart from `at` on, that lies within the line. */
-INLINE uint32_t inputs_inside(const WindowAxis *x, int64_t at, int64_t step, int count) {
-    if (step == 1 || (at >= 0 && at + (count - 1) * step < x->size))
-        return ~(~0U << larger(smaller(x->size - at, count), 0)) &
+INLINE uint32_t inputs_inside(int64_t size, int64_t at, int64_t step, int count) {
+    if (at >= 0 && at + (count - 1) * step < size)
+        return UINT32_MAX;
+    if (step == 1)
+        return ~(~0U << larger(smaller(size - at, count), 0)) &
                ~0U << smaller(larger(-at, 0), count);
     uint32_t inside = 0;
     NO_UNROLL for (int i = 0; i < count; i++) inside |=
-        (uint32_t)((uint64_t)(at + i * step) < (uint64_t)x->size) << i;
+        (uint32_t)((uint64_t)(at + i * step) < (uint64_t)size) << i;
     return inside;
 }
 
-INLINE void sum_tile(Tile *tile, const Line *line, TileShape shape, int64_t at, uint32_t inside,
-                     int64_t channel, bool checks) {
+/* `offset` is the bytes from a run's input to the tile's first. */
+INLINE void sum_tile(Tile *tile, const Line *line, TileShape shape, int64_t at, int64_t offset,
+                     uint32_t inside, int64_t channel, LaneSources sources, bool checks) {
     const DepthwisePlan *plan = line->plan;
-    const WindowAxis *x = last_axis(&plan->problem->window);
-    const bool single = shape.reading == READS_OWN || shape.reading == READS_BYTES;
-    const int64_t element = shape.reading == READS_BYTES ? 1 : sizeof(float);
-    const int64_t members = single ? 1 : plan->group_inputs, outputs = plan->problem->outputs;
-    const int64_t passes = shape.taps == 1 ? x->taps : 1, step = x->step * element;
-    const int64_t member_step =
-        shape.reading == READS_SPLAT ? plan->problem->channel_step * element : 0;
-    const LaneSources sources = lane_sources(plan, shape.reading, channel);
-    Taps taps = {0, shape.taps == 1 ? x->stride * step : step, inside, NULL, members * outputs};
-    const float *weights = line->weights + channel;
-    NO_UNROLL for (int64_t i = 0; i < line->line_count; i++, weights += x->taps * taps.tap_step) {
-        if (!line->lines[i])
-            continue;
-        NO_UNROLL for (int64_t tap = 0; tap < passes; tap++) {
-            const int64_t first = at + tap * x->dilation;
-            if (checks && shape.taps == 1)
-                taps.inside = inputs_inside(x, first, x->stride, shape.pixels);
-            taps.input =
-                (uintptr_t)line->lines[i] + (uintptr_t)(first * step + sources.first * element);
-            taps.weights = weights + tap * taps.tap_step;
-            LaneSources member = sources;
-            NO_UNROLL for (int64_t j = 0; j < members; j++, member.lanes += 1) {
-                add_taps(tile, line, shape, taps, member, checks);
-                taps.input += (uintptr_t)member_step;
-                taps.weights += outputs;
-            }
+    NO_UNROLL for (const TapRun *run = line->runs; run < line->runs_end; run++) {
+        if (shape.taps == 1 && checks) {
+            const WindowAxis *x = last_axis(&plan->problem->window);
+            inside = inputs_inside(x->size, at + run->shift, x->stride, shape.pixels);
         }
+        if (checks)
+            OPAQUE(inside);
+        if (shape.reading == READS_SPLAT) /* the hardware does not follow so many short lines */
+            prefetch_to_l1(run->input + (uintptr_t)(offset + line->ahead));
+        const uintptr_t input = run->input + (uintptr_t)offset;
+        if (shape.reading == READS_MIXED)
+            add_mixed_taps(tile, line, shape, input, inside, run->weights + channel, sources);
+        else
+            add_taps(tile, line, shape, input, inside, run->weights + channel, sources);
     }
 }
 
@@ -147,127 +166,191 @@ INLINE uint32_t post_ops_for(LaneReading reading) {
     return reading == READS_BYTES ? INTEGER_POST_OPS : FLOAT_POST_OPS;
 }
 
-/* The tiles of some pixels. Those that are not finished in registers go to `sums`. */
-INLINE void sweep_tiles(const Line *given, Span pixels, float *sums, TileShape shape) {
-    const Line line = *given; /* a copy, which no store can change */
-    const WindowAxis x = *last_axis(&line.plan->problem->window);
-    const int64_t outputs = line.plan->problem->outputs, stride = line.plan->block_channels;
-    const int64_t reach = (shape.pixels - 1) * x.stride + (x.taps - 1) * x.dilation;
-    const bool overlaps =
-        !HAS_MASKS && (shape.reading == READS_OWN || shape.reading == READS_BYTES);
+/* The tiles of some pixels and channels. Those that are not finished in registers go to `sums`,
+ * which points at channel 0. */
+INLINE void sweep_tiles(const Line *line, Span pixels, Span channels, float *sums,
+                        TileShape shape) {
+    const DepthwisePlan *plan = line->plan;
+    const WindowAxis *x = last_axis(&plan->problem->window);
+    const int64_t element = shape.reading == READS_BYTES ? 1 : sizeof(float);
+    const int64_t width = shape.vectors * LANES;
     for (int64_t pixel = pixels.begin; pixel < pixels.end; pixel += shape.pixels) {
-        const int64_t at = pixel * x.stride - x.pad;
-        const uint32_t inside = inputs_inside(&x, at, 1, span_of(shape));
-        for (int64_t next = line.channels.begin; next < line.channels.end; next += LANES) {
-            const int64_t channel = overlaps ? smaller(next, outputs - LANES) : next;
+        const int64_t at = pixel * x->stride - x->pad, offset = at * x->step * element;
+        const uint32_t inside = shape.taps > 1
+                                    ? inputs_inside(x->size, at, 1, span_of(shape))
+                                    : -(uint32_t)(at >= 0 && at + (shape.pixels - 1) * x->stride +
+                                                                     (x->taps - 1) * x->dilation <
+                                                                 x->size);
+        const bool finishes = line->in_registers && pixel + shape.pixels <= pixels.end;
+        for (int64_t next = channels.begin; next < channels.end; next += width) {
+            /* Without masks, the last vector overlaps its neighbour. */
+            const int64_t channel =
+                !HAS_MASKS && reads_own(shape.reading) ? smaller(next, channels.end - width) : next;
+            const int64_t last_lanes = smaller(channels.end - channel, width) - (width - LANES);
+            const LaneSources sources = lane_sources(plan, shape.reading, channel, last_lanes);
+            const int64_t first = offset + sources.first * element;
             Tile tile;
-            tile_clear(&tile, shape.pixels, 1);
-            if (at >= 0 && at + reach < x.size)
-                sum_tile(&tile, &line, shape, at, inside, channel, false);
+            tile_clear(&tile, shape.pixels, shape.vectors);
+            /* More arithmetic hides the tests for padding, and needs no copy of the code without.
+             */
+            if (shape.vectors == 1 && shape.reading != READS_MIXED && inside == UINT32_MAX)
+                sum_tile(&tile, line, shape, at, first, UINT32_MAX, channel, sources, false);
             else
-                sum_tile(&tile, &line, shape, at, inside, channel, true);
+                sum_tile(&tile, line, shape, at, first, inside, channel, sources, true);
             if (shape.reading == READS_BYTES)
-                FOR_EACH_ROW (r, shape.pixels)
-                    tile.at[r][0] = (vf32) __builtin_convertvector(tile.at[r][0], vi32);
-            if (line.in_registers && pixel + shape.pixels <= pixels.end)
+                FOR_EACH_SUM (r, v, shape.pixels, shape.vectors)
+                    tile.at[r][v] = (vf32) __builtin_convertvector(tile.at[r][v], vi32);
+            if (finishes)
                 apply_post_ops(&tile,
-                               (TilePlace){line.row + pixel, channel, shape.pixels, 1,
-                                           HAS_MASKS ? smaller(outputs - channel, LANES) : LANES},
-                               post_ops_for(shape.reading), line.sink->params, line.sink->tensors);
+                               (TilePlace){line->row + pixel, channel, shape.pixels, shape.vectors,
+                                           HAS_MASKS ? last_lanes : LANES},
+                               post_ops_for(shape.reading), line->sink->params,
+                               line->sink->tensors);
             else
-                tile_store(&tile, shape.pixels, 1,
-                           sums + (line.in_registers ? 0 : pixel - pixels.begin) * stride +
-                               (channel - line.channels.begin),
-                           stride);
+                tile_store(
+                    &tile, shape.pixels, shape.vectors,
+                    sums + (line->in_registers ? 0 : pixel - pixels.begin) * plan->block_channels +
+                        channel,
+                    plan->block_channels);
         }
     }
 }
 
-/* The windows that layers usually have. Each reading ends with the one that serves any. */
+/* The windows that layers usually have, with the most vectors that suit them. Each reading ends
+ * with the one that serves any window. Old CPUs without FMA have only a few, which keeps Ingot
+ * small. */
 /* clang-format off */
+#if defined(VECTOR_SSE) || (LANES == 16 && !defined(VECTOR_AVX512))
+#define TILE_SHAPES(X) X(OWN, 3, 1, 2) X(OWN, 1, 1, 1) X(BYTES, 1, 1, 1) X(MIXED, 1, 1, 1) X(SPLAT, 1, 1, 1)
+#else
 #define TILE_SHAPES(X)                                                                             \
-    X(OWN, 3, 1) X(OWN, 3, 2) X(OWN, 5, 1) X(OWN, 5, 2) X(OWN, 7, 1) X(OWN, 1, 1)                  \
-    X(BYTES, 3, 1) X(BYTES, 3, 2) X(BYTES, 5, 1) X(BYTES, 5, 2) X(BYTES, 1, 1)                     \
-    X(MIXED, 3, 1) X(MIXED, 3, 2) X(MIXED, 1, 1)                                                   \
-    X(SPLAT, 3, 1) X(SPLAT, 3, 2) X(SPLAT, 5, 1) X(SPLAT, 7, 2) X(SPLAT, 1, 1)
+    X(OWN, 3, 1, 2) X(OWN, 3, 2, 2) X(OWN, 5, 1, 2) X(OWN, 5, 2, 2) X(OWN, 7, 1, 1) X(OWN, 1, 1, 1) \
+    X(BYTES, 3, 1, 2) X(BYTES, 3, 2, 1) X(BYTES, 5, 1, 1) X(BYTES, 1, 1, 1)                        \
+    X(MIXED, 3, 1, 1) X(MIXED, 3, 2, 1) X(MIXED, 1, 1, 1)                                          \
+    X(SPLAT, 3, 1, 1) X(SPLAT, 3, 2, 2) X(SPLAT, 7, 2, 2) X(SPLAT, 1, 1, 1)
+#endif
 /* clang-format on */
 
-typedef void Sweep(const Line *line, Span pixels, float *sums);
+typedef void Sweep(const Line *line, Span pixels, Span channels, float *sums);
 
-#define DEFINE_SWEEP(reading, taps, stride, length)                                                \
-    static void sweep_##reading##_##taps##_##stride##_##length(const Line *line, Span pixels,      \
-                                                               float *sums) {                      \
-        sweep_tiles(line, pixels, sums, (TileShape){READS_##reading, taps, stride, length});       \
+#define DEFINE_SWEEP(reading, taps, stride, most, length, vectors)                                 \
+    static void sweep_##reading##_##taps##_##stride##_##length##x##vectors(                        \
+        const Line *line, Span pixels, Span channels, float *sums) {                               \
+        if ((vectors) <= (most) && (vectors) <= MAX_VECTORS)                                       \
+            sweep_tiles(line, pixels, channels, sums,                                              \
+                        (TileShape){READS_##reading, taps, stride, length, vectors});              \
     }
-#define DEFINE_SWEEPS(reading, taps, stride)                                                       \
-    DEFINE_SWEEP(reading, taps, stride, 7) DEFINE_SWEEP(reading, taps, stride, 8)
+#define DEFINE_SWEEPS(...)                                                                         \
+    DEFINE_SWEEP(__VA_ARGS__, 7, 1)                                                                \
+    DEFINE_SWEEP(__VA_ARGS__, 8, 1) DEFINE_SWEEP(__VA_ARGS__, 7, 2) DEFINE_SWEEP(__VA_ARGS__, 8, 2)
 TILE_SHAPES(DEFINE_SWEEPS)
 
-static Sweep *sweep_for(const DepthwisePlan *plan) {
-#define LIST_SWEEPS(reading, taps, stride)                                                         \
-    {READS_##reading, taps, stride, sweep_##reading##_##taps##_##stride##_7,                       \
-     sweep_##reading##_##taps##_##stride##_8},
-    static const struct SweepRow {
-        LaneReading reading;
-        int taps, stride;
-        Sweep *of_seven, *of_eight;
-    } rows[] = {TILE_SHAPES(LIST_SWEEPS)};
+typedef struct {
+    LaneReading reading;
+    int taps, stride, most_vectors;
+    Sweep *sweeps[2][2]; /* by vectors, then by pixels */
+} SweepRow;
+
+static const SweepRow *sweeps_for(const DepthwisePlan *plan) {
+#define SWEEP(reading, taps, stride, size) sweep_##reading##_##taps##_##stride##_##size
+#define LIST_SWEEPS(r, t, s, most)                                                                 \
+    {READS_##r,                                                                                    \
+     t,                                                                                            \
+     s,                                                                                            \
+     most,                                                                                         \
+     {{SWEEP(r, t, s, 7x1), SWEEP(r, t, s, 8x1)}, {SWEEP(r, t, s, 7x2), SWEEP(r, t, s, 8x2)}}},
+    static const SweepRow rows[] = {TILE_SHAPES(LIST_SWEEPS)};
     const WindowAxis *x = last_axis(&plan->problem->window);
-    const struct SweepRow *row = rows;
+    const SweepRow *row = rows;
     while (
         row->reading != plan->reading ||
         (row->taps > 1 && (row->taps != x->taps || row->stride != x->stride || x->dilation != 1)))
         row++;
-    return plan->tile_pixels == 7 ? row->of_seven : row->of_eight;
+    return row;
 }
 
-static void sweep_line(const Line *line, Sweep *sweep, Span pixels, float *sums) {
+/* Lists the runs of taps that lie over the image, for one line of the output. */
+static const TapRun *list_runs(const DepthwisePlan *plan, bool single_taps,
+                               const char *const *lines, const float *weights, TapRun *runs) {
+    const DepthwiseProblem *p = plan->problem;
+    const WindowAxis *x = last_axis(&p->window);
+    const int64_t element = plan->reading == READS_BYTES ? 1 : sizeof(float);
+    const int64_t members = plan->reading == READS_SPLAT ? plan->group_inputs : 1;
+    const int64_t tap_step = plan->group_inputs * p->outputs;
+    for (int64_t i = 0; i < plan->lines; i++, weights += x->taps * tap_step)
+        for (int64_t tap = 0; lines[i] && tap < (single_taps ? x->taps : 1); tap++)
+            for (int64_t j = 0, shift = tap * x->dilation; j < members; j++)
+                *runs++ =
+                    (TapRun){(uintptr_t)lines[i] +
+                                 (uintptr_t)((shift * x->step + j * p->channel_step) * element),
+                             weights + tap * tap_step + j * p->outputs, shift};
+    return runs;
+}
+
+static void sweep_line(const Line *line, const SweepRow *row, Span pixels, Span channels,
+                       float *sums) {
     const DepthwisePlan *plan = line->plan;
     const int64_t length = line->in_registers ? span_length(pixels) : plan->strip_pixels;
+    /* Groups of one vector each splat channels of their own. */
+    const bool pairs = MAX_VECTORS > 1 && row->most_vectors > 1 &&
+                       (reads_own(plan->reading) || plan->problem->groups == 1);
+    const int64_t paired =
+        pairs ? (span_length(channels) + (HAS_MASKS ? LANES - 1 : 0)) & -2 * LANES : 0;
+    const int64_t split = smaller(channels.begin + paired, channels.end);
     for (int64_t x = pixels.begin; x < pixels.end; x += length) {
-        Span strip = {x, smaller(x + length, pixels.end)};
-        sweep(line, strip, sums);
-        int64_t waiting = line->in_registers ? (uint32_t)length % (uint32_t)plan->tile_pixels
-                                             : span_length(strip);
+        const Span strip = {x, smaller(x + length, pixels.end)};
+        if (paired)
+            row->sweeps[1][plan->tile_pixels - 7](line, strip, (Span){channels.begin, split},
+                                                  sums - channels.begin);
+        if (split < channels.end)
+            row->sweeps[0][plan->tile_pixels - 7](line, strip, (Span){split, channels.end},
+                                                  sums - channels.begin);
+        const int64_t waiting = !line->in_registers      ? span_length(strip)
+                                : plan->tile_pixels == 7 ? length % 7
+                                                         : length % 8;
         if (waiting)
             sink_deliver(line->sink,
                          (Block){sums, plan->block_channels, line->row + strip.end - waiting,
-                                 waiting, line->channels.begin, span_length(line->channels)});
+                                 waiting, channels.begin, span_length(channels)});
     }
 }
 
 void PER_ISA(depthwise_run)(const DepthwisePlan *plan, const void *image, const float *weights,
                             const void *zero_point, const Sink *sink, const ingot_work *work) {
     const DepthwiseProblem *p = plan->problem;
+    const WindowAxis *x = last_axis(&p->window);
     CONTRACT(plan->block_channels % LANES == 0 && work->begin >= 0 && work->end <= plan->items);
+    const SweepRow *row = sweeps_for(plan);
     const int32_t flip = p->input_type == INGOT_INT8 ? 128 : 0;
-    const int64_t width = last_axis(&p->window)->positions, parts = plan->line_items;
-    const int64_t block_items = p->pixels / larger(width, 1) * parts;
-    Sweep *sweep = sweep_for(plan);
-    Line line = {plan,
-                 work->scratch,
-                 window_lines(&p->window),
-                 weights,
-                 .byte_mask = 0x4B000000 ^ flip,
-                 .byte_excess = 0x1p23F + (float)(flip + byte_or_zero(zero_point, flip)),
-                 .sink = sink,
-                 .in_registers =
-                     width <= INT32_MAX && sink_takes_tiles(sink, post_ops_for(plan->reading),
-                                                            (p->outputs - 1) % LANES + 1)};
+    const int64_t element = plan->reading == READS_BYTES ? 1 : sizeof(float),
+                  parts = plan->line_items;
+    const int64_t block_items = p->pixels / larger(x->positions, 1) * parts;
+    TapRun *runs = (TapRun *)((char *)work->scratch + plan->offsets.runs);
+    Line line = {
+        plan,
+        runs,
+        .input_step = x->step * element * (row->taps == 1 ? x->stride : 1),
+        .tap_step = plan->group_inputs * p->outputs,
+        .ahead = p->window.rank > 1 ? x[-1].stride * x[-1].step * element : 16 * CACHE_LINE,
+        .byte_mask = 0x4B000000 ^ flip,
+        .byte_excess = 0x1p23F + (float)(flip + byte_or_zero(zero_point, flip)),
+        .sink = sink,
+        .in_registers =
+            sink_takes_tiles(sink, post_ops_for(plan->reading), (p->outputs - 1) % LANES + 1)};
     for (int64_t channel = 0, first = 0; channel < p->outputs; channel += plan->block_channels) {
-        line.channels = (Span){channel, smaller(channel + plan->block_channels, p->outputs)};
+        const Span channels = {channel, smaller(channel + plan->block_channels, p->outputs)};
         const Span items = {larger(work->begin - first, 0),
                             smaller(work->end - first, block_items)};
         first += plan->divides_channels ? block_items : 0;
         for (int64_t y = items.begin / parts; items.begin < items.end && y * parts < items.end;
              y++) {
-            list_input_lines(&p->window, image, plan->reading == READS_BYTES ? 1 : sizeof(float), y,
-                             work->scratch, 1);
-            line.row = y * width;
-            sweep_line(&line, sweep,
+            list_input_lines(&p->window, image, element, y, work->scratch, 1);
+            line.runs_end = list_runs(plan, row->taps == 1, work->scratch, weights, runs);
+            line.row = y * x->positions;
+            sweep_line(&line, row,
                        (Span){larger(items.begin - y * parts, 0) * plan->item_pixels,
-                              smaller((items.end - y * parts) * plan->item_pixels, width)},
-                       (float *)((char *)work->scratch + plan->sums_offset));
+                              smaller((items.end - y * parts) * plan->item_pixels, x->positions)},
+                       channels, (float *)((char *)work->scratch + plan->offsets.sums));
         }
     }
 }

@@ -19,25 +19,29 @@ INLINE void finish_tile(const EpilogueArgs *args, int64_t row, int64_t column, i
                    ALL_POST_OPS, args->params, args->tensors);
 }
 
-INLINE void finish_rows(const EpilogueArgs *args, int64_t row, int rows) {
-    const int64_t columns = args->block.columns;
-    int64_t column = 0;
-    for (; column + TILE_MAX_VECTORS * LANES <= columns; column += TILE_MAX_VECTORS * LANES)
-        finish_tile(args, row, column, rows, TILE_MAX_VECTORS, LANES);
-    for (; column < columns; column += LANES)
-        finish_tile(args, row, column, rows, 1, smaller(columns - column, LANES));
+/* Some columns of all rows, in tiles of up to 16 vectors. */
+INLINE void finish_columns(const EpilogueArgs *args, int64_t column, int vectors,
+                           int64_t last_lanes) {
+    const int rows = VECTOR_REGISTERS / 2 / vectors < TILE_MAX_ROWS ? VECTOR_REGISTERS / 2 / vectors
+                                                                    : TILE_MAX_ROWS;
+    int64_t row = 0;
+    for (; row + rows <= args->block.rows; row += rows)
+        finish_tile(args, row, column, rows, vectors, last_lanes);
+    for (; row < args->block.rows; row++)
+        finish_tile(args, row, column, 1, vectors, last_lanes);
 }
 
 /* Post-ops for sums that are no longer in registers. */
 static int32_t finish_block(const void *arguments, ingot_work *work) {
-    enum { ROWS = 4 };
     (void)work;
     const EpilogueArgs args = *(const EpilogueArgs *)arguments;
-    int64_t row = 0;
-    for (; row + ROWS <= args.block.rows; row += ROWS)
-        finish_rows(&args, row, ROWS);
-    for (; row < args.block.rows; row++)
-        finish_rows(&args, row, 1);
+    int64_t column = 0;
+    UNROLL for (int vectors = TILE_MAX_VECTORS; vectors > 1; vectors /= 2) {
+        for (; column + vectors * LANES <= args.block.columns; column += vectors * LANES)
+            finish_columns(&args, column, vectors, LANES);
+    }
+    for (; column < args.block.columns; column += LANES)
+        finish_columns(&args, column, 1, smaller(args.block.columns - column, LANES));
     return INGOT_KERNEL_OK;
 }
 

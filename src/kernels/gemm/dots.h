@@ -1,7 +1,9 @@
 /* Float32 dot products with vectors along the depth, four at a time. */
 #pragma once
 
-#include "kernels/simd/vector.h"
+#include "kernels/simd/hints.h"
+
+#include <stdbool.h>
 
 enum { DOTS = 4 };
 
@@ -21,12 +23,16 @@ INLINE vf32 fold_dots(const vf32 sums[DOTS]) {
     return x;
 }
 
+/* With `streams`, the many come from afar, and more follow them. */
 INLINE void add_dots(vf32 sums[DOTS], const float *one, const float *const many[DOTS],
-                     int64_t depth) {
+                     int64_t depth, bool streams) {
+    enum { PREFETCH_BYTES = 4096 };
     int64_t k = 0;
     for (; k + LANES <= depth; k += LANES) {
         vf32 x = v_load(one + k);
         UNROLL for (int i = 0; i < DOTS; i++) {
+            if (streams)
+                prefetch_to_l1((uintptr_t)(many[i] + k) + PREFETCH_BYTES);
             sums[i] = v_fma(x, v_load(many[i] + k), sums[i]);
         }
     }

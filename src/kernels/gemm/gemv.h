@@ -1,6 +1,5 @@
 /* One float32 row times a panel. A single row gives a tile too few sums to hide the latency of an
- * addition, so the depth is cut into parts that are summed side by side. Memory also serves several
- * streams faster than one. */
+ * addition, so the depths are dealt among several, which are added up at the end. */
 #pragma once
 
 #include "kernels/epilogue/epilogue.h"
@@ -11,29 +10,30 @@
 
 enum { GEMV_PREFETCH_BYTES = 2048 };
 
-/* `vectors` and `streams` must be constants. With `streams`, the weights come from afar. */
-INLINE void gemv_panel(const float *a, const float *b, int64_t b_stride, int64_t depth, int vectors,
-                       bool streams, float *out) {
-    const int parts = vectors == 1 ? 8 : 4;
-    const int64_t length = (int64_t)((uint64_t)depth / (unsigned)parts);
+/* With `streams`, each sum takes a stretch of the depth, and prefetches it: most CPUs fetch several
+ * streams from memory faster than one. `vectors` and `streams` must be constants. */
+INLINE void gemv_panel(const float *a, const float *b, int64_t depth, int vectors, bool streams,
+                       float *out) {
+    const int parts = vectors == 1 ? 8 : streams || vectors == 2 ? 4 : 2;
+    const int64_t length = (int64_t)((uint64_t)depth / (unsigned)parts), width = vectors * LANES;
     Tile tile;
     tile_clear(&tile, parts, vectors);
     /* Near its end, a part prefetches the start of the same part of the next panel. */
     const int64_t turn = length - GEMV_PREFETCH_BYTES / (vectors * (int64_t)sizeof(vf32));
-    for (int64_t k = 0; k < length; k++) {
+    for (int64_t step = 0; step < length; step++) {
         uintptr_t ahead = GEMV_PREFETCH_BYTES +
-                          (k < turn ? 0 : (uintptr_t)((depth - length) * b_stride) * sizeof(float));
+                          (step < turn ? 0 : (uintptr_t)((depth - length) * width) * sizeof(float));
         FOR_EACH_SUM (i, v, parts, vectors) {
-            const float *from = b + (i * length + k) * b_stride + v * LANES;
+            const int64_t k = streams ? i * length + step : step * parts + i;
+            const float *from = b + k * width + v * LANES;
             if (streams && v * LANES % 16 == 0)
                 prefetch_to_l1((uintptr_t)from + ahead);
-            tile.at[i][v] = v_fma(v_splat(a[i * length + k]), v_load(from), tile.at[i][v]);
+            tile.at[i][v] = v_fma(v_splat(a[k]), v_load(from), tile.at[i][v]);
         }
     }
     for (int64_t k = parts * length; k < depth; k++)
         FOR_EACH_VECTOR (v, vectors)
-            tile.at[0][v] =
-                v_fma(v_splat(a[k]), v_load(b + k * b_stride + v * LANES), tile.at[0][v]);
+            tile.at[0][v] = v_fma(v_splat(a[k]), v_load(b + k * width + v * LANES), tile.at[0][v]);
     UNROLL for (int half = parts / 2; half > 0; half /= 2) {
         FOR_EACH_SUM (i, v, half, vectors)
             tile.at[i][v] += tile.at[i + half][v];
@@ -49,11 +49,11 @@ INLINE void row_by_panels(const float *a, const float *b, int64_t depth, int64_t
     vf32 sums[TILE_MAX_VECTORS];
     const int64_t rest = columns % nr, last_vectors = (rest + LANES - 1) / LANES;
     for (int64_t n = 0; n < columns - rest; n += nr, b += nr * depth) {
-        gemv_panel(a, b, nr, depth, (int)(nr / LANES), false, (float *)sums);
+        gemv_panel(a, b, depth, (int)(nr / LANES), false, (float *)sums);
         epilogue(args, (Block){sums, nr, 0, 1, n, nr});
     }
     if (rest) {
-        gemv_panel(a, b, last_vectors * LANES, depth, (int)last_vectors, false, (float *)sums);
+        gemv_panel(a, b, depth, (int)last_vectors, false, (float *)sums);
         epilogue(args, (Block){sums, nr, 0, 1, columns - rest, rest});
     }
 }
@@ -66,7 +66,7 @@ INLINE void row_by_dots(const float *a, const float *b, int64_t depth, int64_t c
         many[i] = b + at_most(i, columns - 1) * depth;
     }
     vf32 sums[DOTS] = {0};
-    add_dots(sums, a, many, depth);
+    add_dots(sums, a, many, depth, false);
     vf32 dots = columns == 1 ? v_splat(v_fold(sums[0], v_add)) : fold_dots(sums);
     epilogue(args, (Block){&dots, nr, 0, 1, 0, columns});
 }

@@ -6,7 +6,8 @@ enum {
     STREAMING_MAX_ROWS = 32,          /* with more, arithmetic hides the memory's latency anyway */
     STREAMING_CHUNK_BYTES = 12 << 10, /* of B, which all tiles then find in L1 */
     RESIDENT_TILES = 6,               /* in a block */
-    JOINED_MAX_CHANNELS = 32,         /* with fewer, a segment for each tap is too short */
+    RESIDENT_BLOCK_BYTES = 24 << 10,
+    JOINED_MAX_CHANNELS = 32, /* with fewer, a segment for each tap is too short */
     /* Reading a weight, and finishing a result, take about as long as this many multiply-adds. */
     WEIGHT_COST = 6,
     RESULT_COST = 8,
@@ -91,7 +92,12 @@ static void choose_loop_order(GemmPlan *plan) {
     } else if (plan->m >= plan->mc && b_bytes <= l2 * 3 / 10 &&
                saturating_add(a_bytes, c_bytes) > l2 / 2) {
         plan->order = GEMM_RESIDENT;
-        plan->mc = RESIDENT_TILES * plan->mr;
+        /* The rows of a thin product are so little work that a block needs more of them. */
+        plan->mc = smaller(plan->mc / plan->mr,
+                           larger(RESIDENT_TILES, RESIDENT_BLOCK_BYTES /
+                                                      (a_bytes / plan->m + c_bytes / plan->m) /
+                                                      plan->mr)) *
+                   plan->mr;
         plan->kc = p->k;
         plan->block_panels = plan->panels;
     }

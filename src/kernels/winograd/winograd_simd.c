@@ -49,14 +49,26 @@ INLINE void list_pixels(const WinogradBlock *block, int height, int width, TileC
                         const float **pixels) {
     const WinogradPlan *plan = block->plan;
     const float *zeros = scratch_floats(block, plan->offsets.zeros);
-    for (int i = 0; i < points_of(height); i++) {
-        int64_t y = at.y.position + i * plan->y.dilation - plan->y.pad;
-        int64_t line = at.image * plan->problem->window.image_step + y * plan->y.step;
-        uint64_t size = (uint64_t)y < (uint64_t)plan->y.size ? (uint64_t)plan->x.size : 0;
-        UNROLL for (int j = 0; j < points_of(width); j++) {
-            int64_t x = at.x.position * stride_of(width) + j * plan->x.dilation - plan->x.pad;
-            *pixels++ = (uint64_t)x < size ? block->image + line + x * plan->x.step : zeros;
+    const WindowAxis down = plan->y, across = plan->x;
+    const int64_t top = at.y.position - down.pad,
+                  left = at.x.position * stride_of(width) - across.pad;
+    const int64_t first =
+        at.image * plan->problem->window.image_step + top * down.step + left * across.step;
+    const bool within_lines =
+        left >= 0 && left + (points_of(width) - 1) * across.dilation < across.size;
+    for (int i = 0; i < points_of(height); i++, pixels += points_of(width)) {
+        const int64_t line = first + i * down.dilation * down.step;
+        const bool inside = (uint64_t)(top + i * down.dilation) < (uint64_t)down.size;
+        if (inside && within_lines) {
+            UNROLL for (int j = 0; j < points_of(width); j++) {
+                pixels[j] = block->image + line + j * across.dilation * across.step;
+            }
+            continue;
         }
+        NO_UNROLL for (int j = 0; j < points_of(width); j++) pixels[j] =
+            inside && (uint64_t)(left + j * across.dilation) < (uint64_t)across.size
+                ? block->image + line + j * across.dilation * across.step
+                : zeros;
     }
 }
 

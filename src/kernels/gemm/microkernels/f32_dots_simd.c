@@ -44,7 +44,7 @@ INLINE vf32 dots_at(const Strip *strip, int64_t b_stride, bool down, int64_t row
                            : b + smaller(column + i, strip->columns - 1) * b_stride;
         }
         add_dots(sums, down ? b + column * b_stride : (const float *)(a[row] + strip->a.offset),
-                 many, strip->a.depth);
+                 many, strip->a.depth, true);
     }
     return fold_dots(sums);
 }

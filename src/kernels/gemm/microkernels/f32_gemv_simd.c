@@ -18,10 +18,10 @@ INLINE void multiply_row(const Strip *strip, int vectors) {
     const float *a = (const float *)(*strip->a.starts + strip->a.offset);
     if (vectors > TILE_MAX_VECTORS)
         __builtin_unreachable();
-    else if (strip->plan->order == GEMM_STREAMING)
-        gemv_panel(a, strip->panel, vectors * LANES, strip->a.depth, vectors, true, strip->sums);
+    else if (strip->plan->order == GEMM_STREAMING && strip->plan->cpu.prefers_streams)
+        gemv_panel(a, strip->panel, strip->a.depth, vectors, true, strip->sums);
     else
-        gemv_panel(a, strip->panel, vectors * LANES, strip->a.depth, vectors, false, strip->sums);
+        gemv_panel(a, strip->panel, strip->a.depth, vectors, false, strip->sums);
 }
 
 static void multiply(Strip *strip) {
