@@ -123,6 +123,18 @@ def test_the_manuals_python_runs(project, page):
     run(sys.executable, "-Werror", "-c", script, cwd=project, PYTHONPATH=ROOT / "python")
 
 
+def test_the_manuals_operator_runs(tmp_path):
+    page = "docs/custom-operators.md"
+    (tmp_path / "glu.c").write_text(code_blocks(page, "c")[1])
+    script = "\n".join(code_blocks(page, "python"))
+    run(sys.executable, "-c", script, cwd=tmp_path, PYTHONPATH=ROOT / "python")
+
+
+def test_the_stand_in_is_installed_apart(libraries):
+    assert (libraries / "ingot/libonnxruntime.so.1").is_file()
+    assert not list(libraries.glob("libonnxruntime*"))
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/command-line.md"])
 def test_the_manuals_commands_run(project, page):
     script = "".join(code_blocks(page, "sh"))
@@ -139,7 +151,12 @@ def test_pip_installs_the_module_its_types_and_the_command(origin, tmp_path):
     run(sys.executable, "-m", "venv", tmp_path / "venv")
     programs = tmp_path / "venv/bin"
     run(programs / "pip", "install", requirement, PYTHONPATH="")
-    assert {"py.typed", "_native.pyi"} <= {path.name for path in tmp_path.rglob("ingot/*")}
+    (package,) = tmp_path.glob("venv/lib/*/site-packages/ingot")
+    for name in ("py.typed", "_native.pyi", "include/ingot/plugin.h", "lib/libonnxruntime.so.1"):
+        assert (package / name).is_file()
+    script = "import ctypes, onnxruntime; ctypes.CDLL(None).OrtGetApiBase"
+    launched = [programs / "python", "-m", "ingot.stand_in", programs / "python", "-c", script]
+    run(*launched, cwd=tmp_path, PYTHONPATH="")
 
     shutil.copy(DIGITS / "digits.onnx", tmp_path)
     np.save(tmp_path / "pixels.npy", SAMPLES[:, 1:])

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import trained
+from bench import libraries
 from bench.prepare import export_python
 from support import ROOT
 
@@ -55,3 +56,9 @@ def test_piper_speaks_and_silero_vad_hears_it(tmp_path):
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", extra]
     subprocess.run([*install, "silero-vad", "onnxruntime"], check=True)
     compare_engines(export_python(), SILERO, speech, tmp_path, [extra])
+
+
+@pytest.mark.parametrize("name", libraries.TOLERANCES)
+def test_a_library_gives_onnx_runtimes_answers(name, tmp_path):
+    theirs, ours = libraries.run(name, None), libraries.run(name, tmp_path / "cache")
+    assert libraries.relative_error(ours, theirs) <= libraries.TOLERANCES[name]
