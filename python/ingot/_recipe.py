@@ -60,9 +60,9 @@ class Recipe:
     compiled: bool = False
     refuse_code: bool = False
     check_weights: bool = True
-    # See Wishes in src/session/session.h.
-    wished_flags: str = ""
-    wished_sizes: dict[str, int] = field(default_factory=dict)
+    # See LenientOptions in src/session/session.h.
+    lenient_flags: str = ""
+    lenient_sizes: dict[str, int] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return name_of(self.source)
@@ -75,8 +75,8 @@ class Recipe:
             self.source,
             self.flags,
             self._typed_values(),
-            os.fsencode(self.wished_flags),
-            list(self.wished_sizes.items()),
+            os.fsencode(self.lenient_flags),
+            list(self.lenient_sizes.items()),
             self.threads,
             self.compiled,
             self.refuse_code,

@@ -28,7 +28,7 @@ from ._program import Program
 from ._recipe import Listener, Recipe, Source, make_recipe
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor, Future
+    from concurrent.futures import Executor
 
     from typing_extensions import Unpack
 
@@ -95,7 +95,7 @@ def recipe_for(model: Source, options: SessionOptions) -> Recipe:
                 f"Ingot has no {method}; put the values in the model, or use the option `const`"
             )
     recipe = make_recipe(model, options.compile_options, max(options.intra_op_num_threads, 0))
-    recipe = replace(recipe, wished_sizes=dict(options._sizes))
+    recipe = replace(recipe, lenient_sizes=dict(options._sizes))
     if options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL:
         return recipe
     if _native.read_signature(recipe.source) is None:
@@ -235,13 +235,15 @@ class InferenceSession(_native.Runner):
         `error` is "" after a success, and otherwise the message, with no outputs.
         """
 
-        def report(run: "Future[list[Any]]") -> None:
-            error = run.exception()
-            callback([] if error else run.result(), user_data, str(error) if error else "")
+        def run_and_report(feeds: Mapping[str, Any]) -> None:
+            try:
+                outputs, error = self.run(output_names, feeds, run_options), ""
+            except Exception as failure:
+                outputs, error = [], str(failure)
+            callback(outputs, user_data, error)
 
-        executor = _background(os.getpid())
-        run = executor.submit(self.run, output_names, dict(input_feed), run_options)
-        run.add_done_callback(report)
+        task = _background(os.getpid()).submit(run_and_report, dict(input_feed))
+        task.add_done_callback(lambda done: done.result())  # logs what the callback raised
 
     def bind(
         self, inputs: Mapping[str, NDArray[Any]], out: Mapping[str, NDArray[Any]] | None = None

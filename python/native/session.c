@@ -33,13 +33,13 @@ static void free_object(PyObject *self) {
 }
 
 /* Borrows the names. The caller frees the sizes with PyMem_Free. */
-static bool read_sizes(PyObject *pairs, Wishes *wishes) {
-    wishes->sizes.count = (int)PyList_GET_SIZE(pairs);
-    wishes->sizes.items = PyMem_Calloc((size_t)wishes->sizes.count, sizeof(FixedDim));
-    if (!wishes->sizes.items)
+static bool read_sizes(PyObject *pairs, LenientOptions *lenient) {
+    lenient->sizes.count = (int)PyList_GET_SIZE(pairs);
+    lenient->sizes.items = PyMem_Calloc((size_t)lenient->sizes.count, sizeof(FixedDim));
+    if (!lenient->sizes.items)
         return PyErr_NoMemory();
     PyObject **pair = PySequence_Fast_ITEMS(pairs);
-    EACH (size, wishes->sizes)
+    EACH (size, lenient->sizes)
         if (!PyArg_ParseTuple(*pair++, "sL", &size->name, &size->size))
             return false;
     return true;
@@ -53,7 +53,7 @@ PyObject *open_session(PyObject *module, PyObject *arguments) {
     const char *fingerprint;
     Py_ssize_t fingerprint_size;
     if (!PyArg_ParseTuple(arguments, "OO!O!yO!ipppy#OO", &source, &PyList_Type, &flags,
-                          &PyList_Type, &values, &request.wishes.flags, &PyList_Type, &sizes,
+                          &PyList_Type, &values, &request.lenient.flags, &PyList_Type, &sizes,
                           &request.threads, &compiled, &request.load.refuse_code,
                           &request.load.skip_weight_check, &fingerprint, &fingerprint_size,
                           &listener, &wrap))
@@ -62,7 +62,7 @@ PyObject *open_session(PyObject *module, PyObject *arguments) {
     request.fingerprint = fingerprint_size == sizeof(Digest) ? (const Digest *)fingerprint : NULL;
     PyObject *kept = model_source(source, &request.path, &request.bytes);
     ingot_compiler *compiler =
-        kept && read_sizes(sizes, &request.wishes) ? compiler_of(flags, values) : NULL;
+        kept && read_sizes(sizes, &request.lenient) ? compiler_of(flags, values) : NULL;
     if (compiler) {
         Unlocked unlocked;
         Session *session;
@@ -73,7 +73,7 @@ PyObject *open_session(PyObject *module, PyObject *arguments) {
         else
             session_free(session);
     }
-    PyMem_Free(request.wishes.sizes.items);
+    PyMem_Free(request.lenient.sizes.items);
     Py_XDECREF(kept);
     return result;
 }

@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "compiler/compilation.h"
 #include "runtime/load/model.h"
-#include "session/wishes.h"
+#include "session/lenient.h"
 
 #include <string.h>
 
@@ -146,14 +146,14 @@ static void open_recipe(void *state) {
     Recipe *recipe = opening->recipe;
     Arena *arena = &recipe->arena;
     const CompileOptions *options = &recipe->compiler->options;
-    grant_flags(arena, recipe->compiler, opening->request);
+    apply_lenient_flags(arena, recipe->compiler, opening->request);
     open_source_as_requested(recipe, opening->request);
     Source *source = recipe->source;
     /* Each variant would have a state of its own. */
     recipe->can_vary = !source->compiled && !options->import.states.count;
     if (!source->compiled) {
         Signature declared = onnx_signature(arena, source->bytes, source->path, &options->import);
-        grant_sizes(arena, recipe->compiler, opening->request->wishes, &declared);
+        apply_lenient_sizes(arena, recipe->compiler, opening->request->lenient, &declared);
         if (recipe->can_vary)
             set_signature(recipe, declared);
     }

@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
     const char *flags; /* or NULL; as on the command line, from STAND_IN_VARIABLE */
     LIST(FixedDim) sizes;
-} Wishes;
+} LenientOptions;
 
 #define STAND_IN_VARIABLE "INGOT_STAND_IN_OPTIONS"
 
@@ -33,7 +33,7 @@ typedef struct {
     bool compiled; /* it must be a compiled model, and is trusted as one whatever its name */
     ingot_load_options load;
     int threads;
-    Wishes wishes;
+    LenientOptions lenient;
     const Digest *fingerprint; /* if set, the model must be the one that had it */
 } SessionRequest;
 

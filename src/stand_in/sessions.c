@@ -43,13 +43,13 @@ static void open_as_requested(void *state) {
     Arena *arena = &opening->arena;
     const OrtSessionOptions *options = opening->options;
     SessionRequest *request = &opening->request;
-    request->wishes.flags = getenv(STAND_IN_VARIABLE);
+    request->lenient.flags = getenv(STAND_IN_VARIABLE);
     for (size_t i = 0; i < options->sizes.count; i++)
-        PUSH(arena, request->wishes.sizes,
+        PUSH(arena, request->lenient.sizes,
              {options->sizes.keys[i], strtoll(options->sizes.values[i], NULL, 10)});
     if (options->unoptimised)
-        request->wishes.flags = arena_printf(arena, "--disable-pass=all %s",
-                                             request->wishes.flags ? request->wishes.flags : "");
+        request->lenient.flags = arena_printf(arena, "--disable-pass=all %s",
+                                              request->lenient.flags ? request->lenient.flags : "");
     ingot_compiler *compiler;
     arena_check(arena, ingot_compiler_create(&compiler));
     Watcher watcher = {&opening->session->log, &options->load_is_cancelled};

@@ -148,6 +148,21 @@ def test_a_model_that_ingot_cannot_run_goes_to_the_real_package():
     """))  # fmt: skip
 
 
+def test_a_refusal_at_the_first_run_hands_over_the_model_that_was_opened():
+    model = parsed("(float[1, 3] x) => (float[] y) { t = Neg(x) y = com.microsoft.SampleOp(t) }")
+    model.graph.input[0].type.tensor_type.ClearField("shape")
+    onnx.save(model, "unranked.onnx")
+    script = program("""
+        import os
+        session = ort.InferenceSession("unranked.onnx")
+        assert "ONNX Runtime" not in repr(session)
+        os.replace("m.onnx", "unranked.onnx")
+        assert session.run(["y"], {"x": X})[0].tolist() == [[-1, -2, -3]]
+        assert "ONNX Runtime" in repr(session)
+    """)
+    python("-m", "ingot.stand_in", script)  # the real package works beside the preloaded library
+
+
 def test_without_the_real_package_a_refusal_stands():
     os.mkdir("packages")
     for package in (np, ml_dtypes):

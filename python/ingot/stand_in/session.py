@@ -41,21 +41,27 @@ class InferenceSession(_session.InferenceSession):
         )
         try:
             flags = os.environ.get(OPTIONS_VARIABLE, "")
-            recipe = replace(_session.recipe_for(source, options), wished_flags=flags)
+            recipe = replace(_session.recipe_for(source, options), lenient_flags=flags)
             self._start(recipe, recipe.open(), options)
         except _REFUSALS as refusal:
-            self._hand_over(refusal)
+            self._hand_over(source, refusal)
 
-    def _hand_over(self, refusal: Error) -> None:
+    def _source_as_opened(self) -> str | bytes:
+        fingerprint, _, spare = self._session.origin()
+        if spare is None and self._model_path:
+            self._recipe.open(fingerprint)  # raises if the files have changed
+        return spare or self._recipe.source
+
+    def _hand_over(self, source: str | bytes, refusal: Error) -> None:
         """Raises the refusal, unless ONNX Runtime takes the model."""
-        source = self._model_path or self._model_bytes or b""
         if not real.folder():
             raise refusal
         try:
             delegate = Delegate(source, self._options)
         except Error as second:
             raise refusal from second
-        warn(f"ONNX Runtime runs the model ({name_of(source)}), since Ingot cannot: {refusal}")
+        name = name_of(self._model_path or source)
+        warn(f"ONNX Runtime runs the model ({name}), since Ingot cannot: {refusal}")
         session = delegate.session
         presets = _ports(session.get_overridable_initializers())
         self._inputs = {port.name: port for port in _ports(session.get_inputs()) + presets}
@@ -75,10 +81,9 @@ class InferenceSession(_session.InferenceSession):
         if not self._delegate:
             try:
                 return super()._run(output_names, input_feed, run_options, out=out)
-            except (
-                _REFUSALS
-            ) as refusal:  # some models are compiled only once their inputs are known
-                self._hand_over(refusal)
+            except _REFUSALS as refusal:
+                # Some models are compiled only once their inputs are known.
+                self._hand_over(self._source_as_opened(), refusal)
         assert self._delegate
         return self._delegate.run(output_names, input_feed, run_options, out or {})
 

@@ -1,4 +1,4 @@
-#include "session/wishes.h"
+#include "session/lenient.h"
 
 #include "compiler/compilation.h"
 
@@ -33,10 +33,10 @@ static void set_flags(void *state) {
     }
 }
 
-void grant_flags(Arena *arena, ingot_compiler *compiler, const SessionRequest *request) {
-    if (!request->wishes.flags || request->compiled || names_a_program(request->path))
+void apply_lenient_flags(Arena *arena, ingot_compiler *compiler, const SessionRequest *request) {
+    if (!request->lenient.flags || request->compiled || names_a_program(request->path))
         return;
-    Status status = arena_try(arena, set_flags, &(Line){arena, compiler, request->wishes.flags});
+    Status status = arena_try(arena, set_flags, &(Line){arena, compiler, request->lenient.flags});
     arena_check(arena, status_in(status, STAND_IN_VARIABLE));
 }
 
@@ -48,9 +48,9 @@ static bool has_size(const Signature *signature, const char *name) {
     return false;
 }
 
-void grant_sizes(Arena *arena, ingot_compiler *compiler, Wishes wishes,
-                 const Signature *signature) {
-    EACH (size, wishes.sizes) {
+void apply_lenient_sizes(Arena *arena, ingot_compiler *compiler, LenientOptions lenient,
+                         const Signature *signature) {
+    EACH (size, lenient.sizes) {
         const char *setting = arena_printf(arena, "%s=%" PRId64, size->name, size->size);
         if (has_size(signature, size->name))
             arena_check(arena, ingot_compiler_set(compiler, "dim", setting));
