@@ -27,8 +27,8 @@ TOLERANCES = {
     "optimum_t5": 0,
     "rapidocr": 1e-4,
     "nudenet": 1e-4,
-    # Of the spectrum. The vocoder reads the phases of rounding noise, so ONNX Runtime's own moves by
-    # 0.015 when the voice moves by 1e-6. A wrong sign of the phase pi moves it by 0.3.
+    # Of the spectrum. The vocoder reads the phases of rounding noise, so ONNX Runtime's own moves
+    # by 0.015 when the voice moves by 1e-6. A wrong sign of the phase pi moves it by 0.3.
     "kokoro": 0.1,
     "sherpa_synthesis": 1e-3,
     "sherpa_detection": 0,

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _dtypes
-from ._errors import ArgumentError
+from ._errors import ArgumentError, InputError, UnsupportedError
 from ._options import stop_flag
 from ._ort_value import OrtValue, check_device, unwrapped
 
@@ -35,10 +35,18 @@ class IOBinding:
         self._call: Callable[..., list[Any]] | None = None
 
     def _run(self, run_options: object) -> None:
-        if not self._call:
-            given = {name: array for name, array in self._outputs.items() if array is not None}
-            self._call = self._session._bind_any(self._inputs, given)
-        self._results = self._call(*stop_flag(run_options))
+        try:
+            self._call = self._call or self._session.bind(self._inputs, self._given_outputs())
+            self._results = self._call(*stop_flag(run_options))
+            return
+        except (InputError, UnsupportedError):
+            self._call = None  # `run` takes more models and inputs, or says what is wrong
+        self._results = self._session.run(
+            None, self._inputs, run_options, out=self._given_outputs()
+        )
+
+    def _given_outputs(self) -> dict[str, NDArray[Any]]:
+        return {name: array for name, array in self._outputs.items() if array is not None}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any]) -> None:
         self._inputs[name] = np.asarray(arr_on_cpu, order="C")

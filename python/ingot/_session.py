@@ -268,15 +268,6 @@ class InferenceSession(_native.Runner):
                 )
         return functools.partial(program.engine.run, arrays, program.pack_outputs(out or {}))
 
-    def _bind_any(
-        self, inputs: Mapping[str, NDArray[Any]], out: Mapping[str, NDArray[Any]]
-    ) -> Callable[..., list[Any]]:
-        """As `bind`, for every model. The function takes a RunOptions, or nothing."""
-        try:
-            return self.bind(inputs, out)
-        except UnsupportedError:
-            return functools.partial(self.run, None, inputs, out=out)
-
     def reset_state(self) -> None:
         """Return what the option `state` keeps to zeros, or to empty along an axis that grows."""
         if self._usual:

@@ -26,6 +26,7 @@ typedef struct {
     const OrtValue **feeds; /* for each input of the signature; NULL if it is not fed */
     OrtValue **results;     /* for each output of the call, with a reference */
     Program *program;
+    Status refusal; /* of that program */
     Slot *slot;
     ingot_tensor *inputs, *outputs; /* for each port of the program */
 } Running;
@@ -64,7 +65,8 @@ static bool match_inputs(Running *r) {
     return replaces_default;
 }
 
-static Program *select_program(Running *r) {
+/* `again` is for after a program has refused the inputs. */
+static Program *select_program(Running *r, bool again) {
     ingot_tensor *samples = NEW(&r->arena, ingot_tensor, r->signature->inputs.count);
     for (int i = 0; i < r->signature->inputs.count; i++) {
         const OrtValue *sample = r->feeds[i];
@@ -75,23 +77,15 @@ static Program *select_program(Running *r) {
     }
     Watcher watcher = {&r->call->session->log, r->stop};
     Program *program;
-    arena_check(&r->arena, session_select(r->call->session->session, samples,
-                                          watcher_listener(&watcher), &program));
+    arena_check(&r->arena,
+                (again ? session_select_again : session_select)(
+                    r->call->session->session, samples, watcher_listener(&watcher), &program));
     return program;
 }
 
-static void leave_program(Running *r) {
-    if (r->slot)
-        slot_give_back(r->slot);
-    program_release(r->program);
-    r->slot = NULL;
-    r->program = NULL;
-}
-
-/* Takes over a reference to the program, and learns the outputs' shapes from it. */
-static Status prepare(Running *r, Program *program) {
-    r->program = program;
-    const ingot_model *model = program->model;
+/* Takes a slot of the program, and learns the outputs' shapes from it. */
+static void prepare(Running *r) {
+    const ingot_model *model = r->program->model;
     size_t input_count = ingot_model_input_count(model),
            output_count = ingot_model_output_count(model);
     r->inputs = NEW(&r->arena, ingot_tensor, input_count);
@@ -99,20 +93,10 @@ static Status prepare(Running *r, Program *program) {
     for (int i = 0, port = 0; (size_t)port < input_count; port += part_count(&model->inputs[port]))
         value_to_parts(&r->arena, &model->inputs[port], r->feeds[i++], &r->inputs[port]);
     Slot *slot;
-    TRY(program_take(program, &slot));
+    arena_check(&r->arena, program_take(r->program, &slot));
     r->slot = slot;
-    return ingot_prepare(slot->context, r->inputs, input_count, r->outputs, output_count);
-}
-
-static void enter_program(Running *r, bool replaces_default) {
-    Program *usual = replaces_default ? NULL : session_usual_program(r->call->session->session);
-    Status refusal = usual ? prepare(r, program_retain(usual)) : OK;
-    if (usual && !refusal)
-        return;
-    /* Sizes of one name may differ, which another program allows. Otherwise this fails again. */
-    ingot_error_free(refusal);
-    leave_program(r);
-    arena_check(&r->arena, prepare(r, select_program(r)));
+    arena_check(&r->arena,
+                ingot_prepare(slot->context, r->inputs, input_count, r->outputs, output_count));
 }
 
 /* The first port of each output of the call. */
@@ -169,11 +153,10 @@ static void collect_output(Running *r, int port, OrtValue **result) {
     }
 }
 
-static void run_call(void *state) {
+static void run_program(void *state) {
     Running *r = state;
     const RunArguments *call = r->call;
-    r->results = NEW(&r->arena, OrtValue *, call->output_count);
-    enter_program(r, match_inputs(r));
+    prepare(r);
     const ingot_model *model = r->program->model;
     const int *wanted = match_outputs(r);
     for (size_t i = 0; i < call->output_count; i++)
@@ -182,6 +165,42 @@ static void run_call(void *state) {
                                     ingot_model_output_count(model), r->stop));
     for (size_t i = 0; i < call->output_count; i++)
         collect_output(r, wanted[i], &r->results[i]);
+}
+
+/* Gives the caller the outputs that were made, if the run succeeds. */
+static Status try_program(Running *r) {
+    Status status = arena_try(&r->arena, run_program, r);
+    if (r->slot)
+        slot_give_back(r->slot);
+    r->slot = NULL;
+    for (size_t i = 0; i < r->call->output_count; i++) {
+        if (status || r->call->outputs[i])
+            ReleaseValue(r->results[i]);
+        else
+            r->call->outputs[i] = r->results[i];
+        r->results[i] = NULL;
+    }
+    return status;
+}
+
+static void run_call(void *state) {
+    Running *r = state;
+    r->results = NEW(&r->arena, OrtValue *, r->call->output_count);
+    bool replaces_default = match_inputs(r);
+    Program *usual = session_usual_program(r->call->session->session);
+    r->program = usual && !replaces_default ? program_retain(usual) : select_program(r, false);
+    r->refusal = try_program(r);
+    if (!r->refusal || ingot_error_get_kind(r->refusal) != INGOT_ERROR_INPUT)
+        return;
+    /* Sizes of one name may differ, which another program allows. */
+    Program *first = r->program;
+    r->program = select_program(r, true);
+    bool is_other = r->program != first;
+    program_release(first);
+    if (is_other) {
+        ingot_error_free(r->refusal);
+        r->refusal = try_program(r);
+    }
 }
 
 static Status check_call(const RunArguments *call) {
@@ -199,15 +218,11 @@ static Status serve(const RunArguments *call) {
                  session_signature(call->session->session),
                  call->options ? &call->options->terminate : NULL};
     Status status = arena_try(&r.arena, run_call, &r);
-    leave_program(&r);
-    for (size_t i = 0; r.results && i < call->output_count; i++) {
-        if (status || call->outputs[i])
-            ReleaseValue(r.results[i]);
-        else
-            call->outputs[i] = r.results[i];
-    }
+    program_release(r.program);
     arena_release(&r.arena);
-    return status;
+    if (status)
+        ingot_error_free(r.refusal);
+    return status ? status : r.refusal;
 }
 
 OrtStatus *Run(OrtSession *session, const OrtRunOptions *options, const char *const *input_names,

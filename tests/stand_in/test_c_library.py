@@ -14,7 +14,7 @@ from onnx import helper
 import ingot
 from support import ROOT, c_api
 from support.c_api import SLOTS, Api, Failure, array_of, texts
-from support.stand_in import FOREIGN, LOOP, TWO_OUTPUTS, parsed
+from support.stand_in import FOREIGN, LOOP, TIED_IN_A_BRANCH, TWO_OUTPUTS, parsed
 
 X = np.float32([[1, 2, 3], [4, 5, 6]])
 WORDS = np.array([["a", ""], ["\u65e5\u672c", "long " * 9]], object)
@@ -87,15 +87,15 @@ RUNS = {
     "an optional": (OPTIONALS, {"x": X}, "y"),
     "no optional": (OPTIONALS, {}, "y"),
     "sizes of one name": (SHARED_NAME, {"x": X, "w": X[:1]}, "y"),
-    "structure from data": (AXES, {"x": X, "axes": [1]}, "y"),
-    "a scalar in a list": (LOOP, {"count": [0], "x": X[0, :1]}, "y"),
+    "the same in a branch": (TIED_IN_A_BRANCH, {"c": True, "x": X, "w": X[:1]}, "y"),
+    "structure from data": (AXES, {"x": X, "axes": np.array([1])}, "y"),
+    "a scalar in a list": (LOOP, {"count": np.array([0]), "x": X[0, :1]}, "y"),
 }
 
 
 @pytest.mark.parametrize("case", RUNS)
 def test_runs_agree(both, case):
     model, feeds, names = RUNS[case]
-    feeds = {k: np.array(v) if k in ("axes", "count") else v for k, v in feeds.items()}
     agreed(both, lambda api: api.run(api.open(model), feeds, names.split()))
 
 

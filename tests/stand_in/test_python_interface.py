@@ -14,7 +14,7 @@ from onnx import TensorProto, helper
 
 import ingot
 from support import session
-from support.stand_in import LOOP, TWO_OUTPUTS, parsed
+from support.stand_in import LOOP, TIED_IN_A_BRANCH, TWO_OUTPUTS, parsed
 
 X = np.float32([[1, 2, 3]])
 ENDLESS = {"count": np.array(2**62), "x": X[0, :1]}
@@ -94,6 +94,19 @@ def test_values_and_bindings():
         return into.tolist(), answers, shared, ort.OrtDevice.make("cpu", 0).device_id()
 
     assert agreed(program)[0] == [[2, 4, 6]]
+
+
+def test_a_binding_may_hold_sizes_of_one_name_that_differ():
+    def program(ort):
+        made = opened(ort, TIED_IN_A_BRANCH)
+        binding = made.io_binding()
+        for name, array in {"c": np.array(True), "x": np.vstack([X, -X]), "w": X}.items():
+            binding.bind_cpu_input(name, array)
+        binding.bind_output("y")
+        made.run_with_iobinding(binding)
+        return binding.copy_outputs_to_cpu()[0].tolist()
+
+    assert agreed(program) == [[2, 4, 6], [0, 0, 0]]
 
 
 def test_a_binding_may_give_a_sequence():

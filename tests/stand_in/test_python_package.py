@@ -148,16 +148,20 @@ def test_a_model_that_ingot_cannot_run_goes_to_the_real_package():
     """))  # fmt: skip
 
 
-def test_a_refusal_at_the_first_run_hands_over_the_model_that_was_opened():
-    model = parsed("(float[1, 3] x) => (float[] y) { t = Neg(x) y = com.microsoft.SampleOp(t) }")
-    model.graph.input[0].type.tensor_type.ClearField("shape")
-    onnx.save(model, "unranked.onnx")
+def test_a_refusal_during_a_run_hands_over_the_model_that_was_opened():
+    model = parsed("""(float[1, 3] x, bool c) => (float[1, 3] y) <bool c = {0}> {
+        y = If<
+            then_branch = foreign () => (float[1, 3] a) { a = com.microsoft.SampleOp(x) },
+            else_branch = plain () => (float[1, 3] b) { b = Neg(x) }
+        >(c)
+    }""")
+    onnx.save(model, "choice.onnx")
     script = program("""
         import os
-        session = ort.InferenceSession("unranked.onnx")
+        session = ort.InferenceSession("choice.onnx")
         assert "ONNX Runtime" not in repr(session)
-        os.replace("m.onnx", "unranked.onnx")
-        assert session.run(["y"], {"x": X})[0].tolist() == [[-1, -2, -3]]
+        os.replace("m.onnx", "choice.onnx")
+        assert session.run(["y"], {"x": X, "c": np.array(True)})[0].tolist() == [[1, 2, 3]]
         assert "ONNX Runtime" in repr(session)
     """)
     python("-m", "ingot.stand_in", script)  # the real package works beside the preloaded library

@@ -20,3 +20,11 @@ LOOP = parsed("""(int64 count, float[1] x) => (float[1] y) {
 
 # ONNX Runtime's example of an operator, which copies its input. Ingot has no reason to have it.
 FOREIGN = parsed("(float[2, 2] x) => (float[2, 2] y) { y = com.microsoft.SampleOp(x) }")
+
+# One branch takes the two sizes named n to be equal, which only a run of that branch can refute.
+TIED_IN_A_BRANCH = parsed("""(bool c, float[n, 3] x, float[n, 3] w) => (float[?, 3] y) {
+    y = If<
+        then_branch = both () => (float[?, 3] a) { a = Add(x, w) },
+        else_branch = one () => (float[?, 3] b) { b = Neg(x) }
+    >(c)
+}""")
