@@ -129,6 +129,13 @@ static int64_t move_cost(DType dtype, Dim stride, int64_t lanes) {
     return dtype_size(dtype) == 4 ? 1 : CONVERTING_MOVE_COST;
 }
 
+/* Lanes that each write a cache line of their own evict one another's before those are full. */
+static int64_t store_cost(DType dtype, Dim stride, int64_t lanes) {
+    enum { CACHE_LINE = 64 };
+    bool far_apart = dim_estimate(stride) >= CACHE_LINE / dtype_size(dtype);
+    return move_cost(dtype, stride, lanes) + (far_apart ? lanes : 0);
+}
+
 static bool gathers(const Expr *expr, const bool *varying) {
     return expr->kind == E_LOAD && expr->operand_count && varying[expr->operands[0]->position];
 }
@@ -170,7 +177,7 @@ static double cost_along(Arena *arena, const Nest *nest, int axis, int target_la
         else if (stores_by_tiles(nest, store, axis, tile_axis, target_lanes))
             per_vector += TRANSPOSING_COST;
         else
-            per_vector += move_cost(dtype, store->at.strides[axis], lanes);
+            per_vector += store_cost(dtype, store->at.strides[axis], lanes);
     }
     return ((double)ceil_div(extent, target_lanes) * (double)per_vector + (double)per_loop) /
            (double)extent;
