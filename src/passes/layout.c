@@ -57,11 +57,20 @@ static bool is_transposed(Value *x, AxisOrder *out_order) {
     return !x->constant && made_by(x, P_TRANSPOSE) && stored_order(x, out_order);
 }
 
+/* Open sizes that might be 1 are broadcast too, although they seldom are. */
+static Value *before_open_broadcast(Value *x) {
+    Value *source = before_broadcast(x);
+    for (int i = 0; i < source->shape.rank; i++)
+        if (dim_is(source->shape.dims[i], 1) && !dim_is(x->shape.dims[i], 1))
+            return x;
+    return source;
+}
+
 /* The order of a transposed operand, if the others suit it or the users want it. */
 static bool choose_order(const Rewriter *r, const Node *node, Value *const *operands,
                          AxisOrder *out) {
     int lead = 0;
-    while (lead < node->input_count && !is_transposed(operands[lead], out))
+    while (lead < node->input_count && !is_transposed(before_open_broadcast(operands[lead]), out))
         lead++;
     if (lead == node->input_count)
         return false;

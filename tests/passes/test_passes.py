@@ -10,7 +10,7 @@ from onnx import numpy_helper
 import ingot
 import support
 
-SIZES = {"N": 2, "H": 6, "W": 10, "S": 5, "EMPTY": 0}
+SIZES = {"N": 2, "H": 6, "W": 10, "S": 5, "EMPTY": 0, "H2": 6, "W2": 1, "TWICE_H": 12}
 
 
 @pytest.fixture
@@ -110,6 +110,18 @@ def test_a_shuffle_is_one_transpose(rewrite, split, order, joined):
     constants = {"split": split, "joined": joined, "last": (3, joined[1], 1, 1)}
     ir = with_constants(rewrite, "float[2, 8, 6, 10] x", body, **constants)
     assert count(ir, "transpose") == 3
+
+
+def test_images_of_unrelated_open_sizes_are_added_as_they_lie(rewrite):
+    inputs = "float[1, 8, H, W] x, float[1, 8, H2, W2] z"
+    body = "a = Conv(x, w) b = Conv(z, w) c = Add(a, b) y = Conv(c, w)"
+    assert count(rewrite(inputs, body, w=(8, 8, 1, 1)), "transpose") == 3
+
+
+def test_an_upsampled_size_is_never_broadcast(rewrite):
+    inputs = "float[1, 8, H, 3] x, float[1, 8, TWICE_H, 3] z"
+    ir = rewrite(inputs, 'a = Resize(x, "", s) y = Add(a, z)', s=np.float32([1, 1, 2, 1]))
+    assert "float32[1, 8, 2*H, 3] = add" in ir
 
 
 def test_flattening_after_a_global_pool_needs_no_transpose(rewrite):

@@ -134,10 +134,20 @@ static bool is_truth(Dim d) {
     return dim_lowest(d) >= 0 && dim_highest(d) <= 1;
 }
 
+/* As an even size is never 1. */
+static bool steps_over(Dim size, Dim number) {
+    if (!size.terms || number.terms)
+        return false;
+    int64_t step = 0;
+    for (int i = 0; i < size.terms->count; i++)
+        step = common_divisor(step, size.terms->items[i].coefficient);
+    return (size.constant % step - number.constant % step) % step != 0;
+}
+
 Dim dim_equal(Dim a, Dim b) {
     if (a.terms == b.terms)
         return dim_of(a.constant == b.constant);
-    if (provably_less(a, b) || provably_less(b, a))
+    if (provably_less(a, b) || provably_less(b, a) || steps_over(a, b) || steps_over(b, a))
         return dim_of(0);
     if (dim_at_most(a, b) && dim_at_most(b, a))
         return dim_of(1);
