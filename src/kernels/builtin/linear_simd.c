@@ -22,7 +22,8 @@ int32_t PER_ISA(run_linear_step)(const void *arguments, ingot_work *work) {
     GemmOperands operands = {args->data[0], args->data[1], inputs > 2 ? args->data[2] : NULL,
                              inputs > 2 ? args->data[3] : NULL};
     if (step->is_depthwise)
-        PER_ISA(depthwise_run)(&step->depthwise_plan, operands.a, operands.b, NULL, &sink, work);
+        PER_ISA(depthwise_run)
+        (&step->depthwise_plan, operands.a, operands.b, NULL, &sink, NULL, work);
     else
         PER_ISA(gemm_run)(&step->product_plan, operands, &sink, NULL, work);
     return INGOT_KERNEL_OK;

@@ -46,7 +46,7 @@ typedef struct {
     int64_t group_inputs, group_outputs, lines;
     int64_t tile_pixels, item_pixels, line_items;
     int64_t block_channels, strip_pixels; /* the sums that wait for an epilogue */
-    bool divides_channels;
+    bool divides_channels, prefetches;
     int64_t items, cost, scratch_bytes;
     struct {
         int64_t runs, sums;
@@ -59,6 +59,8 @@ LaneReading depthwise_reading(const DepthwiseProblem *problem, const Cpu *cpu);
 /* For a problem that the kernel suits. The plan points at `problem`. */
 void depthwise_geometry(const DepthwiseProblem *problem, const Cpu *cpu, DepthwisePlan *out_plan);
 
+/* `epilogue` names what to prefetch, and may be NULL. */
 typedef void DepthwiseRun(const DepthwisePlan *plan, const void *image, const float *weights,
-                          const void *zero_point, const Sink *sink, const ingot_work *work);
+                          const void *zero_point, const Sink *sink,
+                          const EpilogueDescriptor *epilogue, const ingot_work *work);
 DECLARE_PER_ISA(DepthwiseRun, depthwise_run);

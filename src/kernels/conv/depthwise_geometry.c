@@ -55,6 +55,9 @@ void depthwise_geometry(const DepthwiseProblem *p, const Cpu *cpu, DepthwisePlan
     plan->items = p->pixels / larger(x->positions, 1) * plan->line_items *
                   (plan->divides_channels ? ceil_div(p->outputs, plan->block_channels) : 1);
 
+    plan->prefetches = p->window.rank > 1 && saturating_mul(p->pixels, p->outputs) >
+                                                 cpu->l2_bytes / 8 / smaller(x->stride, 2);
+
     const int64_t lines = plan->lines = window_lines(&p->window);
     int64_t depth = saturating_mul(saturating_mul(lines, x->taps), plan->group_inputs);
     plan->cost = saturating_mul(saturating_mul(p->pixels, p->outputs),

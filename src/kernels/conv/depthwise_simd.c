@@ -13,6 +13,12 @@ typedef struct {
 /* Where the registers allow, a second vector of channels halves the cost of addressing. */
 enum { MAX_VECTORS = VECTOR_REGISTERS / 16 };
 
+/* A line of an image that the next line of the output will be the first to touch. */
+typedef struct {
+    uintptr_t first;
+    int64_t step, pixels; /* in bytes between its pixels, and how many of those meet one output */
+} LineAhead;
+
 /* One line of the output. */
 typedef struct {
     const DepthwisePlan *plan;
@@ -21,6 +27,8 @@ typedef struct {
     int64_t ahead;                 /* the bytes to the inputs of the next line */
     int32_t byte_mask;             /* turns a byte into a float that exceeds its value by... */
     float byte_excess;
+    int ahead_count;
+    LineAhead lines_ahead[2 + SINK_MAX_STREAMS];
     int64_t row; /* of its first pixel in the output */
     const Sink *sink;
     bool in_registers; /* whether whole tiles take the sink's post-ops there */
@@ -162,6 +170,19 @@ INLINE void sum_tile(Tile *tile, const Line *line, TileShape shape, int64_t at, 
     }
 }
 
+INLINE void prefetch_lines(const Line *line, TileShape shape, int64_t pixel, int64_t channel) {
+    for (const LineAhead *l = line->lines_ahead; l < line->lines_ahead + line->ahead_count; l++) {
+        uintptr_t at =
+            l->first + (uintptr_t)(pixel * l->pixels * l->step + channel * (int64_t)sizeof(float));
+        NO_UNROLL for (int64_t i = 0; i < l->pixels; i++)
+            UNROLL for (int p = 0; p < shape.pixels; p++, at += (uintptr_t)l->step) {
+            UNROLL for (int byte = 0; byte < shape.vectors * VECTOR_BYTES; byte += CACHE_LINE) {
+                prefetch_to_l2(at + (uintptr_t)byte);
+            }
+        }
+    }
+}
+
 INLINE uint32_t post_ops_for(LaneReading reading) {
     return reading == READS_BYTES ? INTEGER_POST_OPS : FLOAT_POST_OPS;
 }
@@ -189,6 +210,8 @@ INLINE void sweep_tiles(const Line *line, Span pixels, Span channels, float *sum
             const int64_t last_lanes = smaller(channels.end - channel, width) - (width - LANES);
             const LaneSources sources = lane_sources(plan, shape.reading, channel, last_lanes);
             const int64_t first = offset + sources.first * element;
+            if (shape.reading != READS_BYTES)
+                prefetch_lines(line, shape, pixel, channel);
             Tile tile;
             tile_clear(&tile, shape.pixels, shape.vectors);
             /* More arithmetic hides the tests for padding, and needs no copy of the code without.
@@ -287,6 +310,25 @@ static const TapRun *list_runs(const DepthwisePlan *plan, bool single_taps,
     return runs;
 }
 
+/* The hardware prefetches too little of an image that has left L2, in the order of tiles. */
+static void list_lines_ahead(Line *line, const char *last_input,
+                             const EpilogueDescriptor *epilogue) {
+    const DepthwiseProblem *p = line->plan->problem;
+    const WindowAxis *x = last_axis(&p->window);
+    LineAhead *l = line->lines_ahead;
+    if (last_input && line->plan->reading != READS_SPLAT && x->stride <= 2)
+        for (int64_t i = 1; i <= smaller(x[-1].stride, 2); i++)
+            *l++ = (LineAhead){(uintptr_t)last_input + (uintptr_t)(i * x[-1].step) * sizeof(float),
+                               x->step * (int64_t)sizeof(float), x->stride};
+    for (int i = 0; epilogue && i < epilogue->stream_count; i++) {
+        const int64_t step = epilogue->streams[i].row_stride * (int64_t)sizeof(float);
+        *l++ = (LineAhead){(uintptr_t)line->sink->tensors[epilogue->streams[i].tensor] +
+                               (uintptr_t)((line->row + x->positions) * step),
+                           step, 1};
+    }
+    line->ahead_count = (int)(l - line->lines_ahead);
+}
+
 static void sweep_line(const Line *line, const SweepRow *row, Span pixels, Span channels,
                        float *sums) {
     const DepthwisePlan *plan = line->plan;
@@ -316,7 +358,8 @@ static void sweep_line(const Line *line, const SweepRow *row, Span pixels, Span 
 }
 
 void PER_ISA(depthwise_run)(const DepthwisePlan *plan, const void *image, const float *weights,
-                            const void *zero_point, const Sink *sink, const ingot_work *work) {
+                            const void *zero_point, const Sink *sink,
+                            const EpilogueDescriptor *epilogue, const ingot_work *work) {
     const DepthwiseProblem *p = plan->problem;
     const WindowAxis *x = last_axis(&p->window);
     CONTRACT(plan->block_channels % LANES == 0 && work->begin >= 0 && work->end <= plan->items);
@@ -347,6 +390,8 @@ void PER_ISA(depthwise_run)(const DepthwisePlan *plan, const void *image, const 
             list_input_lines(&p->window, image, element, y, work->scratch, 1);
             line.runs_end = list_runs(plan, row->taps == 1, work->scratch, weights, runs);
             line.row = y * x->positions;
+            if (plan->prefetches)
+                list_lines_ahead(&line, ((const char **)work->scratch)[plan->lines - 1], epilogue);
             sweep_line(&line, row,
                        (Span){larger(items.begin - y * parts, 0) * plan->item_pixels,
                               smaller((items.end - y * parts) * plan->item_pixels, x->positions)},
@@ -370,7 +415,8 @@ static int32_t run(const void *arguments, ingot_work *work) {
     const DepthwiseDescriptor *d = descriptor_of(args->tiling);
     Sink sink = PER_ISA(sink_of_step)(args, &d->epilogue, work);
     PER_ISA(depthwise_run)
-    (args->tiling->tiling_data, args->data[0], args->data[1], args->data[2], &sink, work);
+    (args->tiling->tiling_data, args->data[0], args->data[1], args->data[2], &sink, &d->epilogue,
+     work);
     return INGOT_KERNEL_OK;
 }
 

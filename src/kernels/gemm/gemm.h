@@ -120,6 +120,15 @@ int gemm_choose(const MicrokernelTable *table, const GemmProblem *problem, const
 void gemm_geometry(const MicrokernelTable *table, const GemmProblem *problem, const Cpu *cpu,
                    GemmPlan *out_plan);
 
+/* Some products of float32 operands with constant weights, for comparing ways to compute a layer.
+ */
+typedef struct {
+    double matrices, rows, segments, depth, columns;
+} GemmSizes;
+
+/* Their time, in float32 multiply-adds. `rate` is 1, or the tuning's for 16 bits. */
+double gemm_time(GemmSizes sizes, const Cpu *cpu, double rate);
+
 /* B before it is packed. Zero points and scales are [block][column]. */
 typedef struct {
     const void *data;

@@ -172,6 +172,22 @@ void gemm_geometry(const MicrokernelTable *table, const GemmProblem *p, const Cp
     share_out(plan);
 }
 
+double gemm_time(GemmSizes s, const Cpu *cpu, double rate) {
+    enum { CACHED_WEIGHTS = 1 << 17 };
+    /* What rounding to 16 bits adds to a row on a Zen 5, in vector instructions. */
+    enum { PER_ROW = 24, PER_SEGMENT = 16, PER_VECTOR_OF_DEPTH = 6, PER_VECTOR_OF_COLUMNS = 3 };
+    const double lanes = (double)cpu->lanes;
+    const double columns = (double)round_up((int64_t)s.columns, cpu->lanes);
+    const double weights = s.matrices * s.depth * columns;
+    /* Fetching the weights, from L2 or from memory, takes as long as some rows of arithmetic, with
+     * which it overlaps. */
+    const double fetching = weights > CACHED_WEIGHTS * rate ? 1.75 * lanes : 4;
+    const double rounding = (PER_ROW + PER_SEGMENT * s.segments) * lanes +
+                            PER_VECTOR_OF_DEPTH * s.depth + PER_VECTOR_OF_COLUMNS * columns;
+    return weights * (s.rows > fetching ? s.rows : fetching) / rate +
+           (rate > 1 ? s.matrices * s.rows * rounding : 0);
+}
+
 void gemm_pack(const GemmPlan *plan, const MatrixB *b, void *out) {
     const GemmProblem *p = plan->problem;
     for (int64_t group = 0; group < p->groups; group++) {

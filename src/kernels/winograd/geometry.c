@@ -15,11 +15,12 @@ enum {
     ITEM_TILES = 24,
     STRIP_COLUMNS = 64,
     ON_THE_FLY_BLOCK = 4 * ON_THE_FLY_TILES,
-    CACHED_WEIGHTS = 1 << 17,
     /* In multiply-adds. */
     SETUP_COST = 20000,
     ON_THE_FLY_COST = 320, /* of ON_THE_FLY_TILES tiles, for each channel and column */
 };
+
+#define MARGIN 1.18 /* for the larger file and the larger rounding error */
 
 static WindowAxis vertical_axis(const ConvWindow *window) {
     return window->rank == 2 ? window->axes[0] : (WindowAxis){1, 0, 1, 1, 1, 1, 0};
@@ -36,22 +37,12 @@ static int64_t tiles_along(const WindowAxis *axis, int m) {
            smaller(axis->positions % span, axis->dilation);
 }
 
-/* Fetching the weights, from L2 or from memory, takes as long as some rows of arithmetic, with
- * which it overlaps. */
-static double product_cost(const Cpu *cpu, double rows, double weights, double rate) {
-    double fetching = weights > CACHED_WEIGHTS * rate ? 1.75 * (double)cpu->lanes : 4;
-    return weights * (rows > fetching ? rows : fetching) / rate;
-}
-
-int winograd_choose(const WinogradProblem *p, const Cpu *cpu, double rate) {
+int winograd_choose(const WinogradProblem *p, const Cpu *cpu, double rate, double *time) {
     const WindowAxis y = vertical_axis(&p->window), *x = last_axis(&p->window);
     const int64_t channels = p->window.channels;
     if (p->window.rank > 2 || channels < cpu->lanes || 4 * p->columns <= cpu->lanes)
         return -1;
     const double matrix = (double)channels * (double)round_up(p->columns, cpu->lanes);
-    const double pixels = (double)p->images * (double)y.positions * (double)x->positions;
-    /* The margin is for the larger file and the larger rounding error. */
-    double least = 0.85 * product_cost(cpu, pixels, (double)(y.taps * x->taps) * matrix, rate);
     int best = -1;
     for (int id = 0; id < WINOGRAD_FORM_COUNT; id++) {
         const WinogradForm *form = &winograd_forms[id];
@@ -62,13 +53,16 @@ int winograd_choose(const WinogradProblem *p, const Cpu *cpu, double rate) {
         int64_t count = saturating_mul(
             p->images, saturating_mul(tiles_along(&y, form->height), tiles_along(x, form->width)));
         double tiles = (double)count, points = points_of(form->height) * points_of(form->width);
-        double products = on_the_fly ? (tiles + (double)(-count & (ON_THE_FLY_TILES - 1))) /
-                                           ON_THE_FLY_TILES * ON_THE_FLY_COST * matrix
-                                     : product_cost(cpu, tiles, points * matrix, rate);
+        double products =
+            on_the_fly
+                ? (tiles + (double)(-count & (ON_THE_FLY_TILES - 1))) / ON_THE_FLY_TILES *
+                      ON_THE_FLY_COST * matrix
+                : gemm_time((GemmSizes){points, tiles, 1, (double)channels, (double)p->columns},
+                            cpu, rate);
         double cost = SETUP_COST + products +
                       tiles * points * (double)(channels + p->columns) * form->point_cost;
-        if (cost < least) {
-            least = cost;
+        if (cost * MARGIN < *time) {
+            *time = cost * MARGIN;
             best = id;
         }
     }

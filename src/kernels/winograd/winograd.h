@@ -89,9 +89,9 @@ typedef struct {
 
 enum { WINOGRAD_OUTPUT_FLOATS = 4096 }; /* that gather in L1 for the epilogue */
 
-/* The quickest form for a problem with likely sizes, or -1 if none beats the direct product.
- * `rate` is that of its microkernel, as a multiple of float32's. */
-int winograd_choose(const WinogradProblem *problem, const Cpu *cpu, double rate);
+/* The quickest form for a problem with likely sizes, or -1 if none beats `*time`, which it lowers
+ * to its own. See gemm_time. */
+int winograd_choose(const WinogradProblem *problem, const Cpu *cpu, double rate, double *time);
 
 /* False for weights, [taps][channels][columns], whose results the guard could not keep right. */
 bool winograd_suits_weights(const float *weights, int64_t taps, int64_t channels, int64_t columns);

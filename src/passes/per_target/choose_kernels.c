@@ -3,62 +3,89 @@
 #include "passes/passes.h"
 #include "passes/per_target/problems.h"
 
-/* With fewer columns or less depth, rounding A and scaling the sums cost more than 16 bits save.
- * With more depth, they would leave too few bits for each element. */
-enum { MIN_16_BIT_COLUMNS = 24, MIN_16_BIT_DEPTH = 32, MAX_16_BIT_DEPTH = 1 << 15 };
+enum { MAX_16_BIT_DEPTH = 1 << 15 }; /* more would leave too few bits for each element */
 
-static bool has_float_weights(const Node *node) {
+/* A matmul's may be repeated over its batch. */
+static bool has_constant_weights(const Node *node) {
     const Value *weights = before_broadcast(node->inputs[PRODUCT_B]);
-    return weights->dtype == INGOT_FLOAT && weights->constant && !shape_is_empty(weights->shape) &&
-           shape_is_static(
-               (Shape){2, node->inputs[PRODUCT_B]->shape.dims + weights->shape.rank - 2});
+    return weights->constant && !shape_is_empty(weights->shape) &&
+           dim_is_static(product_depth(node)) && dim_is_static(from_end(node->outputs->shape, 1));
 }
 
-static bool gains_from_16_bits(Rewriter *r, const Node *node, double rate) {
-    if (!(node->product.allowed & SHORTCUT_16_BITS) || rate <= 1 || !has_float_weights(node))
-        return false;
-    const int64_t depth = product_depth(node).constant;
-    const int64_t columns = from_end(node->outputs->shape, 1).constant / node->product.groups;
-    return (double)columns * (rate - 1) >= MIN_16_BIT_COLUMNS && depth >= MIN_16_BIT_DEPTH &&
-           depth <= MAX_16_BIT_DEPTH && has_sizes_within(r, node->inputs[PRODUCT_B], 0, MODERATE);
-}
-
-/* -1 for none. */
-static int winograd_form(Rewriter *r, const Node *node, const Target *target, double rate) {
-    const Value *weights = node->inputs[PRODUCT_B];
-    if (!(node->product.allowed & SHORTCUT_WINOGRAD) || node->product.groups != 1 ||
-        !has_float_weights(node) || !weights->constant)
-        return -1;
-    const Cpu cpu = target_cpu(target);
-    const WinogradProblem problem = {likely_window(node),
-                                     larger(dim_estimate(node->outputs->shape.dims[0]), 1),
-                                     from_end(weights->shape, 1).constant};
-    const int form = winograd_choose(&problem, &cpu, rate);
-    if (form < 0)
-        return -1;
+static bool weights_suit_winograd(Rewriter *r, const Node *conv) {
+    const Value *weights = conv->inputs[PRODUCT_B];
+    const int64_t channels = from_end(weights->shape, 2).constant;
     Arena *arena = arena_child(r->scratch);
     bool suits = winograd_suits_weights(ir_evaluate(r->b->module, weights, arena),
-                                        product_depth(node).constant / problem.window.channels,
-                                        problem.window.channels, problem.columns);
+                                        product_depth(conv).constant / channels, channels,
+                                        from_end(weights->shape, 1).constant);
     arena_release(arena);
-    return suits ? form : -1;
+    return suits;
+}
+
+static GemmSizes likely_sizes(const Node *node) {
+    const Shape out = node->outputs->shape;
+    const int64_t groups = node->product.groups, depth = product_depth(node).constant;
+    return (GemmSizes){(double)groups,
+                       (double)larger(dim_estimate(shape_span(out, 0, out.rank - 1)), 1),
+                       (double)(depth / from_end(node->inputs[PRODUCT_B]->shape, 2).constant),
+                       (double)depth, (double)(from_end(out, 1).constant / groups)};
+}
+
+/* The quickest way to a product with constant float32 weights, by these shortcuts at most. */
+static Product quickest(const Node *node, const Target *target, unsigned shortcuts) {
+    const Cpu cpu = target_cpu(target);
+    const Shape out = node->outputs->shape;
+    Product best = node->product;
+    double least = INFINITY;
+    for (unsigned bits = 0; bits <= (shortcuts & SHORTCUT_16_BITS); bits += SHORTCUT_16_BITS) {
+        const double rate = bits ? tunings[target->tuning].rate_16 : 1;
+        double time = gemm_time(likely_sizes(node), &cpu, rate);
+        int form = -1;
+        if (shortcuts & SHORTCUT_WINOGRAD)
+            form = winograd_choose(&(WinogradProblem){likely_window(node),
+                                                      larger(dim_estimate(out.dims[0]), 1),
+                                                      from_end(out, 1).constant},
+                                   &cpu, rate, &time);
+        if (time < least) {
+            least = time;
+            best.kernel = form < 0 ? KERNEL_GEMM : KERNEL_WINOGRAD;
+            best.form = (int)larger(form, 0);
+            best.taken = bits | (form < 0 ? 0U : SHORTCUT_WINOGRAD);
+        }
+    }
+    return best;
+}
+
+/* Weights are slow to read, so only a shortcut that would be taken has them checked. */
+static Product quickest_for_weights(Rewriter *r, const Node *node, const Target *target) {
+    Value *weights = node->inputs[PRODUCT_B];
+    unsigned shortcuts = node->product.allowed;
+    if (node->product.groups > 1 || !weights->constant)
+        shortcuts &= ~(unsigned)SHORTCUT_WINOGRAD;
+    if (product_depth(node).constant > MAX_16_BIT_DEPTH)
+        shortcuts &= ~(unsigned)SHORTCUT_16_BITS;
+    if (quickest(node, target, shortcuts).taken & SHORTCUT_16_BITS &&
+        !has_sizes_within(r, weights, 0, MODERATE))
+        shortcuts &= ~(unsigned)SHORTCUT_16_BITS;
+    if (quickest(node, target, shortcuts).taken & SHORTCUT_WINOGRAD &&
+        !weights_suit_winograd(r, node))
+        shortcuts &= ~(unsigned)SHORTCUT_WINOGRAD;
+    return quickest(node, target, shortcuts);
 }
 
 static Value *choose(Rewriter *r, const Node *node) {
     if (!is_product(node->primitive) || node->product.kernel || node->outputs->constant)
         return NULL;
     const Target *target = r->state;
+    const bool floats = node->inputs[PRODUCT_B]->dtype == INGOT_FLOAT;
     Product product = node->product;
-    product.kernel = KERNEL_DEPTHWISE;
-    if (node->input_count > 2 || node->outputs->dtype != INGOT_FLOAT ||
-        !suits_depthwise(node, INGOT_FLOAT, target)) {
-        const double rate = tunings[target->tuning].rate_16;
-        const bool narrows = gains_from_16_bits(r, node, rate);
-        const int form = winograd_form(r, node, target, narrows ? rate : 1);
-        product.kernel = form < 0 ? KERNEL_GEMM : KERNEL_WINOGRAD;
-        product.form = (int)larger(form, 0);
-        product.taken |= (narrows ? SHORTCUT_16_BITS : 0U) | (form < 0 ? 0U : SHORTCUT_WINOGRAD);
-    }
+    if (floats && suits_depthwise(node, INGOT_FLOAT, target))
+        product.kernel = KERNEL_DEPTHWISE;
+    else if (floats && has_constant_weights(node))
+        product = quickest_for_weights(r, node, target);
+    else
+        product.kernel = KERNEL_GEMM;
     return ir_product_as(r->b, node, product, operands_of(r, node), node->input_count);
 }
 

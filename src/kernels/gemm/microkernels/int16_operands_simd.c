@@ -65,10 +65,15 @@ INLINE vf32 squared_lengths(RowsOfA a, int64_t first, int64_t rows) {
         UNROLL for (int i = 0; i < DOTS; i++) {
             from[i] = segment_of(a, smaller(first + i, rows - 1), s);
         }
+        /* This is the first to touch the rows, which tend to be evenly spaced. */
+        const uintptr_t ahead = 2 * DOTS * ((uintptr_t)from[1] - (uintptr_t)from[0]);
         int64_t k = 0;
         for (; k + LANES <= a.depth; k += LANES)
             UNROLL for (int i = 0; i < DOTS; i++) {
-                sums[i] = v_fma(v_load(from[i] + k), v_load(from[i] + k), sums[i]);
+                vf32 x = v_load(from[i] + k);
+                IN_REGISTER(x);
+                sums[i] = v_fma(x, x, sums[i]);
+                prefetch_to_l2((uintptr_t)(from[i] + k) + ahead);
             }
         if (k < a.depth)
             UNROLL for (int i = 0; i < DOTS; i++) {
@@ -98,7 +103,8 @@ INLINE void round_row(RowsOfA a, int64_t row, vf32 factor, char *out) {
     }
 }
 
-static bool is_all_zeros(RowsOfA a, int64_t row) {
+NOT_INLINED bool is_all_zeros(const RowsOfA *rows, int64_t row) {
+    const RowsOfA a = *rows;
     vi32 others = {0};
     for (int64_t s = 0; s < a.segments; s++)
         for (int64_t k = 0; k < a.depth; k += LANES)
@@ -106,27 +112,35 @@ static bool is_all_zeros(RowsOfA a, int64_t row) {
     return !v_any(others);
 }
 
-void PER_ISA(prepare_int16)(Strip *block, void *out) {
-    const RowsOfA a = block->source;
+INLINE void prepare_rows(Strip *block, RowsOfA a, char *out) {
     const int64_t rows = block->rows, pitch = block->plan->prepared_row_bytes;
     const int64_t depth = a.segments * a.depth, end = int16_row_bytes(depth);
     const float unit = (float)(1 / length_limit(INT16_MAX, depth));
     block->has_exceptions = false;
     for (int64_t first = 0; first < rows; first += DOTS) {
-        vf32 squares = squared_lengths(a, first, rows);
-        for (int64_t i = 0; i < smaller(DOTS, rows - first); i++) {
-            char *row = (char *)out + (first + i) * pitch;
-            RowScale *scale = (RowScale *)(row + end);
-            if (squares[i] > 0x1p-100F && squares[i] < 0x1p100F) {
+        const vf32 squares = squared_lengths(a, first, rows);
+        UNROLL for (int i = 0; i < DOTS; i++, out += pitch) {
+            if (first + i >= rows)
+                break;
+            RowScale *scale = (RowScale *)(out + end);
+            if (__builtin_expect(squares[i] > 0x1p-100F && squares[i] < 0x1p100F, 1)) {
                 float step = sqrtf(squares[i]) * unit;
-                round_row(a, first + i, v_splat(1 / step), row);
+                round_row(a, first + i, v_splat(1 / step), out);
                 *scale = (RowScale){step};
             } else { /* with a scale of 0, what the row holds does not matter */
-                *scale = (RowScale){0, !is_all_zeros(a, first + i)};
+                *scale = (RowScale){0, !is_all_zeros(&block->source, first + i)};
                 block->has_exceptions |= scale->is_exception;
             }
         }
     }
+}
+
+void PER_ISA(prepare_int16)(Strip *block, void *out) {
+    const RowsOfA a = block->source;
+    if (a.segments == 1) /* short rows notice even an idle loop */
+        prepare_rows(block, (RowsOfA){a.starts, 0, a.offset, 1, a.depth}, out);
+    else
+        prepare_rows(block, a, out);
 }
 
 static void multiply_in_floats(const Strip *strip, int64_t row) {
