@@ -1,6 +1,8 @@
 /* Runs a chain of convolutions over one band of image rows at a time, so that the large tensors
  * between them, such as those on both sides of a depthwise layer, never leave the cache. Rows that
- * neighbouring bands both need are computed twice. */
+ * neighbouring bands both need are computed twice.
+ *
+ * Sliced steps cannot do this: their slices never overlap, and have no padding of their own. */
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -10,7 +12,6 @@ enum {
     MAX_BANDS = 64,
     FEW_CHANNELS = 4,
     BAND_BYTES = 256 << 10,   /* of the largest tensor, so that a few fit in a second-level cache */
-    LARGE_BYTES = 512 << 10,  /* a smaller tensor stays in cache as it is */
     WEIGHT_BYTES = 128 << 10, /* every band reads all the chain's weights again */
     /* The multiply-adds that take as long as sending a byte out of the cache and back. */
     MULTIPLY_ADDS_PER_BYTE = 3,
@@ -32,6 +33,7 @@ typedef struct {
     const Graph *graph;
     Chain **chains; /* by the id of their result; NULL until they are found */
     int value_count;
+    int64_t large_bytes; /* a smaller tensor stays in cache as it is */
 } Bands;
 
 static int64_t height_of(const Value *value) {
@@ -161,7 +163,7 @@ static double weigh(const Rewriter *r, Chain *chain) {
     double gain = 0;
     for (int i = 1; i < chain->count; i++) {
         const Value *value = chain->nodes[i]->outputs;
-        if (feeds_window(r, value) && bytes_of(value) >= LARGE_BYTES) {
+        if (feeds_window(r, value) && bytes_of(value) >= ((const Bands *)r->state)->large_bytes) {
             largest = larger(largest, bytes_of(value));
             gain += (double)bytes_of(value) * MULTIPLY_ADDS_PER_BYTE;
         }
@@ -286,7 +288,9 @@ static Value *cut(Rewriter *r, const Node *node) {
     return ir_concat(r->b, parts.items, parts.count, ROW_AXIS);
 }
 
-void run_in_bands(Module *module) {
-    Bands bands = {.graph = module->graph, .value_count = module->value_count};
+void run_in_bands(Module *module, const Target *target) {
+    Bands bands = {.graph = module->graph,
+                   .value_count = module->value_count,
+                   .large_bytes = tunings[target ? target->tuning : TUNING_SSE].band_bytes};
     rewrite_module(module, cut, &bands);
 }

@@ -5,19 +5,23 @@
 enum { KB = 1024 };
 
 /* The blocks were timed on a Skylake-X, a Zen 3 and a Zen 5, and the rates on a Zen 5. The rest
- * follows from the makers' figures for caches and execution units. */
+ * follows from the makers' figures for caches and execution units.
+ *
+ * Bands were timed on a Zen 5, whose third-level cache is fast enough that they pay only for
+ * tensors that outgrow it. The other rows have the size that Ingot's AVX2 kernels were tuned with.
+ */
 const Tuning tunings[TUNING_COUNT] = {
     /* clang-format off */
-    /*                        name            L2         MC   NC   KC   16 bits  streams */
-    [TUNING_SSE]          = {"SSE",           256 * KB,  72,  256, 256, 1.5,     true},
-    [TUNING_HASWELL]      = {"Haswell",       256 * KB,  72,  256, 256, 1.3,     true},
-    [TUNING_ZEN_3]        = {"Zen 3",         512 * KB,  144, 256, 384, 1.6,     true},
-    [TUNING_ALDER_LAKE]   = {"Alder Lake",    1280 * KB, 240, 384, 512, 2,       true},
-    [TUNING_SKYLAKE_X]    = {"Skylake-X",     1024 * KB, 240, 384, 512, 1,       true},
-    [TUNING_CASCADE_LAKE] = {"Cascade Lake",  1024 * KB, 240, 384, 512, 2,       true},
-    [TUNING_ZEN_5]        = {"Zen 5",         1024 * KB, 240, 384, 512, 2,       false},
-    [TUNING_NEOVERSE_N1]  = {"Neoverse N1",   512 * KB,  144, 256, 384, 1,       true},
-    [TUNING_NEOVERSE_V1]  = {"Neoverse V1",   1024 * KB, 144, 256, 384, 2,       true},
+    /*                        name            L2         MC   NC   KC   16 bits  streams  bands */
+    [TUNING_SSE]          = {"SSE",           256 * KB,  72,  256, 256, 1.5,     true,    512 * KB},
+    [TUNING_HASWELL]      = {"Haswell",       256 * KB,  72,  256, 256, 1.3,     true,    512 * KB},
+    [TUNING_ZEN_3]        = {"Zen 3",         512 * KB,  144, 256, 384, 1.6,     true,    512 * KB},
+    [TUNING_ALDER_LAKE]   = {"Alder Lake",    1280 * KB, 240, 384, 512, 2,       true,    512 * KB},
+    [TUNING_SKYLAKE_X]    = {"Skylake-X",     1024 * KB, 240, 384, 512, 1,       true,    512 * KB},
+    [TUNING_CASCADE_LAKE] = {"Cascade Lake",  1024 * KB, 240, 384, 512, 2,       true,    512 * KB},
+    [TUNING_ZEN_5]        = {"Zen 5",         1024 * KB, 240, 384, 512, 2,       false,   16384 * KB},
+    [TUNING_NEOVERSE_N1]  = {"Neoverse N1",   512 * KB,  144, 256, 384, 1,       true,    512 * KB},
+    [TUNING_NEOVERSE_V1]  = {"Neoverse V1",   1024 * KB, 144, 256, 384, 2,       true,    512 * KB},
     /* clang-format on */
 };
 

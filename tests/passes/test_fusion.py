@@ -264,6 +264,7 @@ def test_a_long_chain_is_cut_into_bounded_kernels():
 
 
 def inverted_residual(height, outputs="y", **depthwise):
+    """With 67 rows, its widest tensor is large enough for bands on every target."""
     attributes = {"pads": [1, 1, 1, 1], "group": 48, **depthwise}
     return make_model(
         [
@@ -272,7 +273,7 @@ def inverted_residual(height, outputs="y", **depthwise):
             node("Conv", "active taps", "filtered", **attributes),
             node("Conv", "filtered project", "y"),
         ],
-        {"x": floats(1, 8, height, 64)},
+        {"x": floats(1, 8, height, 1320)},
         outputs,
         {
             "expand": normal(48, 8, 1, 1),
@@ -287,7 +288,7 @@ def inverted_residual(height, outputs="y", **depthwise):
 )
 def test_large_tensors_between_convolutions_exist_in_bands(depthwise):
     model = inverted_residual(67, **depthwise)
-    check(model, {"x": normal(1, 8, 67, 64)}, atol=1e-3)
+    check(model, {"x": normal(1, 8, 67, 1320)}, atol=1e-3)
     assert sum("depthwise" in label for label in labels(model)) > 1
 
 

@@ -135,7 +135,7 @@ def test_an_expression_follows_when_a_pass_changes_its_shape(examples):
     def as_custom(x, y):
         return custom("SoftClip", [x, "one"], y, "example")
 
-    feeds = {"image": normal(1, 4, 64, 48), "rows": normal(40, 5)}
+    feeds = {"image": normal(1, 4, 64, 1040), "rows": normal(40, 5)}
     constants = {
         "widen": normal(64, 4, 1, 1),
         "narrow": normal(4, 64, 1, 1),
