@@ -15,8 +15,7 @@ static void emit_heavy(Generator *g, const HeavyTask *heavy) {
                     .node = heavy->node,
                     .inputs = heavy->inputs,
                     .outputs = heavy->outputs,
-                    .generator = g,
-                    .has_cc = g->has_cc};
+                    .generator = g};
     emitters[heavy->node->primitive](&job);
 }
 
@@ -61,12 +60,11 @@ Strings generate_code(Schedule *schedule, const Target *target, LoopChoice loops
     if (loops == COMPILE_HOT_LOOPS)
         choose_cold_loops(schedule, target);
     Generator g = generator_for(arena, schedule, target);
-    g.has_cc = loops != COMPILE_NO_LOOPS;
     EACH (stage, schedule->stages) {
         g.stage = *stage;
         EACH (task, g.stage->tasks) {
             g.task = task;
-            task->interpreted |= !g.has_cc;
+            task->interpreted |= loops == COMPILE_NO_LOOPS;
             if (task->region && task->interpreted)
                 PUSH(arena, task->launches, interpreted_region(&g, task->region));
             else if (task->region)

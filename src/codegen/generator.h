@@ -22,7 +22,6 @@ typedef struct Generator {
     Arena *scratch; /* a Kernel's arena, which is released after each task */
     Schedule *schedule;
     const Target *target;
-    bool has_cc;
     Stage *stage;
     Task *task; /* gets the launches */
     LIST(KernelSource *) sources;

@@ -23,7 +23,6 @@ typedef struct {
      * none: their results go to an epilogue. */
     const View *outputs;
     struct Generator *generator;
-    bool has_cc; /* if not, the emitter must print no C */
 } HeavyJob;
 
 /* `label` says what it computes, such as "conv 3x3 winograd". */
@@ -65,6 +64,6 @@ typedef struct {
 View packed_view(struct Generator *g, Packing packing);
 const char *kernel_packed(Kernel *k, Packing packing);
 
-/* The name of the Epilogue (kernels/epilogue/epilogue.h) that takes the node's result. Its blocks
+/* The name of the Epilogue (kernels/gemm/gemv.h) that takes the node's result. Its blocks
  * must start at a multiple of the lanes, and end at one or with the row. */
 const char *kernel_epilogue(Kernel *k);

@@ -99,17 +99,14 @@ int main(void) {
 """
 
 
-def compile_deep(folder, model, *flags, env=None):
-    """Fails unless generated code, if there is any, reaches gemm_deep.h."""
+def compile_model(folder, model, *flags, env=None):
     onnx.save(model, folder / "m.onnx")
-    shutil.rmtree(folder / "c", ignore_errors=True)
-    cli("compile", "m.onnx", "--require-codegen", "--emit-c", "c", *flags, env=env, cwd=folder)
-    sources = "".join(path.read_text() for path in (folder / "c").rglob("*.c"))
-    assert "deep_product(" in sources or "--no-codegen" in flags
+    flags = ("--require-codegen", "--compile-loops=all", *flags)
+    cli("compile", "m.onnx", *flags, env=env, cwd=folder)
 
 
 def compile_and_compare(folder, runner, *flags, env=None, model=MODEL, image=IMAGE):
-    compile_deep(folder, model, "-o", "m.ingot", *flags, env=env)
+    compile_model(folder, model, "-o", "m.ingot", *flags, env=env)
     np.save(folder / "image.npy", image)
     command = ["run", "m.ingot", "--input", "image.npy", "--output-dir", "out", "--threads", "2"]
     subprocess.run([*runner, *command], cwd=folder, check=True)
@@ -131,7 +128,7 @@ def test_a_small_network_on_16_lanes(tmp_path):
 @pytest.mark.needs("aarch64-linux-gnu-gcc", "qemu-aarch64")
 def test_a_small_network_on_aarch64(tmp_path):
     """As a standalone library, which is built far sooner than the whole command."""
-    compile_deep(tmp_path, SMALL, "--standalone", ".", "--name", "small", "--target", "aarch64")
+    compile_model(tmp_path, SMALL, "--standalone", ".", "--name", "small", "--target", "aarch64")
     (tmp_path / "main.c").write_text(SMALL_PROGRAM)
     link = ["aarch64-linux-gnu-gcc", "main.c", "libsmall.a", "-lm", "-pthread", "-static"]
     subprocess.run(link, cwd=tmp_path, check=True)

@@ -23,8 +23,7 @@ int32_t PER_ISA(run_linear_step)(const void *arguments, ingot_work *work) {
                              inputs > 2 ? args->data[3] : NULL};
     if (step->is_depthwise)
         PER_ISA(depthwise_run)
-        (&step->depthwise_plan, operands.a, operands.b, NULL, &sink, NULL, work);
-    else
-        PER_ISA(gemm_run)(&step->product_plan, operands, &sink, NULL, work);
+    (&step->depthwise_plan, operands.a, operands.b, NULL, &sink, NULL, work);
+    else PER_ISA(gemm_run)(&step->product_plan, operands, &sink, NULL, work);
     return INGOT_KERNEL_OK;
 }

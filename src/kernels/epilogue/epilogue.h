@@ -20,7 +20,3 @@ typedef struct {
     void *const *tensors; /* its inputs, then its outputs */
     Block block;
 } EpilogueArgs;
-
-/* Applies whatever was fused after the kernel and stores the outcome. Each element of the output
- * passes through exactly once. `args` is the step's argument block. */
-typedef void Epilogue(const void *args, Block block);

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-enum { DOTS = 4 };
+enum { DOTS = 4, DOTS_PREFETCH_BYTES = 4096 };
 
 /* Sums pairs of lanes `distance` apart: those of `a` into the lower lane, and of `b` the upper. */
 INLINE vf32 merge_sums(vf32 a, vf32 b, int distance) {
@@ -26,13 +26,12 @@ INLINE vf32 fold_dots(const vf32 sums[DOTS]) {
 /* With `streams`, the many come from afar, and more follow them. */
 INLINE void add_dots(vf32 sums[DOTS], const float *one, const float *const many[DOTS],
                      int64_t depth, bool streams) {
-    enum { PREFETCH_BYTES = 4096 };
     int64_t k = 0;
     for (; k + LANES <= depth; k += LANES) {
         vf32 x = v_load(one + k);
         UNROLL for (int i = 0; i < DOTS; i++) {
             if (streams)
-                prefetch_to_l1((uintptr_t)(many[i] + k) + PREFETCH_BYTES);
+                prefetch_to_l1((uintptr_t)(many[i] + k) + DOTS_PREFETCH_BYTES);
             sums[i] = v_fma(x, v_load(many[i] + k), sums[i]);
         }
     }

@@ -183,14 +183,18 @@ static void locate_rows(const Driver *d, Span rows) {
     const GemmPlan *plan = d->plan;
     int64_t element = element_bytes(plan->problem->a_type);
     const char **starts = (const char **)(d->scratch + plan->offsets.starts);
-    if (plan->has_window)
-        PER_ISA(fill_indirection)
-    ((Indirection){&plan->problem->window, element, plan->joins_taps, starts,
-                   d->scratch + plan->offsets.padding, d->scratch + plan->offsets.patches},
-     d->a, rows);
-    else if (plan->problem->k) PER_ISA(space_evenly)(starts, span_length(rows),
-                                                     d->a + rows.begin * plan->a_stride * element,
-                                                     plan->a_stride * element);
+    const int64_t step = plan->a_stride * element;
+    if (plan->has_window) {
+        const Indirection buffer = {&plan->problem->window,
+                                    element,
+                                    plan->joins_taps,
+                                    starts,
+                                    d->scratch + plan->offsets.padding,
+                                    d->scratch + plan->offsets.patches};
+        PER_ISA(fill_indirection)(buffer, d->a, rows);
+    } else if (plan->problem->k) {
+        PER_ISA(space_evenly)(starts, span_length(rows), d->a + rows.begin * step, step);
+    }
 }
 
 /* A group's part of the located rows, as the microkernel reads it. */
@@ -294,10 +298,8 @@ static int32_t run(const void *arguments, ingot_work *work) {
     const BuiltinArgs *args = arguments;
     const GemmDescriptor *d = descriptor_of(args->tiling);
     Sink sink = PER_ISA(sink_of_step)(args, &d->epilogue, work);
-    PER_ISA(gemm_run)
-    (args->tiling->tiling_data,
-     (GemmOperands){args->data[0], args->data[1], args->data[2], args->data[3]}, &sink,
-     &d->epilogue, work);
+    const GemmOperands operands = {args->data[0], args->data[1], args->data[2], args->data[3]};
+    PER_ISA(gemm_run)(args->tiling->tiling_data, operands, &sink, &d->epilogue, work);
     return INGOT_KERNEL_OK;
 }
 

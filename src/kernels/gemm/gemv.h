@@ -44,6 +44,9 @@ INLINE void gemv_panel(const float *a, const float *b, int64_t depth, int vector
 /* For generated code, where the sizes are constants and a small layer then costs no more than its
  * arithmetic. These read the panels of microkernels/f32_simd.c and f32_dots_simd.c. */
 
+/* An epilogue that the C compiler inlines. `args` is the step's argument block. */
+typedef void Epilogue(const void *args, Block block);
+
 INLINE void row_by_panels(const float *a, const float *b, int64_t depth, int64_t columns,
                           int64_t nr, Epilogue *epilogue, const void *args) {
     vf32 sums[TILE_MAX_VECTORS];

@@ -106,6 +106,11 @@ static inline void deliver_rows(const Strip *strip, int64_t first, int64_t count
 #ifdef KERNEL_ISA
 #include "kernels/simd/tile.h"
 
+/* Where A is float32. */
+INLINE const float *segment_of(RowsOfA a, int64_t row, int64_t segment) {
+    return (const float *)(a.starts[segment * a.pitch + row] + a.offset);
+}
+
 /* Sets MR and NR for register tiles. */
 static inline void measure_tiles(GemmPlan *plan) {
     int64_t vectors = larger(ceil_div(plan->problem->n, plan->cpu.lanes), 1);

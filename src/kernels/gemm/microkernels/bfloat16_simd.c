@@ -42,7 +42,7 @@ static void prepare(Strip *block, void *out) {
     for (int64_t row = 0; row < block->rows; row++) {
         char *to = (char *)out + row * block->plan->prepared_row_bytes;
         for (int64_t s = 0; s < a.segments; s++, to += 2 * a.depth) {
-            const float *from = (const float *)(a.starts[s * a.pitch + row] + a.offset);
+            const float *from = segment_of(a, row, s);
             for (int64_t k = 0; k < a.depth; k += 2 * LANES) {
                 int64_t low = smaller(a.depth - k, LANES), high = smaller(a.depth - k - low, LANES);
                 *(vu8_unaligned *)(to + 2 * k) = (vu8)v_low_halves(

@@ -53,10 +53,6 @@ void PER_ISA(pack_int16)(const GemmPlan *plan, const MatrixB *b, Span depths, Sp
     }
 }
 
-INLINE const float *segment_of(RowsOfA a, int64_t row, int64_t segment) {
-    return (const float *)(a.starts[segment * a.pitch + row] + a.offset);
-}
-
 /* Lane i has the sum of squares of row `first` + i. The last row repeats. */
 INLINE vf32 squared_lengths(RowsOfA a, int64_t first, int64_t rows) {
     vf32 sums[DOTS] = {0};
