@@ -113,7 +113,7 @@ static inline void run_guarded_once(const LibraryKernel *kernel, const KernelCal
             strides[i][axis] = stride;
         memory[i] = guarded(x->data ? (size_t)(elements_of(x) * dtype_size(x->dtype)) : 0, 1, first,
                             filler);
-        args->data[i] = memory[i].data;
+        args->data[i] = x->data ? memory[i].data : NULL;
         if (x->data && i < call->input_count)
             memcpy(memory[i].data, x->data, memory[i].bytes);
     }

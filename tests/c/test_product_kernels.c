@@ -67,6 +67,7 @@ static void draw_operands(Layer *l) {
     l->window.image_step = step;
     const int64_t columns = l->groups * l->n;
     const int64_t parameters = (l->block ? ceil_div(l->k, l->block) : 1) * columns;
+    l->a_zero_point = l->b_zero_points = l->scales = (Dense){INGOT_UNDEFINED};
     l->a = whole_numbers(l->a_type, l->images * step);
     l->b = whole_numbers(l->b_type, l->k * columns);
     if (l->a_zero)

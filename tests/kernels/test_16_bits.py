@@ -117,7 +117,7 @@ def test_weights_take_half_the_room(tmp_path):
 
 
 def test_mistaken_options_are_named():
-    with pytest.raises(ingot.ArgumentError, match="float32.*fast"):
+    with pytest.raises(ingot.ArgumentError, match=r"float32.*fast"):
         session(MATMUL, precision="half")
     with pytest.raises(ingot.Error, match="frist"):
         session(MATMUL, precision="fast", keep_float32="frist")

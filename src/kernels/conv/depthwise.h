@@ -64,3 +64,4 @@ typedef void DepthwiseRun(const DepthwisePlan *plan, const void *image, const fl
                           const void *zero_point, const Sink *sink,
                           const EpilogueDescriptor *epilogue, const ingot_work *work);
 DECLARE_PER_ISA(DepthwiseRun, depthwise_run);
+DECLARE_PER_ISA(const LibraryKernel, depthwise_kernel);

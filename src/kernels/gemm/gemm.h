@@ -144,3 +144,4 @@ void gemm_pack(const GemmPlan *plan, const MatrixB *b, void *out);
 typedef void GemmRun(const GemmPlan *plan, GemmOperands operands, const Sink *sink,
                      const EpilogueDescriptor *epilogue, const ingot_work *work);
 DECLARE_PER_ISA(GemmRun, gemm_run);
+DECLARE_PER_ISA(const LibraryKernel, gemm_kernel);

@@ -101,3 +101,5 @@ void winograd_geometry(const MicrokernelTable *table, const WinogradProblem *pro
 
 /* Fills `packed_bytes` of zeroed memory. `room` takes `points * channels * product.nr` floats. */
 void winograd_pack(const WinogradPlan *plan, const float *weights, float *room, void *out);
+
+DECLARE_PER_ISA(const LibraryKernel, winograd_kernel);

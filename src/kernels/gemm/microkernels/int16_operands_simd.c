@@ -123,7 +123,8 @@ INLINE void prepare_rows(Strip *block, RowsOfA a, char *out) {
                 float step = sqrtf(squares[i]) * unit;
                 round_row(a, first + i, v_splat(1 / step), out);
                 *scale = (RowScale){step};
-            } else { /* with a scale of 0, what the row holds does not matter */
+            } else {
+                memset(out, 0, (size_t)end); /* or leftovers would decide the signs of zeros */
                 *scale = (RowScale){0, !is_all_zeros(&block->source, first + i)};
                 block->has_exceptions |= scale->is_exception;
             }
