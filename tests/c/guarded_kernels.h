@@ -82,7 +82,7 @@ static inline Guarded guarded(size_t bytes, size_t alignment, bool at_end, uint8
     const size_t page = (size_t)sysconf(_SC_PAGESIZE), room = (bytes + page - 1) / page * page;
     uint8_t *mapping = mmap(NULL, room + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_true(mapping != MAP_FAILED);
-    assert_int_equal(mprotect(mapping + page, room, PROT_READ | PROT_WRITE), 0);
+    assert_true(!room || mprotect(mapping + page, room, PROT_READ | PROT_WRITE) == 0);
     memset(mapping + page, filler, room);
     size_t start = at_end ? (room - bytes) / alignment * alignment : 0;
     return (Guarded){mapping, mapping + page + start, room + 2 * page, bytes, room - start - bytes};

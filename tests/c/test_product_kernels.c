@@ -324,7 +324,8 @@ static WindowAxis winograd_axis(int outputs) {
 }
 
 static void run_winograd(const LibraryKernel *kernel, Cpu cpu, int form) {
-    const bool on_the_fly = form == WINOGRAD_4X4_ON_THE_FLY, narrow = !on_the_fly && !draw(3);
+    const bool on_the_fly = form == WINOGRAD_4X4_ON_THE_FLY,
+               narrow = !on_the_fly && !(cpu.features & CPU_NEON_BF16) && !draw(3);
     Layer l = {INGOT_FLOAT, INGOT_FLOAT, .images = 1 + draw(2), .groups = 1, .n = 5 + draw(80)};
     l.window = (ConvWindow){
         2,

@@ -42,7 +42,8 @@ static Product quickest(const Node *node, const Target *target, unsigned shortcu
         const double rate = bits ? tunings[target->tuning].rate_16 : 1;
         double time = gemm_time(likely_sizes(node), &cpu, rate);
         int form = -1;
-        if (shortcuts & SHORTCUT_WINOGRAD)
+        /* The transforms magnify rounding errors, for which bfloat16 has no bits to spare. */
+        if (shortcuts & SHORTCUT_WINOGRAD && !(bits && target->features & CPU_NEON_BF16))
             form = winograd_choose(&(WinogradProblem){likely_window(node),
                                                       larger(dim_estimate(out.dims[0]), 1),
                                                       from_end(out, 1).constant},
