@@ -125,10 +125,43 @@ def test_a_small_network_on_16_lanes(tmp_path):
     compile_and_compare(tmp_path, [INGOT], *flags, model=SMALL, image=SMALL_IMAGE)
 
 
+# The same ports, round a product of bytes and one that may take 16 bits.
+SMALL_NARROW = make_model(
+    [
+        node("Reshape", "image rows", "tall"),
+        node("QuantizeLinear", "tall scale zero", "bytes"),
+        node("MatMulInteger", "bytes codes zero zeros", "sums"),
+        node("DequantizeLinear", "sums small", "features"),
+        node("MatMul", "features deep", "y"),
+    ],
+    {"image": SMALL_IMAGE},
+    "y",
+    {
+        "rows": np.array([101, 30]),
+        "scale": f32(1 / 32),
+        "zero": u8(120),
+        "codes": integers(u8, 30, 410),
+        "zeros": integers(u8, 410),
+        "small": f32(1e-4),
+        "deep": weights(43, 410).T,
+    },
+)
+
+
 @pytest.mark.needs("aarch64-linux-gnu-gcc", "qemu-aarch64")
-def test_a_small_network_on_aarch64(tmp_path):
+@pytest.mark.parametrize(
+    ("model", "flags", "tolerance"),
+    [
+        pytest.param(SMALL, "--target aarch64", 1e-5, id="neon"),
+        pytest.param(SMALL_NARROW, "--target aarch64-i8mm", 1e-5, id="smmla"),
+        pytest.param(
+            SMALL_NARROW, "--target aarch64-i8mm --precision fast", 0.02, id="bfdot", marks=FULL
+        ),
+    ],
+)
+def test_a_small_network_on_aarch64(model, flags, tolerance, tmp_path):
     """As a standalone library, which is built far sooner than the whole command."""
-    compile_model(tmp_path, SMALL, "--standalone", ".", "--name", "small", "--target", "aarch64")
+    compile_model(tmp_path, model, "--standalone", ".", "--name", "small", *flags.split())
     (tmp_path / "main.c").write_text(SMALL_PROGRAM)
     link = ["aarch64-linux-gnu-gcc", "main.c", "libsmall.a", "-lm", "-pthread", "-static"]
     subprocess.run(link, cwd=tmp_path, check=True)
@@ -136,7 +169,9 @@ def test_a_small_network_on_aarch64(tmp_path):
         ["qemu-aarch64", tmp_path / "a.out"], input=SMALL_IMAGE.tobytes()
     )
     scores = np.frombuffer(printed, np.float32).reshape(101, 43)
-    assert_close([scores], reference(SMALL, {"image": SMALL_IMAGE}))
+    expected = reference(model, {"image": SMALL_IMAGE})
+    assert_close([scores], expected, atol=tolerance)
+    assert np.abs(scores - expected[0]).max() > 1e-4 or "fast" not in flags
 
 
 @FULL
@@ -244,7 +279,8 @@ def test_quantised_on_aarch64(emulated, tmp_path):
     compare_quantised(tmp_path, old_cpu, "aarch64,aarch64-dotprod", {})
     compare_quantised(tmp_path, emulated, "aarch64-dotprod", {})
     clang = {"CC_aarch64": "clang --target=aarch64-linux-gnu"}
-    compare_quantised(tmp_path, emulated, "aarch64-dotprod", clang)
+    compare_quantised(tmp_path, emulated, "aarch64-i8mm", {})
+    compare_quantised(tmp_path, emulated, "aarch64-i8mm", clang)
     compare_quantised(tmp_path, emulated, "aarch64-dotprod", {"CC_aarch64": ZIG})
     refusal = subprocess.run(
         [*old_cpu, *RUN_QUANTISED], cwd=tmp_path, capture_output=True, text=True, check=False
