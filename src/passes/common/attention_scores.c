@@ -1,4 +1,4 @@
-#include "passes/attention_scores.h"
+#include "passes/common/attention_scores.h"
 
 #include <math.h>
 

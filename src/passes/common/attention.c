@@ -2,7 +2,7 @@
  *
  * The match starts at the second product and works back. Every value between the two products must
  * be used only within the pattern. */
-#include "passes/attention_scores.h"
+#include "passes/common/attention_scores.h"
 #include "passes/passes.h"
 
 /* Steps back over reshapes that keep the rows whole and have no other use. */

@@ -3,7 +3,7 @@
  * Convolutions and pools keep channels last, and the importer wraps each in two transposes. Here
  * whatever lies between them is made to work on the data as it is stored. */
 #include "ir/state.h"
-#include "passes/axis_order.h"
+#include "passes/common/axis_order.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 

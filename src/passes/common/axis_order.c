@@ -1,4 +1,4 @@
-#include "passes/axis_order.h"
+#include "passes/common/axis_order.h"
 
 #include <string.h>
 
