@@ -58,6 +58,8 @@ static void print_ports(Arena *arena, const Plan *plan, const char *title, const
         printf("  %s%s%s  %s", plain(arena, port->name), *port->part ? "." : "",
                plain(arena, port->part),
                plain(arena, shaped_text(arena, plan, port->dtype, port->shape)));
+        if (port->rank.count)
+            printf("  or fewer axes");
         if (*port->part)
             printf("  of %s", plain(arena, port->onnx_type));
         printf("%s\n",

@@ -180,18 +180,12 @@ typedef struct {
  * next carried values, and the values to stack. The node's outputs are the last carried values,
  * shaped as the body's inputs are, and the stacks [iteration, ...].
  * The node defines `iteration`, which after the loop is the number of iterations. It also defines
- * a symbol for each carried size that changes, and for each stacked size defined in the body.
- * Where the next value of a carried one starts as that does, the body gives just what changes. */
-typedef struct {
-    bool partial; /* if not, the body gives the whole value */
-    /* Along the outer axis: where the body's output goes, and how long the value then is. */
-    Dim start, length;
-} Update;
+ * a symbol for each carried size that changes, and for each stacked size defined in the body. */
+enum { LOOP_TRIP_COUNT, LOOP_START, LOOP_FIRST_CARRIED };
 typedef struct {
     Graph *body;
     int carried;
     Dim iteration;
-    const Update *updates; /* by carried value, or NULL */
 } Loop;
 
 /* The ONNX node that a primitive came from. */
@@ -340,12 +334,6 @@ static inline const Node *subtracted_peak(const Value *value) {
     const Node *sub = made_by_op(value, S_SUB);
     const Node *peak = sub ? made_by(before_broadcast(sub->inputs[1]), P_REDUCE) : NULL;
     return peak && peak->reduce.op == S_MAX && peak->inputs[0] == sub->inputs[0] ? peak : NULL;
-}
-
-/* NULL if the body gives the whole of the carried value. */
-static inline const Update *partial_update(const Node *loop, int carried) {
-    const Update *update = loop->loop.updates ? &loop->loop.updates[carried] : NULL;
-    return update && update->partial ? update : NULL;
 }
 
 /* The branches of an If, or the body of a Loop. Returns their number. */

@@ -163,11 +163,6 @@ static void print_attributes(Printer *p, const Node *node) {
         print_escaped(p, node->check.message);
         text_printf(p->out, "\"");
         break;
-    case P_LOOP:
-        for (int i = 0; i < node->loop.carried; i++)
-            if (partial_update(node, i))
-                text_printf(p->out, " updates=%d", i);
-        break;
     default: break;
     }
     if (node->defines.count)

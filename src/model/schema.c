@@ -109,7 +109,8 @@ static const FieldType port_type = RECORD(PlanPort,
     FIELD(PlanPort, shape, LIST_OF(size_id_type)),
     FIELD(PlanPort, dim_names, LIST_OF(text_type)),
     FIELD(PlanPort, buffer, BUFFER),
-    FIELD(PlanPort, fixed, U32));
+    FIELD(PlanPort, fixed, U32),
+    FIELD(PlanPort, rank, LIST_OF(size_id_type)));
 
 static const FieldType metadata_type = RECORD(Metadata,
     FIELD(Metadata, key, TEXT),

@@ -92,6 +92,8 @@ static const Item *stored_as(Builder *b, const Item *item, DType dtype, DType ha
     result.half = half;
     if (item->kind == ITEM_TENSOR) {
         result.tensor = converted(b, item->tensor, dtype);
+    } else if (item->kind == ITEM_OPEN_RANK) {
+        result.open.padded = converted(b, item->open.padded, dtype);
     } else if (item->kind == ITEM_LIST) {
         result.list.dtype = dtype;
         result.list.elements = (Values){0};

@@ -100,7 +100,7 @@ static const OnnxModel *read_and_order(Job *job) {
 
 static void refuse_fork(void *state) {
     const Scope *s = state;
-    need_value(s, s->im->fork.condition, "its condition, which decides an output's rank or type,");
+    need_value(s, s->im->fork.condition, "its condition, which decides an output's type,");
 }
 
 static const char *fork_context(void *state) {
@@ -182,6 +182,7 @@ static Scope *begin_import(const Job *job, const OnnxModel *model, SizeNames *na
     Scope *s = NEW(arena, Scope, 1);
     *s = (Scope){
         im, builder_create(im->module), model->graph, {.arena = arena}, .opsets = &model->opsets};
+    s->closed_graph = model->graph;
     s->b->origin = &boundary;
     bind_model_inputs(s, job->options);
     lower_initializers(s);

@@ -20,11 +20,12 @@ typedef struct {
     Needs needs;         /* what would solve it, if anything */
 } Problem;
 
-/* The condition of one If, in one call of its function. */
+/* The condition of one If, or a node's question about sizes, in one call of its function. */
 typedef struct {
     Value *condition;
     uint64_t site;
     const Origin *origin;
+    bool guessed; /* the model has no such branches, and may never have meant one of them */
 } Fork;
 
 typedef struct Assumption {
@@ -69,6 +70,10 @@ typedef struct Scope {
     Dims iterations;         /* of the loops that it is in, outermost first */
     const OnnxGraph *branch; /* the innermost that it is in, of an If; or NULL */
     int *size_classes;       /* as that and those round it tie sizes; see size_names.h */
+    /* The model's graph or a loop's body, at whose end tensors of different ranks must merge. */
+    const OnnxGraph *closed_graph;
+    const struct Span *span; /* the innermost that is being lowered both ways */
+    bool may_peel; /* its loop can have an iteration lowered ahead, rather than fork on an axis */
     uint64_t site;
     int depth;
 } Scope;
@@ -103,10 +108,18 @@ typedef struct {
     Outcome (*lower)(Scope *side, bool holds, void *state, Items *out_results);
     void *state;
     bool can_wait; /* whether a later merge is possible, should this one lose knowledge */
+    /* By result: whether the sides' ranks may differ, which leaves it open. NULL for none. */
+    const bool *may_open;
 } TwoWays;
 
 /* Whether the condition is known or assumed. */
 bool fork_is_decided(const Scope *s, Fork fork, bool *out_holds);
+/* Whether a condition on sizes holds. If that is not known, the node forks, and is lowered again
+ * for each answer. `question` tells apart the conditions of one node. */
+bool decide(const Lowering *l, Dim condition, uint64_t question);
+/* Likewise, the value of a size, if it is `lowest` plus the position of a bit of `choices`. */
+bool decide_size(const Lowering *l, Dim size, int lowest, uint64_t choices, uint64_t question,
+                 int64_t *out_value);
 /* Lowers both sides and merges their results. If one side is invalid, gives no results: it
  * requires the other to be taken, which decides the fork in `s`. */
 Outcome lower_both_ways(Scope *s, const TwoWays *ways, Items *out_results);
@@ -118,7 +131,7 @@ Outcome specialise(Scope *s, int from, int to, int *out_next);
 
 typedef struct {
     Value *go_on;           /* a bool scalar; NULL for always */
-    Items carried, stacked; /* the latter are tensors */
+    Items carried, stacked; /* the latter are tensors of either kind */
 } Iteration;
 
 typedef struct {
@@ -140,6 +153,9 @@ Items lower_body(Scope *s, const OnnxGraph *graph, Items inputs);
 /* Raises an error that says which of the model's inputs to fix so that this is known. */
 _Noreturn void need_value(const Scope *s, const Value *value, const char *what);
 _Noreturn void need_size(const Scope *s, Dim size, const char *what);
+/* These return, if a node had better fork on the value or size than have inputs fixed. */
+void need_value_or_fork(const Scope *s, const Value *value, const char *what);
+void need_size_or_fork(const Scope *s, Dim size, const char *what);
 _Noreturn void need_element_rank(const Scope *s, const Item *packed);
 _Noreturn void raise_needs(Importer *im, Needs needs, const char *what);
 

@@ -1,6 +1,7 @@
 #include "onnx/item.h"
 
 #include "onnx/halves.h"
+#include "onnx/ops/formulas.h"
 #include "onnx/tensor.h"
 
 const Item *new_item(Arena *arena, Item item) {
@@ -20,6 +21,7 @@ DType item_type(const Item *item) {
         return item->half;
     switch (item->kind) {
     case ITEM_TENSOR: return item->tensor->dtype;
+    case ITEM_OPEN_RANK: return item->open.padded->dtype;
     case ITEM_LIST: return item->list.dtype;
     case ITEM_PACKED: return item->packed.form.dtype;
     case ITEM_OPTIONAL: return item_type(item->optional.content);
@@ -32,6 +34,8 @@ const char *item_text(Arena *arena, const Item *item) {
     case ITEM_TENSOR:
         return arena_printf(arena, "%s %s", dtype_name(item_type(item)),
                             shape_text(arena, item->tensor->shape));
+    case ITEM_OPEN_RANK:
+        return arena_printf(arena, "%s of varying rank", dtype_name(item_type(item)));
     case ITEM_LIST:
         return arena_printf(arena, "a sequence of %d %s tensors", item->list.elements.count,
                             dtype_name(item_type(item)));
@@ -47,24 +51,65 @@ static Value *zeros(Builder *b, DType dtype, Shape shape) {
     return ir_broadcast(b, zero_scalar(b, dtype), shape);
 }
 
+/* The shape cut short, or padded with 1. */
+static Shape shape_of_rank(Arena *arena, Shape shape, int rank) {
+    Dim *dims = NEW(arena, Dim, rank);
+    for (int axis = 0; axis < rank; axis++)
+        dims[axis] = axis < shape.rank ? shape.dims[axis] : dim_of(1);
+    return (Shape){rank, dims};
+}
+
+Value *tensor_of_rank(Builder *b, const Item *item, int rank) {
+    Value *x = padded_tensor(item);
+    for (int axis = rank; axis < x->shape.rank; axis++)
+        x = slice_range(b, x, axis, dim_of(0), dim_of(1));
+    return ir_reshape(b, x, shape_of_rank(b->arena, x->shape, rank));
+}
+
+const Item *stack_item(Arena *arena, const Item *entry, Value *padded, Dim entry_rank) {
+    if (entry->kind == ITEM_TENSOR)
+        return tensor_from(arena, entry, padded);
+    /* A loop that never ran has seen no rank. */
+    entry_rank = dim_max(entry_rank, dim_of(__builtin_ctz(entry->open.ranks)));
+    return new_item(
+        arena, (Item){ITEM_OPEN_RANK, entry->half,
+                      .open = {padded, dim_add(entry_rank, dim_of(1)), entry->open.ranks << 1}});
+}
+
+Value *rank_carrier(Builder *b, Dim rank) {
+    return zeros(b, INGOT_BOOL, SHAPE(rank, dim_of(0)));
+}
+
+Value *table_of_shapes(Builder *b, Value *shapes) {
+    Value *sizes = ir_reduce(b, S_MUL, ir_unary(b, S_ABS, shapes), 1u << 1);
+    return ir_concat(b, OPERANDS(cumulate(b, sizes, 0, CUMULATE_SUM, true, false), shapes), 1);
+}
+
+Value *shapes_of_table(Builder *b, Value *table) {
+    return slice_range(b, table, 1, dim_of(TABLE_SHAPE), dim_of(MAX_RANK));
+}
+
 const Item *pack_sequence(Builder *b, const Item *sequence) {
     if (sequence->kind == ITEM_PACKED)
         return sequence;
     Values elements = sequence->list.elements;
     Value **flat = NEW(b->arena, Value *, elements.count);
-    Dim *sizes = NEW(b->arena, Dim, (size_t)elements.count * MAX_RANK), *size = sizes;
+    Dim *cells = NEW(b->arena, Dim, (size_t)elements.count * TABLE_COLUMNS), *cell = cells;
+    Dim start = dim_of(0);
     for (int i = 0; i < elements.count; i++) {
         Shape shape = elements.items[i]->shape;
-        flat[i] = ir_reshape(b, elements.items[i], SHAPE(shape_elements(shape)));
+        flat[i] = flattened(b, elements.items[i]);
+        *cell++ = start;
         for (int axis = 0; axis < MAX_RANK; axis++)
-            *size++ = axis < shape.rank ? shape.dims[axis] : dim_of(-1);
+            *cell++ = axis < shape.rank ? shape.dims[axis] : dim_of(-1);
+        start = dim_add(start, shape_elements(shape));
     }
     Value *values = elements.count ? ir_concat(b, flat, elements.count, 0)
                                    : zeros(b, sequence->list.dtype, SHAPE(dim_of(0)));
-    Value *shapes =
-        ir_sizes(b, INGOT_INT64, SHAPE(dim_of(elements.count), dim_of(MAX_RANK)), sizes);
+    Value *table =
+        ir_sizes(b, INGOT_INT64, SHAPE(dim_of(elements.count), dim_of(TABLE_COLUMNS)), cells);
     return new_item(b->arena, (Item){ITEM_PACKED, sequence->half,
-                                     .packed = {form_of(b, sequence), values, shapes}});
+                                     .packed = {form_of(b, sequence), values, table}});
 }
 
 const Item *item_content(Builder *b, const Item *item) {
@@ -127,6 +172,11 @@ Form form_of(Builder *b, const Item *item) {
     case ITEM_TENSOR:
         form = (Form){.dtype = item->tensor->dtype, .shape = item->tensor->shape};
         break;
+    case ITEM_OPEN_RANK:
+        form = (Form){.dtype = item->open.padded->dtype,
+                      .shape = item->open.padded->shape,
+                      .ranks = item->open.ranks};
+        break;
     case ITEM_LIST:
         form = (Form){.sequence = true, .vacant = true, item->list.dtype, {ANY_RANK}};
         EACH (x, item->list.elements)
@@ -163,6 +213,26 @@ Form form_outside(Arena *arena, Form form, Dim mark) {
     return form;
 }
 
+static uint32_t possible_ranks(Form form) {
+    return form.ranks || form.shape.rank == ANY_RANK ? form.ranks : 1u << form.shape.rank;
+}
+
+static void join_shapes(Arena *arena, Form *form, Form other) {
+    uint32_t own = possible_ranks(*form), others = possible_ranks(other);
+    uint32_t ranks = own && others ? own | others : 0;
+    form->ranks = ranks & (ranks - 1) ? ranks : 0;
+    if (!ranks || (form->sequence && form->ranks)) {
+        form->shape = (Shape){ANY_RANK};
+        return;
+    }
+    int rank = (int)larger(form->shape.rank, other.shape.rank);
+    Shape x = shape_of_rank(arena, form->shape, rank), y = shape_of_rank(arena, other.shape, rank);
+    Dim *dims = NEW(arena, Dim, rank);
+    for (int axis = 0; axis < rank; axis++)
+        dims[axis] = dim_same(x.dims[axis], y.dims[axis]) ? x.dims[axis] : dim_of(ANY_SIZE);
+    form->shape = (Shape){rank, dims};
+}
+
 bool form_join(Arena *arena, Form *form, Form other) {
     if (form->sequence != other.sequence ||
         (form->half ? form->half : form->dtype) != (other.half ? other.half : other.dtype))
@@ -174,26 +244,21 @@ bool form_join(Arena *arena, Form *form, Form other) {
     form->optional |= other.optional;
     if (other.vacant)
         return true;
+    form->unchecked |= other.unchecked;
     if (form->vacant) {
         form->vacant = false;
         form->shape = other.shape;
-    } else if (form->shape.rank != other.shape.rank) {
-        form->shape = (Shape){ANY_RANK};
-        return form->sequence;
-    } else if (form->shape.rank != ANY_RANK) {
-        Dim *dims = NEW(arena, Dim, other.shape.rank);
-        for (int axis = 0; axis < other.shape.rank; axis++) {
-            Dim size = form->shape.dims[axis];
-            dims[axis] = dim_same(size, other.shape.dims[axis]) ? size : dim_of(ANY_SIZE);
-        }
-        form->shape.dims = dims;
+        form->ranks = other.ranks;
+    } else {
+        join_shapes(arena, form, other);
     }
     return true;
 }
 
 bool form_same(Form a, Form b) {
     return a.optional == b.optional && a.sequence == b.sequence && a.vacant == b.vacant &&
-           a.dtype == b.dtype && a.shape.rank == b.shape.rank &&
+           a.dtype == b.dtype && a.ranks == b.ranks && a.unchecked == b.unchecked &&
+           a.shape.rank == b.shape.rank &&
            (a.shape.rank == ANY_RANK || shape_same(a.shape, b.shape));
 }
 
@@ -211,7 +276,10 @@ void append_parts(Builder *b, const Item *item, Form form, Values *parts) {
     if (form.sequence) {
         item = pack_sequence(b, item);
         PUSH(b->arena, *parts, item->packed.values);
-        PUSH(b->arena, *parts, item->packed.shapes);
+        PUSH(b->arena, *parts, item->packed.table);
+    } else if (form.ranks) {
+        PUSH(b->arena, *parts, tensor_of_rank(b, item, form.shape.rank));
+        PUSH(b->arena, *parts, rank_carrier(b, item_rank(item)));
     } else {
         PUSH(b->arena, *parts, item->tensor);
     }
@@ -227,12 +295,16 @@ const Item *item_from_parts(Arena *arena, Form form, Value *const **parts) {
     if (form.sequence)
         return new_item(arena,
                         (Item){ITEM_PACKED, form.half, .packed = {form, first, *(*parts)++}});
+    if (form.ranks)
+        return new_item(arena, (Item){ITEM_OPEN_RANK, form.half,
+                                      .open = {first, (*(*parts)++)->shape.dims[0], form.ranks}});
     return new_item(arena, (Item){ITEM_TENSOR, form.half, .tensor = first});
 }
 
 static Dim new_symbol(Builder *b, const char *name, Dims *symbols) {
     Dim symbol = dim_symbol(b->module->dims, name, 0, DIM_LIMIT);
-    PUSH(b->arena, *symbols, symbol);
+    if (symbols)
+        PUSH(b->arena, *symbols, symbol);
     return symbol;
 }
 
@@ -253,7 +325,10 @@ const Item *input_item(Builder *b, Form form, const char *name, Dims *symbols) {
         Dim size = new_symbol(b, arena_printf(arena, "%s.size", name), symbols);
         Dim length = new_symbol(b, arena_printf(arena, "%s.length", name), symbols);
         *part++ = ir_input(b, form.dtype, SHAPE(size));
-        *part++ = ir_input(b, INGOT_INT64, SHAPE(length, dim_of(MAX_RANK)));
+        Value *rows =
+            ir_input(b, INGOT_INT64, SHAPE(length, dim_of(symbols ? TABLE_COLUMNS : MAX_RANK)));
+        *part++ = symbols ? rows : table_of_shapes(b, rows);
+        form.unchecked |= !symbols;
     } else {
         Dim *dims = COPY(arena, Dim, form.shape.dims, form.shape.rank);
         for (int axis = 0; axis < form.shape.rank; axis++)
@@ -262,6 +337,10 @@ const Item *input_item(Builder *b, Form form, const char *name, Dims *symbols) {
                 expect_input_size(dims[axis], form.shape.rank, axis);
             }
         *part++ = ir_input(b, form.dtype, (Shape){form.shape.rank, dims});
+        if (form.ranks) {
+            Dim rank = new_symbol(b, arena_printf(arena, "%s.rank", name), symbols);
+            *part++ = ir_input(b, INGOT_BOOL, SHAPE(rank, dim_of(0)));
+        }
     }
     return item_from_parts(arena, form, &(Value *const *){parts});
 }

@@ -1,9 +1,12 @@
 #include "onnx/importer.h"
+#include "onnx/ops/formulas.h"
 
 #include <inttypes.h>
 
 /* No list of sizes or axes is longer; Split's may be as long as its outputs are many. */
 enum { MAX_LISTED_SIZES = 1 << 20 };
+/* A node is lowered for every combination of the axes that it forks on. */
+enum { MAX_FORKED_AXES = 2 };
 
 bool output_wanted(const Lowering *l, int output) {
     return output < l->output_count && *l->node->outputs.items[output];
@@ -65,14 +68,25 @@ int64_t static_size(const Lowering *l, Dim size, const char *what) {
     return size.constant;
 }
 
+static int64_t forked_length(const Lowering *l, int input, Dim count) {
+    const char *what = arena_printf(l->arena, "the length of %s", input_text(l, input));
+    int64_t length;
+    need_size_or_fork(l->scope, count, what);
+    if (!decide_size(l, count, 0, (2u << MAX_RANK) - 1, (uintptr_t)&l->node->inputs.items[input],
+                     &length))
+        ir_invalid(l->b, "%s is over %d", what, MAX_RANK);
+    l->inputs[input] =
+        slice_range(l->b, flattened(l->b, l->inputs[input]), 0, dim_of(0), dim_of(length));
+    return length;
+}
+
 static int listed_count(const Lowering *l, int input) {
     Value *x = present_input(l, input);
     Dim count = shape_elements(x->shape);
     if (dtype_kind(x->dtype) != KIND_SIGNED && dtype_kind(x->dtype) != KIND_BOOL)
         require_type(l, x, INTEGERS, input_text(l, input));
     if (!dim_is_static(count))
-        need_size(l->scope, count,
-                  arena_printf(l->arena, "the length of %s", input_text(l, input)));
+        count = dim_of(forked_length(l, input, count));
     if (count.constant > MAX_LISTED_SIZES)
         ir_invalid(l->b, "%s has too many elements", input_text(l, input));
     return (int)count.constant;
@@ -97,10 +111,28 @@ const void *constant_data(const Lowering *l, Value *x, const char *what) {
     return ir_evaluate(l->b->module, x, l->arena);
 }
 
+static Ints forked_axes(const Lowering *l, int input) {
+    const Value *given = l->inputs[input];
+    need_value_or_fork(l->scope, given, input_text(l, input));
+    Dims axes = input_sizes(l, input);
+    if (axes.count > MAX_FORKED_AXES)
+        need_value(l->scope, given, input_text(l, input));
+    int reach = (l->inputs[0] ? l->inputs[0]->shape.rank : 0) + axes.count;
+    Ints ints = {NEW(l->arena, int64_t, axes.count), axes.count, axes.count};
+    for (int i = 0; i < axes.count; i++)
+        if (!decide_size(l, axes.items[i], -reach, (UINT64_C(1) << 2 * reach) - 1,
+                         (uintptr_t)&l->node->inputs.items[input] + 1 + (uint64_t)i,
+                         &ints.items[i]))
+            ir_invalid(l->b, "%s holds an axis that is out of range", input_text(l, input));
+    return ints;
+}
+
 Ints constant_ints(const Lowering *l, int input) {
     Value *x = present_input(l, input);
     if (shape_is_empty(x->shape))
         return (Ints){0};
+    if (!x->constant)
+        return forked_axes(l, input);
     const uint8_t *data = constant_data(l, x, input_text(l, input));
     int count = listed_count(l, input);
     Ints ints = {NEW(l->arena, int64_t, count), count, count};

@@ -123,8 +123,9 @@ void require_one_type(const Lowering *l, int first);
 Dims input_sizes(const Lowering *l, int input);
 Dim input_size(const Lowering *l, int input); /* of a tensor with one element */
 
-/* Whatever decides structure, such as axes, must be known now. If it is not, these raise an error
- * that names the model's inputs to fix, by which a session knows what to compile again for. */
+/* Whatever decides structure must be known now. If it is not, these raise an error that names the
+ * model's inputs to fix, by which a session knows what to compile again for. The first two are for
+ * axes: where those follow from data or a loop's counter, the node is lowered for each. */
 
 Ints constant_ints(const Lowering *l, int input);
 int64_t constant_int(const Lowering *l, int input);

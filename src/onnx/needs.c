@@ -10,7 +10,8 @@ typedef struct {
     Arena *arena;
     Map values, atoms; /* those that matter */
     LIST(Dim) pending;
-    bool varies; /* it depends on a loop's carried values */
+    bool varies;    /* it depends on a loop's carried values */
+    bool from_data; /* or on an input that is no list of integers */
 } Trace;
 
 static bool is_marked(const Map *map, const void *pointer) {
@@ -112,7 +113,7 @@ void raise_needs(Importer *im, Needs needs, const char *what) {
                text_string(&text));
 }
 
-static _Noreturn void finish_trace(const Scope *s, Trace *t, const char *what) {
+static Needs finish_trace(const Scope *s, Trace *t) {
     const Graph *graph = trace_back(t, s->b);
     Needs needs = {0};
     for (int i = 0; i < graph->inputs.count && !t->varies; i++) {
@@ -120,29 +121,55 @@ static _Noreturn void finish_trace(const Scope *s, Trace *t, const char *what) {
         const Port *port = &s->im->module->inputs.items[i];
         if (*port->part)
             continue;
+        int before = needs.count;
         if (is_marked(&t->values, input))
             PUSH(t->arena, needs, (Need){port->name, NEED_VALUE});
         else if (has_marked_symbol(t, input->shape.dims, input->shape.rank))
             PUSH(t->arena, needs, (Need){port->name, NEED_SHAPE});
+        t->from_data |=
+            needs.count > before && (!dtype_is_integer(input->dtype) || input->shape.rank > 1);
     }
-    raise_needs(s->im, needs, what);
+    return needs;
+}
+
+static Trace trace_of(const Scope *s, const Value *value, Dim size) {
+    Trace t = start_trace(s);
+    if (value)
+        mark(&t.values, value);
+    mark_size(&t, size);
+    return t;
 }
 
 void need_value(const Scope *s, const Value *value, const char *what) {
-    Trace t = start_trace(s);
-    mark(&t.values, value);
-    finish_trace(s, &t, what);
+    Trace t = trace_of(s, value, dim_of(0));
+    raise_needs(s->im, finish_trace(s, &t), what);
 }
 
 void need_size(const Scope *s, Dim size, const char *what) {
-    Trace t = start_trace(s);
-    mark_size(&t, size);
-    finish_trace(s, &t, what);
+    Trace t = trace_of(s, NULL, size);
+    raise_needs(s->im, finish_trace(s, &t), what);
+}
+
+/* Lists of integers, such as axes, are worth a compilation each. Data and lengths are not. */
+static void raise_if_worth_fixing(const Scope *s, Trace *t, const char *what) {
+    Needs needs = finish_trace(s, t);
+    if (s->may_peel || (needs.count && !t->from_data))
+        raise_needs(s->im, needs, what);
+}
+
+void need_value_or_fork(const Scope *s, const Value *value, const char *what) {
+    Trace t = trace_of(s, value, dim_of(0));
+    raise_if_worth_fixing(s, &t, what);
+}
+
+void need_size_or_fork(const Scope *s, Dim size, const char *what) {
+    Trace t = trace_of(s, NULL, size);
+    raise_if_worth_fixing(s, &t, what);
 }
 
 void need_element_rank(const Scope *s, const Item *packed) {
     Trace t = start_trace(s);
-    mark(&t.values, packed->packed.shapes);
+    mark(&t.values, packed->packed.table);
     const Graph *graph = trace_back(&t, s->b);
     Needs needs = {0};
     for (int i = 0; i < graph->inputs.count; i++) {
@@ -153,7 +180,6 @@ void need_element_rank(const Scope *s, const Item *packed) {
             PUSH(t.arena, needs, (Need){port->name, NEED_RANK});
     }
     if (needs.count == 0)
-        ir_unsupported(s->b, "the sequence's tensors may differ in rank, and which one is taken is "
-                             "known only while running; give them all one rank");
+        ir_unsupported(s->b, "the sequence's tensors may differ in rank; give them all one rank");
     raise_needs(s->im, needs, "the rank of the sequence's tensors");
 }

@@ -180,7 +180,7 @@ static const Item *open_input(Inputs *in) {
     } else if (in->input->type->kind == TYPE_TENSOR) {
         form.shape = with_named_sizes(in, form.shape);
     }
-    return input_item(b, form, name, &(Dims){0});
+    return input_item(b, form, name, NULL);
 }
 
 static void bind_input(void *state) {
@@ -304,13 +304,21 @@ static void collect_output(void *state) {
     TypeKind declared = out->output->type->kind;
     if (declared == TYPE_TENSOR || declared == TYPE_SEQUENCE)
         item = item_content(b, item);
+    Ports ports = ports_of(b, out->output, item);
     if (item->kind == ITEM_MAP) {
         PUSH(b->arena, out->values, item->map.keys);
         PUSH(b->arena, out->values, item->map.values);
     } else {
-        append_parts(b, item, form_of(b, item), &out->values);
+        Form form = form_of(b, item);
+        append_parts(b, item, form, &out->values);
+        Value **last = &out->values.items[out->values.count - 1];
+        if (form.sequence) {
+            *last = shapes_of_table(b, *last);
+        } else if (form.ranks) {
+            ports.items[ports.count - 1].rank = COPY(b->arena, Dim, (*last)->shape.dims, 1);
+            out->values.count--;
+        }
     }
-    Ports ports = ports_of(b, out->output, item);
     EACH (port, ports)
         PUSH(b->arena, b->module->outputs, *port);
 }

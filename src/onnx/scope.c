@@ -149,6 +149,17 @@ static int room_for(int most, int listed) {
     return most == VARIADIC ? listed + 2 : (int)larger(larger(most, listed), 1);
 }
 
+/* An operator sees one rank, and so is lowered for each that a tensor may have. */
+static const Item *with_settled_rank(const Lowering *l, const Item *item, const char *name) {
+    if (item->kind != ITEM_OPEN_RANK || !l->def)
+        return item;
+    uint32_t ranks = item->open.ranks;
+    int highest = item->open.padded->shape.rank;
+    int64_t rank = highest;
+    decide_size(l, item->open.rank, 0, ranks & ~(1u << highest), (uintptr_t)name, &rank);
+    return tensor_from(l->arena, item, tensor_of_rank(l->b, item, (int)rank));
+}
+
 static void gather_operands(Lowering *l) {
     const OnnxNode *node = l->node;
     EACH (name, node->reads)
@@ -165,7 +176,7 @@ static void gather_operands(Lowering *l) {
         const char *name = node->inputs.items[i];
         const Item *item = *name ? scope_find(l->scope, name) : &missing_item;
         if (item != &missing_item) {
-            l->input_items[i] = item;
+            l->input_items[i] = item = with_settled_rank(l, item, name);
             l->inputs[i] = item->kind == ITEM_TENSOR ? item->tensor : NULL;
         }
     }

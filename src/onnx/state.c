@@ -142,6 +142,9 @@ static void check_state(Builder *b, const Port *input, const Value *past, const 
     Arena *arena = b->arena;
     if (*output->part)
         arena_fail(arena, INGOT_ERROR_ARGUMENT, "--state: output '%s' is no tensor", output->name);
+    if (output->rank)
+        arena_fail(arena, INGOT_ERROR_ARGUMENT, "--state: the rank of output '%s' varies",
+                   output->name);
     bool fits = past->dtype == present->dtype && past->shape.rank == present->shape.rank;
     for (int axis = 0; fits && axis < past->shape.rank; axis++)
         fits = !dim_is_static(past->shape.dims[axis]) ||

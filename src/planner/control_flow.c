@@ -4,11 +4,19 @@
 #include "kernels/builtin/core.h"
 #include "planner/scheduler.h"
 #include "planner/state.h"
+#include "planner/updates.h"
 
 static Storage *create_cell(Scheduler *s, DType dtype) {
     Storage *cell = storage_create(s->schedule, STORAGE_TEMPORARY, dtype, dim_of(0));
     cell->cell = cell;
     return cell;
+}
+
+/* A new cell, unless the result updates what an enclosing loop carries. */
+static Storage *cell_for(Scheduler *s, const Value *result) {
+    const Update *update = s->updates[result->id];
+    s->cells[result->id] = NULL;
+    return update ? update->cell : create_cell(s, result->dtype);
 }
 
 static View cell_contents(Scheduler *s, Storage *cell, Shape shape) {
@@ -57,8 +65,7 @@ static const Value *before_reshape(const Value *value) {
     return made_by(value, P_RESHAPE) ? value->node->inputs[0] : value;
 }
 
-/* Whether the value has been computed in the cell. */
-static bool is_in_cell(Scheduler *s, const Value *value, const Storage *cell) {
+bool is_in_cell(Scheduler *s, const Value *value, const Storage *cell) {
     const View *view = find_view(s, value);
     return view && view->storage->cell == cell && dim_is(view->layout.offset, 0) &&
            strided_meets(view->layout, LAYOUT_DENSE);
@@ -70,12 +77,14 @@ static Stage *schedule_branch(Scheduler *s, const Node *node, const Graph *body,
     int change_count = s->changes.count;
     for (int i = 0; i < node->output_count; i++) {
         const Value *source = before_reshape(body->outputs.items[i]);
-        if (source->node->graph == body && !state_that_may_stay(s, &node->outputs[i]))
+        if (source->node->graph == body && !s->updates[source->id] &&
+            !s->updates[node->outputs[i].id] && !state_that_may_stay(s, &node->outputs[i]))
             s->cells[source->id] = cells[i];
     }
     schedule_graph(s, body);
-    for (int i = 0; i < node->output_count; i++)
-        s->cells[before_reshape(body->outputs.items[i])->id] = NULL;
+    EACH (result, body->outputs)
+        if (before_reshape(*result)->node->graph == body)
+            s->cells[before_reshape(*result)->id] = NULL;
     for (int i = 0; i < node->output_count; i++) {
         const Value *result = body->outputs.items[i];
         const State *state = state_that_may_stay(s, &node->outputs[i]);
@@ -92,7 +101,7 @@ static Stage *schedule_branch(Scheduler *s, const Node *node, const Graph *body,
 void schedule_if(Scheduler *s, const Node *node) {
     Storage **cells = NEW(s->arena, Storage *, node->output_count);
     for (int i = 0; i < node->output_count; i++)
-        cells[i] = create_cell(s, node->outputs[i].dtype);
+        cells[i] = cell_for(s, &node->outputs[i]);
     Stage *fork = s->stage;
     fork->condition = scalar_as_size(s, node->inputs[0], NULL);
     fork->next = schedule_branch(s, node, node->branches.then_body, cells);
@@ -113,16 +122,15 @@ typedef struct {
     bool always_going;
 } LoopState;
 
-enum { TRIP_COUNT, START, FIRST_CARRIED };
-
 static void enter_loop(Scheduler *s, LoopState *loop) {
     const Node *node = loop->node;
     for (int i = 0; i < node->output_count; i++) {
         const Value *output = &node->outputs[i];
-        loop->cells[i] = create_cell(s, output->dtype);
+        loop->cells[i] = cell_for(s, output);
         if (i < loop->carried) {
-            const Value *initial = node->inputs[FIRST_CARRIED + i];
-            put_value(s, initial, claim_cell(s, loop->cells[i], initial->shape));
+            const Value *initial = node->inputs[LOOP_FIRST_CARRIED + i];
+            if (!is_in_cell(s, initial, loop->cells[i]))
+                put_value(s, initial, claim_cell(s, loop->cells[i], initial->shape));
             assign_sizes(s, node, output->shape.dims, initial->shape);
         } else {
             claim_cell(s, loop->cells[i], SHAPE(dim_of(0)));
@@ -167,48 +175,29 @@ static void append_to_stacks(Scheduler *s, const LoopState *loop) {
 
 static bool is_carried_cell(const LoopState *loop, const Storage *storage) {
     for (int i = 0; i < loop->carried; i++)
-        if (loop->cells[i] == storage)
+        if (loop->cells[i] == storage->cell)
             return true;
     return false;
-}
-
-static bool is_unchanged(const LoopState *loop, int carried) {
-    return loop->body->outputs.items[1 + carried] == loop->body->inputs.items[carried] &&
-           !partial_update(loop->node, carried);
-}
-
-/* A cell keeps its contents as it grows. */
-static void update_cell(Scheduler *s, const LoopState *loop, int carried, View part) {
-    const Update *update = partial_update(loop->node, carried);
-    Shape before = loop->body->inputs.items[carried]->shape;
-    int axis = shape_outer_axis(before);
-    Dim row = elements_after(before, axis);
-    View place = claim_cell(s, loop->cells[carried], SHAPE(dim_mul(update->length, row)));
-    place.layout = strided_dense(s->arena, part.layout.shape);
-    place.layout.offset = dim_mul(update->start, row);
-    copy_view(s, part, place, loop->node->origin);
-    if (defines(loop->node, before.dims[axis]))
-        PUSH(s->arena, s->stage->assignments, (Assignment){before.dims[axis], update->length});
 }
 
 static void carry_over(Scheduler *s, const LoopState *loop) {
     Value *const *next = loop->body->outputs.items + 1;
     Value *const *current = loop->body->inputs.items;
-    View *sources = NEW(s->arena, View, loop->carried);
+    View *sources = NEW(s->arena, View, loop->carried); /* no storage for what is in place */
     for (int i = 0; i < loop->carried; i++) {
+        if (is_in_cell(s, next[i], loop->cells[i]))
+            continue;
         sources[i] = view_of(s, next[i], LAYOUT_ANY);
-        if (!is_unchanged(loop, i) && is_carried_cell(loop, sources[i].storage)) {
+        if (is_carried_cell(loop, sources[i].storage)) {
             View aside = view_create(s->schedule, s->stage, next[i]->dtype, next[i]->shape);
             copy_view(s, sources[i], aside, loop->node->origin);
             sources[i] = aside;
         }
     }
     for (int i = 0; i < loop->carried; i++) {
-        if (partial_update(loop->node, i))
-            update_cell(s, loop, i, sources[i]);
-        if (partial_update(loop->node, i) || is_unchanged(loop, i))
-            continue;
-        copy_view(s, sources[i], claim_cell(s, loop->cells[i], next[i]->shape), loop->node->origin);
+        if (sources[i].storage)
+            copy_view(s, sources[i], claim_cell(s, loop->cells[i], next[i]->shape),
+                      loop->node->origin);
         assign_sizes(s, loop->node, current[i]->shape.dims, next[i]->shape);
     }
 }
@@ -218,6 +207,7 @@ static void schedule_iteration(Scheduler *s, const LoopState *loop) {
     for (int i = 0; i < loop->carried; i++) {
         const Value *input = loop->body->inputs.items[i];
         set_view(s, input, cell_contents(s, loop->cells[i], input->shape));
+        plan_updates(s, input, loop->body->outputs.items[1 + i], loop->cells[i]);
     }
     schedule_graph(s, loop->body);
     append_to_stacks(s, loop);
@@ -241,11 +231,11 @@ void schedule_loop(Scheduler *s, const Node *node) {
                       .cells = NEW(s->arena, Storage *, node->output_count),
                       .going = dim_of(1)};
     enter_loop(s, &loop);
-    Dim trip_count = scalar_as_size(s, node->inputs[TRIP_COUNT], NULL);
-    loop.always_going = is_true(node->inputs[START]) && is_true(loop.body->outputs.items[0]);
+    Dim trip_count = scalar_as_size(s, node->inputs[LOOP_TRIP_COUNT], NULL);
+    loop.always_going = is_true(node->inputs[LOOP_START]) && is_true(loop.body->outputs.items[0]);
     if (!loop.always_going) {
         loop.going = dim_symbol(s->schedule->module->dims, "condition", 0, 1);
-        scalar_as_size(s, node->inputs[START], &loop.going);
+        scalar_as_size(s, node->inputs[LOOP_START], &loop.going);
     }
     Dim another = dim_select(loop.going, dim_less(node->loop.iteration, trip_count), dim_of(0));
 

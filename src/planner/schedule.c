@@ -7,6 +7,7 @@
 #include "planner/scheduler.h"
 #include "planner/slicing.h"
 #include "planner/state.h"
+#include "planner/updates.h"
 
 Stage *add_stage(Scheduler *s) {
     Stage *stage = NEW(s->arena, Stage, 1);
@@ -61,7 +62,7 @@ static View new_view_for(Scheduler *s, const Value *value) {
                 : view_create(s->schedule, s->stage, value->dtype, value->shape);
 }
 
-static View put_in_memory(Scheduler *s, const Value *value) {
+View put_in_memory(Scheduler *s, const Value *value) {
     View view = new_view_for(s, value);
     put_value(s, value, view);
     set_view(s, value, view);
@@ -185,7 +186,9 @@ void copy_view(Scheduler *s, View from, View to, const Origin *origin) {
 }
 
 static void put_parts(Scheduler *s, const Node *concat, View destination) {
-    bool appends = begin_appending(s, concat, destination);
+    const Storage *cell = destination.storage->cell;
+    bool appends = begin_appending(s, concat, destination) ||
+                   (s->updates[concat->outputs->id] && is_in_cell(s, concat->inputs[0], cell));
     Dim start = appends ? concat->inputs[0]->shape.dims[concat->axis] : dim_of(0);
     for (int i = appends; i < concat->input_count; i++) {
         const Value *part = concat->inputs[i];
@@ -294,7 +297,7 @@ static void schedule_computation(Scheduler *s, const Node *node) {
         Residence residence = s->placements[output->id].residence;
         if (residence == RESIDES_IN_FILE)
             set_view(s, output, dense_view(s, storage_of_constant(s->schedule, output), output));
-        in_memory |= residence == RESIDES_IN_MEMORY;
+        in_memory |= residence == RESIDES_IN_MEMORY || s->updates[output->id];
     }
     bool by_nests = node_fits_loops(s->back_end, node) || node_takes_epilogue(s->back_end, node);
     if (is_view(node->primitive) && !s->views[node->outputs->id])
@@ -307,6 +310,7 @@ static void schedule_computation(Scheduler *s, const Node *node) {
 
 void schedule_graph(Scheduler *s, const Graph *graph) {
     EACH (node, graph->nodes) {
+        prepare_updates(s, graph, (int)(node - graph->nodes.items));
         switch ((*node)->primitive) {
         case P_INPUT: break;
         case P_CHECK: schedule_check(s, *node); break;
@@ -377,6 +381,7 @@ Schedule *schedule_module(const Module *module, const BackEnd *back_end) {
                    .views = NEW(arena, const View *, module->value_count),
                    .homes = NEW(arena, View *, module->value_count),
                    .cells = NEW(arena, Storage *, module->value_count),
+                   .updates = NEW(arena, const Update *, module->value_count),
                    .appended_states = NEW(arena, const State *, module->value_count)};
     s.stage = add_stage(&s);
     bind_inputs(&s);

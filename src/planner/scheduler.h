@@ -12,6 +12,7 @@ typedef struct {
     const View **views; /* by value id: where it is in memory, if it is */
     View **homes;       /* by value id: the memory set aside for it */
     Storage **cells;    /* by value id: a cell that it is to be computed in, and is not yet */
+    const struct Update **updates; /* by value id: its plan, if it is one; see updates.h */
     const State **appended_states; /* by value id: the state that it is, with more after it */
     /* The changes to `views`, so that those made within a body can be undone after it. */
     LIST(struct ViewChange {
@@ -33,6 +34,8 @@ void undo_views(Scheduler *s, int change_count);
 const View *find_view(Scheduler *s, const Value *value);
 /* Likewise, but puts it there if need be. */
 View view_of(Scheduler *s, const Value *value, LayoutNeed need);
+/* Computes or copies a value into new memory, where it is found from then on. */
+View put_in_memory(Scheduler *s, const Value *value);
 /* Adds the tasks that compute or copy a value to `destination`, which has its shape. */
 void put_value(Scheduler *s, const Value *value, View destination);
 void copy_view(Scheduler *s, View from, View to, const Origin *origin);
@@ -43,6 +46,8 @@ void read_size(Scheduler *s, Dim symbol, Storage *storage, Dim offset);
 /* control_flow.c */
 /* Makes room in a cell for a tensor that the current stage writes. */
 View claim_cell(Scheduler *s, Storage *cell, Shape shape);
+/* Whether the value lies densely at the start of the cell. */
+bool is_in_cell(Scheduler *s, const Value *value, const Storage *cell);
 void schedule_if(Scheduler *s, const Node *node);
 void schedule_loop(Scheduler *s, const Node *node);
 

@@ -114,8 +114,8 @@ static DeclaredPorts values_of(Arena *arena, const ingot_port *ports, size_t cou
             continue;
         first = port;
         PUSH(arena, values,
-             {port->name, port->onnx_type, *port->part ? -1 : port->rank, port->shape,
-              port->dim_names, port->fixed});
+             {port->name, port->onnx_type, *port->part || port->open_rank ? -1 : port->rank,
+              port->shape, port->dim_names, port->fixed});
     }
     return values;
 }

@@ -203,6 +203,7 @@ def reshaped(dims, target):
         (["n", "m"], "n/7 m", [(2, 3), (0, 3)]),
         (["n", "m"], "n/7 m/7", [(2, 3)]),
         (["n", "m"], "n/7 rest", [(2, 3), (14, 3)]),
+        (["n", "m", 4], "n*m rest", [(3, 0, 4), (3, 2, 4)]),
     ],
 )
 def test_a_regrouped_size_of_0_copies(dims, target, shapes):
@@ -211,7 +212,8 @@ def test_a_regrouped_size_of_0_copies(dims, target, shapes):
 
 def test_a_regrouped_size_that_should_have_copied_is_never_a_wrong_shape():
     model, feeds = reshaped(["n", "m", 4], "n*m rest"), {"x": floats(3, 0, 4)}
-    assert reference(model, feeds)[0].shape == (3, 0)
+    model.graph.node[-1].CopyFrom(node("Einsum", "r r", "y", equation="ik,jk->ij"))
+    assert reference(model, feeds)[0].shape == (3, 3)
     fails(model, feeds, "a computed size is 0")
 
 

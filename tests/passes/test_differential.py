@@ -21,7 +21,8 @@ from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 
 import ingot
 import support
-from support.random_graphs import RUNS, random_graph
+from support.graph_builder import RUNS
+from support.random_graphs import random_graph
 
 GRAPHS_PER_MODEL = 20
 ENGINES = {
@@ -96,7 +97,7 @@ def solved(graph):
         session = support.reference_session(model_of([case]))
         for run, values in enumerate(case.values):
             values.update(zip(tensors, session.run(None, feed_of([case], run)), strict=True))
-            if any(values[n].shape != tuple(s[run] for s in t.shape) for n, t in tensors.items()):
+            if any(values[n].shape != t.shape_in(run) for n, t in tensors.items()):
                 return None
     except (ort_errors.NotImplemented, ort_errors.Fail, ort_errors.RuntimeException):
         return None

@@ -139,7 +139,21 @@ def branch_runs():
         yield {"x": x, "goes_on": np.array(goes_on)}, [np.concatenate(rows) + goes_on * kept]
 
 
+def squeezed_runs():
+    for shape in [(2, 3), (1, 3), (1, 1)]:
+        yield {"x": wave(*shape)}, [wave(*shape).squeeze()]
+
+
 KEPT = {
+    "1-open-rank.ingot": Kept(
+        lambda path: ingot.compile(
+            make_model([node("Squeeze", "x", "y")], {"x": (F, ["m", "n"])}, "y"),
+            path,
+            no_codegen=True,
+        ),
+        squeezed_runs,
+        False,
+    ),
     "1-branches.ingot": Kept(
         lambda path: ingot.compile(
             with_branches(), path, state="past=present,kept=new_kept", no_codegen=True

@@ -4,6 +4,10 @@
 
 enum { MAX_LISTED_PARTS = 1024 };
 
+static bool can_be_listed(Dim length) {
+    return dim_is_static(length) && length.constant <= MAX_LISTED_PARTS;
+}
+
 static Value *give(Lowering *l, const Item *item) {
     l->output_items[0] = item;
     return NULL;
@@ -18,7 +22,7 @@ static const Item *sequence_input(const Lowering *l) {
 
 static const Item *tensor_of(Builder *b, const Item *item) {
     item = item_content(b, item);
-    if (item->kind != ITEM_TENSOR)
+    if (!is_any_tensor(item))
         ir_invalid(b, "a sequence holds tensors, but is given %s", item_text(b->arena, item));
     return item;
 }
@@ -47,7 +51,8 @@ static Value *lower_length(Lowering *l) {
 
 static Value *lower_at(Lowering *l) {
     const Item *sequence = sequence_input(l);
-    return sequence_at(l->scope, sequence, position_input(l, 1, sequence_length(sequence), false));
+    Dim position = position_input(l, 1, sequence_length(sequence), false);
+    return give(l, sequence_at(l->scope, sequence, position));
 }
 
 static Value *lower_insert(Lowering *l) {
@@ -67,8 +72,12 @@ static const Item *split_to_sequence(const Lowering *l, Value *x) {
     Builder *b = l->b;
     Value *split = l->inputs[1];
     int axis = attr_axis(l, "axis", 0, x->shape.rank);
-    if (split && split->shape.rank > 0)
-        return list_item(l->arena, x->dtype, split_by_sizes(b, x, axis, input_sizes(l, 1)));
+    if (split && split->shape.rank > 0) {
+        require_type(l, split, INTEGERS, "the split");
+        return can_be_listed(shape_elements(split->shape))
+                   ? list_item(l->arena, x->dtype, split_by_sizes(b, x, axis, input_sizes(l, 1)))
+                   : split_by_list(l->scope, x, axis, split);
+    }
     Dim size = split ? input_size(l, 1) : dim_of(1), length = x->shape.dims[axis];
     /* The standard ignores 'keepdims' beside a split. ONNX Runtime does not, and PyTorch writes
      * `unbind` with a split of 1. */
@@ -76,7 +85,7 @@ static const Item *split_to_sequence(const Lowering *l, Value *x) {
     ir_require(b, dim_less(dim_of(0), size), "a part cannot have size {}", SHAPE(size));
     size = dim_max(size, dim_of(1));
     Dim count = dim_ceil_div(length, size);
-    if (!dim_is_static(count) || count.constant > MAX_LISTED_PARTS)
+    if (!can_be_listed(count))
         return split_packed(b, x, axis, size, keep_axis);
     Values parts = {0};
     for (int64_t i = 0; i < count.constant; i++) {
@@ -115,9 +124,7 @@ static Iteration map_step(Scope *s, Dim position, Items results, void *state) {
     Items inputs = {0};
     for (int i = 0; i < l->input_count; i++) {
         const Item *item = l->input_items[i];
-        PUSH(b->arena, inputs,
-             is_sequence(item) ? tensor_from(b->arena, item, sequence_at(s, item, position))
-                               : item);
+        PUSH(b->arena, inputs, is_sequence(item) ? sequence_at(s, item, position) : item);
     }
     Items outputs = lower_body(s, attr_graph(l, "body"), inputs);
     Iteration next = {0};
@@ -146,7 +153,7 @@ static Value *lower_sequence_map(Lowering *l) {
         DType dtype = form_of_type(l->b, body->outputs.items[i].type).dtype;
         PUSH(l->arena, results, list_item(l->arena, dtype, (Values){0}));
     }
-    if (dim_is_static(length) && length.constant <= MAX_LISTED_PARTS)
+    if (can_be_listed(length))
         for (int64_t i = 0; i < length.constant; i++)
             results = map_step(l->scope, dim_of(i), results, l).carried;
     else
@@ -191,21 +198,14 @@ const OpDef container_ops[] = {
     {"SequenceEmpty", 11, {0, 0}, 0, lower_empty},
     {"SequenceConstruct", 11, {1, VARIADIC}, ANY_TYPE, lower_construct},
     {"SequenceLength", 11, {1, 1}, 0, lower_length, .containers = true},
-    {"SequenceAt",
-     11,
-     {2, 2},
-     0,
-     lower_at,
-     .containers = true,
-     .note = "at a position known only while running, the tensors must share one rank"},
+    {"SequenceAt", 11, {2, 2}, 0, lower_at, .containers = true},
     {"SequenceInsert",
      11,
      {2, 3},
      0,
      lower_insert,
      .containers = true,
-     .note = "copies a sequence whose length is known only while running, unless a Loop just "
-             "appends to it"},
+     .note = "in a Loop it moves only the elements after its position, as SequenceErase does"},
     {"SequenceErase", 11, {1, 2}, 0, lower_erase, .containers = true},
     {"SplitToSequence",
      11,

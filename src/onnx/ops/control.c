@@ -6,10 +6,10 @@
 #include "onnx/state.h"
 
 static Value *typed_scalar(const Lowering *l, const Item *item, DType dtype, const char *what) {
-    if (item->kind != ITEM_TENSOR || item->tensor->dtype != dtype)
+    if (!is_any_tensor(item) || padded_tensor(item)->dtype != dtype)
         ir_invalid(l->b, "%s must be a tensor of %s, but is %s", what, dtype_name(dtype),
                    item_text(l->arena, item));
-    return as_scalar(l, item->tensor, what);
+    return as_scalar(l, padded_tensor(item), what);
 }
 
 static bool ends_the_model(const Lowering *l) {
@@ -70,7 +70,7 @@ static Iteration split_outputs(Builder *b, Items outputs, int first, int carried
     for (int i = first; i < outputs.count; i++) {
         if (i < first + carried)
             PUSH(b->arena, next.carried, outputs.items[i]);
-        else if (outputs.items[i]->kind == ITEM_TENSOR)
+        else if (is_any_tensor(outputs.items[i]))
             PUSH(b->arena, next.stacked, outputs.items[i]);
         else
             ir_invalid(b, "its body's output %d is stacked, so it must be a tensor", i);
@@ -183,6 +183,26 @@ static Scan read_scan(const Lowering *l, int first) {
                   inputs_between(l, states_end, l->input_count)};
 }
 
+/* A tensor like `item`, which is of either kind, with other elements or sizes. */
+static const Item *with_padded(Arena *arena, const Item *item, Value *padded) {
+    Item result = *item;
+    *(item->kind == ITEM_TENSOR ? &result.tensor : &result.open.padded) = padded;
+    return new_item(arena, result);
+}
+
+static const Item *scan_output(const Lowering *l, const Item *stack, int index) {
+    Value *y = padded_tensor(stack);
+    int64_t given = entry_of(l, "scan_output_axes", index);
+    if (stack->kind == ITEM_OPEN_RANK && (given < 0 || given >= __builtin_ctz(stack->open.ranks)))
+        ir_unsupported(l->b,
+                       "the rank of scan output %d varies, so its axis must count from the front, "
+                       "and be one that every rank has",
+                       index);
+    int axis = normal_axis(l, given, y->shape.rank);
+    y = entry_of(l, "scan_output_directions", index) ? reversed(l->b, y) : y;
+    return with_padded(l->arena, stack, ir_move_axis(l->b, y, 0, axis));
+}
+
 static Value *lower_scan(Lowering *l) {
     Builder *b = l->b;
     Scan scan = read_scan(l, 0);
@@ -192,12 +212,8 @@ static Value *lower_scan(Lowering *l) {
         scan.scanned.items[i] = tensor_from(l->arena, x, ir_move_axis(b, x->tensor, axis, 0));
     }
     Iteration last = run_scan(l->scope, &scan, "scan_input_directions");
-    for (int i = 0; i < last.stacked.count; i++) {
-        Value *y = last.stacked.items[i]->tensor;
-        int axis = normal_axis(l, entry_of(l, "scan_output_axes", i), y->shape.rank);
-        y = ir_move_axis(b, entry_of(l, "scan_output_directions", i) ? reversed(b, y) : y, 0, axis);
-        last.stacked.items[i] = tensor_from(l->arena, last.stacked.items[i], y);
-    }
+    for (int i = 0; i < last.stacked.count; i++)
+        last.stacked.items[i] = scan_output(l, last.stacked.items[i], i);
     return set_outputs(l, last);
 }
 
@@ -220,10 +236,10 @@ static Iteration batch_step(Scope *s, Dim member, Items none, void *state) {
     Iteration last = run_scan(s, &scan, "directions");
     Iteration results = split_outputs(b, last.carried, 0, 0);
     EACH (item, last.stacked) {
-        Value *y = (*item)->tensor;
+        Value *y = padded_tensor(*item);
         y = ir_pad(b, y, 0, dim_of(0), dim_sub(longest, y->shape.dims[0]),
                    zero_scalar(b, y->dtype));
-        PUSH(b->arena, results.stacked, tensor_from(b->arena, *item, y));
+        PUSH(b->arena, results.stacked, with_padded(b->arena, *item, y));
     }
     return results;
 }
@@ -252,9 +268,7 @@ const OpDef control_ops[] = {
      lower_onnx_loop,
      .outputs = VARIADIC,
      .containers = true,
-     .note = "a carried tensor may change its rank in the first two iterations only; as in ONNX "
-             "Runtime, the body's "
-             "condition counts even without a condition input"},
+     .note = "as in ONNX Runtime, the body's condition counts even without a condition input"},
     {"Scan", 8, {0, VARIADIC}, 0, lower_batched_scan, .outputs = VARIADIC},
     {"Scan", 9, {1, VARIADIC}, ANY_TYPE, lower_scan, .outputs = VARIADIC},
     {0},

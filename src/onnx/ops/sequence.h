@@ -9,13 +9,17 @@ const Item *list_item(Arena *arena, DType dtype, Values elements);
 bool is_sequence(const Item *item);
 Dim sequence_length(const Item *sequence);
 
-Value *sequence_at(const Scope *s, const Item *sequence, Dim position);
-/* Removes `removed` elements at a position, and puts `added` there. */
+/* A tensor of either kind. */
+const Item *sequence_at(const Scope *s, const Item *sequence, Dim position);
+/* Removes `removed` elements at a position, and puts `added` there. A tensor of open rank
+ * is added alone. */
 const Item *sequence_splice(Builder *b, const Item *sequence, Dim position, int removed,
                             Items added);
 
 /* Cuts an axis into parts of one size, of which the last may be smaller. */
 const Item *split_packed(Builder *b, Value *x, int axis, Dim size, bool keep_axis);
+/* Cuts an axis into parts of the listed sizes, whose number may be known only while running. */
+const Item *split_by_list(Scope *s, Value *x, int axis, Value *sizes);
 /* Joins the elements along the node's attribute 'axis'. */
 Value *concat_packed(Lowering *l, const Item *packed, bool new_axis);
 

@@ -3,6 +3,7 @@
 #include "onnx/ops/formulas.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static int clamped_axis(int64_t axis, int rank) {
     return (int)larger(0, smaller(axis < 0 ? axis + rank : axis, rank));
@@ -79,16 +80,47 @@ static bool is_likely_to_copy(const ReshapeTarget *t, int axis) {
     return false;
 }
 
+static bool is_layer(const OnnxNode *node) {
+    static const char *const words[] = {"MatMul", "Gemm", "Conv", "Einsum", "Attention",
+                                        "Norm",   "LSTM", "GRU",  "RNN"};
+    for (size_t i = 0; i < COUNT(words); i++)
+        if (strstr(node->op_type, words[i]))
+            return true;
+    return false;
+}
+
+/* Whether a layer with weights may be computed from the node's result. Its speed depends on static
+ * sizes, and it would seldom take the shape that copying a zero gives. */
+static bool may_feed_a_layer(const Lowering *l) {
+    enum { MAX_LOOKAHEAD = 256 };
+    const OnnxGraph *graph = l->scope->graph;
+    const OnnxNode *end = graph->nodes.items + graph->nodes.count;
+    if (graph != l->scope->im->model->graph || end - l->node > MAX_LOOKAHEAD)
+        return true;
+    Map fed = {.arena = l->arena};
+    for (const OnnxNode *node = l->node; node < end; node++) {
+        bool depends = node == l->node;
+        EACH (name, node->reads)
+            depends |= name_get(&fed, *name) != NULL;
+        if (depends && is_layer(node))
+            return true;
+        EACH (name, node->outputs)
+            *name_slot(&fed, *name) = depends ? &fed : NULL;
+    }
+    return false;
+}
+
 /* A size that may copy is no longer equal to those that it came from, which hides the structure of
- * what follows from the passes. So it is taken as it stands, unless copying is likely. A run in
- * which that would give a wrong shape fails. */
+ * what follows from the passes. So it is taken as it stands, unless copying is likely or there is
+ * little to lose. A run in which that would give a wrong shape fails. */
 static void copy_regrouped_zeros(const Lowering *l, const ReshapeTarget *t, Dim *sizes) {
     Dim differs = dim_of(0), count = dim_of(1);
     for (int axis = 0; axis < t->to.rank; axis++) {
         Dim size = t->to.dims[axis], exact = size, rest;
         if (t->regrouped >> axis & 1 && !dim_divide_exactly(t->from.dims[axis], size, &rest))
             exact = dim_select(dim_equal(size, dim_of(0)), t->from.dims[axis], size);
-        if (!dim_same(exact, size) && is_likely_to_copy(t, axis))
+        if (!dim_same(exact, size) &&
+            (is_likely_to_copy(t, axis) || (t->infers && !may_feed_a_layer(l))))
             sizes[axis] = exact;
         differs = dim_max(differs, dim_less(sizes[axis], exact));
         count = dim_mul(count, exact);
@@ -153,17 +185,8 @@ static Ints given_axes(const Lowering *l) {
 /* The axes of length 1. Where that depends on a symbol, what follows is lowered both ways. */
 static uint32_t unit_axes(const Lowering *l, Shape shape) {
     uint32_t axes = 0;
-    for (int axis = 0; axis < shape.rank; axis++) {
-        Dim is_unit = dim_equal(shape.dims[axis], dim_of(1));
-        Fork fork = {ir_sizes(l->b, INGOT_BOOL, SCALAR_SHAPE, &is_unit),
-                     site_of(l) + (uint64_t)axis, l->b->origin};
-        bool holds;
-        if (!fork_is_decided(l->scope, fork, &holds)) {
-            l->scope->im->fork = fork;
-            abandon_unless_lowered(l->scope->im, FORKED);
-        }
-        axes |= (uint32_t)holds << axis;
-    }
+    for (int axis = 0; axis < shape.rank; axis++)
+        axes |= (uint32_t)decide(l, dim_equal(shape.dims[axis], dim_of(1)), (uint64_t)axis) << axis;
     return axes;
 }
 

@@ -174,12 +174,17 @@ static Value *sink_elementwise(Rewriter *r, const Node *node) {
     return ir_reshape(r->b, result, node->outputs->shape);
 }
 
+/* Such a value grows in place as long as it keeps its order. */
+static bool is_carried(const Module *module, const Value *value) {
+    return made_by(value, P_INPUT) && value->node->graph != module->graph;
+}
+
 static Value *sink_concat(Rewriter *r, const Node *node) {
     Value **parts = operands_of(r, node);
     const Module *module = r->b->module;
     AxisOrder order;
     if (state_can_grow(module, module->graph, node->inputs[0], node->axis) ||
-        !choose_order(r, node, parts, &order))
+        is_carried(module, node->inputs[0]) || !choose_order(r, node, parts, &order))
         return NULL;
     put_in_order(r->b, parts, node->input_count, order);
     return out_of_order(
