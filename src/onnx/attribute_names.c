@@ -267,6 +267,8 @@ static const AttributeNames microsoft_names[] = {
      "local_window_size num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved "
      "scale sliding_window_cache smooth_softmax softcap v_quant_type"},
     {"LinearAttention", "chunk_size kv_num_heads q_num_heads scale state_window update_rule"},
+    {"MRotaryEmbedding", "interleaved is_packed_batching mrope_layout mrope_section num_heads "
+                         "rotary_embedding_dim scale"},
     {"MatMulBnb4", "K N block_size quant_type training_mode transB"},
     {"MatMulNBits", "K N accuracy_level bits block_size weight_prepacked"},
     {"MoE", "activation_alpha activation_beta activation_type k normalize_routing_weights "

@@ -20,6 +20,9 @@ static const FileKind tflite = {"a TensorFlow Lite model",
                                 TF2ONNX "--tflite FILE --output model.onnx`"};
 static const FileKind saved_model = {"a TensorFlow SavedModel",
                                      TF2ONNX "--saved-model FOLDER --output model.onnx`"};
+static const FileKind frozen_graph = {
+    "a TensorFlow graph",
+    TF2ONNX "--graphdef FILE --inputs NAMES --outputs NAMES --output model.onnx`"};
 static const FileKind hdf5 = {
     "an HDF5 file, such as a Keras model",
     "load it with Keras and call `model.export(\"model.onnx\", format=\"onnx\")`",
@@ -116,9 +119,14 @@ const FileKind *recognise_file(Bytes file) {
             memcmp(file.data + signatures[i].offset, signatures[i].bytes, signatures[i].length) ==
                 0)
             return signatures[i].kind;
+    if (file.size == 0)
+        return NULL;
     Bytes sample = {file.data, file.size < SAMPLE_BYTES ? file.size : SAMPLE_BYTES};
-    /* It starts as an ONNX model may, with version 1, but then lists TensorFlow's operators. */
-    if (sample.size > 3 && memcmp(sample.data, "\x08\1\x12", 3) == 0 && contains(sample, "dtype"))
+    /* TensorFlow's have no signature. One starts with its version, and the other with a node. */
+    if (sample.size > 3 && memcmp(sample.data, "\x08\1\x12", 3) == 0 &&
+        contains(sample, "\x12\4type"))
         return &saved_model;
+    if (contains(sample, "\n\5dtype\x12") && sample.data[0] == '\n')
+        return &frozen_graph;
     return recognise_text(sample);
 }

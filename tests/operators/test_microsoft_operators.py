@@ -273,6 +273,15 @@ def test_rotary_embedding():
     agree("RotaryEmbedding", [floats(2, 3, 24), positions, floats(9, 6), floats(9, 6)], **partial)
 
 
+@pytest.mark.parametrize("layout", [0, 1])
+def test_rotation_by_three_positions(layout):
+    rest = [rng.integers(0, 9, (3, 2, 5)), floats(9, 8), floats(9, 8)]
+    options = {"mrope_section": [4, 2, 2], "mrope_layout": layout, "num_heads": 2, "fed": [0, 1]}
+    agree("MRotaryEmbedding", [floats(2, 5, 32), *rest], scale=0.5, **options)
+    options |= {"rotary_embedding_dim": 16, "interleaved": 1}
+    agree("MRotaryEmbedding", [floats(2, 2, 5, 24), *rest], **options)
+
+
 def grouped(
     tokens, room, lengths, packed=False, bias=False, borrows=False, sinks=False, **attributes
 ):

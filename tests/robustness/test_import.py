@@ -125,6 +125,14 @@ def test_external_data_in_a_hugging_face_cache(tmp_path, blob):
         (b"some notes", "text, such as CSV, not an ONNX model"),
         (b"\0\1\2", "not an ONNX model"),
         (b"\x1c\0\0\0TFL3\x14\0", "TensorFlow Lite model.*tf2onnx.convert --tflite"),
+        (
+            b'\x08\1\x12\x7f\n\x70\x12\x60\n\x20\n\4Relu"\x09\n\1T\x12\4type',
+            "SavedModel.*--saved-model",
+        ),
+        (
+            b"\n\x1d\n\1x\x12\x0bPlaceholder*\x0b\n\5dtype\x12\2\x30\1",
+            "TensorFlow graph.*--graphdef",
+        ),
         (b"\x89HDF\r\n\x1a\n\0\0", "HDF5 file.*model.export"),
         (b'\x40\0\0\0\0\0\0\0{"weight":', "safetensors file.*optimum-cli"),
         (b'\x08\1\0\0\0\0\0\0{"weight":', "safetensors file"),

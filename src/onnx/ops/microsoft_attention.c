@@ -295,25 +295,71 @@ static Value *rotated_part(const Lowering *l, Value *table) {
     return ir_reshape(l->b, table, rows);
 }
 
-static Value *lower_rotary_embedding(Lowering *l) {
-    enum { X, POSITIONS, COSINES, SINES };
-    Value **in = l->inputs;
+enum { ROTARY_X, ROTARY_POSITIONS, ROTARY_COSINES, ROTARY_SINES };
+
+/* The tables have a row for each position, or without `positions` one for each token. */
+static Value *rotate_heads(const Lowering *l, Value *cosines, Value *sines, Value *positions) {
+    Value *x = l->inputs[ROTARY_X];
     refuse_attr(l, "is_packed_batching");
-    require_rank(l, in[X], 3, 4, "the input");
-    require_rank(l, in[COSINES], 2, 2, "the cosines");
-    Shape shape = in[X]->shape;
+    Shape shape = x->shape;
     int64_t heads = attr_int(l, "num_heads", 0);
     if (heads == 0 && shape.rank == 3) {
         if (attr_int(l, "rotary_embedding_dim", 0) != 0)
             ir_invalid(l->b, "'rotary_embedding_dim' needs 'num_heads'");
-        Dim head_size = dim_mul(in[COSINES]->shape.dims[1], dim_of(2));
+        Dim head_size = dim_mul(from_end(cosines->shape, 1), dim_of(2));
         heads = static_size(l, dim_div(shape.dims[2], head_size), "the number of heads");
     }
-    Value *positions = token_positions(l, in[POSITIONS], shape.dims[0], shape.dims[shape.rank - 2]);
-    return standard(l, (Standard){"RotaryEmbedding",
-                                  OPERANDS(in[X], rotated_part(l, in[COSINES]),
-                                           rotated_part(l, in[SINES]), positions),
+    return standard(l, (Standard){"RotaryEmbedding", OPERANDS(x, cosines, sines, positions),
                                   ATTRS(INT_ATTR("num_heads", heads)), .inherit = true});
+}
+
+static Value *lower_rotary_embedding(Lowering *l) {
+    Value **in = l->inputs;
+    require_rank(l, in[ROTARY_X], 3, 4, "the input");
+    Shape shape = in[ROTARY_X]->shape;
+    Value *positions = token_positions(l, in[ROTARY_POSITIONS], shape.dims[0], from_end(shape, 2));
+    Value *cosines = rotated_part(l, in[ROTARY_COSINES]);
+    return rotate_heads(l, cosines, rotated_part(l, in[ROTARY_SINES]), positions);
+}
+
+/* [B, L, pairs]: each column from the row at its token's time, height or width. The three take
+ * runs of columns, or else turns, until height and width have had their shares. */
+static Value *by_three_positions(const Lowering *l, Value *table, Value *positions) {
+    Builder *b = l->b;
+    Ints shares = attr_ints(l, "mrope_section");
+    bool valid = shares.count == 3;
+    EACH (share, shares)
+        valid &= *share >= 0 && *share <= WINDOW_LIMIT;
+    if (!valid)
+        ir_invalid(b, "'mrope_section' must hold 3 numbers of columns");
+    table = rotated_part(l, table);
+    ir_require_equal(b, table->shape.dims[1],
+                     dim_of(shares.items[0] + shares.items[1] + shares.items[2]),
+                     "the tables' width and the sum of 'mrope_section'");
+    Value *rows = ir_gather(b, table, positions, 0), *column = ir_iota(b, table->shape.dims[1]);
+    Value *result = pick(b, rows, 0, 0), *turn = ir_binary(b, S_MOD, column, ir_like(b, column, 3));
+    for (int64_t i = 1, start = shares.items[0]; i < 3; start += shares.items[i++]) {
+        Value *its = ir_binary(b, S_LESS_EQUAL, ir_like(b, column, (double)start), column);
+        if (attr_int(l, "mrope_layout", 0)) {
+            Value *end = ir_like(b, column, 3 * (double)shares.items[i]);
+            its = ir_binary(b, S_AND, equals_number(b, turn, (double)i),
+                            ir_binary(b, S_LESS, column, end));
+        }
+        result = ir_select(b, its, pick(b, rows, 0, i), result);
+    }
+    return times(b, result, attr_float(l, "scale", 1));
+}
+
+static Value *lower_multimodal_rotary(Lowering *l) {
+    Value **in = l->inputs;
+    require_rank(l, in[ROTARY_X], 3, 4, "the input");
+    Shape shape = in[ROTARY_X]->shape;
+    Value *positions =
+        with_shape(l, in[ROTARY_POSITIONS], SHAPE(dim_of(3), shape.dims[0], from_end(shape, 2)),
+                   "the positions");
+    positions = ir_checked_position(l->b, positions);
+    Value *cosines = by_three_positions(l, in[ROTARY_COSINES], positions);
+    return rotate_heads(l, cosines, by_three_positions(l, in[ROTARY_SINES], positions), NULL);
 }
 
 enum {
@@ -547,5 +593,6 @@ const OpDef microsoft_attention_ops[] = {
      MICROSOFT,
      .note = "As in ONNX Runtime, a table wider than the rotated part is read as rows of that "
              "part, end to end."},
+    {"MRotaryEmbedding", 1, {4, 4}, FLOATS, lower_multimodal_rotary, MICROSOFT},
     {0},
 };
