@@ -212,8 +212,8 @@ def test_a_regrouped_size_of_0_copies(dims, target, shapes):
 
 def test_a_regrouped_size_that_should_have_copied_is_never_a_wrong_shape():
     model, feeds = reshaped(["n", "m", 4], "n*m rest"), {"x": floats(3, 0, 4)}
-    model.graph.node[-1].CopyFrom(node("Einsum", "r r", "y", equation="ik,jk->ij"))
-    assert reference(model, feeds)[0].shape == (3, 3)
+    assert reference(model, feeds)[0].shape == (3, 0)
+    model.graph.node[-1].CopyFrom(node("Gemm", "r r", "y", transB=1))
     fails(model, feeds, "a computed size is 0")
 
 
