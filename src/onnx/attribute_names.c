@@ -347,8 +347,12 @@ void check_attribute_names(const Lowering *l) {
         return;
     const char *names = names_of(l->def);
     EACH (attr, l->node->attrs) {
+        bool is_listed = lists(names, l->opset, attr->name);
+        for (const OnnxAttr *earlier = l->node->attrs.items; is_listed && earlier < attr; earlier++)
+            if (strcmp(earlier->name, attr->name) == 0)
+                ir_invalid(l->b, "it has the attribute '%s' twice; remove one", attr->name);
         /* ONNX leaves names that start with two underscores to tools. */
-        if (lists(names, l->opset, attr->name) || strncmp(attr->name, "__", 2) == 0 ||
+        if (is_listed || strncmp(attr->name, "__", 2) == 0 ||
             !has_attr(l, attr->name))
             continue;
         Text known = {.arena = l->arena};

@@ -53,6 +53,12 @@ def test_the_length_of_a_range_of_floats():
     )
 
 
+@pytest.mark.parametrize("operands", [(0, np.nan, 1), (1, 1, 0), (1, 0, 0), (0, -np.inf, 1)])
+def test_a_range_of_no_finite_length_is_an_error(operands):
+    feeds = {name: np.array(x, F32) for name, x in zip("abc", operands, strict=True)}
+    fails(make_model([node("Range", "a b c", "y")], feeds, "y"), feeds, "endless or holds NaN")
+
+
 @pytest.mark.parametrize("op", ["RandomUniformLike", "RandomNormalLike", "Bernoulli", "Dropout"])
 def test_a_seeded_operator_goes_on_from_run_to_run(op):
     feeds = {"x": np.full(64, 0.5, F32)}
@@ -96,6 +102,13 @@ def test_an_unknown_attribute_is_refused():
     with pytest.raises(ingot.Error, match=r"attribute 'alpha'.*takes none"):
         compiled("Relu", alpha=0.1)
     compiled("Relu", __note="a tool's own")
+
+
+def test_a_repeated_attribute_is_refused():
+    softmax = node("Softmax", "x", "y", axis=0)
+    softmax.attribute.append(onnx.helper.make_attribute("axis", 1))
+    feeds = {"x": floats(2, 2)}
+    fails(make_model([softmax], feeds, "y"), feeds, "attribute 'axis' twice")
 
 
 def test_the_attribute_table_has_what_the_schemas_have():

@@ -7,7 +7,7 @@ ONNX Runtime says which outputs depend on an element: those that change with fin
 import numpy as np
 import pytest
 
-from support import make_model, node, reference_session, session
+from support import check, make_model, node, reference_session, session
 
 F = np.float32
 POISONS = [np.nan, np.inf, -np.inf, np.finfo(F).min]
@@ -164,3 +164,22 @@ def test_poison_reaches_only_what_depends_on_it(family, codegen):
             context = f"layer {i}, {poison} at {places[i]}"
             assert apart.any(), context
             np.testing.assert_allclose(y[apart], clean[i][apart], 1e-4, 1e-4, err_msg=context)
+
+
+@pytest.mark.parametrize("fed", [False, True], ids=["stored", "fed"])
+def test_a_poisoned_weight_reaches_only_the_outputs_of_its_tap(fed):
+    layers = [
+        (IMAGE, (4, 3, 3, 3), {"strides": [2, 2]}),
+        (IMAGE, (4, 16, 2, 2), {"strides": [2, 2], "output_padding": [1, 1]}),
+        (IMAGE, (4, 5, 3, 4), {"strides": [1, 3], "pads": [2, 0, 1, 5], "group": 2}),
+        ((1, 4, 9), (4, 1, 4), {"strides": [3], "dilations": [2], "group": 4}),
+    ]
+    nodes, feeds, constants = [], {}, {}
+    for i, (shape, weights_shape, attributes) in enumerate(layers):
+        weights = normal(*weights_shape)
+        weights.flat[[0, -1]] = np.inf, np.nan
+        (feeds if fed else constants)[f"w{i}"] = weights
+        feeds[f"x{i}"] = normal(*shape)
+        constants[f"b{i}"] = normal(weights_shape[1] * attributes.get("group", 1))
+        nodes.append(node("ConvTranspose", f"x{i} w{i} b{i}", f"y{i}", **attributes))
+    check(make_model(nodes, feeds, [n.output[0] for n in nodes], constants), feeds)

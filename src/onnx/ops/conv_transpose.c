@@ -12,10 +12,12 @@
  * one convolution, with a group of channels for each phase. Most layers have just one.
  *
  * With few output channels, several convolutions would each leave most lanes idle. Then one product
- * multiplies every input by every tap, and the phases are sums of its shifted slices. */
+ * multiplies every input by every tap, and the phases are sums of its shifted slices. The same
+ * serves a weight that is not finite, which would make NaN of a convolution's padding. */
 #include "onnx/ops/convolution.h"
 #include "onnx/ops/formulas.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum { MOST_CONVOLUTIONS = 4096, FEW_OUTPUTS = 8, MOST_SUMMED_TAPS = 32 };
@@ -74,7 +76,7 @@ typedef struct {
     int64_t groups;
     Window window;
     PhasedAxis axes[MAX_WINDOW_RANK];
-    Value *products; /* if set, [N, padded inputs..., taps..., M] */
+    Value *products; /* if set, [N, padded inputs..., groups, taps..., M / groups] */
 } Transposed;
 
 /* Finding the runs. */
@@ -207,36 +209,74 @@ static Value *convolve_runs(const Transposed *t, const PhaseRun *runs) {
     return ir_add(b, y, flattened(b, ir_broadcast(b, bias, SHAPE(groups, phases, outputs))));
 }
 
-/* One product, for few output channels. */
+/* One product. */
 
-static bool suits_one_product(const Transposed *t, int64_t convolutions) {
-    Shape taps = {t->window.rank, t->window.taps};
-    return convolutions > 1 && t->groups == 1 &&
-           dim_highest(t->weights->shape.dims[1]) <= FEW_OUTPUTS &&
-           dim_highest(shape_elements(taps)) <= MOST_SUMMED_TAPS;
+static bool has_few_taps(const Transposed *t) {
+    return dim_highest(shape_elements((Shape){t->window.rank, t->window.taps})) <= MOST_SUMMED_TAPS;
 }
 
-static Value *all_products(const Transposed *t) {
+static bool leaves_lanes_idle(const Transposed *t, int64_t convolutions) {
+    return convolutions > 1 && t->groups == 1 &&
+           dim_highest(t->weights->shape.dims[1]) <= FEW_OUTPUTS && has_few_taps(t);
+}
+
+/* Weights that are fed may be anything, but with many taps the product would be too large. */
+static bool may_spoil_padding(const Transposed *t) {
+    const Value *weights = t->weights;
+    if (!weights->constant)
+        return has_few_taps(t);
+    Arena *scratch = arena_child(t->b->arena);
+    const char *data = ir_evaluate(t->b->module, weights, scratch);
+    int64_t count = shape_elements(weights->shape).constant, width = dtype_size(weights->dtype);
+    bool finite = true;
+    for (int64_t i = 0; finite && i < count; i++)
+        finite = isfinite(dtype_read_double(weights->dtype, data + i * width));
+    arena_release(scratch);
+    return !finite;
+}
+
+/* As [1..., C / groups, groups * taps... * M / groups]. */
+static Value *weights_of_all_taps(const Transposed *t) {
     Builder *b = t->b;
     const int rank = t->window.rank;
-    Sliding sliding = {{.rank = rank}};
-    Dim dims[MAX_RANK] = {t->x->shape.dims[0]}, matrix[MAX_RANK];
+    Shape given = t->weights->shape;
+    Dim groups = dim_of(t->groups), inputs = dim_div(given.dims[0], groups), matrix[MAX_RANK];
+    Shape split = SHAPE(groups, inputs, given.dims[1], elements_after(given, 1));
+    Value *weights = ir_transpose(b, ir_reshape(b, t->weights, split), (int[]){1, 0, 3, 2});
+    for (int i = 0; i < rank; i++)
+        matrix[i] = dim_of(1);
+    matrix[rank] = inputs;
+    matrix[rank + 1] = dim_mul(groups, elements_after(given, 0));
+    return ir_reshape(b, weights, (Shape){rank + 2, matrix});
+}
+
+/* It is quicker to pad the input than the products, but then the weights meet the zeros. */
+static Value *all_products(const Transposed *t, bool pad_input) {
+    Builder *b = t->b;
+    const int rank = t->window.rank;
+    Window window = {.rank = rank};
+    Dim dims[MAX_RANK] = {t->x->shape.dims[0]}, before[MAX_WINDOW_RANK], padded[MAX_WINDOW_RANK];
     for (int i = 0; i < rank; i++) {
         const PhasedAxis *axis = &t->axes[i];
-        Dim end = dim_add(axis->skipped, axis->positions);
-        dims[1 + i] = sliding.positions[i] = dim_add(axis->positions, dim_of(axis->most_reach));
-        dims[1 + rank + i] = t->window.taps[i];
-        matrix[i] = sliding.window.taps[i] = dim_of(1);
-        sliding.window.strides[i] = sliding.window.dilations[i] = 1;
-        sliding.window.pads_before[i] = dim_sub(dim_of(axis->most_reach), axis->skipped);
-        sliding.window.pads_after[i] = dim_max(dim_sub(end, t->x->shape.dims[1 + i]), dim_of(0));
+        Dim size = t->x->shape.dims[1 + i], end = dim_add(axis->skipped, axis->positions);
+        before[i] = dim_sub(dim_of(axis->most_reach), axis->skipped);
+        padded[i] = dim_add(axis->positions, dim_of(axis->most_reach));
+        dims[1 + i] = pad_input ? padded[i] : size;
+        dims[2 + rank + i] = t->window.taps[i];
+        window.taps[i] = dim_of(1);
+        window.strides[i] = window.dilations[i] = 1;
+        window.pads_before[i] = pad_input ? before[i] : dim_of(0);
+        window.pads_after[i] = pad_input ? dim_max(dim_sub(end, size), dim_of(0)) : dim_of(0);
     }
-    dims[1 + 2 * rank] = t->weights->shape.dims[1];
-    matrix[rank] = t->weights->shape.dims[0];
-    matrix[rank + 1] = elements_after(t->weights->shape, 0);
-    Value *weights = ir_reshape(b, channels_last(b, t->weights), (Shape){rank + 2, matrix});
-    Value *y = ir_conv(b, t->x, weights, &sliding.window, 1, sliding.positions);
-    return ir_reshape(b, y, (Shape){2 * rank + 2, dims});
+    dims[1 + rank] = dim_of(t->groups);
+    dims[2 + 2 * rank] = t->weights->shape.dims[1];
+    Value *y = ir_conv(b, t->x, weights_of_all_taps(t), &window, t->groups, dims + 1);
+    y = ir_reshape(b, y, (Shape){2 * rank + 3, dims});
+    for (int i = 0; !pad_input && i < rank; i++) {
+        y = ir_pad(b, y, 1 + i, before[i], dim_of(0), ir_like(b, y, 0));
+        y = fit_axis(b, y, 1 + i, padded[i]);
+    }
+    return y;
 }
 
 /* Adds to `sum` the runs' taps of the axes from `number` on. `products` has those of the earlier.
@@ -250,11 +290,22 @@ static Value *add_taps(const Transposed *t, const PhaseRun *runs, int number, Va
     for (int64_t tap = 0; tap < run.taps; tap++) {
         Dim first = dim_of(axis->most_reach - run.delay - tap * axis->input_step);
         Value *term = slice_range(t->b, products, 1 + number, first, axis->positions);
-        term = slice_range(t->b, term, 1 + t->window.rank + number,
+        term = slice_range(t->b, term, 2 + t->window.rank + number,
                            dim_of(run.first_tap + tap * axis->tap_step), dim_of(run.phases));
         sum = add_taps(t, runs, number + 1, term, sum);
     }
     return sum;
+}
+
+/* As [N, positions..., groups, phases..., M / groups]. */
+static Value *sum_of_taps(const Transposed *t, const PhaseRun *runs) {
+    const int rank = t->window.rank;
+    Dim dims[MAX_RANK] = {dim_of(t->groups)};
+    for (int i = 0; i < rank; i++)
+        dims[1 + i] = dim_of(1);
+    dims[1 + rank] = t->weights->shape.dims[1];
+    Value *bias = t->bias ? ir_reshape(t->b, t->bias, (Shape){rank + 2, dims}) : NULL;
+    return add_taps(t, runs, 0, t->products, bias);
 }
 
 /* Putting the phases together. */
@@ -280,7 +331,7 @@ static Value *phases_of_runs(const Transposed *t, const PhaseRun *runs) {
     dims[last] = dim_mul(split[rank + 1], split[last + 1]);
     if (!reached)
         return ir_broadcast(b, t->bias ? t->bias : ir_like(b, t->x, 0), (Shape){last + 1, dims});
-    Value *y = t->products ? add_taps(t, runs, 0, t->products, t->bias) : convolve_runs(t, runs);
+    Value *y = t->products ? sum_of_taps(t, runs) : convolve_runs(t, runs);
     y = ir_reshape(b, y, (Shape){last + 2, split});
     return ir_reshape(b, ir_transpose(b, y, order), (Shape){last + 1, dims});
 }
@@ -321,7 +372,9 @@ Value *lower_conv_transpose(Lowering *l) {
         dims[1 + i] = dim_mul(t.axes[i].positions, dim_of(t.window.strides[i]));
     }
     dims[1 + sizes.rank] = outputs;
-    t.products = suits_one_product(&t, convolutions) ? all_products(&t) : NULL;
+    bool spoils = may_spoil_padding(&t);
+    if (spoils || leaves_lanes_idle(&t, convolutions))
+        t.products = all_products(&t, !spoils);
     PhaseRun runs[MAX_WINDOW_RANK];
     Value *y = ir_reshape(b, join_phases(&t, runs, 0), (Shape){sizes.rank + 2, dims});
     for (int i = 0; i < sizes.rank; i++)

@@ -76,9 +76,11 @@ static Dim count_float_steps(Builder *b, Value *start, Value *limit, Value *delt
     /* In float32, 0.4 - 0.1 rounds up to more than three steps of 0.1. */
     Value *span = ir_sub(b, ir_cast(b, limit, INGOT_DOUBLE), ir_cast(b, start, INGOT_DOUBLE));
     Value *steps = ir_div(b, span, ir_cast(b, delta, INGOT_DOUBLE));
+    Value *finite = ir_binary(b, S_LESS, ir_unary(b, S_ABS, steps), ir_like(b, steps, INFINITY));
+    steps = ir_select(b, finite, steps, ir_like(b, steps, INFINITY));
     Dim count = *ir_elements(b, ir_cast(b, ir_unary(b, S_CEIL, steps), INGOT_INT64));
-    ir_require(b, dim_less(count, dim_of(DIM_LIMIT)), "the range is endless, or delta is 0",
-               SCALAR_SHAPE);
+    ir_require(b, dim_less(count, dim_of(DIM_LIMIT)),
+               "the range is endless or holds NaN, or delta is 0", SCALAR_SHAPE);
     return dim_min(dim_max(count, dim_of(0)), dim_of(DIM_LIMIT));
 }
 
