@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _dtypes
-from ._errors import ArgumentError, InputError, UnsupportedError
+from ._errors import ArgumentError, InputError, UnsupportedError, unknown_name
 from ._options import stop_flag
 from ._ort_value import OrtValue, check_device, unwrapped
 
@@ -29,6 +29,7 @@ class IOBinding:
 
     def __init__(self, session: "InferenceSession") -> None:
         self._session = session
+        self._output_names = [output.name for output in session._outputs]
         self._inputs: dict[str, NDArray[Any]] = {}
         self._outputs: dict[str, NDArray[Any] | None] = {}
         self._results: list[Any] | None = None
@@ -75,25 +76,28 @@ class IOBinding:
     ) -> None:
         check_device(device_type)
         if buffer_ptr is None:
-            self._outputs[name] = None
+            self._bind_output(name, None)
         elif element_type is None or shape is None:
             raise ArgumentError(f"output {name!r} has an address, so it needs a type and a shape")
         else:
-            self._outputs[name] = _array_at(buffer_ptr, element_type, shape)
+            self._bind_output(name, _array_at(buffer_ptr, element_type, shape))
+
+    def _bind_output(self, name: str, array: NDArray[Any] | None) -> None:
+        if name not in self._output_names:
+            raise unknown_name("output", name, self._output_names)
+        self._outputs[name] = array
         self._call = None
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         self.bind_cpu_input(name, ortvalue.numpy())
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        self._outputs[name] = ortvalue.numpy()
-        self._call = None
+        self._bind_output(name, ortvalue.numpy())
 
     def get_outputs(self) -> list[OrtValue]:
         if self._results is None:
             raise ArgumentError("there are no outputs before run_with_iobinding")
-        names = [output.name for output in self._session.get_outputs()]
-        by_name = dict(zip(names, self._results, strict=True))
+        by_name = dict(zip(self._output_names, self._results, strict=True))
         return [OrtValue(by_name[name]) for name in self._outputs]
 
     def copy_outputs_to_cpu(self) -> list[NDArray[Any]]:

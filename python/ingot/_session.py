@@ -4,7 +4,7 @@ import copy
 import copyreg
 import functools
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
@@ -44,6 +44,11 @@ class NodeArg:
     name: str
     type: str
     shape: list[int | str | None]
+
+
+def _copies(ports: Iterable[NodeArg]) -> list[NodeArg]:
+    """Programs ask for the ports before every run, and `deepcopy` outlasts a small model's."""
+    return [NodeArg(port.name, port.type, list(port.shape)) for port in ports]
 
 
 @dataclass(frozen=True)
@@ -141,6 +146,11 @@ class InferenceSession(_native.Runner):
         if own := ignored.keys() & {"threads", "refuse_code", *CompileOptions.__annotations__}:
             raise ArgumentError(
                 f"InferenceSession does not take {min(own)!r}; use ingot.load or ingot.compile"
+            )
+        if not isinstance(sess_options, SessionOptions | None):
+            kind = type(sess_options)
+            raise TypeError(
+                f"sess_options is an ingot.SessionOptions, not {kind.__module__}.{kind.__name__}"
             )
         _warn_of_providers(providers)
         options = copy.deepcopy(sess_options) if sess_options else SessionOptions()
@@ -280,13 +290,13 @@ class InferenceSession(_native.Runner):
         iobinding._run(run_options)
 
     def get_inputs(self) -> list[NodeArg]:
-        return copy.deepcopy([p for p in self._inputs.values() if p.name not in self._preset])
+        return _copies(p for p in self._inputs.values() if p.name not in self._preset)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return copy.deepcopy([p for p in self._inputs.values() if p.name in self._preset])
+        return _copies(p for p in self._inputs.values() if p.name in self._preset)
 
     def get_outputs(self) -> list[NodeArg]:
-        return copy.deepcopy(self._outputs)
+        return _copies(self._outputs)
 
     def get_modelmeta(self) -> ModelMetadata:
         return copy.deepcopy(self._metadata)
@@ -318,10 +328,15 @@ class InferenceSession(_native.Runner):
         return ""
 
     def __copy__(self) -> "InferenceSession":
-        return self._of(self._recipe, self._session.copy(), self._options)
+        made = type(self).__new__(type(self))
+        vars(made).update(vars(self))  # a subclass's attributes too
+        made._start(self._recipe, self._session.copy(), self._options)
+        return made
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "InferenceSession":
-        return self._of(self._recipe, self._session.copy(), copy.deepcopy(self._options))
+        made = copy.copy(self)
+        made._options = copy.deepcopy(self._options)
+        return made
 
     @classmethod
     def _unpickle(

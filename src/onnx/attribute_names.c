@@ -352,8 +352,7 @@ void check_attribute_names(const Lowering *l) {
             if (strcmp(earlier->name, attr->name) == 0)
                 ir_invalid(l->b, "it has the attribute '%s' twice; remove one", attr->name);
         /* ONNX leaves names that start with two underscores to tools. */
-        if (is_listed || strncmp(attr->name, "__", 2) == 0 ||
-            !has_attr(l, attr->name))
+        if (is_listed || strncmp(attr->name, "__", 2) == 0 || !has_attr(l, attr->name))
             continue;
         Text known = {.arena = l->arena};
         for (Entry e; next_entry(&names, l->opset, &e);)

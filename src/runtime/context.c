@@ -72,7 +72,14 @@ static uint64_t fresh_seed(const ingot_services *self) {
 }
 
 static uint64_t run_number(const ingot_services *self) {
-    return context_of(self)->finished_runs;
+    ingot_context *context = context_of(self);
+    if (!context->run_numbers)
+        return context->finished_runs;
+    if (context->numbered_runs <= context->finished_runs) {
+        context->run_number = (*context->run_numbers)++;
+        context->numbered_runs = context->finished_runs + 1;
+    }
+    return context->run_number;
 }
 
 static Buffer *bind_buffer(ingot_context *context, PlanBuffer planned) {

@@ -74,6 +74,9 @@ struct ingot_context {
     _Atomic uint64_t seed;
     bool seed_is_given; /* then a forked child repeats its parent, as was asked for */
     uint64_t finished_runs;
+    /* If set, a run that asks for its number takes the next of these, which contexts share. */
+    _Atomic uint64_t *run_numbers;
+    uint64_t run_number, numbered_runs;
 
     Map addresses;      /* from an entry of args formats to what the application has registered */
     Instance last_node; /* while stages are created: the state that a node's launches share */

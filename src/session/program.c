@@ -12,12 +12,26 @@ void program_set_seed(uint64_t seed) {
     process_is_seeded = true;
 }
 
-Status program_create(ingot_model *model, int threads, Program **out_program) {
+RunCounter *run_counter_create(void) {
+    RunCounter *counter = memory_alloc(sizeof *counter);
+    if (counter)
+        counter->references = 1;
+    return counter;
+}
+
+void run_counter_release(RunCounter *counter) {
+    if (counter && atomic_fetch_sub(&counter->references, 1) == 1)
+        memory_free(counter);
+}
+
+Status program_create(ingot_model *model, int threads, RunCounter *runs, Program **out_program) {
     Program *program = *out_program = memory_alloc(sizeof *program);
     if (!program)
         return out_of_memory();
     model->references++;
     program->model = model;
+    runs->references++;
+    program->runs = runs;
     program->threads = threads;
     program->seeded = process_is_seeded;
     program->seed = process_seed;
@@ -43,6 +57,7 @@ void program_release(Program *program) {
             memory_free(slot);
     }
     ingot_model_free(program->model);
+    run_counter_release(program->runs);
     memory_free(program);
 }
 
@@ -65,6 +80,7 @@ static Status create_context(Program *program, Slot *slot) {
     ingot_context_options options = {sizeof options, program->threads};
     TRY(ingot_context_create(program->model, &options, &slot->context));
     slot->context->real_time = false; /* a session allocates its results anyway */
+    slot->context->run_numbers = &program->runs->next;
     if (program->seeded) {
         uint64_t seed = program->seed++;
         slot->context->seed = hash_bytes(&seed, sizeof seed, 0);

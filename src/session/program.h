@@ -17,8 +17,20 @@ typedef struct Slot {
     struct Slot *_Atomic next;
 } Slot;
 
+/* Numbers a session's runs, so that a seeded random operator goes on from one to the next, whatever
+ * program and context each has. */
+typedef struct {
+    _Atomic uint64_t next;
+    _Atomic int64_t references;
+} RunCounter;
+
+/* NULL if memory is short. It has one reference. */
+RunCounter *run_counter_create(void);
+void run_counter_release(RunCounter *counter);
+
 typedef struct {
     Slot first;
+    RunCounter *runs;
     ingot_model *model;
     int threads;
     bool seeded;           /* by program_set_seed */
@@ -28,8 +40,9 @@ typedef struct {
     _Atomic int64_t references;
 } Program;
 
-/* Shares the model. The program has one reference. */
-MUST_CHECK Status program_create(ingot_model *model, int threads, Program **out_program);
+/* Shares the model and the counter. The program has one reference. */
+MUST_CHECK Status program_create(ingot_model *model, int threads, RunCounter *runs,
+                                 Program **out_program);
 Program *program_retain(Program *program);
 void program_release(Program *program);
 

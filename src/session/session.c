@@ -9,6 +9,7 @@
 
 struct Session {
     Recipe *recipe;
+    RunCounter *runs;
     Program *usual;
     Variants variants;
 };
@@ -21,8 +22,10 @@ static Status start(Recipe *recipe, Session **out_session) {
         return out_of_memory();
     }
     session->recipe = recipe;
-    Status status =
-        recipe->usual ? program_create(recipe->usual, recipe->threads, &session->usual) : OK;
+    session->runs = run_counter_create();
+    Status status = session->runs ? OK : out_of_memory();
+    if (!status && recipe->usual)
+        status = program_create(recipe->usual, recipe->threads, session->runs, &session->usual);
     if (status) {
         session_free(session);
         *out_session = NULL;
@@ -48,6 +51,7 @@ void session_free(Session *session) {
         return;
     variants_free(&session->variants);
     program_release(session->usual);
+    run_counter_release(session->runs);
     recipe_release(session->recipe);
     memory_free(session);
 }
@@ -74,7 +78,7 @@ static Status find_or_compile(Session *session, const Specialisation *wanted, Li
     ingot_model *model = NULL;
     Status status = recipe_compile(session->recipe, options, listener, &model);
     if (!status)
-        status = program_create(model, session->recipe->threads, out_program);
+        status = program_create(model, session->recipe->threads, session->runs, out_program);
     ingot_model_free(model);
     variants_finish(&session->variants, key, *out_program);
     return status;

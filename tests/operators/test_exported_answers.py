@@ -1,7 +1,9 @@
 """Where the standard is silent or ONNX Runtime parts from it, and exported files depend on it."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -71,6 +73,24 @@ def test_a_seeded_operator_goes_on_from_run_to_run(op):
     )
     assert len({y.tobytes() for y in first}) == 3
     assert_close(first, second)
+
+
+def test_a_sessions_threads_and_compilations_share_one_seeded_sequence():
+    nodes = [
+        node("RandomUniform", "", "noise", seed=1.0, shape=[4]),
+        node("MatMul", "x x", "slow"),
+        node("ReduceSum", "slow axes", "sums"),
+    ]
+    x = np.zeros((300, 300), F32)
+    model = make_model(nodes, {"x": x, "axes": (I64, [1])}, "noise sums")
+    alone, shared = session(model, False), session(model, False)
+
+    def draw(compiled, axis):
+        return compiled.run(None, {"x": x, "axes": I64([axis])})[0].tobytes()
+
+    with ThreadPoolExecutor(4) as threads:
+        drawn = sorted(threads.map(partial(draw, shared), [0, 1] * 12))
+    assert drawn == sorted({draw(alone, 0) for _ in range(24)})
 
 
 @pytest.mark.parametrize(("op", "attributes"), [("Div", {}), ("Mod", {}), ("Mod", {"fmod": 1})])

@@ -121,6 +121,11 @@ def test_a_binding_may_give_a_sequence():
     assert np.array_equal(binding.copy_outputs_to_cpu(), [[X, X]])
 
 
+def test_binding_an_output_that_the_model_lacks_is_an_input_error():
+    with pytest.raises(ingot.InputError, match="no output 'zz'; did you mean 'z'"):
+        opened(ingot, TWO_OUTPUTS).io_binding().bind_output("zz")
+
+
 def test_a_wrong_value_is_an_input_error():
     with pytest.raises(ingot.InputError, match="shape"):
         opened(ingot, TWO_OUTPUTS).run(None, {"x": ingot.OrtValue.ortvalue_from_numpy(X.T)})
@@ -221,6 +226,17 @@ def test_a_subclass_may_pickle_itself():
         "mine",
         -6,
     )
+
+
+@pytest.mark.parametrize("copier", [copy.copy, copy.deepcopy])
+def test_a_copy_of_a_subclass_keeps_its_attributes(copier):
+    made = copier(PicklingSession(TWO_OUTPUTS, "mine"))
+    assert (made.label, made.run(["z"], {"x": X})[0].sum()) == ("mine", -6)
+
+
+def test_the_real_packages_options_are_named_as_the_mistake():
+    with pytest.raises(TypeError, match=r"ingot.SessionOptions, not onnxruntime"):
+        ingot.InferenceSession(TWO_OUTPUTS, onnxruntime.SessionOptions())
 
 
 def test_what_changes_the_weights_is_not_passed_over():

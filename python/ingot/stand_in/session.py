@@ -1,6 +1,5 @@
 """The stand-in's InferenceSession, which passes to ONNX Runtime the models that Ingot refuses."""
 
-import copy
 import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -100,9 +99,6 @@ class InferenceSession(_session.InferenceSession):
         made = type(self).__new__(type(self))
         vars(made).update(vars(self))
         return made
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> _session.InferenceSession:
-        return copy.copy(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if not self._delegate or hasattr(self, "__setstate__"):
