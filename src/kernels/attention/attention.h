@@ -61,6 +61,7 @@ typedef struct {
      * item is `item_queries` single queries. */
     int64_t blocks, vectors, item_queries;
     bool packs; /* whether blocks read dense copies of a head's keys and values */
+    bool prefetches_heads;
     AttentionProducts products;
     /* Offsets into scratch memory, in floats. */
     struct {

@@ -1,5 +1,6 @@
 /* Turns work items into blocks of queries and groups of single ones. */
 #include "kernels/attention/head.h"
+#include "kernels/library/work_grid.h"
 
 static Head head_at(const AttentionProblem *p, void *const *data, int64_t number) {
     int64_t offsets[AT_OPERANDS] = {0};
@@ -39,6 +40,19 @@ static void run_single_queries(const AttentionProblem *p, void *const *data, int
     PER_ISA(attend_singly)(p, &group, scratch);
 }
 
+/* A short head is over before the hardware has caught up with its rows, so each of its blocks
+ * fetches a share of the next head's. */
+INLINE void prefetch_head(const AttentionProblem *p, const Head *head, Span queries) {
+    for (int64_t i = queries.begin; i < queries.end; i++) {
+        prefetch_row_to_l2(head->q + i * p->q.row, p->depth);
+        prefetch_row_to_l2(head->result + i * p->result.row, p->width);
+        if (i < p->keys) {
+            prefetch_row_to_l2(head->k + i * p->k.row, p->depth);
+            prefetch_row_to_l2(head->v + i * p->v.row, p->width);
+        }
+    }
+}
+
 static void run_blocks(const AttentionProblem *p, void *const *data, const ingot_work *work) {
     /* Vectors are dealt out evenly, since a block of one is the slowest. */
     const int64_t fewest = p->vectors / p->blocks, longer = p->vectors % p->blocks;
@@ -50,9 +64,13 @@ static void run_blocks(const AttentionProblem *p, void *const *data, const ingot
         if (item == work->begin || !share_keys(&head, &previous))
             source = PER_ISA(prepare_keys)(p, &head, work->scratch);
         previous = head;
+        const bool prefetches = p->prefetches_heads && item + p->blocks < work->end;
+        const Head next = prefetches ? head_at(p, data, number + 1) : head;
         for (; block < p->blocks && item < work->end; block++, item++) {
             int64_t first = (block * fewest + at_most(block, longer)) * LANES;
             int64_t count = at_most((fewest + (block < longer)) * LANES, p->queries - first);
+            if (prefetches)
+                prefetch_head(p, &next, (Span){first, first + count});
             PER_ISA(attend_block)(p, &head, &source, first, count, work->scratch);
         }
         if (block == p->blocks && p->vectors * LANES < p->queries)

@@ -8,6 +8,8 @@ enum {
     LEFT_OVER_DIVISOR = 8,
     MOST_HEADS_IN_ITEM = 4, /* few enough to leave work for other threads */
     BLOCKS_WORTH_PACKING = 4,
+    SHORT_HEAD_FLOATS = 1 << 16, /* two of which fit in L2 */
+    CACHED_FLOATS = 1 << 17,     /* that the layer before is likely to have left there */
     /* Rounding a key and a value to int16 pays with this many queries and keys, and heads of this
        size. */
     FEWEST_INT16_TOKENS = 64,
@@ -124,6 +126,9 @@ void attention_geometry(const AttentionDescriptor *d, int lanes, ingot_tiling *t
             p->products = (AttentionProducts)d->products;
             p->packs = false;
         }
+        const int64_t head_floats = saturating_mul(p->queries + p->keys, p->depth + p->width);
+        p->prefetches_heads = head_floats <= SHORT_HEAD_FLOATS &&
+                              saturating_mul(heads, head_floats) > CACHED_FLOATS;
         tiling->block_dim = saturating_mul(heads, p->blocks);
     } else {
         p->item_queries = heads_in_item(p);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/attention/attention.h"
+#include "kernels/simd/hints.h"
 #include "kernels/simd/vector_math.h"
 
 #define LOG2_E 1.44269504f
@@ -47,6 +48,11 @@ INLINE void prefetch_row(const float *row, int64_t columns) {
     enum { CACHE_LINE_FLOATS = 16 };
     for (int64_t column = 0; column < columns; column += CACHE_LINE_FLOATS)
         __builtin_prefetch(row + column);
+}
+
+INLINE void prefetch_row_to_l2(const float *row, int64_t columns) {
+    for (int64_t column = 0; column < columns; column += CACHE_LINE / sizeof(float))
+        prefetch_to_l2((uintptr_t)(row + column));
 }
 
 typedef struct {

@@ -341,7 +341,7 @@ static void load_queries(const AttentionProblem *p, const Head *head, QueryBlock
 }
 
 /* Each block of keys fetches its share of these results, and of the next block's queries. */
-static void prefetch_share(const AttentionProblem *p, const Head *head, const QueryBlock *block,
+INLINE void prefetch_share(const AttentionProblem *p, const Head *head, const QueryBlock *block,
                            int64_t key) {
     int64_t shares = (block->any.end - block->any.first + KEY_BLOCK - 1) / KEY_BLOCK;
     for (int64_t i = (key - block->any.first) / KEY_BLOCK; shares > 2 && i < block->count;
