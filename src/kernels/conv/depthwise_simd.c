@@ -248,7 +248,7 @@ INLINE void sweep_tiles(const Line *line, Span pixels, Span channels, float *sum
 #else
 #define TILE_SHAPES(X)                                                                             \
     X(OWN, 3, 1, 2) X(OWN, 3, 2, 2) X(OWN, 5, 1, 2) X(OWN, 5, 2, 2) X(OWN, 7, 1, 1) X(OWN, 1, 1, 1) \
-    X(BYTES, 3, 1, 2) X(BYTES, 3, 2, 1) X(BYTES, 5, 1, 1) X(BYTES, 1, 1, 1)                        \
+    X(BYTES, 3, 1, 2) X(BYTES, 3, 2, 1) X(BYTES, 5, 1, 1) X(BYTES, 5, 2, 1) X(BYTES, 1, 1, 1)      \
     X(MIXED, 3, 1, 1) X(MIXED, 3, 2, 1) X(MIXED, 1, 1, 1)                                          \
     X(SPLAT, 3, 1, 1) X(SPLAT, 3, 2, 2) X(SPLAT, 7, 2, 2) X(SPLAT, 1, 1, 1)
 #endif

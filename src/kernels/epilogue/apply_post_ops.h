@@ -70,12 +70,11 @@ INLINE vf32 meet_element(PostOpKind kind, const PostOp *op, bool is_signed, vf32
     case POST_ADD_TENSOR: return x + v_load_part((const float *)place, lanes);
     case POST_MUL_TENSOR: return x * v_load_part((const float *)place, lanes);
     case POST_STORE: v_store_part((float *)place, x, lanes); return x;
-    case POST_ADD_BYTES: {
+    default: {
         vi32 y = v_widen_bytes(place, lanes, is_signed);
         return x +
                (__builtin_convertvector(y, vf32) - post_op_number(op, 0)) * post_op_number(op, 1);
     }
-    default: v_store_low_bytes(place, (vi32)x, lanes); return x;
     }
 }
 
@@ -103,19 +102,23 @@ INLINE void apply_gate(Tile *tile, TilePlace at, const PostOp *op) {
     }
 }
 
-/* Leaves each byte in the low bits of its lane. */
-INLINE void quantise(Tile *tile, TilePlace at, const PostOp *op) {
-    const vf32 rounder = v_splat(0x1.8p23F); /* once it is added, the last bit is worth 1 */
-    const vf32 zero = post_op_number(op, 0), lowest = v_splat(op->numbers[3] ? INT8_MIN : 0) - zero;
-    if (op->numbers[3]) /* NaN becomes 0, which for unsigned bytes the clamp sees to */
+INLINE void store_bytes(Tile *tile, TilePlace at, const PostOp *step, void *const *tensors) {
+    const PostOp op = *step;
+    const vf32 zero = post_op_number(step, 0);
+    /* Signed bytes are saturated as unsigned ones that are 128 higher. */
+    const int32_t lift = op.numbers[3] ? 128 : 0;
+    if (lift) { /* NaN becomes 0, as it does for unsigned bytes without help */
+        __asm__ volatile(""); /* or compilers would do this for those too, to spare a branch */
         FOR_EACH_SUM (r, v, at.rows, at.vectors)
             tile->at[r][v] = v_select(tile->at[r][v] == tile->at[r][v], tile->at[r][v], -zero);
-    const vf32 highest = lowest + UINT8_MAX;
-    FOR_EACH_SUM (r, v, at.rows, at.vectors)
-        tile->at[r][v] = v_lesser_of(v_greater_of(tile->at[r][v], lowest), highest) + rounder;
-    const vi32 shift = __builtin_convertvector(zero, vi32);
-    FOR_EACH_SUM (r, v, at.rows, at.vectors)
-        tile->at[r][v] = (vf32)((vi32)tile->at[r][v] + shift);
+    }
+    char *row = (char *)tensors[op.tensor] + at.row * op.row_stride + at.column;
+    FOR_EACH_ROW (r, at.rows) {
+        v_store_rounded_bytes(row, tile->at[r], at.vectors, at.last_lanes, (int32_t)zero[0] + lift,
+                              lift);
+        row += op.row_stride;
+        OPAQUE(row);
+    }
 }
 
 /* Only the code for the kinds in `known`, a constant, is compiled in. */
@@ -149,10 +152,7 @@ INLINE void apply_post_ops(Tile *tile, TilePlace at, uint32_t known, const int64
                 meet_tensor(tile, at, POST_ADD_BYTES, op, false, tensors);
             break;
         KIND(POST_STORE) meet_tensor(tile, at, POST_STORE, op, false, tensors); return;
-        KIND(POST_STORE_BYTES)
-            quantise(tile, at, op);
-            meet_tensor(tile, at, POST_STORE_BYTES, op, false, tensors);
-            return;
+        KIND(POST_STORE_BYTES) store_bytes(tile, at, op, tensors); return;
         default: __builtin_unreachable();
             /* clang-format on */
         }

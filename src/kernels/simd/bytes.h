@@ -75,6 +75,44 @@ INLINE void v_store_low_bytes(void *to, vi32 x, int64_t count) {
 #endif
 }
 
+/* Stores up to four vectors as bytes: round(x) + zero, saturated to 0 .. 255, with 0 for NaN, and
+ * then plus `flip`, which is 0 or 128. `vectors` must be a constant. */
+INLINE void v_store_rounded_bytes(void *to, const vf32 *x, int vectors, int64_t last_lanes,
+                                  int32_t zero, int32_t flip) {
+#ifdef VECTOR_AVX512 /* packing saturates, and works within 128 bits */
+    vi32 whole[4], words[2], bytes;
+    UNROLL for (int v = 0; v < 4; v++) {
+        if (v < vectors) /* NaN and what is too low become INT32_MIN */
+            __asm__("vcvtps2dq %1, %0" : "=v"(whole[v]) : "v"(v_lesser_of(v_splat(1024), x[v])));
+        else
+            whole[v] = whole[v - 1];
+    }
+    UNROLL for (int i = 0; i < 2; i++) {
+        if (2 * i < vectors)
+            __asm__("vpackssdw %2, %1, %0\n\tvpaddsw %3, %0, %0"
+                    : "=&v"(words[i])
+                    : "v"(whole[2 * i]), "v"(whole[2 * i + 1]), "v"((vi16){0} + (int16_t)zero));
+        else
+            words[i] = words[0];
+    }
+    __asm__("vpackuswb %2, %1, %0" : "=v"(bytes) : "v"(words[0]), "v"(words[1]));
+    const vi32 order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    typedef char Chars __attribute__((vector_size(64)));
+    __builtin_ia32_storedquqi512_mask(to, (Chars)v_permute((vf32)bytes, order) ^ (char)flip,
+                                      UINT64_MAX >> (64 - (vectors - 1) * LANES - last_lanes));
+#else
+    const vf32 lowest = v_splat((float)-zero), highest = lowest + UINT8_MAX;
+    UNROLL for (int v = 0; v < 4; v++) {
+        if (v >= vectors)
+            continue;
+        /* Once 1.5 * 2^23 is added, the last bit is worth 1. */
+        const vf32 rounded = v_lesser_of(v_greater_of(x[v], lowest), highest) + 0x1.8p23F;
+        v_store_low_bytes((char *)to + v * LANES, (vi32)rounded + (zero + flip),
+                          v == vectors - 1 ? last_lanes : LANES);
+    }
+#endif
+}
+
 /* The low halves of the lanes of `a`, and then of `b`. */
 INLINE vi16 v_low_halves(vi32 a, vi32 b) {
 #define TWO_LOW_HALVES(i, unused) 4 * (i), 4 * (i) + 2
