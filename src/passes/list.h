@@ -3,6 +3,7 @@
  * when that field of PassOptions is set. A TARGET_PASS works on a copy of the module for each
  * target, and for the built-in kernels with a target of NULL. */
 PASS("attention", fuse_attention)
+PASS("thin", widen_thin_products)
 PASS("layout", sink_transposes)
 PASS("padding", fold_padding)
 PASS("dequantized", join_dequantized)

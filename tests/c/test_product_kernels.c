@@ -267,7 +267,7 @@ static void every_microkernel_stays_within_its_memory(void **state) {
     const MicrokernelTable *tables[ISA_COUNT] = RUNNABLE(microkernels);
     for (int isa = 0; isa < ISA_COUNT && kernels[isa]; isa++) {
         uint64_t seen = 0;
-        for (int trial = 0; trial < 400; trial++)
+        for (int trial = 0; trial < 900; trial++)
             seen |= UINT64_C(1) << run_product(kernels[isa], tables[isa]);
         for (int i = 0; i < tables[isa]->count; i++) {
             const Microkernel *row = tables[isa]->rows[i];

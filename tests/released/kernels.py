@@ -209,6 +209,11 @@ def overlapped():
     yield call("Col2Im", wave(2, 12, 9), [4, 7], [2, 3], strides=[1, 2])
 
 
+def planar():
+    attributes = {"group": 2, "strides": [2, 3], "dilations": [1, 2], "pads": [1, 2, 0, 1]}
+    yield call("Conv", wave(2, 4, 5, 110), wave(4, 2, 2, 3), **attributes)
+
+
 def seeded():
     model = make_model([node("RandomUniform", "", "y", shape=[2], seed=1.0)], {}, "y")
     draws = [[0.8291193, 0.7035796], [0.1109908, 0.528815], [0.3290929, 0.6290792]]
@@ -232,6 +237,7 @@ KEPT = {
     "1-binned.ingot": side_by_side(binned(), open_rows=True, domains={"ai.onnx.ml": 3}),
     "1-checked.ingot": side_by_side(checked(), domains={"ai.onnx.ml": 3}),
     "1-overlapped.ingot": side_by_side(overlapped()),
+    "1-planar.ingot": side_by_side(planar()),
     "1-seeded.ingot": seeded(),
     "1-text.ingot": side_by_side(text(), domains={"com.microsoft": 1}),
     "1-converted.ingot": side_by_side(converted(), domains={"com.microsoft": 1}),

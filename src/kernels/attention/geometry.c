@@ -127,8 +127,8 @@ void attention_geometry(const AttentionDescriptor *d, int lanes, ingot_tiling *t
             p->packs = false;
         }
         const int64_t head_floats = saturating_mul(p->queries + p->keys, p->depth + p->width);
-        p->prefetches_heads = head_floats <= SHORT_HEAD_FLOATS &&
-                              saturating_mul(heads, head_floats) > CACHED_FLOATS;
+        p->prefetches_heads =
+            head_floats <= SHORT_HEAD_FLOATS && saturating_mul(heads, head_floats) > CACHED_FLOATS;
         tiling->block_dim = saturating_mul(heads, p->blocks);
     } else {
         p->item_queries = heads_in_item(p);

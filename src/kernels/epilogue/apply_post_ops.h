@@ -107,7 +107,7 @@ INLINE void store_bytes(Tile *tile, TilePlace at, const PostOp *step, void *cons
     const vf32 zero = post_op_number(step, 0);
     /* Signed bytes are saturated as unsigned ones that are 128 higher. */
     const int32_t lift = op.numbers[3] ? 128 : 0;
-    if (lift) { /* NaN becomes 0, as it does for unsigned bytes without help */
+    if (lift) {               /* NaN becomes 0, as it does for unsigned bytes without help */
         __asm__ volatile(""); /* or compilers would do this for those too, to spare a branch */
         FOR_EACH_SUM (r, v, at.rows, at.vectors)
             tile->at[r][v] = v_select(tile->at[r][v] == tile->at[r][v], tile->at[r][v], -zero);

@@ -69,7 +69,8 @@ struct Microkernel {
     int kr;                    /* neighbours along the depth that one instruction sums */
     bool (*suits)(const GemmProblem *problem, const Cpu *cpu); /* NULL: whatever its types allow */
     Measure *measure;
-    PackB *pack_b; /* microkernels with the same function and kr read each other's panels */
+    /* Microkernels with the same function and kr read each other's panels. NULL reads in place. */
+    PackB *pack_b;
     PrepareA *prepare_a;
     Multiply *multiply; /* NULL in an instruction set that can only pack for it */
 };

@@ -64,3 +64,9 @@ KERNEL(K_INVERSE, inverse)
  * zeros, to which each run is added from its start on. Parameter: the distance between its
  * elements. */
 KERNEL(K_OVERLAP_ADD, overlap_add)
+
+/* A convolution without padding, of float32 planes [images * groups, C, D, H, phases, W] and
+ * weights [groups, C, three axes of taps, outputs] -> [images * groups, outputs, three axes]. A
+ * line's elements are dealt among as many phases as its stride. Parameters: the strides of D and H,
+ * and then the three dilations. */
+KERNEL(K_PLANAR_CONV, planar_conv)

@@ -72,17 +72,15 @@ void PER_ISA(pack_f32)(const GemmPlan *plan, const MatrixB *b, Span depths, Span
         return;
     }
     for (int64_t k = depths.begin; k < depths.end; k++, panel += width, from += b->depth_stride) {
-        int64_t n = 0;
-        if (b->column_stride == 1)
-            for (; n + LANES <= count; n += LANES) {
-                prefetch_to_l2((uintptr_t)(from + n) +
-                               (uintptr_t)b->depth_stride * ROWS_AHEAD * sizeof(float));
-                v_store(panel + n, v_load(from + n));
-            }
-        for (int64_t rest = n; rest < width; rest += LANES)
-            v_store(panel + rest, (vf32){0});
-        for (; n < count; n++)
-            panel[n] = from[n * b->column_stride];
+        for (int64_t n = 0; n < width; n += LANES) {
+            const float *first = from + n * b->column_stride;
+            prefetch_to_l2((uintptr_t)first +
+                           (uintptr_t)b->depth_stride * ROWS_AHEAD * sizeof(float));
+            v_store(panel + n, b->column_stride != 1 ? v_load_strided(first, b->column_stride,
+                                                                      smaller(count - n, LANES))
+                               : n + LANES <= count  ? v_load(first)
+                                                     : v_load_part(first, count - n));
+        }
     }
 }
 
