@@ -55,8 +55,11 @@ fuzz: develop
 	PYTHONPATH=python:tests:tests/fuzz INGOT_BUILD_DIR=$(BUILD) $(BIN)/python tests/fuzz/run.py \
 	    $(BUILD)-fuzz $(ARGS) -max_total_time=$(FUZZ_SECONDS)
 
+# ARGS may start with a benchmark that is a program of its own.
+BENCH_PROGRAM = $(filter operators growth,$(firstword $(ARGS)))
+BENCH = $(if $(BENCH_PROGRAM),bench.$(ARGS),bench --ingot $(BUILD)/ingot $(ARGS))
 bench: develop $(VENV)/bench.installed
-	PYTHONPATH=python $(BIN)/python -m bench --ingot $(BUILD)/ingot $(ARGS)
+	PYTHONPATH=python $(BIN)/python -m $(BENCH)
 	$(if $(ARGS),,PYTHONPATH=python $(BIN)/python -m bench.decode --ingot $(BUILD)/ingot)
 	$(if $(ARGS),,PYTHONPATH=python $(BIN)/python -m bench.images)
 

@@ -9,6 +9,11 @@ import onnx
 import pytest
 
 from bench.measure import disagreement, fault_of, relative_error
+from bench.operators.coverage import supported, unprobed
+from bench.operators.families import FAMILIES
+from bench.operators.inputs import f32
+from bench.operators.probe import single
+from bench.operators.timing import WrongAnswerError, compare
 from bench.results import FAST, NO_CC, OTHER_BUILD
 from support import INGOT, ROOT, make_model, node
 
@@ -92,3 +97,27 @@ def test_a_quantised_case_is_made_and_measured_against_its_float_model(tmp_path)
     assert errors["Ingot, float model"] < 1e-6
     assert 1e-3 < errors["Ingot"] < 2e-2
     assert errors["Ingot"] == pytest.approx(errors["ONNX Runtime, exact"], rel=0.01)
+
+
+def test_every_supported_operator_has_a_probe_or_a_reason():
+    assert {"Abs", "ai.onnx.ml.ZipMap", "com.microsoft.QMoE"} < supported()
+    assert unprobed() == []
+
+
+def test_probes_have_names_of_their_own():
+    names = [probe.name for probes in FAMILIES.values() for probe in probes]
+    assert len(set(names)) == len(names)
+
+
+def test_the_sweep_times_the_probes_that_match():
+    command = [sys.executable, "-m", "bench.operators", "^Shrink ", "^ml.ZipMap "]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "| `Shrink f32[" in done.stdout
+    assert "The geometric mean of 2 probes" in done.stdout
+
+
+@pytest.mark.parametrize("max_error", [None, 0.1])
+def test_the_sweep_times_no_wrong_answer(max_error):
+    with pytest.raises(WrongAnswerError):
+        compare(*single("RandomNormalLike", f32(99)).build(), max_error)

@@ -1,0 +1,1 @@
+"""Every supported operator beside ONNX Runtime. Run `python -m bench.operators --help`."""
