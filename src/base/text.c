@@ -41,3 +41,12 @@ void text_printf(Text *text, const char *format, ...) {
     text_vprintf(text, format, arguments);
     va_end(arguments);
 }
+
+void text_append_escaped(Text *text, const char *from) {
+    for (const unsigned char *c = (const unsigned char *)from; c && *c; c++) {
+        if (*c < ' ' || *c > '~' || *c == '"' || *c == '\\')
+            text_printf(text, "\\x%02x", *c);
+        else
+            text_append(text, c, 1);
+    }
+}

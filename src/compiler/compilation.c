@@ -151,12 +151,13 @@ static Modules prepare_modules(Compilation *compilation, Registry *operators) {
 }
 
 /* `target` is NULL for the built-in kernels. */
-static Schedule *schedule_all(Compilation *compilation, Modules modules, const Target *target,
-                              const BackEnd *back_end) {
+static Schedule *schedule_all(Compilation *compilation, Arena *arena, Modules modules,
+                              const Target *target, const BackEnd *back_end) {
     const PassOptions passes = pass_options(compilation);
     Schedule *schedule = NULL;
     EACH (module, modules) {
-        Schedule *own = schedule_module(module_for_target(*module, target, &passes), back_end);
+        Schedule *own =
+            schedule_module(module_for_target(arena, *module, target, &passes), back_end);
         if (schedule)
             schedule_add_gear(schedule, own);
         else
@@ -171,7 +172,8 @@ static Status try_variant(Compilation *compilation, Modules modules, const Targe
     Arena *arena = compilation->arena;
     const CompileOptions *options = &compilation->compiler->options;
     report_progress(compilation, arena, "generating code for %s", target->name);
-    Schedule *schedule = schedule_all(compilation, modules, target, back_end_for(loops));
+    Arena *attempt = arena_child(arena);
+    Schedule *schedule = schedule_all(compilation, attempt, modules, target, back_end_for(loops));
     if (options->dump_ir) {
         Text text = {arena};
         schedule_print(schedule, &text);
@@ -188,12 +190,17 @@ static Status try_variant(Compilation *compilation, Modules modules, const Targe
     Variant variant = {assemble_plan(schedule, &blobs)};
     bool needs_kernels = library_kernels_in(variant.plan);
     variant.target = units.count || needs_kernels ? target : NULL;
+    Status failure = OK;
     if (compilation->out_units)
         *compilation->out_units = units;
     else if (units.count)
-        TRY(build_library(compilation, units, target, &variant.library));
-    if (needs_kernels && !compilation->out_units)
-        TRY(kernel_library_for(compilation, target, &variant.kernels));
+        failure = build_library(compilation, units, target, &variant.library);
+    if (!failure && needs_kernels && !compilation->out_units)
+        failure = kernel_library_for(compilation, target, &variant.kernels);
+    if (failure) {
+        arena_release(attempt);
+        return failure;
+    }
     image->blobs = blobs;
     PUSH(arena, image->variants, variant);
     return OK;
@@ -252,7 +259,7 @@ ModelImage compile_image(Compilation *compilation) {
     EACH (target, targets)
         needs_portable |= !add_variant(compilation, modules, *target, &image);
     if (needs_portable) {
-        Schedule *schedule = schedule_all(compilation, modules, NULL, &built_in_back_end);
+        Schedule *schedule = schedule_all(compilation, arena, modules, NULL, &built_in_back_end);
         Variant portable = {assemble_plan(schedule, &image.blobs)};
         PUSH(arena, image.variants, portable);
     }

@@ -108,6 +108,7 @@ static void add_sources(Package *package, Strings units) {
              arena_printf(arena, "-DLINKED_KERNELS=%#" PRIx64, package->library_kernels));
         add_embedded(package, embedded_library_sources, true, flags);
     }
+    PUSH(arena, flags, "-Os"); /* little of a run's time is spent outside the kernels */
     add_embedded(package, embedded_runtime, false, flags);
     add_embedded(package, embedded_overrides, false, (Strings){0});
     write_into(arena, folder, "tables.c",

@@ -15,19 +15,9 @@ typedef struct {
     int next_number;
 } Printer;
 
-/* Names come from the model, and must not start a line or steer a terminal. */
-static void print_escaped(Printer *p, const char *text) {
-    for (const unsigned char *c = (const unsigned char *)text; c && *c; c++) {
-        if (*c < ' ' || *c > '~' || *c == '"' || *c == '\\')
-            text_printf(p->out, "\\x%02x", *c);
-        else
-            text_append(p->out, c, 1);
-    }
-}
-
 static void print_dims(Printer *p, const char *label, const Dim *dims, int count) {
     text_printf(p->out, "%s", label);
-    print_escaped(p, shape_text(p->arena, (Shape){count, dims}));
+    text_append_escaped(p->out, shape_text(p->arena, (Shape){count, dims}));
 }
 
 static void print_numbers(Printer *p, const char *label, const int64_t *numbers, int count) {
@@ -160,7 +150,7 @@ static void print_attributes(Printer *p, const Node *node) {
     case P_CHECK:
         print_dims(p, " ", &node->check.condition, 1);
         text_printf(p->out, " \"");
-        print_escaped(p, node->check.message);
+        text_append_escaped(p->out, node->check.message);
         text_printf(p->out, "\"");
         break;
     default: break;
@@ -188,7 +178,7 @@ static void print_node(Printer *p, const Node *node, int indent) {
     print_attributes(p, node);
     if (is_computed(node->primitive)) {
         text_printf(p->out, "  # ");
-        print_escaped(p, node->origin->text);
+        text_append_escaped(p->out, node->origin->text);
     }
     text_printf(p->out, "\n");
     if (node->primitive == P_IF) {
@@ -212,7 +202,7 @@ static void print_ports(Printer *p, const char *label, const Port *ports, int co
     text_printf(p->out, "%s:", label);
     for (int i = 0; i < count; i++) {
         text_printf(p->out, " \"");
-        print_escaped(p, ports[i].name);
+        text_append_escaped(p->out, ports[i].name);
         text_printf(p->out, "\"");
     }
     text_printf(p->out, "\n");

@@ -58,10 +58,11 @@ void run_passes(Module *module, const PassOptions *options) {
 #include "passes/list.h"
 }
 
-const Module *module_for_target(const Module *common, const Target *target,
+const Module *module_for_target(Arena *arena, const Module *common, const Target *target,
                                 const PassOptions *options) {
-    Module *module = COPY(common->arena, Module, common, 1);
-    module->graph_arena = module->arena; /* so that the first pass does not free the shared graph */
+    Module *module = COPY(arena, Module, common, 1);
+    module->graph_arena = module->arena =
+        arena; /* so that the first pass does not free the shared graph */
 #define PASS(name, function)
 #define LOSSY_PASS(name, function, option)
 #define TARGET_PASS(name, function) RUN_IF(!options->skip_all, name, function(module, target))

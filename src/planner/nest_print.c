@@ -2,11 +2,17 @@
 #include "ir/custom.h"
 #include "planner/region.h"
 
+static const char *size_in_dump(const Text *out, Dim size) {
+    Text text = {out->arena};
+    text_append_escaped(&text, dim_text(out->arena, size));
+    return text_string(&text);
+}
+
 static void print_affine(Text *out, const Nest *nest, Affine at) {
-    text_printf(out, "%s", dim_text(out->arena, at.offset));
+    text_printf(out, "%s", size_in_dump(out, at.offset));
     for (int axis = 0; axis < nest->axis_count; axis++)
         if (!dim_is(at.strides[axis], 0))
-            text_printf(out, " + i%d*(%s)", axis, dim_text(out->arena, at.strides[axis]));
+            text_printf(out, " + i%d*(%s)", axis, size_in_dump(out, at.strides[axis]));
 }
 
 static void print_place(Text *out, const Nest *nest, const Storage *storage, Affine at) {
@@ -34,10 +40,10 @@ static void print_expr(Text *out, const Nest *nest, const Expr *expr) {
     case E_LOAD: print_place(out, nest, expr->storage, expr->at); break;
     case E_PRODUCT: text_printf(out, "result"); break;
     case E_PRIMITIVE: text_printf(out, "%s", primitive_label(expr->node)); break;
-    case E_WRAP_INDEX: text_printf(out, "index below %s:", dim_text(out->arena, expr->size)); break;
+    case E_WRAP_INDEX: text_printf(out, "index below %s:", size_in_dump(out, expr->size)); break;
     }
     if (expr->kind == E_LOAD && expr->operand_count)
-        text_printf(out, " moved by (%s) times", dim_text(out->arena, expr->size));
+        text_printf(out, " moved by (%s) times", size_in_dump(out, expr->size));
     for (int i = 0; i < expr->operand_count; i++)
         text_printf(out, " e%d", expr->operands[i]->position);
     text_printf(out, "\n");
@@ -50,7 +56,7 @@ static void print_nest(Text *out, const Nest *nest) {
                     axis < nest->row_axes      ? "row "
                     : nest->axes[axis].reduced ? "reduced "
                                                : "",
-                    axis, dim_text(out->arena, nest->axes[axis].extent));
+                    axis, size_in_dump(out, nest->axes[axis].extent));
     text_printf(out, "\n");
     EACH (expr, nest->exprs)
         print_expr(out, nest, *expr);
@@ -67,7 +73,7 @@ static void print_nest(Text *out, const Nest *nest) {
 
 static void print_task(Text *out, const Task *task) {
     if (task->region) {
-        text_printf(out, "region of %s rows", dim_text(out->arena, task->region->rows));
+        text_printf(out, "region of %s rows", size_in_dump(out, task->region->rows));
         EACH (local, task->region->row_locals)
             text_printf(out, ", a row of temporary%d", (*local)->id);
         text_printf(out, "\n");

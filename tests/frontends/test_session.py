@@ -354,4 +354,5 @@ def test_disabling_optimisation_skips_the_passes():
     options.compile_options["dump_ir"] = "none"
     options.graph_optimization_level = ingot.GraphOptimizationLevel.ORT_DISABLE_ALL
     assert look_up(ingot.InferenceSession(table(3, SMALL), options), SMALL) == 3
-    assert len(os.listdir("none")) == 2 < len(os.listdir("all"))
+    assert sorted(os.listdir("none")) == ["00-import.ir", "01-kernels.ir", "nests.ir"]
+    assert any("layout" in name for name in os.listdir("all"))

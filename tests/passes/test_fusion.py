@@ -264,7 +264,7 @@ def test_a_long_chain_is_cut_into_bounded_kernels():
 
 
 def inverted_residual(height, outputs="y", **depthwise):
-    """With 67 rows, its widest tensor is large enough for bands on every target."""
+    """With 1387 rows, its widest tensor is large enough for bands on every target."""
     attributes = {"pads": [1, 1, 1, 1], "group": 48, **depthwise}
     return make_model(
         [
@@ -273,7 +273,7 @@ def inverted_residual(height, outputs="y", **depthwise):
             node("Conv", "active taps", "filtered", **attributes),
             node("Conv", "filtered project", "y"),
         ],
-        {"x": floats(1, 8, height, 1320)},
+        {"x": floats(1, 8, height, 64)},
         outputs,
         {
             "expand": normal(48, 8, 1, 1),
@@ -287,13 +287,13 @@ def inverted_residual(height, outputs="y", **depthwise):
     "depthwise", [{"strides": [2, 2], "pads": [0, 0, 1, 1]}, {"dilations": [2, 1]}]
 )
 def test_large_tensors_between_convolutions_exist_in_bands(depthwise):
-    model = inverted_residual(67, **depthwise)
-    check(model, {"x": normal(1, 8, 67, 1320)}, atol=1e-3)
+    model = inverted_residual(1387, **depthwise)
+    check(model, {"x": normal(1, 8, 1387, 64)}, atol=1e-3)
     assert sum("depthwise" in label for label in labels(model)) > 1
 
 
 def test_a_tensor_that_is_also_an_output_is_not_banded():
-    model = inverted_residual(67, "y active", strides=[2, 2])
+    model = inverted_residual(1387, "y active", strides=[2, 2])
     assert sum("depthwise" in label for label in labels(model)) == 1
 
 

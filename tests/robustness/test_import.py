@@ -281,7 +281,7 @@ def test_an_initializer_that_is_also_an_input_can_be_fed():
 
 
 def test_an_initializer_that_is_also_an_input_is_stored_once(tmp_path):
-    w = np.random.default_rng(0).standard_normal((512, 256), F32)
+    w = np.random.default_rng(0).standard_normal((4096, 256), F32)
     x = np.ones((1, 256), F32)
     model = make_model([node("Gemm", "x w", "y", transB=1)], {"x": x, "w": w}, "y", {"w": w})
     compiled = ingot.compile(model, tmp_path / "m.ingot")

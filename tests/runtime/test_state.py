@@ -159,7 +159,7 @@ def history_writers(report):
         for step in steps
         if any("float" in output["dtype"] for output in step["outputs"])
         and not step["label"].startswith("attention")
-        and "old" in str(step["cost"])
+        and "old" in str(step.get("cost", step["outputs"]))
     ]
 
 
