@@ -157,10 +157,23 @@ static PyObject *file_bytes(PyObject *self, PyObject *unused) {
     return PyBytes_FromStringAndSize((const char *)file.data, (Py_ssize_t)file.size);
 }
 
+static PyObject *batching_obstacle(PyObject *self, PyObject *unused) {
+    (void)unused;
+    const char *obstacle = ((Engine *)self)->program->model->file->batching_obstacle;
+    return obstacle ? to_str(obstacle) : Py_NewRef(Py_None);
+}
+
+static PyObject *has_state(PyObject *self, PyObject *unused) {
+    (void)unused;
+    return PyBool_FromLong(((Engine *)self)->program->stateful);
+}
+
 static PyMethodDef methods[] = {
     {"run", METHOD(run), METH_FASTCALL, NULL},
     {"reset_state", engine_reset_state, METH_NOARGS, NULL},
     {"describe", describe, METH_NOARGS, NULL},
+    {"batching_obstacle", batching_obstacle, METH_NOARGS, NULL},
+    {"has_state", has_state, METH_NOARGS, NULL},
     {"file", file_bytes, METH_NOARGS, NULL},
     {0},
 };

@@ -170,6 +170,10 @@ void print_description(const Inspection *inspection) {
                *variant->target ? plain(arena, variant->target) : "any CPU, by built-in kernels",
                *variant->target && !variant->library.size ? ", without generated loops" : "",
                variant == model_pick_variant(file) ? " (runs here)" : "");
+    if (file->batching_obstacle)
+        printf("batch   no: %s\n", plain(arena, file->batching_obstacle));
+    else
+        printf("batch   yes: no row of the inputs can affect another\n");
     print_ports(arena, plan, "inputs", plan->inputs.items, plan_given_inputs(plan));
     print_ports(arena, plan, "outputs", plan->outputs.items, plan_given_outputs(plan));
     print_states(arena, plan);

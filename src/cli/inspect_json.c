@@ -120,7 +120,9 @@ void print_description_json(const Inspection *inspection) {
     EACH (variant, file->variants)
         printf("%s%s", COMMA(variant, file->variants),
                json_string(arena, *variant->target ? variant->target : "any"));
-    printf("],\n \"runs_here\": %s,\n \"generated_loops\": %s,\n \"metadata\": {",
+    printf("],\n \"batchable\": %s,\n \"batching_obstacle\": %s", truth(!file->batching_obstacle),
+           file->batching_obstacle ? json_string(arena, file->batching_obstacle) : "null");
+    printf(",\n \"runs_here\": %s,\n \"generated_loops\": %s,\n \"metadata\": {",
            truth(model_pick_variant(file)), truth(inspection->variant->library.size));
     EACH (entry, plan->metadata)
         printf("%s%s: %s", COMMA(entry, plan->metadata), json_string(arena, entry->key),

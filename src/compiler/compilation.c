@@ -7,6 +7,7 @@
 #include "compiler/kernel_library.h"
 #include "compiler/plugins.h"
 #include "compiler/toolchain.h"
+#include "passes/batching/batching.h"
 #include "passes/pipeline.h"
 
 #include <fenv.h>
@@ -120,6 +121,8 @@ static const Module *import_and_rewrite(Compilation *compilation, ImportOptions 
     const Source *source = compilation->source;
     import.external = source->external;
     Module *module = onnx_import(compilation->arena, source->bytes, source->path, &import);
+    if (!compilation->batching) /* what holds for the general module holds for its gears */
+        compilation->batching = batching_obstacle(module);
     const PassOptions passes = pass_options(compilation);
     run_passes(module, &passes);
     return module;
@@ -135,6 +138,7 @@ static Modules prepare_modules(Compilation *compilation, Registry *operators) {
             arena_fail(arena, INGOT_ERROR_ARGUMENT,
                        "--dim asks for more than %d combinations of sizes; list fewer", MAX_GEARS);
     Modules modules = {0};
+    compilation->batching = NULL;
     ImportOptions import = options->import;
     import.custom_operators = operators;
     PUSH(arena, modules, import_and_rewrite(compilation, import));
@@ -251,6 +255,7 @@ ModelImage compile_image(Compilation *compilation) {
     Modules modules = prepare_modules(compilation, operators);
     ModelImage image = {
         .on_progress = report_writing, .on_blobs_made = check_source, .user = compilation};
+    image.batching = compilation->batching;
     Targets targets = compilation_targets(compilation);
     Map verdicts = {.arena = arena};
     for (int i = 0; targets.count && options->loops != COMPILE_NO_LOOPS && i < modules.count; i++)

@@ -11,11 +11,12 @@ typedef struct {
     const ingot_compiler *compiler;
     Source *source;
     Cache cache;
-    Needs needs;        /* after a failure: the inputs that would have to be fixed */
-    bool fell_back;     /* code was wanted, but the C compiler made none */
-    bool adds_portable; /* for the fuzzer: adds a variant on built-in kernels in any case */
-    Strings *out_units; /* if set, generated code goes here instead of to the C compiler */
-    int dumps;          /* the graphs that --dump-ir has written */
+    Needs needs;          /* after a failure: the inputs that would have to be fixed */
+    bool fell_back;       /* code was wanted, but the C compiler made none */
+    bool adds_portable;   /* for the fuzzer: adds a variant on built-in kernels in any case */
+    Strings *out_units;   /* if set, generated code goes here instead of to the C compiler */
+    const char *batching; /* see ModelImage */
+    int dumps;            /* the graphs that --dump-ir has written */
 } Compilation;
 
 /* `compiler` may be NULL. The thread has the default floating-point environment until the arena is

@@ -6,6 +6,7 @@
 #include "target/target.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 
 static void require(Arena *arena, bool condition, const char *problem) {
@@ -86,6 +87,11 @@ static void read_section(Arena *arena, ModelFile *model, Bytes file, Section sec
     case SECTION_VARIANT: read_variant(arena, model, bytes); break;
     case SECTION_BLOB_TABLE: read_blob_table(arena, model, file, bytes); break;
     case SECTION_BULK_HASHES: model->bulk_hashes = bytes; break;
+    case SECTION_BATCHING:
+        require(arena, bytes.size <= INT_MAX, "its verdict on batching is too long");
+        model->batching_obstacle =
+            bytes.size ? arena_printf(arena, "%.*s", (int)bytes.size, bytes.data) : NULL;
+        break;
     case SECTION_OPERATOR_STATES: model->operator_states = bytes; break;
     case SECTION_PLUGIN:
         require(arena, bytes.size, "a library of operators is empty");
@@ -109,6 +115,7 @@ ModelFile *model_read(Arena *arena, Bytes bytes) {
                                             .hash = header.table_hash});
     ModelFile *model = NEW(arena, ModelFile, 1);
     model->version = header.version;
+    model->batching_obstacle = "the file holds no proof; compile the model again";
     uint64_t end = sizeof header;
     for (size_t at = 0; at < table.size; at += sizeof(Section)) {
         Section section;

@@ -25,6 +25,7 @@ typedef struct {
     LIST(Bytes) plugins;                         /* libraries of custom operators */
     Bytes bulk_hashes;                           /* a uint64_t for each blob, or empty */
     Bytes operator_states;                       /* see model/partition.h; may be empty */
+    const char *batching_obstacle;               /* NULL if it is proven that it may be batched */
     size_t plan_bytes, code_bytes, weight_bytes; /* what each takes in the file */
 } ModelFile;
 

@@ -25,6 +25,7 @@ typedef enum {
     SECTION_BLOB_TABLE = 2,
     SECTION_BULK_HASHES = 3, /* optional: the hash_bulk of each blob */
     SECTION_PLUGIN = 5,
+    SECTION_BATCHING = 6, /* optional: why the model cannot be batched, or empty if it can */
     SECTION_OPERATOR_STATES = 26,
 } SectionType;
 

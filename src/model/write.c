@@ -119,6 +119,11 @@ static Tables make_tables(Arena *arena, const ModelImage *image) {
         PUSH(arena, t.sections, {SECTION_PLUGIN, *plugin});
     if (image->operator_states.size)
         PUSH(arena, t.sections, {SECTION_OPERATOR_STATES, image->operator_states});
+    if (image->batching)
+        PUSH(arena, t.sections,
+             {SECTION_BATCHING,
+              {(const uint8_t *)image->batching, strlen(image->batching)},
+              SECTION_OPTIONAL});
     PUSH(arena, t.sections,
          {SECTION_BULK_HASHES,
           {(const uint8_t *)t.bulk_hashes, count * sizeof *t.bulk_hashes},

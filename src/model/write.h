@@ -18,6 +18,7 @@ typedef struct {
     Blobs blobs;           /* shared by the variants; blobs of equal content are stored once */
     LIST(Bytes) plugins;   /* libraries of custom operators */
     Bytes operator_states; /* see model/partition.h; may be empty */
+    const char *batching;  /* what prevents it, "" if nothing does, or NULL if that is not known */
     bool owner_only;       /* no other user may read the file */
     /* If set, it is called often while the image is written, and may raise. */
     void (*on_progress)(void *user);
