@@ -62,6 +62,7 @@ bench: develop $(VENV)/bench.installed
 	PYTHONPATH=python $(BIN)/python -m $(BENCH)
 	$(if $(ARGS),,PYTHONPATH=python $(BIN)/python -m bench.decode --ingot $(BUILD)/ingot)
 	$(if $(ARGS),,PYTHONPATH=python $(BIN)/python -m bench.images)
+	$(if $(ARGS),,PYTHONPATH=python $(BIN)/python -m bench.serving)
 
 sanitize: $(VENV)/test.installed
 	.ci/get-cmocka

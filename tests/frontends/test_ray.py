@@ -13,10 +13,30 @@ from support import ROOT, assert_close, make_model, node, reference
 ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
-@pytest.mark.full
-def test_every_row_is_scored_once_although_an_actor_dies(tmp_path):
+def run_isolated(job, folder, model):
     if subprocess.run(["env", *ISOLATED, "true"], check=False).returncode:
         pytest.skip("there is no network namespace to keep Ray in")
+    settings = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "HOME": str(folder),
+        "PYTHONPATH": f"{ROOT / 'python'}:{ROOT / 'tests'}",
+    }
+    line = [sys.executable, ROOT / "tests/frontends" / job, folder, model]
+    subprocess.run([*ISOLATED, *line], env=os.environ | settings, check=True)
+
+
+@pytest.mark.full
+def test_ray_serve_keeps_answering_while_a_replica_is_killed(tmp_path):
+    model = ROOT / "examples/digits/digits.onnx"
+    images = np.random.default_rng(0).integers(0, 17, (100, 64)).astype(np.float32)
+    (expected,) = reference(model, {"pixels": images})
+    np.savez(tmp_path / "digits.npz", images=images, expected=expected)
+    run_isolated("ray_serve_job.py", tmp_path, model)
+
+
+@pytest.mark.full
+def test_every_row_is_scored_once_although_an_actor_dies(tmp_path):
     import pyarrow
     from pyarrow import parquet
 
@@ -27,14 +47,7 @@ def test_every_row_is_scored_once_although_an_actor_dies(tmp_path):
         table = pyarrow.table({"row": rows, "image": images[rows].tolist()})
         parquet.write_table(table, tmp_path / f"in/{rows[0]}.parquet")
 
-    settings = {
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "HOME": str(tmp_path),
-        "PYTHONPATH": str(ROOT / "python"),
-    }
-    job = [sys.executable, ROOT / "tests/frontends/ray_job.py", tmp_path, model]
-    subprocess.run([*ISOLATED, *job], env=os.environ | settings, check=True)
+    run_isolated("ray_job.py", tmp_path, model)
 
     assert (tmp_path / "died").exists()
     assert (tmp_path / "gave up").exists()
