@@ -270,7 +270,6 @@ static const char *take_word(Arena *arena, const char **cursor) {
 /* A value ends at a semicolon, or where the next setting starts without one. */
 static Strings take_value(Arena *arena, const char **cursor) {
     Strings words = {0};
-    *cursor += is_assignment(**cursor);
     for (;;) {
         const char *next = *cursor, *word = take_word(arena, &next);
         if (!*word || is_assignment(*next) || find_setting(word) >= 0)
@@ -310,7 +309,12 @@ ImageInput parse_image_input(Arena *arena, const char *text) {
         if (given[i])
             REFUSE(arena, "%s is given twice", settings[i].name);
         given[i] = true;
-        settings[i].apply(&(Setting){arena, &image, settings[i].name, take_value(arena, &cursor)});
+        bool assigns = is_assignment(*cursor);
+        cursor += assigns;
+        Setting setting = {arena, &image, settings[i].name, take_value(arena, &cursor)};
+        if (assigns && !setting.words.count)
+            REFUSE(arena, "%s= needs a value", setting.name);
+        settings[i].apply(&setting);
     }
     if (!given[0])
         REFUSE(arena, "say how the bytes of '%s' lie, as in format=rgb, or format=bgr for OpenCV's",

@@ -223,9 +223,9 @@ def test_one_file_takes_photographs_of_any_size_into_a_network(tmp_path):
 
 
 @pytest.mark.full
-def test_the_example_names_a_flower_however_the_camera_was_held(tmp_path):
+def test_the_example_names_a_palace_however_the_camera_was_held(tmp_path):
     upright, turned = tmp_path / "upright.png", tmp_path / "turned.png"
-    photograph = Image.fromarray(load_sample_image("flower.jpg"))
+    photograph = Image.fromarray(load_sample_image("china.jpg"))
     photograph.save(upright)
     notes = Image.Exif()
     notes[ExifTags.Base.Orientation] = 6
@@ -234,7 +234,7 @@ def test_the_example_names_a_flower_however_the_camera_was_held(tmp_path):
     command = [sys.executable, ROOT / "examples/classify_photograph.py", folder, upright, turned]
     env = os.environ | {"PYTHONPATH": str(ROOT / "python")}
     lines = subprocess.check_output(command, env=env, text=True).splitlines()
-    assert lines[1].endswith("daisy")
+    assert lines[1].endswith("palace")
     assert lines[1:4] == lines[5:]
 
 
@@ -284,6 +284,7 @@ def test_settings_are_taken_as_people_type_them(typed):
         ("x:format=yuyv", "format cannot be 'yuyv'; write one of rgb, bgr, rgba"),
         ("x:fromat=bgr", "'fromat' is no setting; did you mean 'format'"),
         ("x:format=bgr;=3", "'=3' is no setting"),
+        ("x:format=bgr;antialias=", "antialias= needs a value"),
         ("x:format=bgr;format=rgb", "format is given twice"),
         ("x:format=rgb;mean=0.485,0.456,0.406", "scale 0 to 1.* mean=123.675,116.28,103.53"),
         ("x:format=rgb;mean=127.5;std=0.5", "scale 0 to 1.* std=127.5"),
