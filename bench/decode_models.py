@@ -73,6 +73,18 @@ def bytes_per_token(path: Path, context: int) -> int:
     return weights + caches * heads * context * depth * 4
 
 
+def with_all_logits(path: Path) -> Path:
+    """As without `prune_lm_head`: checking a draft takes the logits of each of its tokens."""
+    model = onnx.load(path, load_external_data=False)
+    pick, restore = (node for node in model.graph.node if node.name.startswith("/lm_head/prune/"))
+    restore.CopyFrom(helper.make_node("Identity", pick.input[:1], restore.output))
+    model.graph.node.remove(pick)
+    del model.graph.value_info[:]
+    model.graph.output[0].type.tensor_type.shape.dim[1].dim_param = "sequence_length"
+    onnx.save(model, variant := path.with_name("all_logits.onnx"))
+    return variant
+
+
 def with_float_activations(path: Path) -> Path:
     """The builder asks for 8-bit activations, which are less exact and not always faster."""
     model = onnx.load(path, load_external_data=False)

@@ -183,6 +183,26 @@ INGOT_API ingot_error *ingot_run(ingot_context *context, const ingot_tensor *inp
  * to zeros, or to empty along an axis that grows, as in a new context. */
 INGOT_API void ingot_context_reset_state(ingot_context *context);
 
+/* How many positions the states that grow in place hold, such as the tokens in a key-value cache.
+ * Fails if there are no such states, or their lengths differ. */
+INGOT_API ingot_error *ingot_context_state_length(const ingot_context *context,
+                                                  int64_t *out_length);
+/* Cuts those states back to their first `length` positions, in constant time. Fails if another
+ * state has been replaced since they were that long, as a recurrent one is by every run. */
+INGOT_API ingot_error *ingot_context_truncate_state(ingot_context *context, int64_t length);
+
+/* Writes the states to `data`, within its `room`, and tells how many bytes they take. With a NULL
+ * `data` it only tells. */
+INGOT_API ingot_error *ingot_context_save_state(const ingot_context *context, void *data,
+                                                size_t room, size_t *out_bytes);
+/* These two replace the context's states with saved ones, or with another context's, which must
+ * come from the same compiled model. A refusal changes nothing, but INGOT_ERROR_MEMORY leaves the
+ * states reset. `data` may have any alignment. */
+INGOT_API ingot_error *ingot_context_restore_state(ingot_context *context, const void *data,
+                                                   size_t bytes);
+INGOT_API ingot_error *ingot_context_copy_state(ingot_context *context,
+                                                const ingot_context *source);
+
 /* Makes the run in progress, if there is one, fail with INGOT_ERROR_CANCELLED once its current step
  * is done. It has no effect on a run that has not begun, so repeat it until ingot_run returns. Any
  * thread or signal handler may call this while the context exists. */

@@ -283,6 +283,33 @@ class InferenceSession(_native.Runner):
         if self._usual:
             self._usual.engine.reset_state()
 
+    def _stateful_engine(self) -> _native.Engine:
+        if not self._usual:
+            raise ArgumentError("the model has no state; compile it with the option `state`")
+        return self._usual.engine
+
+    def state_length(self) -> int:
+        """How many positions the states that grow in place hold, such as a cache's tokens."""
+        return self._stateful_engine().state_length()
+
+    def truncate_state(self, length: int) -> None:
+        """Cut the states that grow in place back to their first positions, in constant time."""
+        self._stateful_engine().truncate_state(length)
+
+    def save_state(self) -> bytes:
+        """The states, for `restore_state` of any session of the same compiled model."""
+        return self._stateful_engine().save_state()
+
+    def restore_state(self, saved: bytes | bytearray | memoryview) -> None:
+        """Replace the states with what `save_state` gave. A refusal changes nothing."""
+        self._stateful_engine().restore_state(saved)
+
+    def copy_state_from(self, source: "InferenceSession") -> None:
+        """Replace the states with those of another session of the same compiled model."""
+        if not isinstance(source, InferenceSession):
+            raise TypeError(f"a state is copied from a session, not from {type(source).__name__}")
+        self._stateful_engine().copy_state(source._stateful_engine())
+
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
 

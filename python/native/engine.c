@@ -171,6 +171,11 @@ static PyObject *has_state(PyObject *self, PyObject *unused) {
 static PyMethodDef methods[] = {
     {"run", METHOD(run), METH_FASTCALL, NULL},
     {"reset_state", engine_reset_state, METH_NOARGS, NULL},
+    {"state_length", engine_state_length, METH_NOARGS, NULL},
+    {"truncate_state", engine_truncate_state, METH_O, NULL},
+    {"save_state", engine_save_state, METH_NOARGS, NULL},
+    {"restore_state", engine_restore_state, METH_O, NULL},
+    {"copy_state", engine_copy_state, METH_O, NULL},
     {"describe", describe, METH_NOARGS, NULL},
     {"batching_obstacle", batching_obstacle, METH_NOARGS, NULL},
     {"has_state", has_state, METH_NOARGS, NULL},

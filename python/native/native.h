@@ -76,7 +76,15 @@ static inline bool is_ready_array(PyObject *object, PyArray_Descr *type) {
  * NULL, or has for each a ready and writable array to fill, or None. The caller keeps all alive. */
 PyObject *engine_run(Engine *engine, PyObject *const *inputs, PyObject *const *outputs,
                      const atomic_bool *stop);
+/* Has the slot's next run ask for its outputs' shapes again. */
+void forget_shapes(Slot *slot);
+
 PyObject *engine_reset_state(PyObject *self, PyObject *unused);
+PyObject *engine_state_length(PyObject *self, PyObject *unused);
+PyObject *engine_truncate_state(PyObject *self, PyObject *length);
+PyObject *engine_save_state(PyObject *self, PyObject *unused);
+PyObject *engine_restore_state(PyObject *self, PyObject *saved);
+PyObject *engine_copy_state(PyObject *self, PyObject *source);
 
 /* Memory that large outputs take turns in, so that a run seldom touches fresh pages. */
 typedef struct {

@@ -263,20 +263,9 @@ static PyObject *run_with(const Engine *engine, Caller *caller, PyObject *const 
     return results;
 }
 
-PyObject *engine_reset_state(PyObject *self, PyObject *unused) {
-    (void)unused;
-    Program *program = ((Engine *)self)->program;
-    if (!program->stateful)
-        Py_RETURN_NONE;
-    Slot *slot;
-    Status status = program_take(program, &slot);
-    if (status)
-        return raise_status(status);
-    ingot_context_reset_state(slot->context);
+void forget_shapes(Slot *slot) {
     if (slot->front)
         ((Caller *)slot->front)->prepared = false;
-    slot_give_back(slot);
-    Py_RETURN_NONE;
 }
 
 PyObject *engine_run(Engine *engine, PyObject *const *inputs, PyObject *const *outputs,

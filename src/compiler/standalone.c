@@ -29,6 +29,11 @@ static const char *const functions[] = {
     "workspace_size",
     "context_set_workspace",
     "context_reset_state",
+    "context_state_length",
+    "context_truncate_state",
+    "context_save_state",
+    "context_restore_state",
+    "context_copy_state",
     "load", /* last, since the runtime's header does not declare it */
 };
 

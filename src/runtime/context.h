@@ -30,6 +30,10 @@ typedef struct {
     int64_t bytes; /* as the caller holds it */
     int64_t shape[INGOT_MAX_RANK];
 
+    /* For the input of a state that does not grow in place: how long the others were after the last
+     * run that replaced it. They cannot be cut back beyond that. */
+    int64_t replaced_at;
+
     /* For outputs. */
     bool foreseen;        /* whether the inputs' shapes give its shape */
     bool callers;         /* whether this run's result goes to the caller's memory */

@@ -1,4 +1,5 @@
 /* State in the executor. tests/runtime/test_state.py has whole models. */
+#include "base/hash.h"
 #include "base/memory.h"
 #include "plans.h"
 
@@ -73,11 +74,102 @@ static void refuses_a_state_that_does_not_match_its_ports(void **state) {
     }
 }
 
+static void saves_restores_and_copies_with_no_allocation(void **state) {
+    (void)state;
+    Draft *d = running_sum();
+    ingot_context *context = draft_open(d, 1), *other = draft_open(d, 1);
+    float y[2];
+    uint8_t saved[100];
+    size_t bytes, needed;
+    expect_ok(step(other, y));
+    expect_ok(step(context, y));
+    expect_ok(step(context, y));
+    expect_ok(ingot_context_save_state(context, NULL, 0, &needed));
+    expect_error(ingot_context_save_state(context, saved, needed - 1, &bytes), INGOT_ERROR_ARGUMENT,
+                 "but there is room for");
+    memory_fail_after(0);
+    expect_ok(ingot_context_save_state(context, saved + 1, sizeof saved - 1, &bytes));
+    assert_int_equal(bytes, needed);
+    for (int run = 0; run < 3; run++) {
+        expect_ok(ingot_context_restore_state(context, saved + 1, bytes));
+        expect_ok(step(context, y));
+        assert_int_equal(y[0], 3);
+        expect_ok(ingot_context_copy_state(other, context));
+        expect_ok(step(other, y));
+        assert_int_equal(y[0], 4);
+    }
+    assert_int_equal(memory_fail_after(-1), 0);
+    ingot_context_free(context);
+    ingot_context_free(other);
+    draft_free(d);
+}
+
+static void a_copy_that_runs_out_of_memory_leaves_a_reset_state(void **state) {
+    (void)state;
+    Draft *d = running_sum();
+    ingot_context *source = draft_open(d, 1), *context = draft_open(d, 1);
+    float y[2];
+    expect_ok(step(source, y));
+    memory_fail_after(0);
+    Status status = ingot_context_copy_state(context, source);
+    memory_fail_after(-1);
+    expect_error(status, INGOT_ERROR_MEMORY, "out of memory");
+    expect_ok(step(context, y));
+    assert_int_equal(y[0], 1);
+    ingot_context_free(source);
+    ingot_context_free(context);
+    draft_free(d);
+}
+
+/* The words are those of docs/file-format.md. */
+static void refuses_a_saved_state_whose_checksum_is_right_and_whose_sizes_are_not(void **state) {
+    (void)state;
+    enum { HASH = 1, BYTES, MODEL, VERSION_AND_COUNT, REPLACED_AT, SIZE, ELEMENTS, WORDS };
+    const struct {
+        int word;
+        int64_t value;
+        const char *message;
+    } cases[] = {
+        {SIZE, 1, "does not fit"},
+        {SIZE, -2, "does not fit"},
+        {SIZE, INT64_MAX, "does not fit"},
+        {BYTES, ELEMENTS * 8L, "does not fit"},
+        {BYTES, SIZE * 8L, "does not fit"},
+        {BYTES, WORDS * 8L + 8, "does not fit"},
+        {VERSION_AND_COUNT, 1, "does not fit"},
+        {VERSION_AND_COUNT, 1 + (2L << 32), "does not fit"},
+        {MODEL, 7, "another model"},
+        {VERSION_AND_COUNT, 2 + (1L << 32), "upgrade Ingot"},
+    };
+    Draft *d = running_sum();
+    ingot_context *context = draft_open(d, 1);
+    float y[2];
+    for (int i = 0; i < (int)COUNT(cases); i++) {
+        expect_ok(step(context, y));
+        assert_int_equal(y[0], i + 1);
+        int64_t saved[WORDS + 1] = {0};
+        size_t bytes;
+        expect_ok(ingot_context_save_state(context, saved, sizeof saved, &bytes));
+        assert_int_equal(bytes, WORDS * 8);
+        saved[cases[i].word] = cases[i].value;
+        bytes = (size_t)saved[BYTES];
+        saved[HASH] = (int64_t)hash_bulk(saved + BYTES, bytes - 16);
+        bool later = i == (int)COUNT(cases) - 1;
+        expect_error(ingot_context_restore_state(context, saved, bytes),
+                     later ? INGOT_ERROR_UNSUPPORTED : INGOT_ERROR_ARGUMENT, cases[i].message);
+    }
+    ingot_context_free(context);
+    draft_free(d);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(streams_and_resets_with_no_allocation),
         cmocka_unit_test(a_failed_allocation_leaves_the_state),
         cmocka_unit_test(refuses_a_state_that_does_not_match_its_ports),
+        cmocka_unit_test(saves_restores_and_copies_with_no_allocation),
+        cmocka_unit_test(a_copy_that_runs_out_of_memory_leaves_a_reset_state),
+        cmocka_unit_test(refuses_a_saved_state_whose_checksum_is_right_and_whose_sizes_are_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

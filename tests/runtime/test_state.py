@@ -331,7 +331,12 @@ def test_a_running_session_refuses_others_and_an_interrupt_leaves_the_state():
     assert compiled.run(None, {"n": np.array(5)})[0] == -5
 
     def intrude(*_):
-        for call in (compiled.reset_state, lambda: compiled.run(None, {"n": np.array(1)})):
+        for call in (
+            compiled.reset_state,
+            compiled.save_state,
+            lambda: copy.copy(compiled).copy_state_from(compiled),
+            lambda: compiled.run(None, {"n": np.array(1)}),
+        ):
             with pytest.raises(ingot.ArgumentError, match="running already"):
                 call()
         raise InterruptedError

@@ -95,10 +95,10 @@ static void load(void *state) {
     ingot_model *model = loading->model;
     Arena *arena = &model->arena;
     model->file = model_read(arena, model->contents.bytes);
+    memcpy(&model->header, model->contents.bytes.data, sizeof model->header);
     if (model->contents.mapping) {
         model->name = arena_printf(arena, "%s", loading->name);
         model->stamp = held_first_stamp(&model->contents);
-        memcpy(&model->header, model->contents.bytes.data, sizeof model->header);
     }
     const StoredVariant *variant = choose_variant(arena, model->file, loading->options.refuse_code);
     const Plan *plan = model->plan = &variant->plan;

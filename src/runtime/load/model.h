@@ -17,11 +17,11 @@ struct ingot_model {
     const KernelLibrary *library;           /* NULL if no step needs it */
     Registry *operators;                    /* NULL without custom operators */
     ingot_port *inputs, *outputs;
-    Map strings; /* from a string constant to its place in the plan */
+    Map strings;       /* from a string constant to its place in the plan */
+    FileHeader header; /* as it was loaded; its checksum covers all the file's others */
 
     /* For runtime/load/watch.h, if the contents are mapped. */
     const char *name;
-    FileHeader header;
     _Atomic int64_t stamp; /* the last with which the contents were right */
     _Atomic bool rewritten;
 };
