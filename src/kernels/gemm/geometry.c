@@ -134,10 +134,12 @@ static void share_out(GemmPlan *plan) {
     int64_t matrices = p->groups;
     for (int i = 0; i < plan->batch_rank; i++)
         matrices = saturating_mul(matrices, p->batch[i].size);
-    /* Threads that divide the columns each prepare every row, which only many columns repay. The
-     * layers round a resident product divide their rows, so it does too. */
-    bool divides_rows = plan->m >= smaller(p->n * plan->segments, p->k < 256 ? p->k : INT64_MAX) ||
-                        (plan->prepared_row_bytes && plan->m >= 4 * ITEM_ROWS && p->n <= 512);
+    /* Threads that divide the rows each read all of B, which costs nothing more once each has a
+     * whole block. Those that divide the columns each prepare every row, which only many columns
+     * repay. The layers round a resident product divide their rows, so it does too. */
+    bool divides_rows =
+        plan->m >= smaller(p->n * plan->segments, p->k < 256 ? p->k : 2 * plan->mc) ||
+        (plan->prepared_row_bytes && plan->m >= 4 * ITEM_ROWS && p->n <= 512);
     plan->grid = work_grid(plan->m, ITEM_ROWS, p->groups * plan->panels, divides_rows);
     plan->items = saturating_mul(matrices, saturating_mul(plan->grid.bands, plan->panels));
     int64_t column_cost = saturating_add(saturating_mul(p->k, plan->m + WEIGHT_COST),
