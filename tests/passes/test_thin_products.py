@@ -76,3 +76,10 @@ def test_tiny_matrices_are_multiplied_in_loops(a, b):
     model = make_model([node("MatMul", "a b", "y")], feeds, "y")
     check(model, feeds)
     assert not any("matmul" in label for label in labels(model))
+
+
+def test_a_float64_vector_is_multiplied_in_loops():
+    feeds = {"a": RANDOM.standard_normal((2, 30, 77)), "b": RANDOM.standard_normal(77)}
+    model = make_model([node("MatMul", "a b", "y")], feeds, "y")
+    check(model, feeds, rtol=1e-12, atol=1e-12)
+    assert not any("matmul" in label for label in labels(model))

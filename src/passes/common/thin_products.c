@@ -149,12 +149,25 @@ static Value *widen_matmul(Rewriter *r, const Node *node) {
     const bool tiny_side =
         is_at_most(from_end(out, 1), TINY_SIZE) || is_at_most(from_end(out, 2), TINY_SIZE);
     if (is_at_most(product_depth(node), TINY_SIZE) && tiny_side &&
-        dim_estimate(shape_elements(out)) >= MANY_RESULTS)
+        dim_highest(shape_elements(out)) >= MANY_RESULTS)
         return multiply_elementwise(r->b, x, y);
     return is_at_most(from_end(out, 1), FEW_COLUMNS) ? multiply_transposed(r->b, x, y, out) : NULL;
 }
 
+/* Float64 has no microkernel for a single column, and a reduction serves as well. */
+static Value *multiply_by_vector(Rewriter *r, const Node *node) {
+    const Shape out = node->outputs->shape;
+    if (!dim_is(from_end(out, 1), 1) || node->outputs->constant)
+        return NULL;
+    Value *row =
+        ir_move_axis(r->b, rewritten(r, node->inputs[PRODUCT_B]), out.rank - 1, out.rank - 2);
+    Value *terms = ir_mul(r->b, rewritten(r, node->inputs[PRODUCT_A]), row);
+    return ir_reduce(r->b, S_ADD, terms, 1U << (out.rank - 1));
+}
+
 static Value *widen(Rewriter *r, const Node *node) {
+    if (is_product_of(node, INGOT_DOUBLE) && node->primitive == P_MATMUL)
+        return multiply_by_vector(r, node);
     if (!is_product(node->primitive) || !has_plain_operands(node))
         return NULL;
     if (node->primitive == P_MATMUL)

@@ -11,17 +11,17 @@ static bool suits(const GemmProblem *p, const Cpu *cpu) {
     if (p->b_packed_by) /* and so by this microkernel */
         return true;
     if (p->n * DOTS <= cpu->lanes && depth >= cpu->lanes)
-        return p->b_is_constant || p->b_depth_stride == 1;
+        return true;
     return !p->b_is_constant && p->b_depth_stride == 1 && p->m <= DOTS && depth >= 2 * cpu->lanes;
 }
 
 static void measure(GemmPlan *plan) {
     const GemmProblem *p = plan->problem;
     plan->mr = DOTS;
-    plan->nr = DOTS_NR;
+    plan->nr = smaller(round_up(larger(p->n, 1), plan->cpu.lanes), DOTS_NR);
     plan->width_unit = 1;
     plan->column_bytes = saturating_mul(p->k, sizeof(float));
-    plan->b_stride = p->b_column_stride;
+    plan->b_stride = p->b_depth_stride == 1 ? p->b_column_stride : 0;
 }
 
 static void pack(const GemmPlan *plan, const MatrixB *b, Span depths, Span columns, void *panel,

@@ -17,11 +17,21 @@ static void measure(GemmPlan *plan) {
 
 INLINE void pack_elements(const MatrixB *b, Span depths, Span columns, int64_t width, char *panel,
                           int64_t size) {
+    /* The width of this instruction set's own panels is a constant, which unrolls the copy. */
+    const int64_t usual = WIDE_VECTORS * (int64_t)sizeof(vf32) / size;
+    const int64_t count = span_length(columns), step = b->column_stride * size;
     for (int64_t k = depths.begin; k < depths.end; k++, panel += width * size) {
-        const char *row = (const char *)b->data + k * b->depth_stride * size;
-        for (int64_t n = columns.begin; n < columns.end; n++)
-            memcpy(panel + (n - columns.begin) * size, row + n * b->column_stride * size,
-                   (size_t)size);
+        const char *from =
+            (const char *)b->data + k * b->depth_stride * size + columns.begin * step;
+        if (count == usual && step == size)
+            memcpy(panel, from, (size_t)(usual * size));
+        else if (count == usual)
+            UNROLL for (int n = 0; n < usual; n++, from += step) {
+                memcpy(panel + n * size, from, (size_t)size);
+            }
+        else
+            for (int64_t n = 0; n < count; n++)
+                memcpy(panel + n * size, from + n * step, (size_t)size);
     }
 }
 
