@@ -56,6 +56,7 @@ def test_it_has_the_names_and_exceptions_without_loading_the_real_package():
         from onnxruntime.capi import _pybind_state
         from onnxruntime.capi.onnxruntime_inference_collection import InferenceSession
         assert InferenceSession is ort.InferenceSession
+        assert not {"compile", "NotImplemented"} & {*vars(ort)}
         assert _pybind_state.get_available_providers() == ["CPUExecutionProvider"]
         session = ort.InferenceSession("m.onnx")
         assert isinstance(session, ingot.InferenceSession)

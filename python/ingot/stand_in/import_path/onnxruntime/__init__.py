@@ -13,6 +13,8 @@ if importlib.util.find_spec("ingot"):
     from .capi import _pybind_state
     from .capi.onnxruntime_pybind11_state import *
 
+    # With these, `from onnxruntime import *` would hide Python's own.
+    del globals()["NotImplemented"], globals()["compile"]
     __version__ = _pybind_state.get_version_string()
     __path__ += _real.subfolders(__name__)
     __getattr__ = functools.partial(_real.attribute, __name__)
