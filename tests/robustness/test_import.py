@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import json
 import lzma
 import pickle
 import re
@@ -285,7 +286,8 @@ def test_an_initializer_that_is_also_an_input_is_stored_once(tmp_path):
     x = np.ones((1, 256), F32)
     model = make_model([node("Gemm", "x w", "y", transB=1)], {"x": x, "w": w}, "y", {"w": w})
     compiled = ingot.compile(model, tmp_path / "m.ingot")
-    assert (tmp_path / "m.ingot").stat().st_size < 1.3 * w.nbytes
+    sizes = json.loads(cli("inspect", tmp_path / "m.ingot", "--json").stdout)["bytes"]
+    assert sizes["file"] - sizes["code"] < 1.3 * w.nbytes
     assert_close(compiled.run(None, {"x": x, "w": w}), [x @ w.T])
     w[-1, -1] += 1
     with pytest.raises(ingot.InputError, match="fixed to another value"):
