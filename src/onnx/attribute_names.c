@@ -299,6 +299,8 @@ static const AttributeNames microsoft_names[] = {
     {"SimplifiedLayerNormalization", "axis epsilon stash_type"},
     {"SkipLayerNormalization", "epsilon"},
     {"SkipSimplifiedLayerNormalization", "epsilon"},
+    {"SparseAttention",
+     "do_rotary kv_num_heads num_heads rotary_interleaved scale sparse_block_size"},
     {"Tokenizer", "mark mincharnum pad_value separators tokenexp"},
     {"TransposeMatMul", "alpha transA transB"},
     {"Trilu", "upper"},

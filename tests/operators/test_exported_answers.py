@@ -47,6 +47,13 @@ def test_nan_is_no_category(dtype):
     check(make_model(nodes, feeds, outputs, constants, domains=DOMAINS), feeds, expected=expected)
 
 
+def test_the_mean_of_an_empty_bag_is_0():
+    model = make_model(
+        [node("ReduceMean", "x axis", "y")], {"x": (F32, ["n", 3])}, "y", {"axis": [0]}
+    )
+    check(model, {"x": floats(0, 3)}, {"x": floats(2, 3)})
+
+
 def test_the_length_of_a_range_of_floats():
     model = make_model([node("Range", "a b c", "y")], dict.fromkeys("abc", (F32, [])), "y")
     tenths = product((0, 1, 3), range(4, 12), (1, 2, 3))

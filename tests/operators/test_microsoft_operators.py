@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 
 import ingot
-from support import assert_close, check, make_model, node, reference, session
+from support import assert_close, check, make_model, node, reference, reference_session, session
 from support.microsoft import (
     agree,
     agree_both_ways,
@@ -327,6 +327,35 @@ def test_one_file_takes_new_keys_or_none():
     check(model, grouped(1, 6, [6])[1], grouped(1, 6, [6], borrows=True)[1], atol=1e-4)
 
 
+def on_shared_caches(model, feeds):
+    """ONNX Runtime's answers, where it wants each cache's output bound to its input."""
+    oracle = reference_session(model)
+    binding = oracle.io_binding()
+    values = {name: onnxruntime.OrtValue.ortvalue_from_numpy(x.copy()) for name, x in feeds.items()}
+    for name, value in values.items():
+        binding.bind_ortvalue_input(name, value)
+    binding.bind_output("y")
+    binding.bind_ortvalue_output("k", values["x3"])
+    binding.bind_ortvalue_output("v", values["x4"])
+    oracle.run_with_iobinding(binding)
+    return binding.copy_outputs_to_cpu()
+
+
+@pytest.mark.parametrize(("tokens", "lengths"), [(14, [14, 14]), (1, [15, 15]), (1, [9, 9])])
+def test_sparse_attention(tokens, lengths):
+    """ONNX Runtime misreads its scores if the lengths differ."""
+    starts = i32([[0, 1, 3, 5, 8], [0, 1, 3, 6, 9]])
+    columns = i32([[0, 0, 1, 1, 2, 1, 2, 3, -1], [0, 0, 1, 0, 1, 2, 0, 2, 3]])
+    written = np.arange(16)[:, None] < i32(lengths)[:, None, None, None] - tokens
+    inputs = [floats(2, tokens, heads * 16) for heads in (4, 2, 2)]
+    inputs += [floats(2, 2, 16, 16) * written for _ in "kv"]
+    inputs += [starts, columns, np.array(max(lengths), i32), i32(lengths)]
+    inputs += [floats(16, 8), floats(16, 8)]
+    options = {"num_heads": 4, "kv_num_heads": 2, "sparse_block_size": 4, "do_rotary": 1}
+    model, feeds = single("SparseAttention", inputs, "y,k,v", [0, 1, 2, 3, 4, 7, 8], **options)
+    check(model, feeds, expected=on_shared_caches(model, feeds), atol=1e-4)
+
+
 def test_generated_decoding_step():
     check(*grouped(1, 5, [6, 3], packed=True, do_rotary=1), atol=1e-4)
 
@@ -454,6 +483,12 @@ def test_hashes():
     for x in (words, i32([[3, -4]]), np.array([2**40, -1]), floats(3), floats(3).astype(float)):
         agree("MurmurHash3", [x])
         agree("MurmurHash3", [x], positive=0, seed=-7, fed=[])
+
+
+@pytest.mark.parametrize("shape", [(7, 30), (1, 9, 4), (1, 1), (0, 3)])
+def test_time_warping(shape):
+    agree("DynamicTimeWarping", [floats(*shape)])
+    agree("DynamicTimeWarping", [floats(*shape).round()])  # with ties
 
 
 def test_inverses():

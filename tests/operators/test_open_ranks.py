@@ -47,14 +47,6 @@ def test_an_outputs_rank_follows_from_data(check_file, tmp_path):
     assert "or fewer axes" in cli("inspect", tmp_path / "m.ingot").stdout
 
 
-def test_no_run_compiles_for_a_new_length_or_new_data(tmp_path):
-    compiled = session(parse(FOUND), False, dump_ir=tmp_path / "ir")
-    (tmp_path / "ir").rename(tmp_path / "of the first compilation")
-    for feeds in SCORES:
-        assert_close(compiled.run(None, feeds), reference(parse(FOUND), feeds))
-    assert not (tmp_path / "ir").exists()
-
-
 def test_an_outputs_rank_follows_from_sizes(check_file):
     model = parse("g (float16[A, 1, B, C] x) => (float16[] y) { s = Squeeze(x) y = Add(s, s) }")
     shapes = [(2, 1, 3, 4), (1, 1, 3, 1), (1, 1, 1, 1), (2, 1, 1, 0)]

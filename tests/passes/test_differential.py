@@ -30,6 +30,7 @@ ENGINES = {
     "built-in kernels": {"no_codegen": True},
     "interpreted loops": {"compile_loops": "none"},
     "generated code": {"compile_loops": "all", "require_codegen": True},
+    "the default mix of both": {"require_codegen": True},
 }
 
 

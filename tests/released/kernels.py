@@ -214,6 +214,10 @@ def planar():
     yield call("Conv", wave(2, 4, 5, 110), wave(4, 2, 2, 3), **attributes)
 
 
+def warped():
+    yield call("DynamicTimeWarping", wave(4, 7), domain="com.microsoft")
+
+
 def seeded():
     model = make_model([node("RandomUniform", "", "y", shape=[2], seed=1.0)], {}, "y")
     draws = [[0.8291193, 0.7035796], [0.1109908, 0.528815], [0.3290929, 0.6290792]]
@@ -239,6 +243,7 @@ KEPT = {
     "1-overlapped.ingot": side_by_side(overlapped()),
     "1-planar.ingot": side_by_side(planar()),
     "1-seeded.ingot": seeded(),
+    "1-warped.ingot": side_by_side(warped(), domains={"com.microsoft": 1}),
     "1-text.ingot": side_by_side(text(), domains={"com.microsoft": 1}),
     "1-converted.ingot": side_by_side(converted(), domains={"com.microsoft": 1}),
 }

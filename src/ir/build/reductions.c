@@ -33,6 +33,8 @@ Value *ir_mean(Builder *b, Value *x, uint32_t axes) {
     for (int axis = 0; axis < x->shape.rank; axis++)
         if (axes >> axis & 1)
             count = dim_mul(count, x->shape.dims[axis]);
+    /* The mean of nothing is 0. PyTorch's exported EmbeddingBag relies on that for an empty bag. */
+    count = dim_max(count, dim_of(1));
     return ir_cast(b, ir_div(b, sum, ir_cast(b, ir_size(b, count), sum->dtype)), x->dtype);
 }
 

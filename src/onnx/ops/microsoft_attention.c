@@ -542,6 +542,70 @@ static Value *lower_grouped(Lowering *l) {
     return attend_grouped(l, h, size)[0];
 }
 
+/* Bool [layouts, rows + 1, rows] from compressed rows. The padding of `columns` marks the last. */
+static Value *block_layouts(const Lowering *l, Value *starts, Value *columns) {
+    Builder *b = l->b;
+    require_rank(l, starts, 2, 2, "block_row_indices");
+    require_rank(l, columns, 2, 2, "block_col_indices");
+    Dim layouts = starts->shape.dims[0], entries = columns->shape.dims[1];
+    Dim height = starts->shape.dims[1], rows = dim_sub(height, dim_of(1));
+    ir_require(b, dim_less(dim_of(0), dim_min(layouts, rows)), "block_row_indices has no row",
+               SCALAR_SHAPE);
+    columns = with_shape(l, columns, SHAPE(layouts, entries), "block_col_indices");
+    columns = ir_cast(b, columns, INGOT_INT64);
+    Value *ends = slice_range(b, ir_cast(b, starts, INGOT_INT64), 1, dim_of(1), rows);
+    Value *after =
+        ir_binary(b, S_LESS_EQUAL, ir_unsqueeze(b, ends, 1), iota_along(b, entries, 1, 3));
+    Value *row = ir_squeeze(b, ir_reduce(b, S_ADD, ir_cast(b, after, INGOT_INT64), 1u << 2), 2);
+    columns = zero_unless(b, ir_binary(b, S_LESS, row, ir_size(b, rows)), columns);
+    require_all(b, within(b, columns, ir_like(b, row, 0), ir_size(b, dim_sub(rows, dim_of(1)))),
+                "block_col_indices names a column that the layout does not have");
+    row = ir_add(b, ir_mul(b, iota_along(b, layouts, 0, 2), ir_size(b, height)), row);
+    Value *cells = flattened(b, ir_add(b, ir_mul(b, row, ir_size(b, rows)), columns));
+    Shape shape = SHAPE(layouts, height, rows);
+    Value *none = filled(b, INGOT_BOOL, SHAPE(shape_elements(shape), dim_of(1)), 0);
+    Value *marks = filled(b, INGOT_BOOL, SHAPE(cells->shape.dims[0], dim_of(1)), 1);
+    return ir_reshape(b, scatter_rows(b, none, cells, marks, SCATTER_REPLACE), shape);
+}
+
+/* GroupQueryAttention, in which each head sees only the blocks that its layout lists. */
+static Value *lower_sparse(Lowering *l) {
+    enum { STARTS = GROUPED_PAST_V + 1, COLUMNS, TOTAL, LENGTHS, COSINES, SINES };
+    Builder *b = l->b;
+    Value **in = l->inputs;
+    require_rank(l, in[GROUPED_Q], 3, 3, "the queries");
+    int64_t block = attr_int(l, "sparse_block_size", 0);
+    if (block < 1 || block > WINDOW_LIMIT)
+        ir_invalid(b, "'sparse_block_size' must be a number of tokens");
+    Value *seen = block_layouts(l, required_input(l, STARTS, "block_row_indices"),
+                                required_input(l, COLUMNS, "block_col_indices"));
+    Dim batch = in[GROUPED_Q]->shape.dims[0], length = in[GROUPED_Q]->shape.dims[1];
+    Dim total = dim_max(input_size(l, TOTAL), dim_of(0));
+    Dim most = dim_mul(seen->shape.dims[2], dim_of(block));
+    ir_require(b, dim_less(total, dim_add(most, dim_of(1))),
+               "total_sequence_length is {}, but the layouts cover {} tokens", SHAPE(total, most));
+    Value *lengths = with_shape(l, in[LENGTHS], SHAPE(batch), "key_total_sequence_lengths");
+    lengths = ir_cast(b, lengths, INGOT_INT64);
+    Value *cached = ir_mul(b, ir_sub(b, lengths, ir_size(b, length)),
+                           ir_size(b, dim_sub(dim_of(1), dim_equal(length, total))));
+    Value *queries = ir_add(b, ir_unsqueeze(b, cached, 1), ir_iota(b, length));
+    queries = clamp(b, queries, ir_like(b, queries, 0), ir_size(b, most));
+    Value *heads = ir_iota(b, dim_of(attr_heads(l, "num_heads")));
+    seen = ir_gather(b, seen, ir_binary(b, S_REM, heads, ir_size(b, seen->shape.dims[0])), 0);
+    Value *size = ir_size(b, dim_of(block));
+    seen = ir_move_axis(b, ir_gather(b, seen, ir_div(b, queries, size), 1), 0, 1);
+    seen = ir_gather(b, seen, ir_div(b, ir_iota(b, total), size), 3);
+    Value **out = standard_outputs(
+        l, (Standard){"GroupQueryAttention",
+                      OPERANDS(in[GROUPED_Q], in[GROUPED_K], in[GROUPED_V], in[GROUPED_PAST_K],
+                               in[GROUPED_PAST_V], plus(b, lengths, -1), in[TOTAL], in[COSINES],
+                               in[SINES], NULL, seen),
+                      .inherit = true, .opset = 1, .domain = MICROSOFT_DOMAIN, .outputs = 3});
+    l->outputs[1] = out[1];
+    l->outputs[2] = out[2];
+    return out[0];
+}
+
 #define MICROSOFT .domain = MICROSOFT_DOMAIN
 
 const OpDef microsoft_attention_ops[] = {
@@ -585,6 +649,14 @@ const OpDef microsoft_attention_ops[] = {
      .outputs = 4,
      MICROSOFT,
      .note = "Causal, without a quantised cache, fused norms or the output `output_qk`."},
+    {"SparseAttention",
+     1,
+     {9, 11},
+     FLOATS,
+     lower_sparse,
+     .outputs = 3,
+     MICROSOFT,
+     .note = "It takes the time of dense attention, and a byte for each score."},
     {"RotaryEmbedding",
      1,
      {4, 4},

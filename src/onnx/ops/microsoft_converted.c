@@ -63,6 +63,20 @@ static Value *lower_unfold(Lowering *l) {
     return ir_move_axis(b, ir_gather(b, x, places, axis), axis + 1, x->shape.rank);
 }
 
+static Value *lower_time_warping(Lowering *l) {
+    Builder *b = l->b;
+    Value *x = l->inputs[0];
+    require_rank(l, x, 2, 3, "the input");
+    Dim rows = from_end(x->shape, 2), columns = from_end(x->shape, 1);
+    if (x->shape.rank == 3)
+        x = pick(b, with_shape(l, x, SHAPE(dim_of(1), rows, columns), "the input"), 0, 0);
+    TensorType room = {INGOT_INT32, SHAPE(dim_of(2), dim_add(rows, columns))};
+    Value *path =
+        call_kernel(b, K_TIME_WARP, OPERANDS(ir_cast(b, x, INGOT_FLOAT)), room, SCALAR_SHAPE);
+    Value *taken = ir_binary(b, S_LESS_EQUAL, ir_like(b, path, 0), pick(b, path, 0, 0));
+    return ir_gather(b, path, true_positions(b, taken), 1);
+}
+
 /* The whole transposed convolution, less the pads that an input lists. */
 static Value *lower_conv_transpose(Lowering *l) {
     enum { X, WEIGHTS, PADS, BIAS };
@@ -96,6 +110,7 @@ const OpDef microsoft_converted_ops[] = {
     {"ExpandDims", 1, {2, 2}, ANY_TYPE, lower_expand_dims, MICROSOFT},
     {"Unique", 1, {1, 1}, NUMBERS, lower_unique, .outputs = 3, MICROSOFT},
     {"UnfoldTensor", 1, {1, 1}, ANY_TYPE, lower_unfold, MICROSOFT},
+    {"DynamicTimeWarping", 1, {1, 1}, FLOATS, lower_time_warping, MICROSOFT},
     {"ConvTransposeWithDynamicPads", 1, {2, 4}, FLOATS, lower_conv_transpose, MICROSOFT},
     {"GridSample", 1, {2, 2}, FLOATS, lower_namesake, MICROSOFT},
     {"Trilu", 1, {1, 2}, ANY_TYPE, lower_namesake, MICROSOFT},

@@ -70,3 +70,7 @@ KERNEL(K_OVERLAP_ADD, overlap_add)
  * line's elements are dealt among as many phases as its stride. Parameters: the strides of D and H,
  * and then the three dilations. */
 KERNEL(K_PLANAR_CONV, planar_conv)
+
+/* Float32 costs [m, n] -> int32 [2, m + n]: -1s, and then the rows and the columns of the cheapest
+ * path from the first cell to the last. */
+KERNEL(K_TIME_WARP, time_warp)
