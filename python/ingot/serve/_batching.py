@@ -1,7 +1,8 @@
 """The queue of requests, and the threads that run them.
 
 No request waits for company. A thread that becomes free takes the oldest one, with those behind it
-that can join it, so batches grow with the load.
+that can join it, so batches grow with the load. It takes no more than its share of all requests:
+otherwise they would move as one convoy, and cores would idle while its answers are sent.
 """
 
 import contextlib
@@ -98,8 +99,9 @@ class Batcher:
                 return []
             first, *others = self._waiting.values()
             jobs, room = [first], 0 if first.key is None else self._max_rows - first.rows
+            share = (len(self._waiting) + len(self._running)) / len(self._threads)
             for job in others:
-                if room > 0 and job.key == first.key and job.rows <= room:
+                if room > 0 and len(jobs) < share and job.key == first.key and job.rows <= room:
                     jobs.append(job)
                     room -= job.rows
             for job in jobs:
