@@ -67,7 +67,8 @@ class PeerModel(Model):
 def serve(server: Server, path: Path, listener: socket.socket) -> None:
     application = Application(MODEL, Settings(runs=server.runs))
     if server.engine == "ingot":
-        application.model = Model(ingot.compile(path, require_codegen=True, **server.options))
+        options: ingot.CompileOptions = {**server.options, "require_codegen": True}
+        application.model = Model(ingot.compile(path, threads=server.threads, **options))
     else:
         application.model = PeerModel(path, server.threads)
     server_of(application).run([listener])

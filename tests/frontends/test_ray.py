@@ -19,6 +19,7 @@ def run_isolated(job, folder, model):
     settings = {
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_worker_niceness": "0",  # or on a busy machine its workers starve
         "HOME": str(folder),
         "PYTHONPATH": f"{ROOT / 'python'}:{ROOT / 'tests'}",
     }

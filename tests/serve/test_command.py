@@ -1,6 +1,7 @@
 """`python -m ingot.serve`: starting, reloading and stopping, and a load from many clients."""
 
 import itertools
+import json
 import shutil
 import signal
 import subprocess
@@ -70,10 +71,25 @@ def test_names_stay_text_in_logs_and_metrics(tmp_path):
     with command(tmp_path, tmp_path / f"{name}.onnx") as server, server.client() as client:
         assert client.infer(name, triton_inputs(ONE)).get_response()["model_name"] == name
         assert server.metric("ingot_requests_total", model=name, status="200") == 1
-        server.process.send_signal(signal.SIGINT)
-        assert server.process.wait() == 130
     _, ready = server.log.read_text().splitlines()
     assert r"not batched: Softmax node 'a\nERROR forged\x1b[2J'" in ready
+
+
+@pytest.mark.parametrize(("sign", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, -15)])
+def test_a_request_in_flight_outlasts_the_signal_to_stop(tmp_path, sign, status):
+    ingot.compile(times(2), tmp_path / "m.ingot", no_codegen=True)
+    body = b'{"inputs": [{"name": "x", "shape": [1, 1], "datatype": "FP32", "data": [3]}]}'
+    with command(tmp_path, tmp_path / "m.ingot") as server:
+        with server.connect() as slow, server.connect() as idle:
+            slow.request("POST", "/v2/models/m/infer", body[:9], {"Content-Length": len(body)})
+            idle.connect()
+            eventually(lambda: server.metric("ingot_requests_in_flight"))
+            server.process.send_signal(sign)
+            assert idle.sock.recv(1) == b""
+            slow.send(body[9:])
+            assert first_output(json.load(slow.getresponse())).item() == 6
+        assert server.process.wait() == status
+    assert "Traceback" not in server.log.read_text()
 
 
 @pytest.mark.parametrize(

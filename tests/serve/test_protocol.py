@@ -89,6 +89,15 @@ def test_a_client_classifies_digits():
             client.infer("m", triton_inputs(feeds), outputs=[top])
 
 
+@pytest.mark.parametrize("binary", [False, True])
+def test_large_tensors_come_back_exactly(binary):
+    x = np.random.default_rng(0).normal(size=300_000).astype(np.float32)
+    wanted = [triton.InferRequestedOutput("x'", binary)]
+    with serving(mirror({"x": x})) as server, server.client() as client:
+        result = client.infer("m", triton_inputs({"x": x}, binary), outputs=wanted)
+    np.testing.assert_array_equal(result.as_numpy("x'"), x)
+
+
 def test_bfloat16_and_bytes_that_are_no_text():
     x = np.array([1.5, -3e38], ml_dtypes.bfloat16)
     blob = np.array([b"\xff\x00\xfe"], object)

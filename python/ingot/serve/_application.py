@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator
-from typing import Any
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+from typing import Any, TypeVar
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
@@ -21,7 +22,9 @@ from ._body import read_body
 from ._metrics import Metrics
 from ._model import Model, log
 from ._protocol import Tensors
-from ._settings import Settings
+from ._settings import MIB, Settings
+
+_T = TypeVar("_T")
 
 _VERSION = "1"  # Triton's clients may ask for it by number
 _CLIENT_LEFT = 499  # only metrics see this status, which is nginx's
@@ -42,6 +45,11 @@ async def _refusal(request: Request, error: Exception) -> Response:
     response = _error(error.status_code, error.detail)
     response.headers.update(error.headers or {})
     return response
+
+
+async def _convert(size: int, convert: Callable[[], _T]) -> _T:
+    """Large messages go to a thread, so that others are answered meanwhile."""
+    return convert() if size < MIB else await asyncio.to_thread(convert)
 
 
 async def _departure(request: Request) -> None:
@@ -157,20 +165,25 @@ class Application(Starlette):
         if self._in_flight > settings.max_requests:
             busy = f"the server is at its limit of {settings.max_requests} requests; try again"
             raise HTTPException(503, busy, {"retry-after": "1"})
-        try:
-            body = await asyncio.wait_for(read_body(request, settings), settings.timeout)
-        except asyncio.TimeoutError:
-            late = f"the body is incomplete after the limit of {settings.timeout:g} s"
-            raise HTTPException(408, late, {"connection": "close"}) from None
-        inference = _protocol.decode(*body, model.inputs, model.outputs)
-        del body
+        inference = await self._receive(request, model)
         limit = min(settings.timeout, inference.timeout or settings.timeout)
         results = await self._run(request, model, inference.feeds, start, limit)
-        text, binaries = _protocol.encode(inference, self.name, results, model.outputs)
+        encode = partial(_protocol.encode, inference, self.name, results, model.outputs)
+        text, binaries = await _convert(sum(y.nbytes for y in results.values()), encode)
         if not binaries:
             return Response(text, 200, _STAY_TEXT, "application/json")
         headers = _STAY_TEXT | {_protocol.JSON_LENGTH: str(len(text))}
         return Response(b"".join([text, *binaries]), 200, headers, "application/octet-stream")
+
+    async def _receive(self, request: Request, model: Model) -> _protocol.Inference:
+        limit = self.settings.timeout
+        try:
+            body, json_length = await asyncio.wait_for(read_body(request, self.settings), limit)
+        except asyncio.TimeoutError:
+            late = f"the body is incomplete after the limit of {limit:g} s"
+            raise HTTPException(408, late, {"connection": "close"}) from None
+        decode = partial(_protocol.decode, body, json_length, model.inputs, model.outputs)
+        return await _convert(len(body), decode)
 
     async def _run(
         self, request: Request, model: Model, feeds: Tensors, start: float, limit: float
