@@ -1,6 +1,7 @@
-"""Times a language model's prefill and decoding beside ONNX Runtime and OpenVINO.
+"""Times a language model's prefill and decoding beside ONNX Runtime and OpenVINO, and its drafts.
 
-Prints a Markdown table. The status is 1 if an engine fails, or Ingot's logits are wrong.
+Prints Markdown tables. The status is 1 if an engine fails, Ingot's logits are wrong, or drafting
+changes a token.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from time import perf_counter
 
 import numpy as np
 
+from bench.decode_drafts import report_drafts
 from bench.decode_models import bytes_per_token, exported, with_float_activations
 from bench.measure import ROOT, WORKER_ENVIRONMENT, EngineError, Worker
 from bench.results import INGOT, ONNX_RUNTIME, OPENVINO
@@ -113,14 +115,14 @@ def parse_options() -> argparse.Namespace:
     add("--precision", nargs="+", choices=PRECISIONS, default=PRECISIONS)
     add("--threads", type=int, nargs="+", default=[1, 2], metavar="N", help="default: 1 2")
     add("--rounds", type=int, choices=range(1, 100), default=3, metavar="N", help="default: 3")
+    add("--only", choices=["engines", "drafts"], help="print one of the two tables")
     add("--no-openvino", action="store_true", help="compare with ONNX Runtime only")
     add("--ingot", type=Path, default=ROOT / "build" / "ingot", help="the command to compile with")
     add("--zoo", type=Path, default=ROOT / ".work" / "zoo", help="where the models are kept")
     return parser.parse_args()
 
 
-def main() -> int:
-    options = parse_options()
+def report_engines(options: argparse.Namespace) -> bool:
     print(f"SmolLM2-135M: a prompt of {PROMPT} tokens, then {STEPS} single tokens.\n")
     print(
         "| Weights | Threads | Engine | Prefill, tokens/s | Decode, tokens/s | Decode's share of "
@@ -141,9 +143,21 @@ def main() -> int:
             for threads in options.threads:
                 figures = compete(engines, threads, options.rounds)
                 right &= report(precision, model, threads, figures)
-    if not right:
-        print("Ingot's logits are wrong", file=sys.stderr)
-    return 0 if right else 1
+    print()
+    return right
+
+
+def main() -> int:
+    options, faults = parse_options(), []
+    if options.only != "drafts" and not report_engines(options):
+        faults.append("Ingot's logits are wrong")
+    if options.only != "engines" and not report_drafts(
+        options.zoo.resolve(), options.precision, options.threads, options.rounds
+    ):
+        faults.append("drafting changed a token")
+    for fault in faults:
+        print(fault, file=sys.stderr)
+    return 1 if faults else 0
 
 
 if __name__ == "__main__":

@@ -1,0 +1,76 @@
+"""From text to tokens and back, as the files beside an exported model say."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from tokenizers import Tokenizer
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    return dict(json.loads(path.read_bytes())) if path.is_file() else {}
+
+
+def make_tokenizer(description: dict[str, Any]) -> Any:
+    """It neither pads nor truncates, whatever the description says."""
+    whole = description | {"padding": None, "truncation": None}
+    tokenizer: Any = Tokenizer.from_str(json.dumps(whole))
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # from version 1
+
+
+def token_list(*settings: int | list[int] | None) -> list[int]:
+    lists = [[each] if isinstance(each, int) else each or [] for each in settings]
+    return [token for each in lists for token in each]
+
+
+class Vocabulary:
+    """`start` is what an encoder-decoder's answer begins with, and any of `ends` ends one."""
+
+    def __init__(self, folder: Path) -> None:
+        description = read_json(folder / "tokenizer.json")
+        self.tokenizer = make_tokenizer(description)
+        self.marks = [each["content"] for each in description["added_tokens"] if each["special"]]
+        self.settings = {
+            name: value.get("content") if isinstance(value, dict) else value  # as a token may be
+            for name, value in read_json(folder / "tokenizer_config.json").items()
+        }
+        template = folder / "chat_template.jinja"
+        if template.is_file():
+            self.settings["chat_template"] = template.read_text("utf-8")
+        config = (
+            read_json(folder / "config.json")
+            | read_json(folder / "generation_config.json")
+            | read_json(folder / "genai_config.json").get("model", {})
+        )
+        self.start = token_list(*map(config.get, ["decoder_start_token_id", "forced_bos_token_id"]))
+        self.ends = token_list(config.get("eos_token_id"))
+
+    def encode(self, prompt: str) -> list[int]:
+        """For a model that was trained to chat, the prompt becomes a user's turn."""
+        if "chat_template" not in self.settings:
+            return list(self.tokenizer.encode(prompt).ids)
+        for mark in self.marks:
+            if mark in prompt:
+                raise ValueError(f"the model would take {mark} for a mark, not for text")
+        environment = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
+        chat = environment.from_string(self.settings["chat_template"]).render(
+            self.settings,
+            messages=[{"role": "user", "content": prompt}],
+            add_generation_prompt=True,
+        )
+        return list(self.tokenizer.encode(chat, add_special_tokens=False).ids)
+
+    def pieces(self, tokens: Iterable[int]) -> Iterator[str]:
+        """The text as it comes. Tokens are decoded after the ones before them, on which their
+        spaces depend, and half a character waits for the rest."""
+        shown: list[int] = []
+        pending: list[int] = []
+        for token in tokens:
+            pending.append(token)
+            before, text = map(self.tokenizer.decode, (shown, shown + pending))
+            if len(text) > len(before) and not text.endswith("\ufffd"):
+                yield text[len(before) :]
+                shown, pending = pending, []
+        yield self.tokenizer.decode(shown + pending)[len(self.tokenizer.decode(shown)) :]
