@@ -11,7 +11,7 @@ import ingot
 
 from .decoder import Decoder
 
-LONGEST_DRAFT = 15
+LONGEST_DRAFT = 11  # in a run of up to 12 tokens, attention gives each the bits that it gets alone
 SHORTEST_MATCH = 2
 
 

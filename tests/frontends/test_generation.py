@@ -76,7 +76,7 @@ def test_a_draft_follows_the_longest_and_then_the_latest_match(text, most, wante
     assert draft(text, most) == wanted
 
 
-@pytest.mark.parametrize("longest", [0, 1, 15])
+@pytest.mark.parametrize("longest", [0, 1, 11])
 def test_drafts_save_runs_and_change_no_token(longest):
     model = language_model()
     decoder = open_decoder(model)

@@ -58,6 +58,20 @@ def test_a_cache_goes_on_from_where_it_was_cut_saved_or_copied(kind):
         assert each.state_length() == 4
 
 
+@pytest.mark.parametrize("kind", ["Attention", "GroupQueryAttention", "windowed"])
+@pytest.mark.parametrize("held", [1, 27])
+def test_attention_gives_each_token_of_a_draft_the_bits_that_it_gets_alone(kind, held):
+    model = decoder(kind)
+    (prompt, *singles), _ = decoder_runs(model, [held] + [1] * 12, batch=1)
+    compiled = session(model, state=CACHE)
+    compiled.run(None, prompt)
+    alone = np.concatenate([compiled.run(None, feeds)[0] for feeds in singles], axis=1)
+    for count in range(2, 13):
+        compiled.truncate_state(held)
+        rows = {x: np.concatenate([feeds[x] for feeds in singles[:count]], axis=1) for x in "qkv"}
+        assert np.array_equal(compiled.run(None, singles[count - 1] | rows)[0], alone[:, :count])
+
+
 def test_a_recurrent_state_is_restored_between_steady_runs_and_in_an_unpickled_session():
     model = lstm()
     peer, compiled = reference_session(model), session(model, state=RECURRENT)

@@ -6,6 +6,9 @@ enum {
     FEW_QUERIES_DIVISOR = 4,
     /* So are those left over after whole vectors, such as a class token, up to this part of one. */
     LEFT_OVER_DIVISOR = 8,
+    /* So are this many that follow earlier keys, as a draft does in decoding. That is quicker, and
+       each gets the bits that it would get alone. */
+    MOST_DRAFTED_QUERIES = 12,
     MOST_HEADS_IN_ITEM = 4, /* few enough to leave work for other threads */
     BLOCKS_WORTH_PACKING = 4,
     SHORT_HEAD_FLOATS = 1 << 16, /* two of which fit in L2 */
@@ -114,7 +117,8 @@ void attention_geometry(const AttentionDescriptor *d, int lanes, ingot_tiling *t
     for (int axis = 0; axis < p->head_rank; axis++)
         heads = saturating_mul(heads, p->head_axes[axis].size);
     int64_t queries = saturating_mul(heads, p->queries);
-    if (p->queries > lanes / FEW_QUERIES_DIVISOR && p->keys > 0) {
+    bool drafted = p->queries <= MOST_DRAFTED_QUERIES && p->keys > p->queries;
+    if (p->queries > lanes / FEW_QUERIES_DIVISOR && p->keys > 0 && !drafted) {
         p->vectors = ceil_div(p->queries - lanes / LEFT_OVER_DIVISOR, lanes);
         p->blocks = ceil_div(p->vectors, QUERY_BLOCK_VECTORS);
         /* Rows of a wider matrix crowd the cache and the TLB, where dense ones do not. A register
