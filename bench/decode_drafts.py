@@ -23,7 +23,7 @@ PASSAGE = (
 )
 PROMPTS = {
     "an edited copy": f"{PASSAGE}\n\nCopy the passage above, but change the name Thomas to Peter.",
-    "a story": "Write a long story about a lighthouse keeper.",
+    "an explanation": "Why is the sky blue?",
 }
 
 

@@ -32,7 +32,7 @@ class Vocabulary:
         description = read_json(folder / "tokenizer.json")
         self.tokenizer = make_tokenizer(description)
         self.marks = [each["content"] for each in description["added_tokens"] if each["special"]]
-        self.settings = {
+        self.settings: dict[str, Any] = {
             name: value.get("content") if isinstance(value, dict) else value  # as a token may be
             for name, value in read_json(folder / "tokenizer_config.json").items()
         }
