@@ -3,7 +3,7 @@ project(ingot VERSION 1.0.0 LANGUAGES C)
 
 option(INGOT_TESTS "Build the C tests, which need cmocka" OFF)
 option(INGOT_WERROR "Treat warnings as errors" OFF)
-option(INGOT_ZLIB "Let the command read .npz files, which needs zlib" ON)
+option(INGOT_ZLIB "Let the command read compressed .npz files, which needs zlib" ON)
 option(INGOT_FUZZ "Build the fuzzers, and all else under sanitizers; needs clang" OFF)
 set(INGOT_PYTHON AUTO CACHE STRING "Build the Python extension: ON, OFF, or AUTO if NumPy is found")
 

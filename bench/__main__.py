@@ -18,6 +18,7 @@ from bench import report
 from bench.measure import ROOT, Effort, EngineError, float_answer, measure
 from bench.prepare import Build, compile_model, export_missing
 from bench.results import (
+    BUDGET,
     FAST,
     INGOT,
     INGOT_FLOAT,
@@ -37,6 +38,7 @@ from bench.zoo import SUITES, float_original
 THOROUGH = Effort(starts=3, rounds=9, round_seconds=0.2)
 QUICK = Effort(starts=1, rounds=3, round_seconds=0.05)
 MAX_ERROR_RATIO = 1.1  # of a quantised case, to the faster peer
+MAX_OVERSPENDING = 1.2  # of an error budget, on a case that calibration has not seen
 
 
 def parse_options() -> argparse.Namespace:
@@ -53,6 +55,12 @@ def parse_options() -> argparse.Namespace:
     add("--threads", type=thread_counts, default=[1, 2], metavar="N,N", help="default: 1,2")
     add("--quick", action="store_true", help="a few short rounds")
     add("--fast", action="store_true", help="also time float models with --precision fast")
+    add(
+        "--max-error",
+        type=float,
+        metavar="E",
+        help="also time this error budget, on the models that have a folder NAME.samples",
+    )
     add("--no-cc", action="store_true", help="also time what is compiled without a C compiler")
     add("--no-codegen", action="store_true", help="also time the built-in kernels alone")
     add("--no-openvino", action="store_true", help="compare with ONNX Runtime only")
@@ -115,6 +123,9 @@ def run_case(
             results.failures.append(
                 f"{INGOT} on {label}, threads={threads}: {ratio:.2f} times the faster peer's error"
             )
+        error = engines[BUDGET].error if BUDGET in engines else None
+        if error is not None and error > MAX_OVERSPENDING * options.max_error:
+            results.failures.append(f"{BUDGET} on {label}: its relative error is {error:.2g}")
         for engine in bits.keys() & answers.keys():
             bits[engine].add(b"".join(y.tobytes() for y in answers[engine]))
         speedup = report.cell(row.speedup(), report.ratio)
@@ -130,6 +141,9 @@ def builds_of(model: str, options: argparse.Namespace) -> dict[str, Build]:
     builds = {INGOT: Build(options.ingot)}
     if options.fast and not float_original(model):
         builds[FAST] = Build(options.ingot, ("--require-codegen", "--precision", "fast"))
+    if options.max_error is not None and (samples := options.zoo / f"{model}.samples").is_dir():
+        budget = ("--max-error", str(options.max_error), "--samples", str(samples))
+        builds[BUDGET] = Build(options.ingot, ("--require-codegen", *budget))
     if options.no_cc:
         compiler = {"CC": "/nonexistent", f"CC_{platform.machine()}": "/nonexistent"}
         builds[NO_CC] = Build(options.ingot, (), compiler)
@@ -164,7 +178,7 @@ def run_model(model: str, folder: Path, options: argparse.Namespace, results: Re
 
 def main() -> int:
     options = parse_options()
-    export_missing(options.zoo, options.models)
+    export_missing(options.zoo, options.models, options.max_error is not None)
     results = Results(shlex.join(["python", "-m", "bench", *sys.argv[1:]]), describe_machine())
     with tempfile.TemporaryDirectory() as folder:
         for model in options.models:

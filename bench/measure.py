@@ -21,6 +21,7 @@ import numpy as np
 
 from bench.engines import Outputs
 from bench.results import (
+    BUDGET,
     FAST,
     ONNX_RUNTIME,
     ONNX_RUNTIME_EXACT,
@@ -45,7 +46,7 @@ WORKER_ENVIRONMENT = {
     **TELEMETRY_OFF,
 }
 SMALL_CASE_SECONDS = 1e-3
-NARROW_ENGINES = (FAST, OPENVINO)
+NARROW_ENGINES = (FAST, BUDGET, OPENVINO)
 MAX_NARROW_ERROR = 0.1  # beyond this, an answer of theirs is not rounded but wrong
 
 

@@ -13,7 +13,7 @@ from time import perf_counter
 
 from bench.measure import ROOT, TELEMETRY_OFF, EngineError
 from bench.results import Compilation
-from bench.zoo import SUITES, float_original
+from bench.zoo import SAMPLED, SUITES, float_original
 
 EXPORT_ENVIRONMENT = ROOT / ".work" / "export-env"
 # onnxscript and PyTorch must be of one generation, or the newer exporter fails.
@@ -45,7 +45,7 @@ def export_python() -> Path:
     return python
 
 
-def export_missing(zoo: Path, names: list[str]) -> None:
+def export_missing(zoo: Path, names: list[str], with_samples: bool = False) -> None:
     def absent(models: Iterable[str]) -> list[str]:
         return [name for name in dict.fromkeys(models) if not (zoo / f"{name}.onnx").exists()]
 
@@ -65,6 +65,9 @@ def export_missing(zoo: Path, names: list[str]) -> None:
         run(export_python(), "bench.zoo", *seeded, HF_HUB_OFFLINE="1")
     for name in absent(names):
         run(sys.executable, "bench.quantise", name)
+    for name in names if with_samples else []:
+        if name in SAMPLED and not (zoo / f"{name}.samples").exists():
+            run(sys.executable, "bench.samples", name)
 
 
 @dataclass(frozen=True)

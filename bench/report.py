@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from bench.results import (
+    BUDGET,
     DEFAULT_PEERS,
     FAST,
     FLOAT32_PEERS,
@@ -26,6 +27,8 @@ SPEEDUPS = {
     "default peer / Ingot": (INGOT, DEFAULT_PEERS),
     "default peer / fast": (FAST, DEFAULT_PEERS),
     "Ingot / fast": (FAST, (INGOT,)),
+    "default peer / budget": (BUDGET, DEFAULT_PEERS),
+    "fast / budget": (BUDGET, (FAST,)),
     "ONNX Runtime / no C compiler": (NO_CC, (ONNX_RUNTIME,)),
     "other build / Ingot": (INGOT, (OTHER_BUILD,)),
 }
@@ -62,11 +65,20 @@ def mean(ratios: list[float | None]) -> str:
     return ratio(statistics.geometric_mean(filter(None, ratios))) if all(ratios) else "-"
 
 
+def engines_of(rows: list[Row]) -> list[str]:
+    """Only some cases have an error budget."""
+    return list(max((row.engines for row in rows), key=len))
+
+
+def figure_of(row: Row, engine: str, figure: str) -> float | None:
+    return getattr(row.engines.get(engine), figure, None)
+
+
 def comparison(title: str, rows: list[Row], figure: str, show: Callable[[float], str]) -> str:
     rows = [row for row in rows if any(getattr(m, figure) for m in row.engines.values())]
     if not rows:
         return ""
-    engines = list(rows[0].engines)
+    engines = engines_of(rows)
     speedups = {
         heading: [row.speedup(engine, rivals, figure) for row in rows]
         for heading, (engine, rivals) in SPEEDUPS.items()
@@ -75,7 +87,7 @@ def comparison(title: str, rows: list[Row], figure: str, show: Callable[[float],
     lines = [
         [
             row.case,
-            *(cell(getattr(row.engines[engine], figure), show) for engine in engines),
+            *(cell(figure_of(row, engine, figure), show) for engine in engines),
             *(cell(column[place], ratio) for column in speedups.values()),
         ]
         for place, row in enumerate(rows)
@@ -94,9 +106,9 @@ def by_threads(results: Results, quantised: bool = False) -> dict[str, list[Row]
 
 
 def errors(title: str, rows: list[Row]) -> str:
-    engines = [engine for engine in rows[0].engines if engine != INGOT_FLOAT]
+    engines = [engine for engine in engines_of(rows) if engine != INGOT_FLOAT]
     columns = {
-        engine: [cell(row.engines[engine].error, "{:.2e}".format) for row in rows]
+        engine: [cell(figure_of(row, engine, "error"), "{:.2e}".format) for row in rows]
         for engine in engines
     }
     if rows[0].quantised:

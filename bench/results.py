@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 INGOT = "Ingot"
 FAST = "Ingot --precision fast"
+BUDGET = "Ingot --max-error"
 NO_CC = "Ingot, no C compiler"
 NO_CODEGEN = "Ingot --no-codegen"
 OTHER_BUILD = "Ingot, other build"

@@ -42,6 +42,8 @@ SUITES = {
         "minilm_q4",
     ),
 }
+# Those for which `bench.samples` has inputs to calibrate on.
+SAMPLED = ("minilm_trained", "resnet50_trained", "dinov2_small")
 
 
 def float_original(model: str) -> str | None:

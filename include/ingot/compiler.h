@@ -26,6 +26,13 @@ INGOT_API ingot_error *ingot_compiler_set(ingot_compiler *compiler, const char *
 INGOT_API ingot_error *ingot_compiler_set_const(ingot_compiler *compiler, const char *input,
                                                 const ingot_tensor *value);
 
+/* Adds one set of real inputs, on which the option "max-error" measures. `inputs` names each of the
+ * `values`, or holds NULL for the next input that has none. `label` names the sample in messages.
+ * All is copied, and none of it is written to the disk. */
+INGOT_API ingot_error *ingot_compiler_add_sample(ingot_compiler *compiler, const char *label,
+                                                 const char *const *inputs,
+                                                 const ingot_tensor *values, size_t count);
+
 /* Handlers are called on the thread that compiles, and their text lasts only for the call. */
 
 /* Receives what the user should know although the compilation goes on. */
@@ -37,6 +44,11 @@ INGOT_API void ingot_compiler_on_warning(ingot_compiler *compiler, ingot_warning
 typedef int ingot_progress_handler(void *user, const char *activity);
 INGOT_API void ingot_compiler_on_progress(ingot_compiler *compiler, ingot_progress_handler *handler,
                                           void *user);
+
+/* Receives lines for people to read: what "max-error" chose, the error and the expected gain. */
+typedef void ingot_report_handler(void *user, const char *report);
+INGOT_API void ingot_compiler_on_report(ingot_compiler *compiler, ingot_report_handler *handler,
+                                        void *user);
 
 /* Writes `output_path` atomically: after an error, a file already there is untouched. */
 INGOT_API ingot_error *ingot_compile(const ingot_compiler *compiler, const char *onnx_path,

@@ -19,6 +19,8 @@ _Signature: TypeAlias = tuple[list[_Declared], list[_Declared], _Metadata, _Meta
 # a contiguous array, after the number of its type
 _Typed: TypeAlias = tuple[int, NDArray[Any]]
 _Flags: TypeAlias = list[tuple[str, str | None]]
+# each one's label, and its arrays by name
+_Samples: TypeAlias = list[tuple[str, list[tuple[str | None, _Typed]]]]
 
 version: str
 stand_in_variable: str
@@ -73,6 +75,7 @@ def open_session(
     source: str | bytes,
     flags: _Flags,
     values: list[tuple[str, _Typed]],
+    samples: _Samples,
     lenient_flags: bytes,
     lenient_sizes: list[tuple[str, int]],
     threads: int,
@@ -90,6 +93,7 @@ def compile_model(
     source: str | bytes,
     flags: _Flags,
     values: list[tuple[str, _Typed]],
+    samples: _Samples,
     output: bytes | None,
     listener: Listener,
     /,

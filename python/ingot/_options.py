@@ -30,6 +30,8 @@ class CompileOptions(TypedDict, total=False):
     weights: str | None
     skip_padding: str | None
     precision: str | None
+    max_error: float | str | None
+    samples: Sequence[Mapping[str, Any]] | Path | None
     keep_float32: Sequence[str] | str | None
     ops: Sequence[Path] | Path | None
     data_root: Sequence[Path] | Path | None
@@ -70,7 +72,7 @@ def as_flags(options: Mapping[str, Any]) -> Flags:
             flags.append((name, None))
         elif isinstance(value, str | os.PathLike):
             flags.append((name, os.fsdecode(value)))
-        elif isinstance(value, numbers.Integral):
+        elif isinstance(value, numbers.Real):
             flags.append((name, str(value)))
         elif isinstance(value, Mapping) and keyword == "image_input":
             flags += [(name, f"{key}:{_settings_text(each)}") for key, each in value.items()]

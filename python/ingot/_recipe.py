@@ -14,6 +14,7 @@ from ._dtypes import as_array, tensor_type, type_number
 from ._errors import ArgumentError, CancelledError, CompileWarning, Error, FileError, warn
 from ._options import CompileOptions, Flags, Path, as_flags
 from ._program import Program
+from ._samples import Sample, read_samples
 
 # Whole numbers leave the caller's floating-point flags alone.
 _PATIENCE_NS = 3 * 10**9
@@ -40,6 +41,9 @@ class Listener:
     def warning(self, message: str) -> None:
         warn(message, CompileWarning)
 
+    def report(self, text: str) -> None:
+        print("ingot:", text.replace("\n", "\n  "), file=sys.stderr, flush=True)
+
     def progress(self, activity: str) -> None:
         if getattr(self._run_options, "terminate", False):
             raise CancelledError("the run was cancelled while it waited for a compilation")
@@ -56,6 +60,7 @@ class Recipe:
     source: str | bytes
     flags: Flags
     values: dict[str, NDArray[Any]]
+    samples: list[Sample]
     threads: int
     compiled: bool = False
     refuse_code: bool = False
@@ -75,6 +80,7 @@ class Recipe:
             self.source,
             self.flags,
             self._typed_values(),
+            [sample.typed() for sample in self.samples],
             os.fsencode(self.lenient_flags),
             list(self.lenient_sizes.items()),
             self.threads,
@@ -101,8 +107,10 @@ class Recipe:
     def compile(self, output: Path | None = None) -> bytes:
         """Writes the model file to `output`, or without one returns it."""
         path = None if output is None else os.fsencode(output)
-        listener = Listener(self.source)
-        return _native.compile_model(self.source, self.flags, self._typed_values(), path, listener)
+        samples = [sample.typed() for sample in self.samples]
+        return _native.compile_model(
+            self.source, self.flags, self._typed_values(), samples, path, Listener(self.source)
+        )
 
 
 def source_of(model: Source) -> str | bytes:
@@ -125,10 +133,11 @@ def source_of(model: Source) -> str | bytes:
 def make_recipe(model: Source, options: CompileOptions, threads: int = 0) -> Recipe:
     if threads < 0:
         raise ArgumentError(f"threads is {threads}; give a count, or 0 for the default")
-    source, const = source_of(model), options.get("const")
-    if not isinstance(const, Mapping):
-        return Recipe(source, as_flags(options), {}, threads)
-    signature = _native.read_signature(source)
+    source, const, given = source_of(model), options.get("const"), options.get("samples")
+    arrays = const if isinstance(const, Mapping) else None
+    signature = _native.read_signature(source) if arrays or given is not None else None
     types = {name: tensor_type(kind) for name, kind, *_ in (signature[0] if signature else [])}
-    values = {name: as_array(name, value, types.get(name)).copy() for name, value in const.items()}
-    return Recipe(source, as_flags({**options, "const": None}), values, threads)
+    values = {name: as_array(name, x, types.get(name)).copy() for name, x in (arrays or {}).items()}
+    samples = [] if given is None else read_samples(given, types)
+    flags = as_flags({**options, "const": const if arrays is None else None, "samples": None})
+    return Recipe(source, flags, values, samples, threads)

@@ -33,13 +33,17 @@ static void on_warning(void *unlocked, const char *message) {
     tell(unlocked, "warning", message);
 }
 
+static void on_report(void *unlocked, const char *report) {
+    tell(unlocked, "report", report);
+}
+
 static int on_progress(void *unlocked, const char *activity) {
     return tell(unlocked, "progress", activity);
 }
 
 Listener listen_to(Unlocked *unlocked, PyObject *listener) {
     *unlocked = (Unlocked){listener};
-    return (Listener){on_warning, on_progress, unlocked};
+    return (Listener){on_warning, on_progress, unlocked, on_report};
 }
 
 Listener give_up_gil(Unlocked *unlocked, PyObject *listener) {
@@ -96,12 +100,37 @@ static bool configure(ingot_compiler *compiler, PyObject *flags, PyObject *value
     return !status || raise_status(status);
 }
 
-ingot_compiler *compiler_of(PyObject *flags, PyObject *values) {
+static bool add_sample(ingot_compiler *compiler, PyObject *sample) {
+    const char *label;
+    PyObject *values;
+    if (!PyArg_ParseTuple(sample, "sO!", &label, &PyList_Type, &values))
+        return false;
+    const size_t count = (size_t)PyList_GET_SIZE(values);
+    const char **inputs = PyMem_Calloc(count, sizeof *inputs);
+    ingot_tensor *tensors = PyMem_Calloc(count, sizeof *tensors);
+    bool good = (inputs && tensors) || PyErr_NoMemory();
+    for (size_t i = 0; good && i < count; i++) {
+        PyObject *typed_array;
+        good = PyArg_ParseTuple(PyList_GET_ITEM(values, i), "zO", &inputs[i], &typed_array) &&
+               tensor_of(typed_array, &tensors[i]);
+    }
+    Status status = good ? ingot_compiler_add_sample(compiler, label, inputs, tensors, count) : OK;
+    for (size_t i = 0; tensors && i < count; i++)
+        tensor_forget(&tensors[i]);
+    PyMem_Free(tensors);
+    PyMem_Free(inputs);
+    return good && (!status || raise_status(status));
+}
+
+ingot_compiler *compiler_of(PyObject *flags, PyObject *values, PyObject *samples) {
     ingot_compiler *compiler;
     Status status = ingot_compiler_create(&compiler);
     if (status)
         return (ingot_compiler *)raise_status(status);
-    if (configure(compiler, flags, values))
+    bool good = configure(compiler, flags, values);
+    for (Py_ssize_t i = 0; good && i < PyList_GET_SIZE(samples); i++)
+        good = add_sample(compiler, PyList_GET_ITEM(samples, i));
+    if (good)
         return compiler;
     ingot_compiler_free(compiler);
     return NULL;
@@ -132,6 +161,7 @@ static PyObject *run_compilation(Job *job, PyObject *listener) {
     Listener handlers = give_up_gil(&unlocked, listener);
     ingot_compiler_on_warning(job->compiler, handlers.on_warning, handlers.user);
     ingot_compiler_on_progress(job->compiler, handlers.on_progress, handlers.user);
+    ingot_compiler_on_report(job->compiler, handlers.on_report, handlers.user);
     if (!take_back_gil(&unlocked, about_model(arena_try(&job->arena, compile, job), job->path)))
         return NULL;
     return PyBytes_FromStringAndSize((const char *)job->file.data, (Py_ssize_t)job->file.size);
@@ -140,13 +170,13 @@ static PyObject *run_compilation(Job *job, PyObject *listener) {
 PyObject *compile_model(PyObject *module, PyObject *arguments) {
     (void)module;
     Job job = {0};
-    PyObject *source, *output, *flags, *values, *listener, *result = NULL;
-    if (!PyArg_ParseTuple(arguments, "OO!O!OO", &source, &PyList_Type, &flags, &PyList_Type,
-                          &values, &output, &listener))
+    PyObject *source, *output, *flags, *values, *samples, *listener, *result = NULL;
+    if (!PyArg_ParseTuple(arguments, "OO!O!O!OO", &source, &PyList_Type, &flags, &PyList_Type,
+                          &values, &PyList_Type, &samples, &output, &listener))
         return NULL;
     job.output = output == Py_None ? NULL : PyBytes_AsString(output);
     PyObject *kept = PyErr_Occurred() ? NULL : model_source(source, &job.path, &job.source);
-    if (kept && (job.compiler = compiler_of(flags, values)))
+    if (kept && (job.compiler = compiler_of(flags, values, samples)))
         result = run_compilation(&job, listener);
     arena_release(&job.arena);
     ingot_compiler_free(job.compiler);

@@ -104,7 +104,7 @@ bool copy_into_array(PyArrayObject *array, const ingot_tensor *tensor);
 /* A source is a path as str, or a model as bytes. Returns what keeps it alive. */
 PyObject *model_source(PyObject *source, const char **out_path, Bytes *out_bytes);
 /* From the lists that _native.pyi describes. NULL after an error. */
-ingot_compiler *compiler_of(PyObject *flags, PyObject *values);
+ingot_compiler *compiler_of(PyObject *flags, PyObject *values, PyObject *samples);
 /* Views a pair of a type's number and a contiguous array, until tensor_forget. */
 bool tensor_of(PyObject *typed_array, ingot_tensor *out_tensor);
 void tensor_forget(ingot_tensor *tensor);

@@ -48,21 +48,21 @@ static bool read_sizes(PyObject *pairs, LenientOptions *lenient) {
 PyObject *open_session(PyObject *module, PyObject *arguments) {
     (void)module;
     SessionRequest request = {.load = {sizeof request.load}};
-    PyObject *source, *flags, *values, *sizes, *listener, *wrap, *result = NULL;
+    PyObject *source, *flags, *values, *samples, *sizes, *listener, *wrap, *result = NULL;
     int compiled;
     const char *fingerprint;
     Py_ssize_t fingerprint_size;
-    if (!PyArg_ParseTuple(arguments, "OO!O!yO!ipppy#OO", &source, &PyList_Type, &flags,
-                          &PyList_Type, &values, &request.lenient.flags, &PyList_Type, &sizes,
-                          &request.threads, &compiled, &request.load.refuse_code,
-                          &request.load.skip_weight_check, &fingerprint, &fingerprint_size,
-                          &listener, &wrap))
+    if (!PyArg_ParseTuple(arguments, "OO!O!O!yO!ipppy#OO", &source, &PyList_Type, &flags,
+                          &PyList_Type, &values, &PyList_Type, &samples, &request.lenient.flags,
+                          &PyList_Type, &sizes, &request.threads, &compiled,
+                          &request.load.refuse_code, &request.load.skip_weight_check, &fingerprint,
+                          &fingerprint_size, &listener, &wrap))
         return NULL;
     request.compiled = compiled;
     request.fingerprint = fingerprint_size == sizeof(Digest) ? (const Digest *)fingerprint : NULL;
     PyObject *kept = model_source(source, &request.path, &request.bytes);
     ingot_compiler *compiler =
-        kept && read_sizes(sizes, &request.lenient) ? compiler_of(flags, values) : NULL;
+        kept && read_sizes(sizes, &request.lenient) ? compiler_of(flags, values, samples) : NULL;
     if (compiler) {
         Unlocked unlocked;
         Session *session;

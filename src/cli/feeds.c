@@ -1,6 +1,6 @@
 #include "cli/feeds.h"
 
-#include "cli/npz.h"
+#include "cli/inflate.h"
 #include "cli/output.h"
 #include "compiler/folder.h"
 #include "compiler/tensor_file.h"
@@ -10,22 +10,15 @@
 #include <math.h>
 #include <string.h>
 
-/* np.savez gives such names to the arrays that it is handed without a keyword. */
-static bool is_positional(const char *name) {
-    const char *digits = strncmp(name, "arr_", 4) == 0 ? name + 4 : "";
-    return *digits && !digits[strspn(digits, "0123456789")];
-}
-
 /* With NAME=, an archive gives its array of that name, or its only one. */
 static void read_archive(Arena *arena, Bytes file, NamedFile named, Feeds *feeds) {
-    NpzArrays arrays = npz_parse(arena, file, named.path);
+    NpzArrays arrays = npz_parse(arena, file, named.path, zlib_inflater);
     Strings names = {0};
     int before = feeds->count;
     EACH (array, arrays) {
         PUSH(arena, names, array->name);
         if (!named.name)
-            PUSH(arena, *feeds,
-                 {is_positional(array->name) ? NULL : array->name, array->path, array->tensor});
+            PUSH(arena, *feeds, {npz_keyword(array), array->path, array->tensor});
         else if (arrays.count == 1 || strcmp(array->name, named.name) == 0)
             PUSH(arena, *feeds, {named.name, array->path, array->tensor});
     }

@@ -1,5 +1,6 @@
 /* Reads a command's arguments by its table of flags, and prints help from the same table. */
 #include "cli/cli.h"
+#include "cli/inflate.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
 #include "compiler/typed.h"
@@ -53,6 +54,11 @@ static void print_warning(void *user, const char *message) {
     tell("warning", message);
 }
 
+static void print_report(void *user, const char *report) {
+    (void)user;
+    tell("note", report);
+}
+
 static int print_progress(void *user, const char *activity) {
     const int64_t *start = user;
     if (now_ns() - *start > quiet_ns)
@@ -68,6 +74,8 @@ static void create_compiler(Invocation *call) {
     arena_check(call->arena, ingot_compiler_create(&call->compiler));
     arena_defer(call->arena, free_compiler, call->compiler);
     ingot_compiler_on_warning(call->compiler, print_warning, NULL);
+    call->compiler->options.inflater = zlib_inflater;
+    ingot_compiler_on_report(call->compiler, print_report, NULL);
     ingot_compiler_on_progress(call->compiler, print_progress,
                                COPY(call->arena, int64_t, &(int64_t){now_ns()}, 1));
 }

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "codegen/generate.h"
+#include "compiler/budget/budget.h"
 #include "compiler/expressions.h"
 #include "compiler/folder.h"
 #include "compiler/kernel_library.h"
@@ -9,6 +10,7 @@
 #include "compiler/toolchain.h"
 #include "passes/batching/batching.h"
 #include "passes/pipeline.h"
+#include "runtime/load/model.h"
 
 #include <fenv.h>
 #include <stdio.h>
@@ -104,14 +106,13 @@ const char *survive_toolchain(const Compilation *compilation, Status failure) {
     return ingot_error_message(failure);
 }
 
-/* The general module, and then one for each gear. */
-typedef LIST(const Module *) Modules;
-
 static PassOptions pass_options(Compilation *compilation) {
     const CompileOptions *options = &compilation->compiler->options;
+    /* A budget starts from all the layers that may be narrow. */
+    const Precision precision = options->has_budget ? PRECISION_FAST : options->precision;
     return (PassOptions){options->no_passes,    options->disabled_passes,
                          observe_pass,          compilation,
-                         options->weights,      options->precision,
+                         options->weights,      precision,
                          options->keep_float32, options->import.padding_mask};
 }
 
@@ -129,7 +130,7 @@ static const Module *import_and_rewrite(Compilation *compilation, ImportOptions 
 }
 
 /* There is a gear for every combination of the sizes listed. */
-static Modules prepare_modules(Compilation *compilation, Registry *operators) {
+static Modules prepare_modules(Compilation *compilation) {
     Arena *arena = compilation->arena;
     const CompileOptions *options = &compilation->compiler->options;
     int64_t gears = 1;
@@ -140,7 +141,7 @@ static Modules prepare_modules(Compilation *compilation, Registry *operators) {
     Modules modules = {0};
     compilation->batching = NULL;
     ImportOptions import = options->import;
-    import.custom_operators = operators;
+    import.custom_operators = compilation->operators;
     PUSH(arena, modules, import_and_rewrite(compilation, import));
     for (int64_t gear = 0; gears > 1 && gear < gears; gear++) {
         import.dims = (__typeof__(import.dims)){0};
@@ -245,14 +246,35 @@ static void check_source(void *user) {
     source_check(compilation->arena, compilation->source);
 }
 
+void load_interpreted(const Compilation *compilation, Arena *arena, Modules modules,
+                      const Target *target, ingot_model **out_model) {
+    ingot_compiler compiler = *compilation->compiler;
+    compiler.options.dump_ir = NULL;
+    Compilation own = *compilation;
+    own.arena = arena_child(arena);
+    own.compiler = &compiler;
+    own.out_units = NULL;
+    ModelImage image = {0};
+    arena_check(arena, try_variant(&own, modules, target, COMPILE_NO_LOOPS, &image));
+    embed_operators(own.arena, &compiler.options, own.operators, modules.count > 1, &image);
+    Held *file = held_in(own.arena);
+    model_write_memory(own.arena, &image, file);
+    const ingot_load_options options = {sizeof options, .skip_weight_check = true};
+    arena_check(arena, model_adopt(file, NULL, &options, out_model));
+    arena_release(own.arena);
+}
+
 ModelImage compile_image(Compilation *compilation) {
     Arena *arena = compilation->arena;
     const CompileOptions *options = &compilation->compiler->options;
     if (compilation->source->compiled)
         arena_fail(arena, INGOT_ERROR_INVALID_MODEL,
                    "it is compiled already; compile the ONNX model that it came from");
-    Registry *operators = open_operators(arena, options);
-    Modules modules = prepare_modules(compilation, operators);
+    check_budget_options(arena, options);
+    compilation->operators = open_operators(arena, options);
+    Modules modules = prepare_modules(compilation);
+    if (options->has_budget)
+        modules = meet_budget(compilation, modules);
     ModelImage image = {
         .on_progress = report_writing, .on_blobs_made = check_source, .user = compilation};
     image.batching = compilation->batching;
@@ -268,7 +290,7 @@ ModelImage compile_image(Compilation *compilation) {
         Variant portable = {assemble_plan(schedule, &image.blobs)};
         PUSH(arena, image.variants, portable);
     }
-    embed_operators(arena, options, operators, modules.count > 1, &image);
+    embed_operators(arena, options, compilation->operators, modules.count > 1, &image);
     return image;
 }
 

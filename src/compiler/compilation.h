@@ -6,11 +6,15 @@
 #include "compiler/source.h"
 #include "model/write.h"
 
+/* The general module, and then one for each gear. */
+typedef LIST(const Module *) Modules;
+
 typedef struct {
     Arena *arena;
     const ingot_compiler *compiler;
     Source *source;
     Cache cache;
+    struct Registry *operators;
     Needs needs;          /* after a failure: the inputs that would have to be fixed */
     bool fell_back;       /* code was wanted, but the C compiler made none */
     bool adds_portable;   /* for the fuzzer: adds a variant on built-in kernels in any case */
@@ -31,6 +35,11 @@ Targets compilation_targets(const Compilation *compilation);
 /* Runs every stage but the writing. */
 ModelImage compile_image(Compilation *compilation);
 void compile_to_file(Compilation *compilation, const char *output);
+
+/* Finishes modules without the C compiler, and loads them from memory, for a stage that has to run
+ * them. The caller frees the model, even if this raises. */
+void load_interpreted(const Compilation *compilation, Arena *arena, Modules modules,
+                      const Target *target, ingot_model **out_model);
 
 /* Raises through `arena` if the caller cancels. */
 void report_progress(const Compilation *compilation, Arena *arena, const char *format, ...)

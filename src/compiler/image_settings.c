@@ -3,7 +3,6 @@
 #include "compiler/typed.h"
 
 #include <ctype.h>
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,15 +51,9 @@ static int choice(const Setting *s, const char *choices) {
            joined(s->arena, names, ", "));
 }
 
-/* With a point for decimals, whatever the program's locale. */
 static double number(const Setting *s, const char *word) {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain)
-        arena_raise(s->arena, out_of_memory());
-    char *end;
-    double value = strtod_l(word, &end, plain);
-    freelocale(plain);
-    if (*end || !isfinite(value))
+    double value;
+    if (!parse_number(s->arena, word, &value))
         REFUSE(s->arena, "%s takes numbers, and '%s' is none", s->name, word);
     return value;
 }

@@ -1,6 +1,7 @@
 #include "compiler/options.h"
 
 #include "base/memory.h"
+#include "compiler/budget/samples.h"
 #include "compiler/folder.h"
 #include "compiler/image_settings.h"
 #include "compiler/tensor_file.h"
@@ -39,16 +40,15 @@ static void set_dim(Arena *arena, CompileOptions *options, const char *value) {
     options->import.dims = fixed;
 }
 
-static void copy_strings(Arena *arena, CompileOptions *options, ingot_string *strings,
-                         int64_t count) {
+static void copy_strings(Arena *arena, Sha256 *hash, ingot_string *strings, int64_t count) {
     for (ingot_string *string = strings; string < strings + count; string++) {
         string->text = COPY(arena, char, string->text, string->length);
-        sha256_add_field(&options->fingerprint, string->text, (size_t)string->length);
+        sha256_add_field(hash, string->text, (size_t)string->length);
     }
 }
 
-static void fix_value(Arena *arena, CompileOptions *options, const char *input,
-                      const ingot_tensor *given) {
+static FixedValue copy_value(Arena *arena, Sha256 *hash, const char *input,
+                             const ingot_tensor *given) {
     bool is_text = given->dtype == INGOT_STRING;
     int64_t element = is_text ? (int64_t)sizeof(ingot_string) : dtype_size(given->dtype);
     int64_t bytes = element;
@@ -64,13 +64,19 @@ static void fix_value(Arena *arena, CompileOptions *options, const char *input,
     fixed.value.shape = COPY(arena, int64_t, given->shape, given->rank);
     fixed.value.data = COPY(arena, uint8_t, given->data, bytes);
     fixed.value.bytes = (size_t)bytes;
-    sha256_add_text(&options->fingerprint, input);
-    sha256_add(&options->fingerprint, &given->dtype, sizeof given->dtype);
-    sha256_add_field(&options->fingerprint, given->shape, (size_t)given->rank * sizeof(int64_t));
+    sha256_add_text(hash, input);
+    sha256_add(hash, &given->dtype, sizeof given->dtype);
+    sha256_add_field(hash, given->shape, (size_t)given->rank * sizeof(int64_t));
     if (is_text)
-        copy_strings(arena, options, fixed.value.data, bytes / element);
+        copy_strings(arena, hash, fixed.value.data, bytes / element);
     else
-        sha256_add_field(&options->fingerprint, given->data, (size_t)bytes);
+        sha256_add_field(hash, given->data, (size_t)bytes);
+    return fixed;
+}
+
+static void fix_value(Arena *arena, CompileOptions *options, const char *input,
+                      const ingot_tensor *given) {
+    FixedValue fixed = copy_value(arena, &options->fingerprint, input, given);
     REPLACE(arena, options->import.values, input, fixed);
 }
 
@@ -183,6 +189,68 @@ static void set_precision(Arena *arena, CompileOptions *options, const char *val
                    value);
 }
 
+static void set_max_error(Arena *arena, CompileOptions *options, const char *value) {
+    const char *end = value + strlen(value), *percent = strrchr(value, '%');
+    const bool in_percent = percent && !*trimmed(arena, percent + 1, end);
+    double error;
+    if (!parse_number(arena, trimmed(arena, value, in_percent ? percent : end), &error))
+        arena_fail(arena, INGOT_ERROR_ARGUMENT,
+                   "'%s' is no number; write it like 0.05, with a point, or like 5%%", value);
+    options->max_error = in_percent ? error / 100 : error;
+    options->has_budget = true;
+    if (options->max_error < 0 || options->max_error >= 1)
+        arena_fail(arena, INGOT_ERROR_ARGUMENT,
+                   "'%s' is no relative error, which is from 0 to below 1; write 0.05 or 5%% for a "
+                   "twentieth of an output's size",
+                   value);
+}
+
+/* A sample that repeats another is left out, or it would check what it had calibrated. */
+static void add_sample(Arena *arena, CompileOptions *options, const char *label,
+                       const char *const *inputs, const ingot_tensor *values, size_t count) {
+    Sample sample = {arena_printf(arena, "%s", label)};
+    Sha256 hash = {0};
+    for (size_t i = 0; i < count; i++) {
+        PUSH(arena, sample.values,
+             copy_value(arena, &hash, inputs[i] ? inputs[i] : "", &values[i]));
+        if (!inputs[i])
+            sample.values.items[i].input = NULL;
+    }
+    sample.digest = sha256_finish(hash);
+    EACH (other, options->samples)
+        if (memcmp(&other->digest, &sample.digest, sizeof sample.digest) == 0)
+            return;
+    sha256_add_text(&options->fingerprint, "sample");
+    sha256_add(&options->fingerprint, &sample.digest, sizeof sample.digest);
+    PUSH(arena, options->samples, sample);
+}
+
+static void add_sample_file(Arena *arena, CompileOptions *options, const char *path) {
+    Arena *scratch = arena_child(arena);
+    const Bytes file = map_in(scratch, path);
+    if (!is_npz(file))
+        arena_fail(arena, INGOT_ERROR_INPUT,
+                   "'%s' is no .npz file; write it with np.savez(FILE, NAME=array)", path);
+    const NpzArrays arrays = npz_parse(scratch, file, path, options->inflater);
+    const char **inputs = NEW(scratch, const char *, arrays.count);
+    ingot_tensor *values = NEW(scratch, ingot_tensor, arrays.count);
+    for (int i = 0; i < arrays.count; i++) {
+        inputs[i] = npz_keyword(&arrays.items[i]);
+        values[i] = arrays.items[i].tensor;
+    }
+    add_sample(arena, options, arena_printf(scratch, "sample '%s'", path), inputs, values,
+               (size_t)arrays.count);
+    arena_release(scratch);
+}
+
+static void set_samples(Arena *arena, CompileOptions *options, const char *value) {
+    Arena *scratch = arena_child(arena);
+    const Strings files = sample_files(scratch, value);
+    EACH (file, files)
+        add_sample_file(arena, options, *file);
+    arena_release(scratch);
+}
+
 static void set_keep_float32(Arena *arena, CompileOptions *options, const char *value) {
     add_names(arena, &options->keep_float32, value);
 }
@@ -263,6 +331,10 @@ const CompileOption compile_options[] = {
     {"precision", "MODE",
      "float32 (the default), or fast: products in 16 bits, which is less exact", set_precision,
      .lossy = true},
+    {"max-error", "E", "use int8 and 16 bits as far as each output's relative error stays within E",
+     set_max_error, .lossy = true},
+    {"samples", "PATH", "a folder of .npz files, each with real inputs, for --max-error",
+     set_samples, .lossy = true},
     {"keep-float32", "NAME,...", "exempt these nodes or operator types from less precision",
      set_keep_float32},
     {"ops", "LIB.so", "take custom operators from this library, and embed it", set_ops},
@@ -296,6 +368,8 @@ typedef struct {
     const char *name, *text;
     const ingot_tensor *tensor;
     NeedKind need;
+    const char *const *inputs; /* of a sample, whose values start at `tensor` */
+    size_t count;
 } Setting;
 
 static const CompileOption *find_option(Arena *arena, const char *name) {
@@ -334,6 +408,15 @@ static void apply_tensor(void *state) {
     setting->options.has_callers_data = true;
     sha256_add_text(&setting->options.fingerprint, "tensor");
     fix_value(setting->arena, &setting->options, setting->name, setting->tensor);
+}
+
+static void apply_sample(void *state) {
+    Setting *setting = state;
+    if (!setting->options.first_set)
+        setting->options.first_set = "samples";
+    setting->options.has_callers_data = true;
+    add_sample(setting->arena, &setting->options, setting->name, setting->inputs, setting->tensor,
+               setting->count);
 }
 
 static void apply_shape(void *state) {
@@ -387,6 +470,15 @@ ingot_error *ingot_compiler_set_const(ingot_compiler *compiler, const char *inpu
     return apply(compiler, apply_tensor, (Setting){.name = input, .tensor = value});
 }
 
+ingot_error *ingot_compiler_add_sample(ingot_compiler *compiler, const char *label,
+                                       const char *const *inputs, const ingot_tensor *values,
+                                       size_t count) {
+    if (!compiler || !label || (count && (!inputs || !values)))
+        return fail(INGOT_ERROR_ARGUMENT, "ingot_compiler_add_sample takes no NULL argument");
+    const Setting setting = {.name = label, .tensor = values, .inputs = inputs, .count = count};
+    return status_in(apply(compiler, apply_sample, setting), "%s", label);
+}
+
 Status compiler_open_input(ingot_compiler *compiler, const char *input) {
     return apply(compiler, apply_opening, (Setting){.name = input});
 }
@@ -409,4 +501,9 @@ void ingot_compiler_on_progress(ingot_compiler *compiler, ingot_progress_handler
                                 void *user) {
     compiler->on_progress = handler;
     compiler->progress_user = user;
+}
+
+void ingot_compiler_on_report(ingot_compiler *compiler, ingot_report_handler *handler, void *user) {
+    compiler->on_report = handler;
+    compiler->report_user = user;
 }

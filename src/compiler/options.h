@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/loop_choice.h"
+#include "compiler/npz.h"
 #include "compiler/sha256.h"
 #include "compiler/typed.h"
 #include "ingot/compiler.h"
@@ -17,6 +18,14 @@ typedef struct {
     Bytes image;
 } PluginFile;
 
+/* One set of inputs, for --max-error. */
+typedef struct {
+    const char *label;       /* for messages */
+    LIST(FixedValue) values; /* one without a name is for the next input that has none */
+    Digest digest;
+} Sample;
+typedef LIST(Sample) Samples;
+
 typedef struct {
     ImportOptions import;
     NamedShapes dims; /* all of --dim; those with several sizes each get a variant, or gear */
@@ -25,6 +34,10 @@ typedef struct {
     WeightFormat weights;
     Precision precision;
     Strings keep_float32;
+    bool has_budget;
+    double max_error;
+    Samples samples;    /* all different */
+    Inflater *inflater; /* for compressed samples, or NULL */
     LoopChoice loops;
     Strings disabled_passes;
     bool no_passes, no_codegen, require_codegen;
@@ -41,6 +54,8 @@ struct ingot_compiler {
     void *warning_user;
     ingot_progress_handler *on_progress;
     void *progress_user;
+    ingot_report_handler *on_report;
+    void *report_user;
 };
 
 typedef struct {

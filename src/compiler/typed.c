@@ -1,6 +1,8 @@
 #include "compiler/typed.h"
 
 #include <ctype.h>
+#include <locale.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -61,6 +63,16 @@ static bool take_shape(Arena *arena, const char **cursor, FixedShape *out_shape)
     out_shape->rank = rank;
     out_shape->sizes = COPY(arena, int64_t, sizes, rank);
     return true;
+}
+
+bool parse_number(Arena *arena, const char *text, double *out_number) {
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain)
+        arena_raise(arena, out_of_memory());
+    char *end;
+    *out_number = strtod_l(text, &end, plain);
+    freelocale(plain);
+    return end != text && !*end && isfinite(*out_number);
 }
 
 bool parse_shape(Arena *arena, const char *text, FixedShape *out_shape) {

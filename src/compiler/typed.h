@@ -8,6 +8,9 @@ typedef LIST(FixedShape) NamedShapes;
 /* A copy of [start, end), without the spaces round it. */
 const char *trimmed(Arena *arena, const char *start, const char *end);
 
+/* A finite number, with a point for decimals whatever the program's locale. */
+bool parse_number(Arena *arena, const char *text, double *out_number);
+
 /* 1x3x224x224, 1,3,224,224, [1, 3, 224, 224], (5,) or []. An open size, ? or -1, gives -1. */
 bool parse_shape(Arena *arena, const char *text, FixedShape *out_shape);
 

@@ -18,6 +18,7 @@ PASS("picks", pick_early)
 PASS("siblings", merge_matmuls)
 PASS("reductions", split_reductions)
 
+/* An error budget is shared out here, while each layer is still one node. */
 TARGET_PASS("bands", run_in_bands)
 TARGET_PASS("bytes", encode_bytes)
 TARGET_PASS("narrow", encode_weights)

@@ -2,6 +2,7 @@
 
 #include "passes/kept_nodes.h"
 #include "passes/passes.h"
+#include "passes/rewrite.h"
 
 #include <string.h>
 
@@ -60,9 +61,7 @@ void run_passes(Module *module, const PassOptions *options) {
 
 const Module *module_for_target(Arena *arena, const Module *common, const Target *target,
                                 const PassOptions *options) {
-    Module *module = COPY(arena, Module, common, 1);
-    module->graph_arena = module->arena =
-        arena; /* so that the first pass does not free the shared graph */
+    Module *module = module_copy(arena, common);
 #define PASS(name, function)
 #define LOSSY_PASS(name, function, option)
 #define TARGET_PASS(name, function) RUN_IF(!options->skip_all, name, function(module, target))

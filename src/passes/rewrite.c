@@ -89,6 +89,13 @@ static Graph *rewrite_graph(Rewriter *r, Builder *b, const Graph *graph) {
                           graph->outputs.count);
 }
 
+Module *module_copy(Arena *arena, const Module *module) {
+    Module *copy = COPY(arena, Module, module, 1);
+    /* So that the first pass does not free the shared graph. */
+    copy->graph_arena = copy->arena = arena;
+    return copy;
+}
+
 void rewrite_module(Module *module, Rule *rule, void *state) {
     Arena *scratch = arena_child(module->arena);
     Rewriter r = {NULL, scratch, state, rule,

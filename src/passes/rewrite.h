@@ -23,6 +23,9 @@ struct Rewriter {
     struct ValueRecord *records;
 };
 
+/* A module that can be rewritten while this one stays as it is. It lasts as long. */
+Module *module_copy(Arena *arena, const Module *module);
+
 /* Frees the old graph, so nothing that points into it may outlast the call. */
 void rewrite_module(Module *module, Rule *rule, void *state);
 

@@ -34,6 +34,7 @@ static Status try_opening(Recipe *recipe, const CompileOptions *options, Listene
     Attempt attempt = {.source = recipe->source, .compiler.options = *options, .load = load};
     ingot_compiler_on_warning(&attempt.compiler, listener.on_warning, listener.user);
     ingot_compiler_on_progress(&attempt.compiler, listener.on_progress, listener.user);
+    ingot_compiler_on_report(&attempt.compiler, listener.on_report, listener.user);
     Status status = arena_try(&attempt.arena, open_source, &attempt);
     EACH (need, attempt.compilation.needs)
         for (int i = 0; status && i < recipe->signature.inputs.count; i++)

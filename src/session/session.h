@@ -16,6 +16,7 @@ typedef struct {
     ingot_warning_handler *on_warning;
     ingot_progress_handler *on_progress;
     void *user;
+    ingot_report_handler *on_report;
 } Listener;
 
 /* Options that come from a program written for ONNX Runtime. They suit any model: a compiled one

@@ -12,16 +12,16 @@ enum { KB = 1024 };
  */
 const Tuning tunings[TUNING_COUNT] = {
     /* clang-format off */
-    /*                        name            L2         MC   NC   KC   16 bits  streams  bands */
-    [TUNING_SSE]          = {"SSE",           256 * KB,  72,  256, 256, 1.5,     true,    512 * KB},
-    [TUNING_HASWELL]      = {"Haswell",       256 * KB,  72,  256, 256, 1.3,     true,    512 * KB},
-    [TUNING_ZEN_3]        = {"Zen 3",         512 * KB,  144, 256, 384, 1.6,     true,    512 * KB},
-    [TUNING_ALDER_LAKE]   = {"Alder Lake",    1280 * KB, 240, 384, 512, 2,       true,    512 * KB},
-    [TUNING_SKYLAKE_X]    = {"Skylake-X",     1024 * KB, 240, 384, 512, 1,       true,    512 * KB},
-    [TUNING_CASCADE_LAKE] = {"Cascade Lake",  1024 * KB, 240, 384, 512, 2,       true,    512 * KB},
-    [TUNING_ZEN_5]        = {"Zen 5",         1024 * KB, 240, 384, 512, 2,       false,   16384 * KB},
-    [TUNING_NEOVERSE_N1]  = {"Neoverse N1",   512 * KB,  144, 256, 384, 1,       true,    512 * KB},
-    [TUNING_NEOVERSE_V1]  = {"Neoverse V1",   1024 * KB, 144, 256, 384, 2,       true,    512 * KB},
+    /*                        name            L2         MC   NC   KC   16, 8 bits streams  bands */
+    [TUNING_SSE]          = {"SSE",           256 * KB,  72,  256, 256, 1.5, 1,    true,    512 * KB},
+    [TUNING_HASWELL]      = {"Haswell",       256 * KB,  72,  256, 256, 1.3, 1.5,  true,    512 * KB},
+    [TUNING_ZEN_3]        = {"Zen 3",         512 * KB,  144, 256, 384, 1.6, 2,    true,    512 * KB},
+    [TUNING_ALDER_LAKE]   = {"Alder Lake",    1280 * KB, 240, 384, 512, 2,   4,    true,    512 * KB},
+    [TUNING_SKYLAKE_X]    = {"Skylake-X",     1024 * KB, 240, 384, 512, 1,   1.3,  true,    512 * KB},
+    [TUNING_CASCADE_LAKE] = {"Cascade Lake",  1024 * KB, 240, 384, 512, 2,   4,    true,    512 * KB},
+    [TUNING_ZEN_5]        = {"Zen 5",         1024 * KB, 240, 384, 512, 2,   4,    false,   16384 * KB},
+    [TUNING_NEOVERSE_N1]  = {"Neoverse N1",   512 * KB,  144, 256, 384, 1,   4,    true,    512 * KB},
+    [TUNING_NEOVERSE_V1]  = {"Neoverse V1",   1024 * KB, 144, 256, 384, 2,   4,    true,    512 * KB},
     /* clang-format on */
 };
 

@@ -9,6 +9,7 @@ typedef struct {
     int64_t l2_bytes;     /* of one core */
     int64_t mc, nc, kc;   /* the most rows, columns and depth in a block of a float32 product */
     double rate_16;       /* multiply-adds of 16 bits in a cycle, as a multiple of float32's */
+    double rate_8;        /* the same for bytes */
     bool prefers_streams; /* whether one core reads memory faster in several places at once */
     int64_t band_bytes;   /* the smallest tensor that is worth computing in bands of rows */
 } Tuning;

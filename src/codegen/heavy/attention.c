@@ -3,23 +3,15 @@
 #include "codegen/heavy.h"
 #include "codegen/library_call.h"
 #include "ir/heavy_calls.h"
+#include "passes/per_target/problems.h"
 
 _Static_assert((int)ATTENTION_INPUTS == AT_RESULT, "the kernel takes the node's inputs");
-
-static AttentionProducts products_for(const Node *node, const Target *target) {
-    if (!node->attention.allows_int16 || !(target->features & CPU_X86_V3))
-        return PRODUCTS_FLOAT32;
-    if (target->features & (CPU_AVX_VNNI | CPU_AVX512_VNNI))
-        return PRODUCTS_INT16_DOT;
-    /* With AVX-512 and no VNNI, as on Skylake-X, two instructions take as long as two FMAs. */
-    return target->features & CPU_X86_V4 ? PRODUCTS_FLOAT32 : PRODUCTS_INT16;
-}
 
 void emit_attention(const HeavyJob *job) {
     const Node *node = job->node;
     Launch *call = call_begin(job, L_ATTENTION, sizeof(AttentionDescriptor), "attention");
     call_describe_as(call, attention_call(job->arena, node).params);
-    DESCRIBE(call, AttentionDescriptor, products) = dim_of(products_for(node, job->target));
+    DESCRIBE(call, AttentionDescriptor, products) = dim_of(attention_products(node, job->target));
     for (int i = 0; i < ATTENTION_INPUTS; i++)
         call_input(job, call, node->inputs[i] ? job->inputs[i] : (View){0});
     call_output(job, call, job->outputs[0]);

@@ -1,16 +1,10 @@
 /* Gives each matmul and convolution a kernel of the library, and the shortcuts that pay there. */
-#include "kernels/winograd/winograd.h"
+#include "passes/per_target/choose_kernels.h"
+
 #include "passes/passes.h"
 #include "passes/per_target/problems.h"
 
 enum { MAX_16_BIT_DEPTH = 1 << 15 }; /* more would leave too few bits for each element */
-
-/* A matmul's may be repeated over its batch. */
-static bool has_constant_weights(const Node *node) {
-    const Value *weights = before_broadcast(node->inputs[PRODUCT_B]);
-    return weights->constant && !shape_is_empty(weights->shape) &&
-           dim_is_static(product_depth(node)) && dim_is_static(from_end(node->outputs->shape, 1));
-}
 
 static bool weights_suit_winograd(Rewriter *r, const Node *conv) {
     const Value *weights = conv->inputs[PRODUCT_B];
@@ -23,19 +17,9 @@ static bool weights_suit_winograd(Rewriter *r, const Node *conv) {
     return suits;
 }
 
-static GemmSizes likely_sizes(const Node *node) {
-    const Shape out = node->outputs->shape;
-    const int64_t groups = node->product.groups, depth = product_depth(node).constant;
-    return (GemmSizes){(double)groups,
-                       (double)larger(dim_estimate(shape_span(out, 0, out.rank - 1)), 1),
-                       (double)(depth / from_end(node->inputs[PRODUCT_B]->shape, 2).constant),
-                       (double)depth, (double)(from_end(out, 1).constant / groups)};
-}
-
 /* The quickest way to a product with constant float32 weights, by these shortcuts at most. */
 static Product quickest(const Node *node, const Target *target, unsigned shortcuts) {
     const Cpu cpu = target_cpu(target);
-    const Shape out = node->outputs->shape;
     Product best = node->product;
     double least = INFINITY;
     for (unsigned bits = 0; bits <= (shortcuts & SHORTCUT_16_BITS); bits += SHORTCUT_16_BITS) {
@@ -43,11 +27,10 @@ static Product quickest(const Node *node, const Target *target, unsigned shortcu
         double time = gemm_time(likely_sizes(node), &cpu, rate);
         int form = -1;
         /* The transforms magnify rounding errors, for which bfloat16 has no bits to spare. */
-        if (shortcuts & SHORTCUT_WINOGRAD && !(bits && target->features & CPU_NEON_BF16))
-            form = winograd_choose(&(WinogradProblem){likely_window(node),
-                                                      larger(dim_estimate(out.dims[0]), 1),
-                                                      from_end(out, 1).constant},
-                                   &cpu, rate, &time);
+        if (shortcuts & SHORTCUT_WINOGRAD && !(bits && target->features & CPU_NEON_BF16)) {
+            const WinogradProblem problem = likely_winograd(node);
+            form = winograd_choose(&problem, &cpu, rate, &time);
+        }
         if (time < least) {
             least = time;
             best.kernel = form < 0 ? KERNEL_GEMM : KERNEL_WINOGRAD;
@@ -75,10 +58,7 @@ static Product quickest_for_weights(Rewriter *r, const Node *node, const Target 
     return quickest(node, target, shortcuts);
 }
 
-static Value *choose(Rewriter *r, const Node *node) {
-    if (!is_product(node->primitive) || node->product.kernel || node->outputs->constant)
-        return NULL;
-    const Target *target = r->state;
+Product choose_kernel(Rewriter *r, const Node *node, const Target *target) {
     const bool floats = node->inputs[PRODUCT_B]->dtype == INGOT_FLOAT;
     Product product = node->product;
     if (floats && suits_depthwise(node, INGOT_FLOAT, target))
@@ -87,7 +67,14 @@ static Value *choose(Rewriter *r, const Node *node) {
         product = quickest_for_weights(r, node, target);
     else
         product.kernel = KERNEL_GEMM;
-    return ir_product_as(r->b, node, product, operands_of(r, node), node->input_count);
+    return product;
+}
+
+static Value *choose(Rewriter *r, const Node *node) {
+    if (!is_product(node->primitive) || node->product.kernel || node->outputs->constant)
+        return NULL;
+    return ir_product_as(r->b, node, choose_kernel(r, node, r->state), operands_of(r, node),
+                         node->input_count);
 }
 
 void choose_kernels(Module *module, const Target *target) {

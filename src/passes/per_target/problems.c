@@ -18,6 +18,26 @@ ConvWindow likely_window(const Node *conv) {
     return window;
 }
 
+bool has_constant_weights(const Node *node) {
+    const Value *weights = before_broadcast(node->inputs[PRODUCT_B]);
+    return weights->constant && !shape_is_empty(weights->shape) &&
+           dim_is_static(product_depth(node)) && dim_is_static(from_end(node->outputs->shape, 1));
+}
+
+GemmSizes likely_sizes(const Node *node) {
+    const Shape out = node->outputs->shape;
+    const int64_t groups = node->product.groups, depth = product_depth(node).constant;
+    return (GemmSizes){(double)groups,
+                       (double)larger(dim_estimate(shape_span(out, 0, out.rank - 1)), 1),
+                       (double)(depth / from_end(node->inputs[PRODUCT_B]->shape, 2).constant),
+                       (double)depth, (double)(from_end(out, 1).constant / groups)};
+}
+
+WinogradProblem likely_winograd(const Node *conv) {
+    const Shape out = conv->outputs->shape;
+    return (WinogradProblem){likely_window(conv), likely(out.dims[0]), from_end(out, 1).constant};
+}
+
 bool suits_depthwise(const Node *product, DType image, const Target *target) {
     const Shape weights = product->inputs[PRODUCT_B]->shape;
     if (product->primitive != P_CONV || !shape_is_static(weights))
@@ -27,4 +47,13 @@ bool suits_depthwise(const Node *product, DType image, const Target *target) {
                                       .groups = product->product.groups,
                                       .outputs = from_end(weights, 1).constant};
     return depthwise_reading(&problem, &cpu) != READS_NOTHING;
+}
+
+AttentionProducts attention_products(const Node *node, const Target *target) {
+    if (!node->attention.allows_int16 || !(target->features & CPU_X86_V3))
+        return PRODUCTS_FLOAT32;
+    if (target->features & (CPU_AVX_VNNI | CPU_AVX512_VNNI))
+        return PRODUCTS_INT16_DOT;
+    /* With AVX-512 and no VNNI, as on Skylake-X, two instructions take as long as two FMAs. */
+    return target->features & CPU_X86_V4 ? PRODUCTS_FLOAT32 : PRODUCTS_INT16;
 }

@@ -1,15 +1,10 @@
 /* The records are those of PKWARE's APPNOTE. Only the central directory is trusted for sizes: NumPy
  * leaves them out of the local headers when it writes to a stream. */
-#include "cli/npz.h"
+#include "compiler/npz.h"
 
 #include "tensor/npy.h"
 
-#include <limits.h>
 #include <string.h>
-#if WITH_ZLIB
-#define ZLIB_CONST
-#include <zlib.h>
-#endif
 
 enum {
     LOCAL_HEADER = 0x04034b50,
@@ -22,6 +17,7 @@ enum { END_RECORD_BYTES = 22, END_LOCATOR_64_BYTES = 20, MAX_COMMENT_BYTES = 0xf
 enum { STORED = 0, DEFLATED = 8 };
 enum { ENCRYPTED_FLAG = 1, ZIP64_FIELD = 1 };
 enum { MAX_DEFLATE_RATIO = 1032 };
+#define CRC_POLYNOMIAL 0xedb88320U
 
 /* Reads on through a part of the archive. */
 typedef struct {
@@ -142,37 +138,36 @@ static Cursor packed_bytes(Cursor file, const Member *member) {
     return take(&header, member->packed_size);
 }
 
-#if WITH_ZLIB
-static Bytes inflated(Cursor packed, uint64_t size) {
+static uint32_t crc32_of(Bytes bytes) {
+    uint32_t table[256], crc = UINT32_MAX;
+    for (uint32_t byte = 0; byte < COUNT(table); byte++) {
+        table[byte] = byte;
+        for (int bit = 0; bit < 8; bit++)
+            table[byte] = table[byte] >> 1 ^ (table[byte] & 1 ? CRC_POLYNOMIAL : 0);
+    }
+    for (size_t i = 0; i < bytes.size; i++)
+        crc = crc >> 8 ^ table[(crc ^ bytes.data[i]) & 0xff];
+    return ~crc;
+}
+
+static Bytes inflated(Cursor packed, uint64_t size, Inflater *inflater) {
+    if (!inflater)
+        refuse(&packed,
+               "it is compressed, and this program has no zlib; write it with numpy.savez");
     require_intact(&packed, size / MAX_DEFLATE_RATIO <= packed.rest.size);
     uint8_t *data = arena_alloc(packed.arena, size, 1);
-    z_stream stream = {.next_in = packed.rest.data, .next_out = data};
-    int status = inflateInit2(&stream, -MAX_WBITS); /* negative for a stream with no header */
-    while (status == Z_OK) {                        /* zlib counts what is left in 32 bits */
-        stream.avail_in = (uInt)smaller((int64_t)(packed.rest.size - stream.total_in), UINT_MAX);
-        stream.avail_out = (uInt)smaller((int64_t)(size - stream.total_out), UINT_MAX);
-        status = inflate(&stream, Z_NO_FLUSH);
-    }
-    inflateEnd(&stream);
-    if (status == Z_MEM_ERROR)
-        arena_raise(packed.arena, out_of_memory());
-    require_intact(&packed, status == Z_STREAM_END && stream.total_out == size);
+    require_intact(&packed, inflater(packed.arena, packed.rest, data, size));
     return (Bytes){data, size};
 }
 
-static Bytes unpack(Cursor packed, const Member *member) {
-    Bytes contents = member->method == DEFLATED ? inflated(packed, member->size) : packed.rest;
-    require_intact(&packed, crc32_z(0, contents.data, contents.size) == member->checksum);
+static Bytes unpack(Cursor packed, const Member *member, Inflater *inflater) {
+    Bytes contents =
+        member->method == DEFLATED ? inflated(packed, member->size, inflater) : packed.rest;
+    require_intact(&packed, crc32_of(contents) == member->checksum);
     return contents;
 }
-#else
-static Bytes unpack(Cursor packed, const Member *member) {
-    (void)member;
-    refuse(&packed, "this command was built without zlib; unzip it and name its .npy files");
-}
-#endif
 
-NpzArrays npz_parse(Arena *arena, Bytes file, const char *path) {
+NpzArrays npz_parse(Arena *arena, Bytes file, const char *path, Inflater *inflater) {
     const Cursor whole = {arena, path, file};
     NpzArrays arrays = {0};
     uint64_t packed_total = 0;
@@ -188,7 +183,13 @@ NpzArrays npz_parse(Arena *arena, Bytes file, const char *path) {
         if (suffix && strcmp(suffix, ".npy") == 0)
             member.name = arena_printf(arena, "%.*s", (int)(suffix - member.name), member.name);
         const char *place = arena_printf(arena, "%s:%s", path, member.name);
-        PUSH(arena, arrays, {member.name, place, npy_parse(arena, unpack(packed, &member), place)});
+        PUSH(arena, arrays,
+             {member.name, place, npy_parse(arena, unpack(packed, &member, inflater), place)});
     }
     return arrays;
+}
+
+const char *npz_keyword(const NpzArray *array) {
+    const char *digits = strncmp(array->name, "arr_", 4) == 0 ? array->name + 4 : "";
+    return *digits && !digits[strspn(digits, "0123456789")] ? NULL : array->name;
 }
