@@ -6,7 +6,7 @@
 /* No list of sizes or axes is longer; Split's may be as long as its outputs are many. */
 enum { MAX_LISTED_SIZES = 1 << 20 };
 /* A node is lowered for every combination of the axes that it forks on. */
-enum { MAX_FORKED_AXES = 2 };
+enum { MAX_FORKED_AXES = 2, MAX_RANK_OF_FORKED_SET = 6 };
 
 bool output_wanted(const Lowering *l, int output) {
     return output < l->output_count && *l->node->outputs.items[output];
@@ -139,6 +139,29 @@ Ints constant_ints(const Lowering *l, int input) {
     for (int i = 0; i < count; i++)
         ints.items[i] = dtype_read_int(x->dtype, data + i * dtype_size(x->dtype));
     return ints;
+}
+
+Ints unordered_axes(const Lowering *l, int input, int rank) {
+    Builder *b = l->b;
+    Value *x = l->inputs[input];
+    if (!x)
+        return attr_ints(l, "axes");
+    if (x->constant || dim_highest(shape_elements(x->shape)) <= 1 || rank > MAX_RANK_OF_FORKED_SET)
+        return constant_ints(l, input);
+    need_value_or_fork(l->scope, x, input_text(l, input));
+    require_type(l, x, INTEGERS, input_text(l, input));
+    x = ir_unsqueeze(b, flattened(b, ir_cast(b, x, INGOT_INT64)), 1);
+    require_all(b, within(b, x, ir_like(b, x, -rank), ir_like(b, x, rank - 1)),
+                "an axis is out of range");
+    Value *axis = ir_iota(b, dim_of(rank));
+    Value *names = ir_binary(b, S_OR, ir_binary(b, S_EQUAL, x, axis),
+                             ir_binary(b, S_EQUAL, plus(b, x, rank), axis));
+    const Dim *uses = ir_elements(b, ir_reduce(b, S_ADD, ir_cast(b, names, INGOT_INT64), 1u << 0));
+    Ints axes = {0};
+    for (int i = 0; i < rank; i++)
+        if (decide(l, dim_less(dim_of(0), uses[i]), (uint64_t)i + MAX_RANK))
+            PUSH(l->arena, axes, i);
+    return axes;
 }
 
 int64_t constant_int(const Lowering *l, int input) {

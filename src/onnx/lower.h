@@ -124,10 +124,13 @@ Dims input_sizes(const Lowering *l, int input);
 Dim input_size(const Lowering *l, int input); /* of a tensor with one element */
 
 /* Whatever decides structure must be known now. If it is not, these raise an error that names the
- * model's inputs to fix, by which a session knows what to compile again for. The first two are for
- * axes: where those follow from data or a loop's counter, the node is lowered for each. */
+ * model's inputs to fix, by which a session knows what to compile again for. The first three are
+ * for axes: where those follow from data or a loop's counter, the node is lowered for each. */
 
 Ints constant_ints(const Lowering *l, int input);
+/* The input, or else the attribute "axes", where their order does not matter. If they are computed,
+ * the node forks on whether each of the `rank` axes is among them, however many they are. */
+Ints unordered_axes(const Lowering *l, int input, int rank);
 int64_t constant_int(const Lowering *l, int input);
 /* The dense elements of any value. */
 const void *constant_data(const Lowering *l, Value *x, const char *what);

@@ -167,6 +167,16 @@ def test_an_axis_follows_from_data(check_file):
     check_file(model, *({"x": floats(4, 3), "votes": F32(v)} for v in ([0, 1], [1, 0])))
 
 
+@pytest.mark.parametrize("step", ["ReduceSum(x, axes)", "ReduceMax<keepdims = 0>(x, axes)"])
+def test_any_number_of_axes_follows_from_data(check_file, step):
+    model = parse(f"""g (float[N, 3, 2] x, float[3] votes) => (float[] y)
+        <int64[3] all = {{0, -2, 2}}> {{
+        chosen = Cast<to = 9>(votes) axes = Compress(all, chosen) y = {step}
+    }}""")
+    votes = ([0, 1, 0], [1, 1, 1], [1, 0, 1], [0, 0, 0])
+    check_file(model, *({"x": floats(4, 3, 2), "votes": F32(v)} for v in votes))
+
+
 def test_a_sequence_holds_tensors_of_several_ranks(check_file):
     model = parse("""g (float[N] x, int64 at) => (float[] y) <int64[1] zero = {0}> {
         total = ReduceSum<keepdims = 0>(x) wide = Unsqueeze(x, zero)

@@ -6,7 +6,7 @@ typedef enum { PLAIN, MEAN, L1, L2, SUM_SQUARE, LOG_SUM, LOG_SUM_EXP } Reduction
 
 static uint32_t reduced_axes(const Lowering *l) {
     int rank = l->inputs[0]->shape.rank;
-    Ints axes = l->inputs[1] ? constant_ints(l, 1) : attr_ints(l, "axes");
+    Ints axes = unordered_axes(l, 1, rank);
     if (axes.count == 0)
         return attr_int(l, "noop_with_empty_axes", 0) ? 0 : axes_from(0, rank);
     uint32_t mask = 0;

@@ -178,10 +178,6 @@ static Value *lower_flatten(Lowering *l) {
                       SHAPE(shape_span(shape, 0, axis), shape_span(shape, axis, shape.rank)));
 }
 
-static Ints given_axes(const Lowering *l) {
-    return l->inputs[1] ? constant_ints(l, 1) : attr_ints(l, "axes");
-}
-
 /* The axes of length 1. Where that depends on a symbol, what follows is lowered both ways. */
 static uint32_t unit_axes(const Lowering *l, Shape shape) {
     uint32_t axes = 0;
@@ -192,7 +188,7 @@ static uint32_t unit_axes(const Lowering *l, Shape shape) {
 
 static Value *lower_squeeze(Lowering *l) {
     Shape shape = l->inputs[0]->shape;
-    Ints given = given_axes(l);
+    Ints given = unordered_axes(l, 1, shape.rank);
     uint32_t axes = given.count ? axis_mask(l, given, shape.rank) : unit_axes(l, shape);
     Dims kept = {0};
     for (int axis = 0; axis < shape.rank; axis++) {
@@ -210,7 +206,7 @@ static Value *lower_unsqueeze(Lowering *l) {
     if (!l->inputs[1])
         require_attr(l, "axes");
     Shape shape = l->inputs[0]->shape;
-    Ints given = given_axes(l);
+    Ints given = l->inputs[1] ? constant_ints(l, 1) : attr_ints(l, "axes");
     int rank = shape.rank + given.count;
     uint32_t axes = axis_mask(l, given, rank);
     Dim dims[MAX_RANK];
