@@ -91,11 +91,20 @@ bool copy_into_array(PyArrayObject *array, const ingot_tensor *tensor) {
     }
     PyObject **items = PyArray_DATA(array);
     const ingot_string *strings = tensor->data;
+    /* Equal strings have one address, so labels and words that come again share an object. */
+    enum { SEEN_BITS = 9 };
+    npy_intp seen[1 << SEEN_BITS] = {0};
     for (npy_intp i = 0, count = PyArray_SIZE(array); i < count; i++) {
+        npy_intp *earlier =
+            &seen[(uintptr_t)strings[i].text * 0x9E3779B97F4A7C15U >> (64 - SEEN_BITS)];
+        bool repeats = *earlier < i && strings[*earlier].text == strings[i].text &&
+                       strings[*earlier].length == strings[i].length;
         PyObject *text =
-            PyUnicode_DecodeUTF8(strings[i].text, strings[i].length, "surrogateescape");
+            repeats ? Py_NewRef(items[*earlier])
+                    : PyUnicode_DecodeUTF8(strings[i].text, strings[i].length, "surrogateescape");
         if (!text)
             return false;
+        *earlier = i;
         Py_XSETREF(items[i], text);
     }
     return true;

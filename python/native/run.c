@@ -15,7 +15,9 @@ enum {
 
 typedef struct {
     int64_t shape[INGOT_MAX_RANK];
-    ingot_tensor tensor; /* with a NULL shape if its size depends on data */
+    /* If its size depends on data, this is a guess: the last run's, or else a NULL shape. */
+    ingot_tensor tensor;
+    bool certain;
     Recycler recycler;
 } Expected;
 
@@ -61,6 +63,7 @@ static Caller *new_caller(const Engine *engine, Slot *slot) {
         free_caller(caller);
         return (Caller *)PyErr_NoMemory();
     }
+    context_let_outputs_spill(slot->context);
     slot->front = caller;
     slot->free_front = free_caller;
     return caller;
@@ -104,17 +107,21 @@ static void free_text_inputs(const Engine *engine, Caller *caller) {
             PyMem_Free(caller->inputs[i].data);
 }
 
+static void expect(Expected *expected, const ingot_tensor *output) {
+    expected->tensor = *output;
+    bool known = output->dtype != INGOT_STRING && output->shape;
+    expected->tensor.shape = known ? expected->shape : NULL;
+    for (int axis = 0; known && axis < output->rank; axis++)
+        expected->shape[axis] = output->shape[axis];
+}
+
 static Status prepare(const Engine *engine, Caller *caller) {
     TRY(ingot_prepare(caller->slot->context, caller->inputs, (size_t)engine->input_count,
                       caller->outputs, (size_t)engine->output_count));
     for (Py_ssize_t i = 0; i < engine->output_count; i++) {
         Expected *expected = &caller->expected[i];
-        const ingot_tensor *output = &caller->outputs[i];
-        expected->tensor = *output;
-        bool known = output->dtype != INGOT_STRING && output->shape;
-        expected->tensor.shape = known ? expected->shape : NULL;
-        for (int axis = 0; known && axis < output->rank; axis++)
-            expected->shape[axis] = output->shape[axis];
+        expect(expected, &caller->outputs[i]);
+        expected->certain = expected->tensor.shape != NULL;
     }
     caller->prepared = true;
     caller->runs = 0;
@@ -158,6 +165,7 @@ static bool set_outputs(const Engine *engine, Caller *caller, PyObject *const *g
         bool in_place = expected->tensor.shape != NULL;
         if (given && given[i] != Py_None) {
             PyArrayObject *array = (PyArrayObject *)given[i];
+            in_place = expected->certain;
             if (in_place && !has_shape(array, &expected->tensor)) {
                 refuse_shape(&engine->outputs[i], array, &expected->tensor);
                 return false;
@@ -178,24 +186,31 @@ static bool set_outputs(const Engine *engine, Caller *caller, PyObject *const *g
     return true;
 }
 
-static bool collect_outputs(const Engine *engine, Caller *caller, PyObject *results) {
+static bool collect_outputs(const Engine *engine, Caller *caller, PyObject *const *given,
+                            PyObject *results) {
     for (Py_ssize_t i = 0; i < engine->output_count; i++) {
         ingot_tensor *tensor = &caller->outputs[i];
+        Expected *expected = &caller->expected[i];
         PyArrayObject *array = (PyArrayObject *)PyList_GET_ITEM(results, i);
-        if (array && PyArray_DATA(array) == tensor->data)
+        if (array && PyArray_DATA(array) == tensor->data &&
+            (expected->certain || has_shape(array, tensor)))
             continue;
-        if (!array) {
+        if (!given || given[i] == Py_None) {
             tensor->bytes = (size_t)PyArray_MultiplyList(tensor->shape, tensor->rank) *
                             (size_t)dtype_size(tensor->dtype);
-            array = (PyArrayObject *)recycled_array(&caller->expected[i].recycler,
-                                                    engine->outputs[i].type, tensor);
-            PyList_SET_ITEM(results, i, (PyObject *)array);
+            expect(expected, tensor);
+            PyObject *fitting =
+                recycled_array(&expected->recycler, engine->outputs[i].type, tensor);
+            bool copied = fitting && copy_into_array((PyArrayObject *)fitting, tensor);
+            PyList_SetItem(results, i, fitting); /* only now may a wrong guess be freed */
+            if (!copied)
+                return false;
         } else if (!has_shape(array, tensor)) {
             refuse_shape(&engine->outputs[i], array, tensor);
             return false;
-        }
-        if (!array || !copy_into_array(array, tensor))
+        } else if (!copy_into_array(array, tensor)) {
             return false;
+        }
     }
     return true;
 }
@@ -256,7 +271,7 @@ static PyObject *run_with(const Engine *engine, Caller *caller, PyObject *const 
     /* Other threads must not find the list, through the garbage collector, while it has gaps. */
     PyObject_GC_UnTrack(results);
     bool good = set_outputs(engine, caller, outputs, results) && execute(engine, caller) &&
-                collect_outputs(engine, caller, results);
+                collect_outputs(engine, caller, outputs, results);
     PyObject_GC_Track(results);
     if (!good)
         Py_CLEAR(results);

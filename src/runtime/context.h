@@ -56,8 +56,9 @@ struct ingot_context {
     /* The last call was a run that ended well, with all sizes given by the inputs and its outputs
      * in place. With the same shapes, the next needs only new addresses. */
     bool steady;
-    bool mapped;    /* whether the model's file can change under it */
-    bool real_time; /* a steady run then makes no system call, not even to look at that file */
+    bool outputs_spill; /* see context_let_outputs_spill */
+    bool mapped;        /* whether the model's file can change under it */
+    bool real_time;     /* a steady run then makes no system call, not even to look at that file */
     struct BoundStage *stages;
 
     uint8_t *workspace;

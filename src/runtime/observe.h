@@ -17,6 +17,9 @@ typedef void StepObserver(void *user, const StepTiming *timing);
  * have none, it also hears of each jump back, with only `end_ns` set. NULL ends it. */
 void context_observe(ingot_context *context, StepObserver *observer, void *user);
 
+/* An output that outgrows the caller's memory then goes to the context's, and the run succeeds. */
+void context_let_outputs_spill(ingot_context *context);
+
 /* The plan that the model runs. */
 const Plan *model_plan(const ingot_model *model);
 /* The most threads that a run uses. */

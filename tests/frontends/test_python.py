@@ -209,6 +209,17 @@ def test_outputs_outlive_their_session():
     assert_right(outputs, x)
 
 
+def test_an_output_that_depends_on_data_may_grow_shrink_or_keep_its_size():
+    nodes = [node("Compress", "x wanted", "kept"), node("Neg", "kept", "y")]
+    x = np.arange(50_000, dtype=np.float32)
+    compiled = session(make_model(nodes, {"x": x, "wanted": x > 0}, "kept y"), codegen=False)
+    counts = [9000, 9000, 9001, 9001, 8999, 0, 0, 50_000, 50_000, 3]
+    masks = [np.roll(x < count, i) for i, count in enumerate(counts)]
+    results = [compiled.run(None, {"x": x, "wanted": mask}) for mask in masks]
+    for result, mask in zip(results, masks, strict=True):
+        np.testing.assert_array_equal(result, [x[mask], -x[mask]], strict=True)
+
+
 def test_outputs_go_into_the_callers_arrays(model):
     into = np.zeros_like(X)
     outputs = model.run(None, {"x": X}, out={"negated": into})

@@ -349,12 +349,19 @@ static void spell_strings(const ingot_context *context, const BoundPort *port, u
     }
 }
 
+void context_let_outputs_spill(ingot_context *context) {
+    context->outputs_spill = true;
+}
+
 static Status hand_over(ingot_context *context, BoundPort *port, ingot_tensor *out) {
     if (port->elements * dtype_size(port->dtype) > port->source->room)
         return fail(INGOT_ERROR_INVALID_MODEL, "the plan is inconsistent: no step gave output '%s'",
                     port->plan->name);
-    if (port->callers && out->bytes < (size_t)port->bytes)
-        return too_small("output", port, out);
+    if (port->callers && out->bytes < (size_t)port->bytes) {
+        if (!context->outputs_spill)
+            return too_small("output", port, out);
+        port->callers = false;
+    }
     if (!port->callers) {
         Slab *slab = port->dtype == INGOT_STRING ? &port->strings : &port->buffer.own;
         TRY(slab_reserve(slab, port->bytes, 0));
