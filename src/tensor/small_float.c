@@ -66,7 +66,7 @@ static Magnitude magnitude_of(double value) {
 
 static double decode_regular(const Encoding *e, unsigned code) {
     unsigned sign_bit = 1u << (e->bits - 1), magnitude = code & (sign_bit - 1);
-    double sign = code & sign_bit ? -1 : 1;
+    double sign = 1 - 2 * (int)(code >> (e->bits - 1) & 1); /* a branch would be unpredictable */
     if (e->specials == SPECIALS_UNSIGNED_ZERO && code == sign_bit)
         return NAN;
     if (magnitude > e->largest)

@@ -87,7 +87,9 @@ void pool_geometry(PoolPlan *plan, int lanes, ingot_tiling *tiling) {
         int64_t fitting = plan->run == last->positions ? USUAL_ITEM_FLOATS / plan->pitch : 1;
         plan->band = larger(1, smaller(fitting, LINES_MOST_BAND));
         plan->results = plan->band * plan->pitch;
-        floats = plan->results + plan->band * plan->run * p->channels + lanes;
+        plan->factors =
+            plan->results + round_up(plan->band * plan->run * p->channels, lanes) + lanes;
+        floats = plan->factors + (p->kind == POOLING_MAX ? 0 : plan->run * p->channels + lanes);
         tiling->block_dim =
             saturating_mul(ceil_div(lines, plan->band), ceil_div(last->positions, plan->run));
     } else {

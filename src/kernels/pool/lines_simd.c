@@ -11,6 +11,9 @@ typedef struct {
     int64_t first, count; /* positions on the last axis */
     float *rows;
     double divisors[LINES_MOST_BAND]; /* by line: the other axes' factor of a mean's */
+    /* What the row of factors was last made for. Most lines share it. */
+    int64_t factors_first;
+    double factors_divisor;
 } Item;
 
 /* A line of the result, on the way through them. */
@@ -111,45 +114,53 @@ INLINE float fold_window(bool is_max, const float *from, int64_t taps) {
     return is_max ? v_fold(result, v_max) : v_fold(result, v_add);
 }
 
+/* What turns a line's sums into means. Only near its ends does a divisor leave out some taps. */
+static void make_factors(const PoolPlan *plan, Item *item, double line_divisor) {
+    const PoolProblem *p = &plan->problem;
+    for (int64_t i = 0, end; i < item->count; i = end) {
+        int64_t divisor = pool_span(p, LAST, item->first + i).divisor;
+        end = divisor == p->axes[LAST].taps ? item->count : i + 1;
+        while (pool_span(p, LAST, item->first + end - 1).divisor != divisor)
+            end--;
+        float factor = p->kind == POOLING_SUM ? 1 : 1 / (float)(line_divisor * (double)divisor);
+        fill(item->rows + plan->factors + i * p->channels, (end - i) * p->channels,
+             v_splat(factor));
+    }
+    item->factors_first = item->first;
+    item->factors_divisor = line_divisor;
+}
+
 /* Combines the windows along each row. */
-INLINE void sweep(bool is_max, const PoolPlan *plan, const Item *item, RowWindow window, vi32 lanes,
+INLINE void sweep(bool is_max, const PoolPlan *plan, Item *item, RowWindow window, vi32 lanes,
                   float *to) {
     const int64_t channels = plan->problem.channels, count = item->count, packed = plan->packed;
     const int64_t step = count > 1 ? plan->problem.axes[LAST].stride * channels : 0;
     const int64_t pitch = plan->pitch, lines = item->lines;
     const PoolSweep kind = plan->sweep;
-    const float *row = item->rows;
+    const float *row = item->rows, *factors = row + plan->factors;
     for (int64_t r = 0; r < lines; r++, row += pitch, to += count * channels) {
+        if (!is_max &&
+            (item->factors_first != item->first || item->factors_divisor != item->divisors[r]))
+            make_factors(plan, item, item->divisors[r]);
         if (kind == SWEEP_PACKED) {
             for (int64_t i = 0; i < count; i += packed) {
                 vf32 results;
                 combine_vectors(is_max, taps_along(row, window), i * step, 1, LANES, &results);
-                v_store_part(to + i * channels, v_permute(results, lanes),
+                results = v_permute(results, lanes);
+                v_store_part(to + i * channels,
+                             is_max ? results : results * v_load(factors + i * channels),
                              at_most(packed, count - i) * channels);
             }
         } else if (kind == SWEEP_FOLDING) {
             for (int64_t i = 0; i < count; i++)
-                to[i] = fold_window(is_max, row + i * step, window.taps);
+                to[i] =
+                    fold_window(is_max, row + i * step, window.taps) * (is_max ? 1 : factors[i]);
         } else {
             const int64_t together = kind == SWEEP_DENSE ? count : 1;
             for (int64_t i = 0; i < count; i += together)
-                combine_rows(is_max, taps_along(row + i * step, window), together * channels,
-                             to + i * channels);
+                combine_scaled_rows(is_max, taps_along(row + i * step, window), together * channels,
+                                    is_max ? NULL : factors + i * channels, to + i * channels);
         }
-    }
-}
-
-/* Turns sums into means. Only near the ends of a line does a divisor leave out some taps. */
-static void divide(const PoolProblem *p, const Item *item, float *sums) {
-    const int64_t channels = p->channels, taps = p->axes[LAST].taps;
-    for (int64_t i = 0, end; i < item->count; i = end) {
-        int64_t divisor = pool_span(p, LAST, item->first + i).divisor;
-        end = divisor == taps ? item->count : i + 1;
-        while (pool_span(p, LAST, item->first + end - 1).divisor != divisor)
-            end--;
-        for (int64_t r = 0; r < item->lines; r++)
-            scale(sums + (r * item->count + i) * channels, (end - i) * channels,
-                  item->divisors[r] * (double)divisor);
     }
 }
 
@@ -166,6 +177,8 @@ INLINE void pool_items(bool is_max, const PoolPlan *plan, const float *x, const 
     CONTRACT(plan->band <= LINES_MOST_BAND && (plan->band == 1 || runs == 1));
     Item item;
     item.rows = work->scratch;
+    item.factors_first = -1;
+    item.factors_divisor = 0;
     for (int64_t number = work->begin; number < work->end; number++) {
         const int64_t line = number / runs * plan->band;
         item.lines = at_most(plan->band, lines - line);
@@ -184,8 +197,6 @@ INLINE void pool_items(bool is_max, const PoolPlan *plan, const float *x, const 
         const int64_t pixel = line * axis->positions + item.first;
         float *results = sink ? item.rows + plan->results : y + pixel * channels;
         sweep(is_max, plan, &item, window, lanes, results);
-        if (!is_max && p->kind != POOLING_SUM)
-            divide(p, &item, results);
         if (sink)
             sink_deliver(sink,
                          (Block){results, channels, pixel, item.lines * item.count, 0, channels});

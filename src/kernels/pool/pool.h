@@ -59,6 +59,7 @@ typedef struct {
     int64_t packed;  /* the windows in a vector of SWEEP_PACKED */
     int64_t pitch;   /* scratch memory starts with `band` rows of inputs, this many floats apart */
     int64_t results; /* and goes on with the results, from this float */
+    int64_t factors; /* a sum's go on with a row of the factors that make a line's means */
 } PoolPlan;
 
 /* Completes a plan that has its problem, and sets the work items, scratch memory and cost. */

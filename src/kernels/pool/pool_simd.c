@@ -1,6 +1,15 @@
 /* Pooling of float32 images: the kernel, and its way of going window by window. */
 #include "kernels/pool/rows.h"
 
+INLINE void scale(float *x, int64_t length, double divisor) {
+    const float factor = 1 / (float)divisor;
+    int64_t at = 0;
+    for (; at + LANES <= length; at += LANES)
+        v_store(x + at, v_load(x + at) * factor);
+    if (at < length)
+        v_store_part(x + at, v_load_part(x + at, length - at) * factor, length - at);
+}
+
 /* Fills `out` with a block's results. `x` is the first of its channels in the input, `first` its
  * first position on the last axis, and `spans` has the other axes'. */
 INLINE void combine_windows(bool is_max, bool volume, const PoolProblem *p, const float *x,

@@ -61,41 +61,40 @@ INLINE void combine_vectors(bool is_max, Taps taps, int64_t at, int vectors, int
 }
 
 INLINE void store_vectors(bool is_max, Taps taps, int64_t at, int vectors, int64_t count,
-                          float *to) {
+                          const float *factors, float *to) {
     vf32 results[MOST_VECTORS];
     combine_vectors(is_max, taps, at, vectors, count, results);
     UNROLL for (int v = 0; v < vectors; v++) {
+        if (factors)
+            results[v] *= v_load(factors + at + v * LANES);
         v_store_part(to + at + v * LANES, results[v], v == vectors - 1 ? count : LANES);
     }
 }
 
-/* Combines `length` floats of each tap, and touches no others. `to` may be the first tap. */
-INLINE void combine_rows(bool is_max, Taps taps, int64_t length, float *to) {
+/* Combines `length` floats of each tap, and touches no others. `to` may be the first tap. The
+ * results are multiplied by the `factors`, if any, which have room for whole vectors. */
+INLINE void combine_scaled_rows(bool is_max, Taps taps, int64_t length, const float *factors,
+                                float *to) {
     int64_t at = 0;
     for (; at + MOST_VECTORS * LANES <= length; at += MOST_VECTORS * LANES)
-        store_vectors(is_max, taps, at, MOST_VECTORS, LANES, to);
+        store_vectors(is_max, taps, at, MOST_VECTORS, LANES, factors, to);
     _Static_assert(MOST_VECTORS == 4, "each count of vectors has its case");
     const int64_t count = ((length - 1) & (LANES - 1)) + 1;
     switch ((length - at + LANES - 1) / LANES) {
-    case 1: store_vectors(is_max, taps, at, 1, count, to); break;
-    case 2: store_vectors(is_max, taps, at, 2, count, to); break;
-    case 3: store_vectors(is_max, taps, at, 3, count, to); break;
-    case 4: store_vectors(is_max, taps, at, 4, count, to); break;
+    case 1: store_vectors(is_max, taps, at, 1, count, factors, to); break;
+    case 2: store_vectors(is_max, taps, at, 2, count, factors, to); break;
+    case 3: store_vectors(is_max, taps, at, 3, count, factors, to); break;
+    case 4: store_vectors(is_max, taps, at, 4, count, factors, to); break;
     default: break;
     }
+}
+
+INLINE void combine_rows(bool is_max, Taps taps, int64_t length, float *to) {
+    combine_scaled_rows(is_max, taps, length, NULL, to);
 }
 
 /* This also overwrites the rest of the last vector. */
 INLINE void fill(float *to, int64_t length, vf32 value) {
     for (int64_t at = 0; at < length; at += LANES)
         v_store(to + at, value);
-}
-
-INLINE void scale(float *x, int64_t length, double divisor) {
-    const float factor = 1 / (float)divisor;
-    int64_t at = 0;
-    for (; at + LANES <= length; at += LANES)
-        v_store(x + at, v_load(x + at) * factor);
-    if (at < length)
-        v_store_part(x + at, v_load_part(x + at, length - at) * factor, length - at);
 }

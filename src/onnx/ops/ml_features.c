@@ -101,7 +101,8 @@ static Value *lower_one_hot_encoder(Lowering *l) {
     if (!attr_int(l, "zeros", 1))
         require_all(b, ir_binary(b, S_LESS, places, ir_size(b, count)),
                     "the input holds a category that the model does not know");
-    Value *hot = ir_binary(b, S_EQUAL, ir_unsqueeze(b, places, x->shape.rank), ir_iota(b, count));
+    places = ir_unsqueeze(b, ir_cast(b, places, INGOT_INT32), x->shape.rank);
+    Value *hot = ir_binary(b, S_EQUAL, places, ir_cast(b, ir_iota(b, count), INGOT_INT32));
     return ir_cast(b, hot, INGOT_FLOAT);
 }
 

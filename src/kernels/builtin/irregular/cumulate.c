@@ -21,7 +21,7 @@ int32_t run_cumulate(const void *block, ingot_work *work) {
     int64_t strips = ceil_div(inner, STRIP);
     bool reverse = step->params[2];
     Cumulator *cumulate = find_cumulator(step);
-    int64_t repeats = inner == 1 ? work->end - work->begin : 1;
+    int64_t repeats = inner <= FEW_LANES ? work->end - work->begin : 1;
     for (int64_t item = work->begin; item < work->end; item += repeats) {
         int64_t lane = item % strips * STRIP;
         Strip strip = {

@@ -4,9 +4,10 @@
 
 #include "kernels/builtin/irregular/functions.h"
 
-enum { STRIP = 1024 };
+enum { STRIP = 1024, FEW_LANES = 4 };
 
-/* In elements. With lanes of stride 1, it stands for `repeats` of them, one after another. */
+/* In elements. A strip that is all of FEW_LANES or fewer stands for `repeats` of them, one after
+ * another. */
 typedef struct {
     int64_t first, step, length, lanes, repeats;
     bool exclusive;

@@ -15,18 +15,21 @@ static double log_add_exp(double a, double b) {
 #define SUM(a, b) ((a) + (b))
 #define PRODUCT(a, b) ((a) * (b))
 
-/* Lone lanes keep their total in a register. Blocks of a fixed length become vector instructions.
+/* A few lanes go one by one, each with its total in a register. Blocks of a fixed length become
+ * vector instructions.
  */
 #define CUMULATOR(name, Type, Total, combine, identity)                                            \
     static void name##_lanes(const Type *x, Type *y, Strip strip) {                                \
-        for (int64_t r = 0; r < strip.repeats; r++, x += strip.length, y += strip.length) {        \
-            Total total = identity;                                                                \
-            for (int64_t i = 0, at = strip.first; i < strip.length; i++, at += strip.step) {       \
-                Total before = total;                                                              \
-                total = combine(before, x[at]);                                                    \
-                y[at] = (Type)(strip.exclusive ? before : total);                                  \
+        const int64_t slab = strip.length * llabs(strip.step);                                     \
+        for (int64_t r = 0; r < strip.repeats; r++, x += slab, y += slab)                          \
+            for (int64_t first = strip.first; first < strip.first + strip.lanes; first++) {        \
+                Total total = identity;                                                            \
+                for (int64_t i = 0, at = first; i < strip.length; i++, at += strip.step) {         \
+                    Total before = total;                                                          \
+                    total = combine(before, x[at]);                                                \
+                    y[at] = (Type)(strip.exclusive ? before : total);                              \
+                }                                                                                  \
             }                                                                                      \
-        }                                                                                          \
     }                                                                                              \
     static inline void name##_block(const Type *restrict x, Type *restrict y,                      \
                                     Total *restrict totals, int count, bool exclusive) {           \
@@ -40,7 +43,7 @@ static double log_add_exp(double a, double b) {
     static void name(const void *from, void *to, Strip strip) {                                    \
         const Type *x = from;                                                                      \
         Type *y = to;                                                                              \
-        if (llabs(strip.step) == 1) {                                                              \
+        if (llabs(strip.step) <= FEW_LANES) {                                                      \
             name##_lanes(x, y, strip);                                                             \
             return;                                                                                \
         }                                                                                          \

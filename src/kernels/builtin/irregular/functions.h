@@ -21,14 +21,16 @@ static inline bool is_real(DType dtype) {
 /* Overwrites a matrix [n, n], and returns its determinant. */
 typedef double Elimination(double *matrix, int64_t n);
 DECLARE_PER_ISA(Elimination, eliminate_rows);
+/* Replaces it by its inverse. `pivots` is room for n numbers. */
+typedef void Inversion(double *matrix, int64_t n, int64_t *pivots);
+DECLARE_PER_ISA(Inversion, invert_matrix);
 
-/* y += factor * x. Blocks of a fixed length become vector instructions. */
-static inline void add_scaled(float *restrict y, const float *restrict x, float factor,
-                              int64_t count) {
-    int64_t i = 0;
-    for (; i + 8 <= count; i += 8)
-        for (int j = 0; j < 8; j++)
-            y[i + j] += factor * x[i + j];
-    for (; i < count; i++)
-        y[i] += factor * x[i];
-}
+/* One token of linear attention, for one head whose state is [k, v]. */
+typedef struct {
+    int64_t k, v, readers;
+    const float *key, *value, *queries;
+    const float *decay, *rate; /* [k] and one number; either may be NULL */
+    float *state, *outputs;
+} LinearToken;
+typedef void LinearStep(const LinearToken *token);
+DECLARE_PER_ISA(LinearStep, attend_linearly);

@@ -26,44 +26,27 @@ const char *tile_linear_attention(ingot_tiling *step) {
             "linear attention has operands of the wrong type or shape");
     REQUIRE(k > 0 && v > 0, "linear attention needs heads that are not empty");
     step->block_dim = batch * heads;
-    step->scratch_bytes = saturating_mul(v, sizeof(float));
     step->cost = saturating_mul(saturating_mul(operand_elements(&in[QUERIES]), v), 12);
     return NULL;
 }
 
-static void scale_row(float *row, float factor, int64_t count) {
-    int64_t i = 0;
-    for (; i + 8 <= count; i += 8)
-        for (int j = 0; j < 8; j++)
-            row[i + j] *= factor;
-    for (; i < count; i++)
-        row[i] *= factor;
-}
-
-/* Applies one token, numbered `at` among all tokens and heads, to its head's state. */
-static void advance(const BuiltinArgs *args, int64_t at, float *state, float *update) {
+/* The token numbered `at` among all tokens and heads. */
+static LinearToken token_at(const BuiltinArgs *args, int64_t at, float *state) {
     const Operand *in = args->tiling->inputs;
+    const float *const *data = (const float *const *)args->data;
     int64_t readers = in[QUERIES].shape[3], k = in[KEYS].shape[3], v = in[VALUES].shape[3];
-    const float *key = (const float *)args->data[KEYS] + at * k;
-    const float *queries = (const float *)args->data[QUERIES] + at * readers * k;
-    float *outputs = (float *)args->data[OUTPUTS] + at * readers * v;
-    bool gated = operand_present(&in[DECAY]), delta = operand_present(&in[RATES]);
-    memcpy(update, (const float *)args->data[VALUES] + at * v, (size_t)v * sizeof(float));
-    for (int64_t i = 0; i < k; i++) {
-        if (gated)
-            scale_row(state + i * v, ((const float *)args->data[DECAY])[at * k + i], v);
-        if (delta)
-            add_scaled(update, state + i * v, -key[i], v);
-    }
-    if (delta)
-        scale_row(update, ((const float *)args->data[RATES])[at], v);
-    for (int64_t i = 0; i < readers * v; i++)
-        outputs[i] = 0;
-    for (int64_t i = 0; i < k; i++) {
-        add_scaled(state + i * v, update, key[i], v);
-        for (int64_t reader = 0; reader < readers; reader++)
-            add_scaled(outputs + reader * v, state + i * v, queries[reader * k + i], v);
-    }
+    return (LinearToken){
+        k,
+        v,
+        readers,
+        .key = data[KEYS] + at * k,
+        .value = data[VALUES] + at * v,
+        .queries = data[QUERIES] + at * readers * k,
+        .decay = operand_present(&in[DECAY]) ? data[DECAY] + at * k : NULL,
+        .rate = operand_present(&in[RATES]) ? data[RATES] + at : NULL,
+        .state = state,
+        .outputs = (float *)args->data[OUTPUTS] + at * readers * v,
+    };
 }
 
 int32_t run_linear_attention(const void *block, ingot_work *work) {
@@ -72,12 +55,14 @@ int32_t run_linear_attention(const void *block, ingot_work *work) {
     int64_t tokens = in[KEYS].shape[1], heads = in[KEYS].shape[2];
     int64_t size = operand_span(&in[FIRST_STATE], 2, 4);
     size_t bytes = (size_t)size * sizeof(float);
+    LinearStep *advance = PICK_ISA(attend_linearly);
     for (int64_t item = work->begin; item < work->end; item++) {
         float *state = (float *)args->data[LAST_STATE] + item * size;
         memmove(state, (const float *)args->data[FIRST_STATE] + item * size, bytes);
         for (int64_t token = 0; token < tokens; token++) {
             int64_t at = (item / heads * tokens + token) * heads + item % heads;
-            advance(args, at, state, work->scratch);
+            LinearToken next = token_at(args, at, state);
+            advance(&next);
             if (args->tiling->outputs[2].shape[1] > 0)
                 memcpy((float *)args->data[ALL_STATES] + at * size, state, bytes);
         }

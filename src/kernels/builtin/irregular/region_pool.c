@@ -1,6 +1,7 @@
 /* Pools over regions of interest. A work item is one row of one region's bins. Channels are last,
  * so each pixel that a bin touches is one contiguous pass. */
 #include "kernels/builtin/irregular/functions.h"
+#include "kernels/simd/vector.h"
 
 #include <math.h>
 #include <string.h>
@@ -30,26 +31,31 @@ typedef struct {
 
 static void add_pixel(Bin *bin, int64_t y, int64_t x, double weight) {
     const void *pixel = bin->image + (y * bin->width + x) * bin->pixel_bytes;
-    if (!bin->wide) {
-        add_scaled((float *)bin->channels, pixel, (float)weight, bin->channel_count);
-        return;
+    const int64_t count = bin->channel_count, floats = bin->wide ? 0 : count;
+    float *sums = (float *)bin->channels;
+    for (int64_t c = 0; c < floats; c += LANES) {
+        int64_t lanes = lanes_from(c, count);
+        vf32 term = (float)weight * v_load_part((const float *)pixel + c, lanes);
+        v_store_part(sums + c, v_load_part(sums + c, lanes) + term, lanes);
     }
-    for (int64_t c = 0; c < bin->channel_count; c++)
+    for (int64_t c = 0; bin->wide && c < count; c++)
         ((double *)bin->channels)[c] += weight * ((const double *)pixel)[c];
 }
 
-#define KEEP_LARGER(Type)                                                                          \
-    for (int64_t c = 0; c < bin->channel_count; c++) {                                             \
-        Type *best = (Type *)bin->channels + c, value = (Type)weight * ((const Type *)pixel)[c];   \
-        *best = !bin->started || value > *best || value != value ? value : *best;                  \
-    }
-
 static void max_pixel(Bin *bin, int64_t y, int64_t x, double weight) {
     const void *pixel = bin->image + (y * bin->width + x) * bin->pixel_bytes;
-    if (bin->wide) {
-        KEEP_LARGER(double)
-    } else {
-        KEEP_LARGER(float)
+    const int64_t count = bin->channel_count, floats = bin->wide ? 0 : count;
+    const bool started = bin->started;
+    float *peaks = (float *)bin->channels;
+    for (int64_t c = 0; c < floats; c += LANES) {
+        int64_t lanes = lanes_from(c, count);
+        vf32 value = (float)weight * v_load_part((const float *)pixel + c, lanes);
+        v_store_part(peaks + c, started ? v_max(value, v_load_part(peaks + c, lanes)) : value,
+                     lanes);
+    }
+    for (int64_t c = 0; bin->wide && c < count; c++) {
+        double *best = (double *)bin->channels + c, value = weight * ((const double *)pixel)[c];
+        *best = !started || value > *best || value != value ? value : *best;
     }
     bin->started = true;
 }

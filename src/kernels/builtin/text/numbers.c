@@ -2,7 +2,6 @@
 #include "kernels/builtin/text/functions.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <locale.h>
 #include <math.h>
 #include <stdio.h>
@@ -89,18 +88,27 @@ static int format_real(char *text, size_t size, double value, bool wide) {
     }
 }
 
+/* Several times as fast as snprintf. */
+static int format_integer(char *text, uint64_t bits, bool is_signed) {
+    bool negative = is_signed && (int64_t)bits < 0;
+    uint64_t magnitude = negative ? -bits : bits;
+    int length = negative + 1;
+    for (uint64_t rest = magnitude; rest >= 10; rest /= 10)
+        length++;
+    text[0] = '-';
+    for (int i = length - 1; i >= negative; i--, magnitude /= 10)
+        text[i] = (char)('0' + magnitude % 10);
+    return length;
+}
+
 static int32_t format_one(const BuiltinArgs *args, ingot_work *work, int64_t index) {
     DType dtype = args->tiling->inputs->dtype;
     const void *element = (const char *)args->data[0] + index * dtype_size(dtype);
     char text[32];
-    int length;
-    if (dtype == INGOT_INT64)
-        length = snprintf(text, sizeof text, "%" PRId64, *(const int64_t *)element);
-    else if (dtype == INGOT_UINT64)
-        length = snprintf(text, sizeof text, "%" PRIu64, *(const uint64_t *)element);
-    else
-        length = format_real(text, sizeof text, dtype_read_double(dtype, element),
-                             dtype == INGOT_DOUBLE);
+    int length = dtype_is_integer(dtype)
+                     ? format_integer(text, *(const uint64_t *)element, dtype == INGOT_INT64)
+                     : format_real(text, sizeof text, dtype_read_double(dtype, element),
+                                   dtype == INGOT_DOUBLE);
     return put_text(work, args->data[1], index, text, length) ? INGOT_KERNEL_OK
                                                               : no_memory_for_text(work);
 }

@@ -84,10 +84,11 @@ static int64_t longest_match(Matcher *m, ingot_string text, int64_t position, in
     return end;
 }
 
-/* Full matches of ASCII texts build a deterministic automaton as they go, and so take one look-up
+/* Matches of ASCII texts build a deterministic automaton as they go, and so take one look-up
  * for each character. What it has no room for is left to longest_match. */
 enum { DFA_STEPS = 256, DFA_STATES = 128, ASCII = 128 };
 enum { DFA_UNKNOWN, DFA_DEAD, DFA_START };
+enum { DFA_ACCEPTS = DFA_STATES }; /* in a transition: a match ends before the character */
 
 /* All that the rest of a match depends on. */
 typedef struct {
@@ -97,10 +98,17 @@ typedef struct {
 
 typedef struct {
     int count;
+    uint8_t starts[3]; /* by the class of the character before, if there is one */
     DfaKey keys[DFA_STATES];
     uint8_t next[DFA_STATES][ASCII];
     int8_t accepts[DFA_STATES]; /* -1 until it is known */
 } Dfa;
+
+static const char class_members[] = {' ', 'a', '\n'};
+
+static int class_of(int32_t character) {
+    return is_word_character(character) + 2 * (character == '\n');
+}
 
 static uint8_t state_for(Dfa *dfa, const DfaKey *key) {
     for (int state = DFA_START; state < dfa->count; state++)
@@ -122,34 +130,50 @@ static bool settle_state(Matcher *m, const DfaKey *key, int32_t after) {
     return settle(m, (int32_t)key->before, after);
 }
 
+static void start_dfa(Dfa *dfa) {
+    dfa->count = DFA_START;
+    state_for(dfa, &(DfaKey){{1}, NO_CHARACTER});
+    for (size_t i = 0; i < COUNT(dfa->starts); i++)
+        dfa->starts[i] = state_for(dfa, &(DfaKey){{1}, class_members[i]});
+}
+
 static uint8_t add_transition(Dfa *dfa, Matcher *m, int state, int32_t character) {
-    settle_state(m, &dfa->keys[state], character);
+    bool accepts = settle_state(m, &dfa->keys[state], character);
     consume(m, character);
-    DfaKey key = {.before = is_word_character(character) ? 'a' : character == '\n' ? '\n' : ' '};
+    DfaKey key = {.before = class_members[class_of(character)]};
     bool alive = m->pending_count > 0;
     while (m->pending_count > 0) {
         int64_t step = m->pending[--m->pending_count];
         key.pending[step / 64] |= UINT64_C(1) << step % 64;
     }
-    return dfa->next[state][character] = alive ? state_for(dfa, &key) : DFA_DEAD;
+    uint8_t next = alive ? state_for(dfa, &key) : DFA_DEAD;
+    return dfa->next[state][character] = next && accepts ? next | DFA_ACCEPTS : next;
 }
 
-static bool matches_fully(Dfa *dfa, Matcher *m, ingot_string text) {
-    int state = m->length <= DFA_STEPS ? DFA_START : DFA_UNKNOWN;
-    for (int64_t i = 0; i < text.length && state >= DFA_START; i++) {
+/* As longest_match. */
+static inline int64_t match(Dfa *dfa, Matcher *m, ingot_string text, int64_t position,
+                            int32_t before) {
+    if (m->length > DFA_STEPS)
+        return longest_match(m, text, position, before);
+    size_t state = before == NO_CHARACTER ? DFA_START : dfa->starts[class_of(before)];
+    int64_t end = -1;
+    for (int64_t i = position; i < text.length; i++) {
         uint8_t character = (uint8_t)text.text[i];
-        if (character >= ASCII)
-            state = DFA_UNKNOWN;
-        else if (dfa->next[state][character] == DFA_UNKNOWN)
-            state = add_transition(dfa, m, state, character);
-        else
-            state = dfa->next[state][character];
+        size_t next = character < ASCII ? dfa->next[state][character] : DFA_UNKNOWN;
+        if (__builtin_expect(next >= DFA_START && next < DFA_ACCEPTS, 1)) {
+            state = next;
+            continue;
+        }
+        if (!next &&
+            (character >= ASCII || !(next = add_transition(dfa, m, (int)state, character))))
+            return longest_match(m, text, position, before);
+        end = next & DFA_ACCEPTS ? i : end;
+        if ((state = next % DFA_STATES) == DFA_DEAD)
+            return end;
     }
-    if (state < DFA_START)
-        return state == DFA_UNKNOWN && longest_match(m, text, 0, NO_CHARACTER) == text.length;
     if (dfa->accepts[state] < 0)
         dfa->accepts[state] = (int8_t)settle_state(m, &dfa->keys[state], NO_CHARACTER);
-    return dfa->accepts[state];
+    return dfa->accepts[state] ? text.length : end;
 }
 
 static bool is_program(const Operand *program) {
@@ -158,9 +182,23 @@ static bool is_program(const Operand *program) {
 
 enum { SCRATCH_PER_STEP = 3 * sizeof(int64_t) };
 
-/* For any program that the scratch memory has room for. */
+/* The programs are the inputs after the first. Scratch memory holds an automaton for each, and then
+ * a matcher's lists for the longest. */
+static int64_t dfa_bytes(const ingot_tiling *step) {
+    return (step->input_count - 1) * (int64_t)sizeof(Dfa);
+}
+
+static int64_t scratch_for(const ingot_tiling *step, int64_t longest) {
+    return saturating_add(dfa_bytes(step), saturating_mul(longest, SCRATCH_PER_STEP));
+}
+
+/* This also starts the automata. */
 static Matcher matcher_in(const ingot_tiling *step, ingot_work *work) {
-    int64_t room = step->scratch_bytes / SCRATCH_PER_STEP, *scratch = work->scratch;
+    Dfa *dfa = work->scratch;
+    for (int input = 1; input < step->input_count; input++)
+        start_dfa(dfa++);
+    int64_t room = (step->scratch_bytes - dfa_bytes(step)) / SCRATCH_PER_STEP;
+    int64_t *scratch = (int64_t *)dfa;
     for (int64_t i = 0; i < room; i++)
         scratch[i] = 0;
     return (Matcher){.visits = scratch, .pending = scratch + room, .waiting = scratch + 2 * room};
@@ -177,7 +215,7 @@ const char *tile_regex_match(ingot_tiling *step) {
     REQUIRE(step->inputs->dtype == INGOT_STRING && step->outputs->dtype == INGOT_BOOL &&
                 is_program(&step->inputs[1]),
             "a regular expression has operands of the wrong type or shape");
-    step->scratch_bytes = saturating_mul(step->inputs[1].shape[0], SCRATCH_PER_STEP);
+    step->scratch_bytes = scratch_for(step, step->inputs[1].shape[0]);
     return NULL;
 }
 
@@ -185,12 +223,11 @@ int32_t run_regex_match(const void *block, ingot_work *work) {
     const BuiltinArgs *args = block;
     Matcher matcher = matcher_in(args->tiling, work);
     choose_program(&matcher, args, 1);
-    Dfa dfa;
-    dfa.count = DFA_START;
-    state_for(&dfa, &(DfaKey){{1}, NO_CHARACTER});
-    for (int64_t i = 0, n = operand_elements(args->tiling->outputs); i < n; i++)
+    for (int64_t i = 0, n = operand_elements(args->tiling->outputs); i < n; i++) {
+        ingot_string text = text_at(work, args->data[0], i);
         ((uint8_t *)args->data[2])[i] =
-            matches_fully(&dfa, &matcher, text_at(work, args->data[0], i));
+            match(work->scratch, &matcher, text, 0, NO_CHARACTER) == text.length;
+    }
     return INGOT_KERNEL_OK;
 }
 
@@ -211,7 +248,7 @@ const char *tile_regex_split(ingot_tiling *step) {
         REQUIRE(is_program(&x[i]), "a regular expression has the wrong type or shape");
         room = larger(room, x[i].shape[0]);
     }
-    step->scratch_bytes = saturating_mul(room, SCRATCH_PER_STEP);
+    step->scratch_bytes = scratch_for(step, room);
     step->cost = saturating_mul(x->shape[0], 16 * STRING_COST);
     return NULL;
 }
@@ -246,7 +283,8 @@ static void split(Splitter *s, ingot_string text, int input) {
     int64_t position = 0, gap_start = 0;
     for (int32_t before = NO_CHARACTER; position < text.length;) {
         choose_program(&s->matcher, s->args, input);
-        int64_t end = longest_match(&s->matcher, text, position, before);
+        int64_t end =
+            match((Dfa *)s->work->scratch + input - 1, &s->matcher, text, position, before);
         if (keep_matches && !take_piece(s, text, position, end, input)) {
             end = position;
         } else if (!keep_matches && end > position) {
