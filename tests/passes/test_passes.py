@@ -262,3 +262,14 @@ def test_a_last_row_that_may_be_absent_is_picked_too(rewrite, length):
     body = "p = MatMul(x, square) y = Slice(p, last, end, one)"
     ir = with_constants(rewrite, f"float[N, {length}, 8] x", body, last=[-1], end=[2**62], one=[1])
     assert ir.index("= slice") < ir.index("= matmul")
+
+
+@pytest.mark.parametrize(
+    ("scale", "zero", "roundings"), [(0.02, 128, 1), (0.03, 128, 2), (0.02, 127, 2)]
+)
+def test_bytes_that_are_only_moved_stay_bytes(rewrite, scale, zero, roundings):
+    body = """q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) t = Transpose(d)
+        g = Gather(t, rows) c = Concat<axis=0>(t, g) y = QuantizeLinear(c, s2, z2)"""
+    first = {"s": np.float32(0.02), "z": np.uint8(128), "rows": [3, 0]}
+    ir = rewrite("float[30, 40] x", body, s2=np.float32(scale), z2=np.uint8(zero), **first)
+    assert count(ir, "round") == roundings

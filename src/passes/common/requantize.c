@@ -1,6 +1,7 @@
 /* Shortens the arithmetic between the layers of a quantised model, where every result is divided by
  * a scale, rounded to a byte and widened again. It acts only downstream of an integer product,
- * whose scaling has moved the last place already, and only where no NaN can arise. */
+ * whose scaling has moved the last place already, and only where no NaN can arise. Bytes
+ * that are only moved between two equal scales stay bytes, which is exact anywhere. */
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -138,8 +139,57 @@ static Value *round_in_floats(Rewriter *r, const Node *node) {
     return ir_sub(b, ir_add(b, x, shift), shift);
 }
 
+/* What stands for (bytes - zero) * scale. */
+typedef struct {
+    DType dtype;
+    double zero, scale;
+} Encoding;
+
+/* The bytes of the old `x`, if it is their dequantisation and at most `moves` moves in a row. */
+static Value *moved_bytes(Rewriter *r, const Value *x, Encoding e, int moves) {
+    const Node *node = x->node;
+    double own;
+    if (e.scale != 1 && has_number(x, S_MUL, &own) && own == e.scale)
+        return moved_bytes(r, node->inputs[0], (Encoding){e.dtype, e.zero, 1}, moves);
+    if (e.scale == 1 && has_number(x, S_SUB, &own) && own == e.zero)
+        return moved_bytes(r, node->inputs[0], (Encoding){e.dtype, 0, 1}, moves);
+    if (e.scale == 1 && e.zero == 0 && made_by(x, P_CAST) && node->inputs[0]->dtype == e.dtype)
+        return rewritten(r, node->inputs[0]);
+    bool joins = made_by(x, P_CONCAT) && use_count(r, x) == 1;
+    if (moves == 0 || !(joins || made_by(x, P_GATHER) || is_view(node->primitive)))
+        return NULL;
+    Value **operands = operands_of(r, node);
+    for (int i = 0; i < (joins ? node->input_count : 1); i++)
+        if (!(operands[i] = moved_bytes(r, node->inputs[i], e, moves - 1)))
+            return NULL;
+    return ir_rebuild_as(r->b, node, operands, x->shape);
+}
+
+/* For cast(round(x / scale) + zero). */
+static Value *keep_as_bytes(Rewriter *r, const Node *cast) {
+    enum { MAX_MOVES = 16 };
+    const Value *x = cast->inputs[0];
+    Encoding e = {cast->outputs->dtype, 0, 1};
+    double number;
+    if (has_number(x, S_ADD, &number) && number == trunc(number) && fabs(number) <= UINT8_MAX) {
+        e.zero = number;
+        x = x->node->inputs[0];
+    }
+    if (x->dtype != INGOT_FLOAT || !made_by_op(x, S_ROUND))
+        return NULL;
+    x = x->node->inputs[0];
+    if (has_number(x, S_DIV, &number) || has_number(x, S_MUL, &number)) {
+        e.scale = made_by_op(x, S_DIV) ? number : 1 / number;
+        x = x->node->inputs[0];
+    }
+    return moved_bytes(r, x, e, MAX_MOVES);
+}
+
 static Value *shorten(Rewriter *r, const Node *node) {
-    if (note_source(r, node) != FROM_PRODUCT)
+    Provenance source = note_source(r, node);
+    if (node->primitive == P_CAST && dtype_is_byte(node->outputs->dtype))
+        return keep_as_bytes(r, node);
+    if (source != FROM_PRODUCT)
         return NULL;
     return made_by_op(node->outputs, S_DIV) ? multiply_by_reciprocal(r, node)
                                             : round_in_floats(r, node);
