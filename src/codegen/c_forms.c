@@ -26,6 +26,7 @@
 #define SCALAR "simd/scalar.h"
 #define MATH "simd/vector_math.h"
 #define BITS "simd/vector_bits.h"
+#define BYTES "simd/vector_bytes.h"
 #define PAIRS "simd/vector_wide.h"
 #define WIDE_MATH "simd/vector_wide_math.h"
 
@@ -112,8 +113,21 @@ static const Row vector_forms[] = {
     {V_SELECT, F16, {"v_pack_16(v_select_int($0, v_unpack_16($1), v_unpack_16($2)))"}},
     {V_SELECT, ANY, {"|($R)((($U)$0 & ($U)$1) | (~($U)$0 & ($U)$2))"}},
     {V_WRAP_INDEX, ANY, {"wi64 $N;\nWRAP_OR_FAIL(v_wrap_index($0, $1, &$N, work, $2, $3));"}},
+    {V_QUARTER, BOOL, {"v_quarter_i8($0, $1)"}},
+    {V_QUARTER, ANY, {"v_quarter_$T($0, $1)"}},
     {V_SWAP_LANES, WIDE, {"V_SWAP_WIDE($T, $0, $1)"}},
     {V_SWAP_LANES, ANY, {"($R)v_swap_lanes((vf32)$0, $1)"}},
+};
+
+/* These come first for bytewise vectors. */
+static const Row bytewise_forms[] = {
+    {V_LOAD, BOOL, {"(bi8)(b_load(&$0) != 0)"}},
+    {V_LOAD, ANY, {"($R)b_load(&$0)"}},
+    {V_STORE, BOOL, {"b_store(&$0, (bu8)$1 & 1);"}},
+    {V_STORE, ANY, {"b_store(&$0, (bu8)$1);"}},
+    {V_SPLAT, BOOL, {"(bi8)b_splat((u8)-$0)"}},
+    {V_SPLAT, ANY, {"($R)b_splat((u8)$0)"}},
+    {V_CONVERT, ANY, {"($R)$0"}},
 };
 
 /* By operation and the type of its operands. Narrow integers are computed as int32, and the
@@ -158,6 +172,8 @@ static const unsigned vector_functions[SCALAR_OP_COUNT] = {
     [S_EXPM1] = FLOATS,   [S_LOG] = FLOATS,   [S_LOG1P] = FLOATS, [S_TANH] = FLOATS,
     [S_SIGMOID] = FLOATS, [S_SIN] = FLOATS,   [S_COS] = FLOATS,   [S_ERF] = F32,
     [S_POW] = F32,        [S_ASIN] = F32,     [S_ACOS] = F32,     [S_ATAN] = F32,
+    [S_TAN] = F32,        [S_SINH] = F32,     [S_COSH] = F32,     [S_ASINH] = F32,
+    [S_ACOSH] = F32,      [S_ATANH] = F32,    [S_REM] = F32,      [S_MOD] = F32,
 };
 
 /* By the types from and to which they convert. */
@@ -168,7 +184,7 @@ typedef struct {
 
 static const ConversionRow scalar_conversions[] = {
     {F16 | BF16, F32, {"f32_from_$S($0)", SCALAR}},
-    {F32, F16 | BF16, {"$T_from_f32($0)", SCALAR}},
+    {FLOATS, F16 | BF16, {"$T_from_$S($0)", SCALAR}},
     {FLOATS, INTEGERS, {"$T_from_$S($0)", SCALAR}},
     {ANY, ANY, {"($T)$0"}},
 };
@@ -176,6 +192,7 @@ static const ConversionRow scalar_conversions[] = {
 static const ConversionRow vector_conversions[] = {
     {F16 | BF16, F32, {"v_f32_from_$S($0)"}},
     {F32, F16 | BF16, {"v_$T_from_f32($0)"}},
+    {F64, F16, {"v_f16_from_f64($0)", PAIRS}},
     {F32, I8, {"v_truncate($0, INT8_MIN, INT8_MAX)"}},
     {F32, U8, {"v_truncate($0, 0, UINT8_MAX)"}},
     {F32, I16, {"v_truncate($0, INT16_MIN, INT16_MAX)"}},
@@ -241,6 +258,9 @@ bool has_vector_conversion(DType from, DType to) {
 }
 
 CForm c_form_of(const VectorOp *in) {
+    CForm form = in->bytewise ? FIND_ROW(bytewise_forms, in->opcode, in->dtype) : (CForm){0};
+    if (form.pattern)
+        return form;
     if (in->opcode == V_CONVERT)
         return in->vector ? FIND_CONVERSION(vector_conversions, in->operands[0]->dtype, in->dtype)
                           : FIND_CONVERSION(scalar_conversions, in->operands[0]->dtype, in->dtype);
@@ -248,12 +268,16 @@ CForm c_form_of(const VectorOp *in) {
         return FIND_CONVERSION(to_bits, in->operands[0]->dtype, in->dtype);
     if (in->opcode == V_OPERATION && in->vector)
         return vector_operation(in->op, in->operands[0]->dtype);
-    CForm form = in->vector ? FIND_ROW(vector_forms, in->opcode, in->dtype) : (CForm){0};
+    form = in->vector ? FIND_ROW(vector_forms, in->opcode, in->dtype) : (CForm){0};
     return form.pattern ? form : FIND_ROW(scalar_forms, in->opcode, in->dtype);
 }
 
-VectorType vector_type(DType dtype) {
-    switch (dtype) {
+VectorType vector_type(const VectorOp *in) {
+    if (in->bytewise) {
+        const char *name = in->dtype == INGOT_UINT8 ? "bu8" : "bi8";
+        return (VectorType){name, name, "bu8", BYTES};
+    }
+    switch (in->dtype) {
     case INGOT_FLOAT: return (VectorType){"vf32", "vf32", "vu32"};
     case INGOT_FLOAT16: return (VectorType){"pu16", "pu16", "pu16", BITS};
     case INGOT_UINT32: return (VectorType){"vu32", "vu32", "vu32", BITS};

@@ -22,4 +22,4 @@ typedef struct {
     const char *header;
 } VectorType;
 
-VectorType vector_type(DType dtype);
+VectorType vector_type(const VectorOp *instruction);

@@ -43,6 +43,8 @@ typedef struct {
 void declare_outputs(Kernel *k, const Nest *nest, const Region *region);
 void lower_nest(VectorProgram *p, Vectorised nest, NestSite site);
 
+typedef struct Reduction Reduction;
+
 /* One iteration of a nest's loops, or a vector of them. */
 typedef struct {
     VectorProgram *program;
@@ -54,6 +56,7 @@ typedef struct {
     VectorOp **store_tiles;     /* by store; NULL for one that goes straight to memory */
     VectorOp *tile_column;      /* the tile axis's position within the current tiles */
     VectorOp **values, **tiles; /* by position in Nest.exprs */
+    Reduction **reductions;     /* by store; NULL for one that does not accumulate */
 } NestIteration;
 
 /* Sets the positions on the row axes from the site's row. */
@@ -80,8 +83,12 @@ VectorOp *lower_cast(VectorProgram *p, VectorOp *value, DType to);
 VectorOp *lower_expr(const NestIteration *it, const Expr *expr);
 
 /* lower_reduction.c */
-typedef struct Reduction Reduction;
-/* Before, within and after the reduced loops. */
-Reduction *start_reduction(const NestIteration *it, const Store *store);
+/* Before, within and after the reduced loops. `together` iterations share those, and the registers.
+ */
+Reduction *start_reduction(const NestIteration *it, const Store *store, int together);
 void accumulate(const NestIteration *it, const Reduction *reduction);
+/* The same over a bytewise loop, whose result then joins the `total`. */
+Reduction *start_partial_reduction(const NestIteration *it, const Reduction *total);
+void add_partial_reduction(const NestIteration *it, const Reduction *total,
+                           const Reduction *partial);
 void finish_reduction(const NestIteration *it, const Reduction *reduction);

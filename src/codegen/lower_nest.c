@@ -4,19 +4,20 @@
 enum {
     /* Groups need a function this long, and a loop of this many vectors that is quick to compile.
      */
-    GROUP = 4,
     GROUPED_FUNCTION_COST = 14,
     GROUPED_VECTORS = 16,
     MAX_GROUPED_COST = 64,
     /* A body this long hides the cost of masks, so it is not compiled again for its tail. */
     MIN_MASKED_COST = 24,
     PREFETCHED_ELEMENTS = 16, /* a cache line */
+    SHARING_ROWS = 8,
 };
 
 typedef struct {
     NestIteration it;
     const int *depths; /* by position: the loops that it depends on; it stands outside the rest */
-    Reduction **reductions; /* by store; NULL for one that does not accumulate */
+    int sharing_axis;  /* or NO_AXIS; its rows within a block are one more loop, the innermost */
+    VectorOp *first_row, *end_row; /* of the current block */
 } NestLowering;
 
 static void lower_from(NestLowering *l, int depth);
@@ -29,16 +30,28 @@ static void lower_exprs(const NestLowering *l, const NestIteration *iterations, 
             iterations[i].values[(*expr)->position] = lower_expr(&iterations[i], *expr);
 }
 
-static void lower_results(const NestLowering *l, const NestIteration *it) {
+static void lower_results(const NestIteration *it) {
     for (int i = 0; i < it->nest->stores.count; i++) {
         const Store *store = &it->nest->stores.items[i];
         VectorOp *value = it->values[store->value->position];
-        if (l->reductions[i])
-            accumulate(it, l->reductions[i]);
+        if (it->reductions[i])
+            accumulate(it, it->reductions[i]);
         else
             lower_store(it, store,
                         it->vector_axis == NO_AXIS ? value : as_vector(it->program, value));
     }
+}
+
+static void start_reductions(const NestIteration *it, int together) {
+    for (int i = 0; i < it->nest->stores.count; i++)
+        if (it->nest->stores.items[i].reduces)
+            it->reductions[i] = start_reduction(it, &it->nest->stores.items[i], together);
+}
+
+static void finish_reductions(const NestIteration *it) {
+    for (int i = 0; i < it->nest->stores.count; i++)
+        if (it->reductions[i])
+            finish_reduction(it, it->reductions[i]);
 }
 
 static void prefetch_next_row(const NestIteration *it) {
@@ -58,11 +71,11 @@ static void prefetch_next_row(const NestIteration *it) {
 
 /* Without AVX-512's tables, elementary functions are long chains. A CPU overlaps those of several
  * vectors best if they stand side by side. */
-static bool suits_groups(const NestLowering *l, int axis) {
+static bool has_long_chains(const NestLowering *l, int axis) {
     const Nest *nest = l->it.nest;
     int lanes = l->it.program->lanes;
     if (lanes == 16 || axis < nest->axis_count - 1 || nest->producer ||
-        nest_cost(nest) > MAX_GROUPED_COST ||
+        l->sharing_axis != NO_AXIS || nest_cost(nest) > MAX_GROUPED_COST ||
         dim_estimate(nest->axes[axis].extent) < GROUPED_VECTORS * lanes)
         return false;
     int64_t highest = 0;
@@ -76,21 +89,44 @@ static bool suits_groups(const NestLowering *l, int axis) {
     return highest >= GROUPED_FUNCTION_COST;
 }
 
+/* As lower_from, where only reduced loops are left. */
+static void lower_group_from(const NestLowering *l, NestIteration *group, int depth) {
+    VectorProgram *p = l->it.program;
+    const Nest *nest = l->it.nest;
+    lower_exprs(l, group, GROUP, depth);
+    if (depth == nest->axis_count) {
+        for (int i = 0; i < GROUP; i++) {
+            if (i * p->lanes % PREFETCHED_ELEMENTS == 0)
+                prefetch_next_row(&group[i]);
+            lower_results(&group[i]);
+        }
+        return;
+    }
+    int reducing = depth == nest_parallel_axes(nest) ? GROUP : 0;
+    for (int i = 0; i < reducing; i++)
+        start_reductions(&group[i], GROUP);
+    VectorOp *first = emit_number(p, 0), *end = emit_size(p, nest->axes[depth].extent);
+    VectorOp *position = EMIT(p, V_LOOP, first, end, emit_number(p, 1));
+    for (int i = 0; i < GROUP; i++)
+        group[i].positions[depth] = position;
+    lower_group_from(l, group, depth + 1);
+    emit_end(p);
+    for (int i = 0; i < reducing; i++)
+        finish_reductions(&group[i]);
+}
+
 static void lower_group(const NestLowering *l, int axis, VectorOp *first) {
     VectorProgram *p = l->it.program;
     NestIteration group[GROUP];
     for (int i = 0; i < GROUP; i++) {
         group[i] = l->it;
         group[i].values = COPY(p->arena, VectorOp *, l->it.values, l->it.nest->exprs.count);
+        group[i].reductions =
+            COPY(p->arena, Reduction *, l->it.reductions, l->it.nest->stores.count);
         group[i].positions[axis] = emit_arithmetic(p, V_PLUS, first, emit_number(p, i * p->lanes));
         group[i].count = emit_number(p, p->lanes);
     }
-    lower_exprs(l, group, GROUP, axis + 1);
-    for (int i = 0; i < GROUP; i++) {
-        if (i * p->lanes % PREFETCHED_ELEMENTS == 0)
-            prefetch_next_row(&group[i]);
-        lower_results(l, &group[i]);
-    }
+    lower_group_from(l, group, axis + 1);
 }
 
 /* Where steps from `first` stop, if none may pass `end`. */
@@ -103,6 +139,29 @@ static VectorOp *end_of_steps(VectorProgram *p, VectorOp *first, VectorOp *end, 
 
 static bool is_empty(const VectorOp *first, const VectorOp *end) {
     return is_known(first) && is_known(end) && first->size.constant >= end->size.constant;
+}
+
+/* Covers the last loop with whole registers of bytes, as far as they go. */
+static VectorOp *lower_byte_vectors(NestLowering *l, int axis, VectorOp *first, VectorOp *end) {
+    VectorProgram *p = l->it.program;
+    VectorOp *stop = end_of_steps(p, first, end, BYTES_PER_LANE * p->lanes);
+    Reduction **totals = l->it.reductions;
+    const Nest *nest = l->it.nest;
+    set_bytewise(p, true);
+    l->it.reductions = NEW(p->arena, Reduction *, nest->stores.count);
+    for (int i = 0; i < nest->stores.count; i++)
+        l->it.reductions[i] = totals[i] ? start_partial_reduction(&l->it, totals[i]) : NULL;
+    l->it.count = emit_number(p, p->lanes);
+    l->it.positions[axis] = EMIT(p, V_LOOP, first, stop, l->it.count);
+    prefetch_next_row(&l->it);
+    lower_from(l, axis + 1);
+    emit_end(p);
+    set_bytewise(p, false);
+    for (int i = 0; i < nest->stores.count; i++)
+        if (totals[i])
+            add_partial_reduction(&l->it, totals[i], l->it.reductions[i]);
+    l->it.reductions = totals;
+    return stop;
 }
 
 /* With `masked`, the last vector may be a part of one. */
@@ -129,11 +188,14 @@ static void lower_vector_loop(NestLowering *l, int axis, VectorOp *first, Vector
     VectorProgram *p = l->it.program;
     const Nest *nest = l->it.nest;
     Dim extent = nest->axes[axis].extent, vectors;
-    if (suits_groups(l, axis)) {
+    if (has_long_chains(l, axis) || reduces_in_groups(nest, axis, l->it.tile_axis, p->lanes)) {
         VectorOp *stop = end_of_steps(p, first, end, GROUP * p->lanes);
         lower_group(l, axis, EMIT(p, V_LOOP, first, stop, emit_number(p, GROUP * p->lanes)));
         emit_end(p);
         first = stop;
+    } else if (axis == nest->axis_count - 1 && dim_highest(extent) >= BYTES_PER_LANE * p->lanes &&
+               is_bytewise(p->arena, nest)) {
+        first = lower_byte_vectors(l, axis, first, end);
     }
     bool has_tail = !whole_vectors || !dim_divide_exactly(extent, dim_of(p->lanes), &vectors);
     bool masks_are_cheap = p->lanes == 16 && axis == nest->axis_count - 1 &&
@@ -201,6 +263,15 @@ static void lower_tile_loop(NestLowering *l, int axis, VectorOp *end) {
         emit_end(p);
 }
 
+static void lower_blocks_of_rows(NestLowering *l, int axis, VectorOp *first, VectorOp *end) {
+    VectorProgram *p = l->it.program;
+    VectorOp *rows = emit_number(p, SHARING_ROWS);
+    l->first_row = EMIT(p, V_LOOP, first, end, rows);
+    l->end_row = EMIT(p, V_COPY, EMIT(p, V_LESSER, EMIT(p, V_PLUS, l->first_row, rows), end));
+    lower_from(l, axis + 1);
+    emit_end(p);
+}
+
 static void lower_loop(NestLowering *l, int axis) {
     NestIteration *it = &l->it;
     VectorProgram *p = it->program;
@@ -212,6 +283,8 @@ static void lower_loop(NestLowering *l, int axis) {
         lower_vector_loop(l, axis, first, end, !partial || it->site->whole_vectors);
     else if (axis == it->tile_axis)
         lower_tile_loop(l, axis, end);
+    else if (axis == l->sharing_axis)
+        lower_blocks_of_rows(l, axis, first, end);
     else
         lower_scalar_loop(l, axis, emit_number(p, 0), first, end,
                           !partial && axis == it->nest->axis_count - 1 && is_unrolled(it->nest));
@@ -221,28 +294,35 @@ static void lower_loop(NestLowering *l, int axis) {
 static void lower_from(NestLowering *l, int depth) {
     const Nest *nest = l->it.nest;
     lower_exprs(l, &l->it, 1, depth);
-    if (depth == nest->axis_count) {
-        lower_results(l, &l->it);
+    if (depth == nest->axis_count && l->sharing_axis != NO_AXIS) {
+        VectorProgram *p = l->it.program;
+        l->it.positions[l->sharing_axis] =
+            EMIT(p, V_LOOP, l->first_row, l->end_row, emit_number(p, 1));
+        lower_from(l, depth + 1);
+        emit_end(p);
         return;
     }
-    int reducing = depth == nest_parallel_axes(nest) ? nest->stores.count : 0;
-    for (int i = 0; i < reducing; i++)
-        if (nest->stores.items[i].reduces)
-            l->reductions[i] = start_reduction(&l->it, &nest->stores.items[i]);
+    if (depth >= nest->axis_count) {
+        lower_results(&l->it);
+        return;
+    }
+    bool reduces = depth == nest_parallel_axes(nest);
+    if (reduces)
+        start_reductions(&l->it, 1);
     lower_loop(l, depth);
-    for (int i = 0; i < reducing; i++)
-        if (l->reductions[i])
-            finish_reduction(&l->it, l->reductions[i]);
+    if (reduces)
+        finish_reductions(&l->it);
 }
 
-static const int *find_depths(Arena *arena, const Nest *nest) {
+static const int *find_depths(Arena *arena, const Nest *nest, int sharing_axis) {
     int *depths = NEW(arena, int, nest->exprs.count);
     for (int i = 0; i < nest->exprs.count; i++) {
         const Expr *expr = nest->exprs.items[i];
         depths[i] = nest->row_axes;
         for (int axis = nest->row_axes; expr->at.strides && axis < nest->axis_count; axis++)
             if (!dim_is(expr->at.strides[axis], 0))
-                depths[i] = axis + 1;
+                depths[i] =
+                    (int)larger(depths[i], (axis == sharing_axis ? nest->axis_count : axis) + 1);
         for (int j = 0; j < expr->operand_count; j++)
             depths[i] = (int)larger(depths[i], depths[expr->operands[j]->position]);
     }
@@ -273,12 +353,15 @@ void declare_outputs(Kernel *k, const Nest *nest, const Region *region) {
 void lower_nest(VectorProgram *p, Vectorised vectorised, NestSite site) {
     const Nest *nest = vectorised.nest;
     Launch *launch = &p->kernel->launch;
+    int sharing_axis =
+        vectorised.sharing_axis >= nest->row_axes ? vectorised.sharing_axis : NO_AXIS;
     NestLowering l = {{p, nest, &site, vectorised.axis, vectorised.tile_axis,
                        .store_tiles = NEW(p->arena, VectorOp *, nest->stores.count),
                        .values = NEW(p->arena, VectorOp *, nest->exprs.count),
-                       .tiles = NEW(p->arena, VectorOp *, nest->exprs.count)},
-                      find_depths(p->arena, nest),
-                      NEW(p->arena, Reduction *, nest->stores.count)};
+                       .tiles = NEW(p->arena, VectorOp *, nest->exprs.count),
+                       .reductions = NEW(p->arena, Reduction *, nest->stores.count)},
+                      find_depths(p->arena, nest, sharing_axis),
+                      sharing_axis};
     EACH (origin, nest->sources)
         origins_add(p->arena, &launch->sources, *origin);
     if (!launch->slow_path && nest->axis_count > nest->row_axes &&

@@ -34,7 +34,7 @@ static void combine_into(VectorProgram *p, VectorOp *total, ScalarOp op, VectorO
     EMIT(p, V_ASSIGN, total, lower_operation(p, op, total, value));
 }
 
-Reduction *start_reduction(const NestIteration *it, const Store *store) {
+Reduction *start_reduction(const NestIteration *it, const Store *store, int together) {
     VectorProgram *p = it->program;
     ScalarOp op = store->op;
     DType dtype = store->value->dtype;
@@ -47,7 +47,7 @@ Reduction *start_reduction(const NestIteration *it, const Store *store) {
     } else {
         r.identity = as_vector(p, emit_literal(p, dtype, identity));
         if (vectors_reduced(it, dim_estimate) >= MIN_VECTORS_TO_TAKE_TURNS)
-            r.count = is_wide(dtype) ? ACCUMULATORS / 2 : ACCUMULATORS;
+            r.count = ACCUMULATORS >> (is_wide(dtype) + (together > 1));
         if (sums_floats && vectors_reduced(it, dim_highest) > VECTORS_PER_BLOCK) {
             r.blocks = accumulator(p, r.identity);
             r.left = accumulator(p, emit_number(p, VECTORS_PER_BLOCK));
@@ -80,6 +80,22 @@ void accumulate(const NestIteration *it, const Reduction *r) {
         EMIT(p, V_ASSIGN, r->accumulators[i], i + 1 < r->count ? r->accumulators[i + 1] : next);
     if (r->blocks)
         close_block_if_full(p, r);
+}
+
+Reduction *start_partial_reduction(const NestIteration *it, const Reduction *total) {
+    VectorProgram *p = it->program;
+    VectorOp *identity = as_vector(p, total->identity->operands[0]);
+    Reduction r = {total->store, identity, 1, {accumulator(p, identity)}};
+    return COPY(p->arena, Reduction, &r, 1);
+}
+
+void add_partial_reduction(const NestIteration *it, const Reduction *total,
+                           const Reduction *partial) {
+    VectorProgram *p = it->program;
+    VectorOp *bytes = partial->accumulators[0];
+    for (int i = 0; i < BYTES_PER_LANE; i++)
+        combine_into(p, total->accumulators[i % total->count], total->store->op,
+                     EMIT_VECTOR(p, V_QUARTER, bytes->dtype, bytes, emit_number(p, i)));
 }
 
 static VectorOp *fold(VectorProgram *p, ScalarOp op, VectorOp *vector) {

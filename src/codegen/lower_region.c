@@ -118,8 +118,11 @@ static KernelWork lower_lone_nest(VectorProgram *p, Vectorised nest) {
     while (axis > 0 && dim_estimate(nest_extent(nest.nest, axis, count)) < ITEM_ITERATIONS)
         axis--;
     int64_t inner = larger(dim_estimate(nest_extent(nest.nest, axis + 1, count)), 1);
-    int64_t span =
-        round_up(ceil_div(ITEM_ITERATIONS, inner), axis == nest.axis ? ITEM_ALIGNMENT : 1);
+    int64_t alignment = axis != nest.axis ? 1
+                        : reduces_in_groups(nest.nest, axis, nest.tile_axis, p->lanes)
+                            ? GROUP * ITEM_ALIGNMENT
+                            : ITEM_ALIGNMENT;
+    int64_t span = round_up(ceil_div(ITEM_ITERATIONS, inner), alignment);
     Dim spans = dim_ceil_div(axes[axis].extent, dim_of(span));
     nest.nest->row_axes = axis;
 

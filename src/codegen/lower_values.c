@@ -28,7 +28,7 @@ VectorOp *lower_operation(VectorProgram *p, ScalarOp op, VectorOp *a, VectorOp *
     operation.operands[!swapped] = b ? as_vector(p, b) : NULL;
     if (compares && is_wide(dtype))
         operation.dtype = INGOT_INT64;
-    else if (is_narrow_integer(dtype) && may_overflow(op))
+    else if (is_narrow_integer(dtype) && may_overflow(op) && !p->bytewise)
         operation.dtype = INGOT_INT32;
     else
         return emit_instruction(p, operation);

@@ -22,7 +22,7 @@ static bool is_statement(VectorOpcode opcode) {
 }
 
 static const char *c_type(const VectorOp *in) {
-    return in->vector ? vector_type(in->dtype).vector : dtype_suffix(in->dtype);
+    return in->vector ? vector_type(in).vector : dtype_suffix(in->dtype);
 }
 
 static void add_operand(const Printer *p, Text *out, const VectorOp *operand, const char *half) {
@@ -43,8 +43,8 @@ static void fill(const Printer *p, Text *out, const VectorOp *in, const char *pa
         case 'S': text_printf(out, "%s", dtype_suffix(in->operands[0]->dtype)); break;
         case 'B': text_printf(out, "%d", 8 * dtype_size(in->operands[0]->dtype)); break;
         case 'C': text_printf(out, "%s", c_type(in)); break;
-        case 'R': text_printf(out, "%s", vector_type(in->dtype).in_register); break;
-        case 'U': text_printf(out, "%s", vector_type(in->dtype).as_unsigned); break;
+        case 'R': text_printf(out, "%s", vector_type(in).in_register); break;
+        case 'U': text_printf(out, "%s", vector_type(in).as_unsigned); break;
         case '*':
             for (int i = 0; i < MAX_OPERANDS && in->operands[i]; i++) {
                 text_printf(out, "%s", i ? ", " : "");
@@ -77,8 +77,8 @@ static const char *text_of(const Printer *p, const VectorOp *in) {
                    (int)in->opcode, dtype_name(in->dtype));
     if (form.header)
         kernel_include(k, form.header);
-    if (in->vector && vector_type(in->dtype).header)
-        kernel_include(k, vector_type(in->dtype).header);
+    if (in->vector && vector_type(in).header)
+        kernel_include(k, vector_type(in).header);
 
     Text text = {k->arena};
     bool by_register = form.pattern[0] == '|';

@@ -7,7 +7,13 @@ VectorProgram *vector_program(Kernel *k) {
     return COPY(k->arena, VectorProgram, &program, 1);
 }
 
+void set_bytewise(VectorProgram *p, bool bytewise) {
+    p->bytewise = bytewise;
+    p->lanes = p->kernel->generator->target->lanes * (bytewise ? BYTES_PER_LANE : 1);
+}
+
 VectorOp *emit_instruction(VectorProgram *p, VectorOp instruction) {
+    instruction.bytewise = p->bytewise && instruction.vector;
     instruction.position = p->instructions.count;
     VectorOp *added = COPY(p->arena, VectorOp, &instruction, 1);
     PUSH(p->arena, p->instructions, added);

@@ -2,7 +2,9 @@
  *
  * A program is a list of instructions, in which V_END closes a loop or a condition. An instruction
  * is also the value that it computes: a scalar, or a vector with the target's number of lanes,
- * whatever its type. lower.h decides what a program holds, and print_c.c only spells it. */
+ * whatever its type. Only a loop of nothing but bytes has `bytewise` vectors, which hold four times
+ * as many, and are always whole and dense. lower.h decides what a program holds, and print_c.c only
+ * spells it. */
 #pragma once
 
 #include "codegen/kernel.h"
@@ -72,6 +74,7 @@ typedef enum {
     V_ACCUMULATOR, /* (first value) */
     V_ASSIGN,      /* (accumulator, value) */
     V_SWAP_LANES,  /* (vector, distance): lane i is its lane i ^ distance */
+    V_QUARTER,     /* (a bytewise vector, n): byte n of each four, as an ordinary vector */
     V_FOLD,        /* (vector): `op` over its float32 lanes */
 
     V_LOOP,    /* (first, end, step): the loop's variable */
@@ -81,7 +84,7 @@ typedef enum {
     V_OPCODE_COUNT
 } VectorOpcode;
 
-enum { MAX_OPERANDS = 5 };
+enum { MAX_OPERANDS = 5, BYTES_PER_LANE = 4 };
 
 typedef struct VectorOp {
     VectorOpcode opcode;
@@ -93,6 +96,7 @@ typedef struct VectorOp {
     uint64_t bits;
     View view;
     const Node *node;
+    bool bytewise;
     int position; /* in its program */
 } VectorOp;
 
@@ -100,10 +104,13 @@ typedef struct {
     Kernel *kernel;
     Arena *arena;
     int lanes;
+    bool bytewise; /* of the instructions that are being added */
     LIST(VectorOp *) instructions;
 } VectorProgram;
 
 VectorProgram *vector_program(Kernel *k);
+/* This changes the program's lanes. */
+void set_bytewise(VectorProgram *p, bool bytewise);
 VectorOp *emit_instruction(VectorProgram *p, VectorOp instruction);
 
 #define EMIT_SCALAR(p, opcode, dtype, ...)                                                         \

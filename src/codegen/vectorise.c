@@ -27,6 +27,9 @@ static const bool *find_varying(Arena *arena, const Nest *nest, int axis) {
 }
 
 DType cast_goes_through(DType from, DType to, bool vectors) {
+    if (from == INGOT_DOUBLE && to == INGOT_FLOAT16)
+        return INGOT_UNDEFINED;
+    /* An integer that float32 rounds is far too large for float16 in any case. */
     if (dtype_is_half(from) || dtype_is_half(to))
         return from == INGOT_FLOAT || to == INGOT_FLOAT ? INGOT_UNDEFINED : INGOT_FLOAT;
     if (!vectors || from == INGOT_BOOL || to == INGOT_BOOL || has_vector_conversion(from, to))
@@ -100,6 +103,29 @@ bool is_dense_along(const Nest *nest, int axis) {
     }
     EACH (store, nest->stores)
         if (!is_dense(store->at.strides[axis]))
+            return false;
+    return true;
+}
+
+static bool has_bytewise_form(const Expr *expr, int axis) {
+    if (dtype_size(expr->dtype) > 1)
+        return false;
+    if (expr->kind != E_PRIMITIVE)
+        return expr->kind == E_LOAD && dim_is(expr->at.strides[axis], 1);
+    Primitive primitive = expr->node->primitive;
+    return primitive == P_SCALAR ? expr_cost(expr) == 1 && has_vector_form(expr)
+                                 : primitive == P_CAST || primitive == P_SELECT;
+}
+
+bool is_bytewise(Arena *arena, const Nest *nest) {
+    int last = nest->axis_count - 1;
+    const bool *varying = find_varying(arena, nest, last);
+    EACH (expr, nest->exprs)
+        if (varying[(*expr)->position] && !has_bytewise_form(*expr, last))
+            return false;
+    EACH (store, nest->stores)
+        if (dtype_size(store->value->dtype) > 1 ||
+            !((store->reduces && nest->axes[last].reduced) || dim_is(store->at.strides[last], 1)))
             return false;
     return true;
 }
@@ -183,6 +209,20 @@ static double cost_along(Arena *arena, const Nest *nest, int axis, int target_la
            (double)extent;
 }
 
+bool reduces_in_groups(const Nest *nest, int axis, int tile_axis, int lanes) {
+    if (axis + 1 != nest_parallel_axes(nest) || axis + 1 == nest->axis_count ||
+        tile_axis != NO_AXIS || dim_estimate(nest->axes[axis].extent) < 2 * GROUP * lanes ||
+        nest_cost(nest) > MAX_UNROLLED_COST || is_unrolled(nest))
+        return false;
+    EACH (expr, nest->exprs)
+        if (!has_vector_form(*expr) ||
+            ((*expr)->at.strides && !is_dense((*expr)->at.strides[axis])) ||
+            ((*expr)->kind == E_LOAD && (*expr)->operand_count &&
+             dim_is((*expr)->at.strides[axis], 0)))
+            return false;
+    return true;
+}
+
 bool is_unrolled(const Nest *nest) {
     return nest->axis_count > nest->row_axes && nest_cost(nest) <= MAX_UNROLLED_COST &&
            dim_is_static(nest->axes[nest->axis_count - 1].extent) &&
@@ -222,6 +262,19 @@ static void order_loops(Arena *arena, Vectorised *v) {
     v->tile_axis = v->tile_axis == NO_AXIS ? NO_AXIS : count - 1;
 }
 
+static int find_sharing_axis(Arena *arena, const Vectorised *v) {
+    const Nest *nest = v->nest;
+    int outer = v->axis - 1;
+    if (v->axis < nest->axis_count - 1 || outer < nest->row_axes)
+        return NO_AXIS;
+    const bool *by_lane = find_varying(arena, nest, v->axis);
+    const bool *by_row = find_varying(arena, nest, outer);
+    EACH (expr, nest->exprs)
+        if (gathers(*expr, by_lane) && !by_row[(*expr)->operands[0]->position])
+            return outer;
+    return NO_AXIS;
+}
+
 Vectorised vectorise(Arena *arena, const Nest *nest, const Target *target) {
     int parallel = nest_parallel_axes(nest);
     int best = NO_AXIS;
@@ -236,12 +289,13 @@ Vectorised vectorise(Arena *arena, const Nest *nest, const Target *target) {
         }
     }
     /* An instruction takes about as long as a vector of multiply-adds. */
-    Vectorised result = {nest_copy(arena, nest), best, NO_AXIS,
+    Vectorised result = {nest_copy(arena, nest), best, NO_AXIS, NO_AXIS,
                          (int64_t)(least * target->lanes) + 1};
     if (best == NO_AXIS || best >= parallel)
         return result;
     result.tile_axis = find_tile_axis(nest, best, target->lanes);
     order_loops(arena, &result);
+    result.sharing_axis = find_sharing_axis(arena, &result);
     return result;
 }
 

@@ -4,7 +4,7 @@
 #include "planner/nest.h"
 #include "target/target.h"
 
-enum { NO_AXIS = -1 };
+enum { NO_AXIS = -1, GROUP = 4 /* vectors that some loops take side by side */ };
 
 typedef struct {
     Nest *nest; /* reordered, so that only reduced, repeating and tile axes follow `axis` */
@@ -12,6 +12,9 @@ typedef struct {
     /* If set, the last axis. What is contiguous along it is loaded and stored in square tiles,
      * which are transposed. */
     int tile_axis;
+    /* If set, the axis before `axis`. Its rows gather at the same indices, so a few of them are
+     * taken at each vector, and what follows from the indices is worked out once. */
+    int sharing_axis;
     int64_t cost; /* of an iteration of the original nest; see ingot_tiling */
 } Vectorised;
 
@@ -38,5 +41,11 @@ bool gathers_from_a_row(const Expr *load, int vector_axis);
 /* Whether all that changes along the axis is loaded and stored in order, and computed in vectors.
  */
 bool is_dense_along(const Nest *nest, int axis);
+/* Whether all that changes along the last axis is bytes in order, on which no operation needs wider
+ * lanes. */
+bool is_bytewise(Arena *arena, const Nest *nest);
+/* Whether it reduces down columns that are wide enough for groups, which then share its scalar work
+ * and read whole runs of memory. */
+bool reduces_in_groups(const Nest *nest, int axis, int tile_axis, int lanes);
 /* Whether the last loop is short enough to write out if it stays scalar. */
 bool is_unrolled(const Nest *nest);

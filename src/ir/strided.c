@@ -83,3 +83,12 @@ bool strided_meets(Strided layout, LayoutNeed need) {
     return joint_stride(layout, need == LAYOUT_DENSE ? 0 : rank - 1, rank, &stride) &&
            dim_is(stride, 1);
 }
+
+bool gathers_many_rows(const Node *gather) {
+    enum { MIN_GATHERED_ROW = 8 };
+    Shape data = gather->inputs[0]->shape;
+    return gather->axis < data.rank - 1 &&
+           dim_estimate(data.dims[data.rank - 1]) >= MIN_GATHERED_ROW &&
+           dim_estimate(shape_elements(gather->outputs->shape)) >=
+               dim_estimate(shape_elements(data));
+}

@@ -18,3 +18,6 @@ bool strided_view(Arena *arena, const Node *view, Strided input, Strided *out);
 bool strided_meets(Strided layout, LayoutNeed need);
 /* Whether the axes in [first, end) step through memory as one axis would, and by how much. */
 bool joint_stride(Strided layout, int first, int end, Dim *out_stride);
+
+/* Then it pays to make the rows contiguous first, so that they move as vectors. */
+bool gathers_many_rows(const Node *gather);

@@ -12,9 +12,9 @@ static bool nests_express(const Node *node) {
     switch (node->primitive) {
     case P_SIZES: return dim_is(shape_elements(node->outputs->shape), 1);
     case P_CAST: {
-        /* Loops reach the half types through float32, which must not round on the way. */
+        /* Loops reach bfloat16 through float32, which must not round on the way. */
         DType from = node->inputs[0]->dtype;
-        return !dtype_is_half(node->outputs->dtype) || from == INGOT_FLOAT ||
+        return node->outputs->dtype != INGOT_BFLOAT16 || from == INGOT_FLOAT ||
                dtype_bits(from) <= 16;
     }
     case P_IOTA:

@@ -9,6 +9,7 @@ enum {
     MAX_LONE_ROW_ITERATIONS = 64 << 10, /* more are worth a second thread */
     /* Shorter rows leave lanes idle, and are better reduced many at a time. */
     MIN_ROW_LENGTH = 12,
+    MAX_SCALAR_COST = 40, /* of such a row */
     /* Below this many iterations, the cost of a call outweighs that of any loop. */
     TINY_ITERATIONS = 512,
     MAX_ROW_CANDIDATES = 8,
@@ -73,6 +74,27 @@ static bool loses_vector_axis(const Nest *nest) {
     return true;
 }
 
+/* A transposition moves square tiles, so it too needs the axis along which it reads. */
+static bool loses_tile_axis(const Nest *nest) {
+    int last = nest->axis_count - 1;
+    if (nest->row_axes == 0 || last < nest->row_axes || nest->axes[last].reduced ||
+        dim_estimate(nest->axes[nest->row_axes - 1].extent) < MIN_ROW_LENGTH)
+        return false;
+    EACH (expr, nest->exprs)
+        if ((*expr)->kind == E_LOAD && dim_is((*expr)->at.strides[nest->row_axes - 1], 1) &&
+            dim_lowest((*expr)->at.strides[last]) >= MIN_ROW_LENGTH)
+            return true;
+    return false;
+}
+
+/* Whether it is much work on a few elements, which waits for no other nest of the row. */
+static bool is_better_in_vectors(const Group *group, const Nest *nest, int64_t length) {
+    EACH (expr, nest->exprs)
+        if ((*expr)->kind == E_LOAD && passes_between_nests(group, (*expr)->storage))
+            return false;
+    return length < MIN_ROW_LENGTH && nest_cost(nest) > MAX_SCALAR_COST;
+}
+
 static bool rows_suit(Group *group, Dim rows) {
     Dim iterations = dim_of(0);
     int64_t longest = 0;
@@ -84,7 +106,8 @@ static bool rows_suit(Group *group, Dim rows) {
         Dim length = nest_extent(nest, nest->row_axes, nest->axis_count);
         iterations = dim_add(iterations, length);
         longest = larger(longest, dim_estimate(length));
-        vectorises &= !loses_vector_axis(nest);
+        vectorises &= !loses_vector_axis(nest) && !loses_tile_axis(nest) &&
+                      !is_better_in_vectors(group, nest, dim_estimate(length));
     }
     if (dim_is(rows, 1))
         return dim_highest(iterations) <= MAX_LONE_ROW_ITERATIONS;

@@ -10,7 +10,6 @@ enum {
     MAX_SIZE_STEPS = 12,
     /* A computed constant this small is stored even if what it is made from is smaller. */
     MAX_WIDENED_BYTES = 64 << 10,
-    MIN_GATHERED_ROW = 8,
 };
 
 /* A use from within the loops of one nest. */
@@ -229,15 +228,6 @@ static bool needs_own_nest(const Placer *p, const Node *node) {
 
 static bool has_outer_axes(const Value *value, int axis) {
     return !dim_is(shape_elements((Shape){axis, value->shape.dims}), 1);
-}
-
-/* Then it pays to make the rows contiguous first, so that they move as vectors. */
-static bool gathers_many_rows(const Node *gather) {
-    Shape data = gather->inputs[0]->shape;
-    return gather->axis < data.rank - 1 &&
-           dim_estimate(data.dims[data.rank - 1]) >= MIN_GATHERED_ROW &&
-           dim_estimate(shape_elements(gather->outputs->shape)) >=
-               dim_estimate(shape_elements(data));
 }
 
 static void use_operands(Placer *p, const Node *node, Use use, bool shared) {

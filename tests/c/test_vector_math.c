@@ -37,6 +37,12 @@ static vf32 v_falling(vf32 x) {
     F(asin, asin, 4.5, 2)                                                                          \
     F(acos, acos, 4.5, 4)                                                                          \
     F(atan, atan, 3, 2)                                                                            \
+    F(tan, tan, 5, INFINITY)                                                                       \
+    F(sinh, sinh, 4, INFINITY)                                                                     \
+    F(cosh, cosh, 4, INFINITY)                                                                     \
+    F(asinh, asinh, 4.5, INFINITY)                                                                 \
+    F(acosh, acosh, 4.5, INFINITY)                                                                 \
+    F(atanh, atanh, 4.5, INFINITY)                                                                 \
     F(sqrt, sqrt, 0.5, INFINITY)                                                                   \
     F(floor, floor, 0, INFINITY)                                                                   \
     F(ceil, ceil, 0, INFINITY)                                                                     \
@@ -118,6 +124,23 @@ static bool pow_is_accurate(uint32_t step) {
     return report("pow", worst, 3.5);
 }
 
+static double rem_error(float x, float y) {
+    return error_in_ulp(v_rem(v_splat(x), v_splat(y))[0], fmod((double)x, (double)y));
+}
+
+static bool remainders_are_exact(uint32_t step) {
+    double worst = 0;
+    for (int i = 0; i < SPECIALS * SPECIALS; i++)
+        worst = fmax(worst, rem_error(special_value(i / SPECIALS), special_value(i % SPECIALS)));
+    for (uint32_t bits = 1, n = 0; bits < 0x7F800000; bits += step, n++) {
+        float y;
+        memcpy(&y, &bits, sizeof y);
+        float multiple = y * (float)(n * 2654435761U >> n % 32);
+        worst = fmax(worst, fmax(rem_error(multiple, y), rem_error(-nextafterf(multiple, 0), y)));
+    }
+    return report("rem", worst, 0);
+}
+
 static bool weights_are_accurate(void) {
     double worst = isnan(v_exp2_weight(v_splat(NAN))[0]) ? 0 : INFINITY;
     for (int i = 0; i < 100000; i++) {
@@ -162,6 +185,7 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < sizeof functions / sizeof *functions; i++)
         right &= function_is_accurate(&functions[i], step);
     right &= pow_is_accurate(step);
+    right &= remainders_are_exact(step);
     right &= weights_are_accurate();
     return !right;
 }

@@ -115,6 +115,46 @@ def test_integer_arithmetic_wraps(build, dtype):
 
 
 @every_build
+@each([BOOL, *INTEGERS[:2]])
+def test_loops_of_nothing_but_bytes(build, dtype):
+    binary = {"And": np.logical_and, "Xor": np.logical_xor}
+    if dtype != BOOL:
+        binary = {"Sub": np.subtract, "Mul": np.multiply, "Max": np.maximum, "Less": np.less}
+    formulas = [(node(op, "a b", op), lambda a, b, f=f: f(a, b)) for op, f in binary.items()]
+    formulas += [
+        (node("Cast", "a", "true", to=onnx.TensorProto.BOOL), lambda a, b: a != 0),
+        (node("Cast", "a", "byte", to=onnx.TensorProto.UINT8), lambda a, b: a.astype("u1")),
+        (node("Where", "true b a", "chosen"), lambda a, b: np.where(a != 0, b, a)),
+        (node("ReduceMax", "a one", "most"), lambda a, b: a.max(1, keepdims=True)),
+        (node("ReduceMin", "a one", "least"), lambda a, b: a.min(1, keepdims=True)),
+    ]
+    if dtype != BOOL:
+        formulas += [(node("Abs", "a", "size"), lambda a, b: np.abs(a))]
+    feeds = [{"a": values(dtype, 70, n), "b": values(dtype, 70, 1)} for n in (7, 64, 70, 301)]
+    feeds[2]["a"] = np.eye(70, dtype=dtype)  # so that each lane decides one row
+    check_all(
+        build, {"a": (dtype, [70, "n"]), "b": (dtype, [70, 1])}, formulas, feeds, {"one": [1]}
+    )
+
+
+@every_build
+def test_doubles_round_once_to_float16(build):
+    halves = np.arange(0x7C00, dtype="u2").view("f2").astype("f8")
+    ties = (halves[1:] + halves[:-1]) / 2
+    x = np.concatenate([ties, np.nextafter(ties, 0), -np.nextafter(ties, np.inf)])
+    formulas = [(node("Cast", "x", "y", to=onnx.TensorProto.FLOAT16), lambda x: x.astype("f2"))]
+    check_all(build, {"x": ("f8", ["n"])}, formulas, [{"x": x}])
+
+
+@every_build
+def test_remainders_of_floats_are_exact(build):
+    formulas = [(node("Mod", "a b", "y", fmod=1), lambda a, b: np.fmod(a, b))]
+    a, b = np.random.default_rng(0).standard_normal((2, 301), "f4")
+    feeds = [{"a": a * 1e4, "b": b}, {"a": values(FLOATS[2], 301), "b": b * (b > -1)}]
+    check_all(build, dict.fromkeys("ab", ("f4", ["n"])), formulas, feeds)
+
+
+@every_build
 @each(FLOATS)
 def test_float_arithmetic_rounds_once(build, dtype):
     binary = {"Add": np.add, "Mul": np.multiply, "Div": np.divide, "Max": np.maximum}
@@ -227,6 +267,28 @@ def test_reductions_of_rows_of_any_length(build, dtype):
 
 
 @every_build
+@each([np.dtype(t) for t in ("i4", "f4", "f8")])
+def test_reductions_down_wide_columns(build, dtype):
+    formulas = [
+        (node("ReduceSum", "x axes", "sums"), lambda x: x.sum((0, 2), dtype, keepdims=True)),
+        (node("ArgMin", "x", "least", axis=2), lambda x: x.argmin(2, keepdims=True)),
+    ]
+    random = np.random.default_rng(0)
+    feeds = [{"x": random.integers(-99, 99, (2, 3, 37, n)).astype(dtype)} for n in LENGTHS]
+    check_all(build, {"x": (dtype, [2, 3, 37, "n"])}, formulas, feeds, {"axes": [0, 2]})
+
+
+@every_build
+@pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])
+def test_padding_of_pixels(build, mode):
+    widths = [(2, 3), (4, 1), (0, 0)]
+    formulas = [(node("Pad", "x pads", "y", mode=mode), lambda x: np.pad(x, widths, mode))]
+    feeds = [{"x": values(INTEGERS[1], 5, n, 3)} for n in LENGTHS]
+    constants = {"pads": np.transpose(widths).ravel()}
+    check_all(build, {"x": ("u1", [5, "n", 3])}, formulas, feeds, constants)
+
+
+@every_build
 @each(MOVED)
 def test_repeats_and_interleaved_stores(build, dtype):
     def resize(name, *scales):
@@ -246,12 +308,12 @@ def test_repeats_and_interleaved_stores(build, dtype):
 def test_gathers_from_near_and_far_in_a_row(build, dtype):
     formulas = [(node("Gather", "x i", "y", axis=1), lambda x, i: x[:, i])]
     feeds = [
-        {"x": values(dtype, 2, n), "i": order * np.linspace(0, n - 1, count).astype("i8")}
-        for n in (1, 9, 16, 31, 33, 301)
+        {"x": values(dtype, 11, n), "i": order * np.linspace(0, n - 1, count).astype("i8")}
+        for n in (1, 9, 16, 31, 33, 47, 301, 500)
         for count in (5, 141, 160)
         for order in (1, -1)
     ]
-    check_all(build, {"x": (dtype, [2, "n"]), "i": ("i8", ["k"])}, formulas, feeds)
+    check_all(build, {"x": (dtype, [11, "n"]), "i": ("i8", ["k"])}, formulas, feeds)
 
 
 @pytest.mark.parametrize("bad", [40, -41, 2**32 + 1, 2**63 - 1, -(2**63)])

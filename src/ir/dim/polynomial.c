@@ -160,6 +160,9 @@ Dim atom_of(SizeOp op, Dim a, Dim b, Dim c) {
         record->atom = (DimAtom){op, a, b, c, .id = pool->atom_count++};
         bound_atom(&record->atom);
         record->estimate = size_op_apply(op, dim_estimate(a), dim_estimate(b), dim_estimate(c));
+        /* A length between two unknown ends is no shorter for their having one estimate. */
+        if (op == SIZE_LARGER && dim_is(b, 0) && dim_estimate(a) == 0)
+            record->estimate = smaller(record->atom.high, TYPICAL_SIZE);
         *map_slot(&pool->atoms, key, sizeof key) = record;
     }
     return from_atom(pool, &record->atom);

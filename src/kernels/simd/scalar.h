@@ -141,3 +141,14 @@ static inline f16 f16_from_f32(f32 a) {
                                                   : 0x7E00;
     return (f16)((bits_of_f32(a) >> 16 & 0x8000) | code);
 }
+
+/* The bits that float32 has no room for become one sticky bit, so that only the last step rounds.
+ */
+static inline f16 f16_from_f64(f64 a) {
+    union {
+        f64 value;
+        u64 bits;
+    } x = {a};
+    x.bits = (x.bits | ((x.bits & F32_EXCESS_BITS) + F32_EXCESS_BITS)) & ~F32_EXCESS_BITS;
+    return f16_from_f32((f32)x.value);
+}

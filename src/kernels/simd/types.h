@@ -18,3 +18,6 @@ typedef uint64_t u64;
 typedef uint8_t b8;    /* 0 or 1 */
 typedef uint16_t f16;  /* bits */
 typedef uint16_t bf16; /* bits */
+
+/* Those of a float64's mantissa that a float32 lacks. */
+#define F32_EXCESS_BITS ((UINT64_C(1) << 29) - 1)

@@ -200,6 +200,18 @@ INLINE vi32 v_select_int(vi32 mask, vi32 a, vi32 b) {
     return (mask & a) | (~mask & b);
 }
 
+/* Lane i of the result is lane `lanes[i]`, modulo 2 * LANES, of `a` followed by `b`. */
+INLINE vf32 v_permute_pair(vf32 a, vf32 b, vi32 lanes) {
+#if !defined(__clang__)
+    return __builtin_shuffle(a, b, lanes);
+#elif defined(VECTOR_AVX512)
+    return __builtin_ia32_vpermi2varps512(a, lanes, b);
+#else
+    vi32 within = lanes & (LANES - 1);
+    return v_select((lanes & LANES) == 0, v_permute(a, within), v_permute(b, within));
+#endif
+}
+
 /* For a small constant stride: loads all from the first element to the last, and picks. */
 INLINE vi32 v_load_interleaved(const void *from, int bits, int stride, i64 count) {
     if (!__builtin_constant_p(count))

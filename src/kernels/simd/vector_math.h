@@ -344,6 +344,50 @@ INLINE vf32 v_cos(vf32 x) {
     return v_any(v_abs(x) > LARGE_ANGLE) ? v_large_angles(x, y, 1) : y;
 }
 
+INLINE vf32 v_tan(vf32 x) {
+    return v_sin(x) / v_cos(x);
+}
+
+/* e^|x| / 2, which overflows no sooner than it must. */
+INLINE vf32 v_half_exp_of_size(vf32 x) {
+    Octaves o = v_octaves(v_min(v_splat(90), v_abs(x)), 0);
+    return v_scale(v_exp_near_zero(o.rest, 1), o.n - 1.0f);
+}
+
+INLINE vf32 v_cosh(vf32 x) {
+    vf32 half = v_half_exp_of_size(x);
+    return half + 0.25f / v_min(v_splat(0x1p20f), half);
+}
+
+INLINE vf32 v_sinh(vf32 x) {
+    static const float c[] = {1.0f / 6, 1.0f / 120, 1.0f / 5040, 1.0f / 362880, 1.0f / 39916800};
+    vf32 size = v_abs(x), square = x * x, half = v_half_exp_of_size(x);
+    vf32 near = v_fma(square * size, V_POLYNOMIAL(square, c), size);
+    return v_signed_as(v_select(size < 1.0f, near, half - 0.25f / v_min(v_splat(0x1p20f), half)),
+                       x);
+}
+
+/* ln(1 + excess), or else ln 2x where x is so large that its square might overflow. */
+INLINE vf32 v_log_of_area(vf32 x, vf32 excess) {
+    vi32 large = x > 0x1p30f;
+    return v_log1p(v_select(large, x, excess)) + v_zero_where(~large, v_splat(0.693147181f));
+}
+
+INLINE vf32 v_asinh(vf32 x) {
+    vf32 size = v_abs(x), square = x * x;
+    return v_signed_as(v_log_of_area(size, size + square / (1.0f + v_sqrt(1.0f + square))), x);
+}
+
+INLINE vf32 v_acosh(vf32 x) {
+    vf32 above = v_select(x < 1.0f, v_splat(V_NAN), x - 1.0f);
+    return v_log_of_area(x, above + v_sqrt(above * (above + 2.0f)));
+}
+
+INLINE vf32 v_atanh(vf32 x) {
+    vf32 size = v_abs(x);
+    return v_signed_as(0.5f * v_log1p(2.0f * (size / (1.0f - size))), x);
+}
+
 /* The angle of a point whose coordinates are not negative. */
 INLINE vf32 v_angle(vf32 x, vf32 y) {
     static const float c[] = {-0.33333153f,  0.19993769f,  -0.14211024f, 0.10665893f,
@@ -392,4 +436,26 @@ INLINE vf32 v_pow(vf32 x, vf32 y) {
     result = v_signed_as(result, (vf32)(odd & (vi32)x));
     result = v_select((x < 0.0f) & (size < V_INFINITY) & ~whole, v_splat(V_NAN), result);
     return v_select((x == 1.0f) | (y == 0.0f), v_splat(1), result);
+}
+
+static __attribute__((noinline, unused)) vf32 v_rem_by_lane(vf32 x, vf32 y) {
+    for (int i = 0; i < LANES; i++)
+        x[i] = __builtin_fmodf(x[i], y[i]);
+    return x;
+}
+
+/* In doubles, a quotient below 2^28 truncates rightly, and the remainder is then exact. */
+INLINE vf32 v_rem(vf32 x, vf32 y) {
+    vf32 size = v_abs(x), divisor = v_abs(y);
+    if (v_any(~((size < divisor * 0x1p28f) & (divisor < V_INFINITY))))
+        return v_rem_by_lane(x, y);
+    vf64 a = __builtin_convertvector(size, vf64), b = __builtin_convertvector(divisor, vf64);
+    vf64 quotient = __builtin_convertvector(__builtin_convertvector(a / b, vi32), vf64);
+    return v_signed_as(v_abs(__builtin_convertvector(a - quotient * b, vf32)), x);
+}
+
+INLINE vf32 v_mod(vf32 x, vf32 y) {
+    vf32 rest = v_rem(x, y);
+    return v_select(rest == 0.0f, v_signed_as((vf32){0}, y),
+                    v_select((rest < 0.0f) != (y < 0.0f), rest + y, rest));
 }

@@ -80,27 +80,40 @@ INLINE vi32 v_gather(const void *from, int bits, wi64 distances, i64 count) {
     return x;
 }
 
+/* Element at[i], modulo 2 * LANES, of two vectors that start at `first`. The row has `limit`
+ * elements, and `first` is 0 unless they all lie within it. */
+INLINE vi32 v_pick_from_pair(const void *from, int bits, i64 first, i64 limit, vi32 at) {
+    if (__builtin_expect(limit >= 2 * LANES, 1))
+        return (vi32)v_permute_pair((vf32)v_load_bits(from, bits, first, LANES),
+                                    (vf32)v_load_bits(from, bits, first + LANES, LANES), at);
+    return (vi32)v_permute_pair((vf32)v_load_bits(from, bits, 0, at_most(limit, LANES)),
+                                (vf32)v_load_bits(from, bits, LANES, at_least(limit - LANES, 0)),
+                                at);
+}
+
 /* For distances from 0 to `limit`, all of which may be read. Those of a resized or padded row lie
- * close together, and are then picked out of two vectors. */
+ * close together, and are then picked out of one, two or four vectors. */
 INLINE vi32 v_gather_near(const void *from, int bits, wi64 distances, i64 count, i64 limit) {
-    if (LANES > 4 && limit <= INT32_MAX) {
-        vi32 at = v_low_words(distances);
-        if (count < LANES)
-            at = v_select_int(v_first(count), at, v_splat_int(at[0]));
-        i64 start = at_least(at_most(at[0], limit - 2 * LANES), 0);
-        at -= (i32)start;
-        if (!v_any((vu32)at >= 2 * LANES)) {
-            vi32 first = v_load_bits(from, bits, start, at_most(limit, LANES));
-            vi32 second =
-                v_load_bits(from, bits, start + LANES, at_least(at_most(limit - LANES, LANES), 0));
-            return v_select_int(at < LANES, (vi32)v_permute((vf32)first, at & (LANES - 1)),
-                                (vi32)v_permute((vf32)second, at & (LANES - 1)));
-        }
-#ifdef VECTOR_AVX512 /* Narrower gather instructions gain nothing. */
-        if (bits == 32)
-            return __builtin_ia32_gathersiv16si((vi32){0}, from, at + (i32)start, ALL_LANES, 4);
+    const bool narrow = LANES > 4 && limit <= INT32_MAX;
+    vi32 at = v_low_words(distances);
+    if (count < LANES)
+        at = v_select_int(v_first(count), at, v_splat_int(at[0]));
+    i64 first = at_least(at_most(at[0], limit - 2 * LANES), 0);
+    i64 nearest = at_most(at[0], limit - LANES);
+    vu32 near = (vu32)at - (u32)first;
+    if (narrow & (limit >= LANES) & !v_any((vu32)at - (u32)nearest >= LANES))
+        return (vi32)v_permute((vf32)v_load_bits(from, bits, nearest, LANES), at - (i32)nearest);
+    if (narrow & !v_any(near >= 2 * LANES))
+        return v_pick_from_pair(from, bits, first, limit, (vi32)near);
+#ifdef VECTOR_AVX512 /* With fewer lanes, neither way beats moving them one by one. */
+    i64 second = at_least(at_most(first + 2 * LANES, limit - 2 * LANES), 0);
+    if (narrow & !v_any(near >= 4 * LANES))
+        return v_select_int(near < 2 * LANES,
+                            v_pick_from_pair(from, bits, first, 2 * LANES, (vi32)near),
+                            v_pick_from_pair(from, bits, second, 2 * LANES, at - (i32)second));
+    if (narrow && bits == 32)
+        return __builtin_ia32_gathersiv16si((vi32){0}, from, at, ALL_LANES, 4);
 #endif
-    }
     return v_gather(from, bits, distances, count);
 }
 
@@ -170,6 +183,16 @@ INLINE vf32 v_f32_from_f64(wf64 x) {
 
 INLINE vf32 v_f32_from_i64(wi64 x) {
     return __builtin_convertvector((WideLanes){.integer_halves = x}.integers, vf32);
+}
+
+INLINE hf64 h_with_sticky_bit(hf64 x) {
+    hu64 bits = (hu64)x;
+    return (hf64)((bits | ((bits & F32_EXCESS_BITS) + F32_EXCESS_BITS)) & ~F32_EXCESS_BITS);
+}
+
+INLINE pu16 v_f16_from_f64(wf64 x) {
+    return v_f16_from_f32(
+        v_f32_from_f64((wf64){h_with_sticky_bit(x.low), h_with_sticky_bit(x.high)}));
 }
 
 INLINE hf64 h_splat(f64 x) {

@@ -11,8 +11,8 @@ static Value *lower_cdist(Lowering *l) {
     require_rank(l, l->inputs[1], 2, 2, "B");
     Value *x = l->inputs[0], *y = l->inputs[1];
     y = with_shape(l, y, SHAPE(y->shape.dims[0], x->shape.dims[1]), "B");
-    Value *gaps = ir_sub(b, ir_unsqueeze(b, x, 1), y);
-    Value *sums = ir_squeeze(b, ir_reduce(b, S_ADD, ir_mul(b, gaps, gaps), 1u << 2), 2);
+    Value *gaps = ir_sub(b, ir_unsqueeze(b, x, 2), ir_move_axis(b, y, 0, 1));
+    Value *sums = ir_squeeze(b, ir_reduce(b, S_ADD, ir_mul(b, gaps, gaps), 1u << 1), 1);
     bool root = attr_choice(l, "metric", CHOICES("sqeuclidean", "euclidean"));
     return root ? ir_unary(b, S_SQRT, sums) : sums;
 }

@@ -17,7 +17,7 @@ typedef enum {
 } Mapping;
 typedef enum { TIES_DOWN, TIES_UP, DOWN, UP, DOWN_UNLESS_SHRINKING } Rounding;
 
-enum { MOST_UNROLLED_TAPS = 4 };
+enum { MOST_UNROLLED_TAPS = 4, MIN_TURNED_ROWS = 16, MOST_COLOURS = 4 };
 
 typedef struct {
     Interpolation interpolation;
@@ -34,6 +34,7 @@ typedef struct {
     Dim from, to;
     Value *scale;                 /* a float64 scalar */
     Value *crop_start, *crop_end; /* likewise, for CROP_AND_RESIZE */
+    Value *nearest;               /* the index of each element's source, if those are gathered */
 } Stretch;
 
 /* The place in the input that each element of the result comes from. */
@@ -153,17 +154,28 @@ static Value *weighted(Builder *b, Value *pixels, Value *weights, bool guard) {
     return guard ? ir_select(b, equals_number(b, weights, 0), weights, terms) : terms;
 }
 
+/* `indices` and `weights` are [to, taps]. Lanes along the last axis would each gather from a place
+ * of their own, so there the rows are turned into lanes first. */
+static Value *sum_of_taps(Builder *b, Value *x, int axis, Value *indices, Value *weights,
+                          bool guard) {
+    if (axis > 0 && axis == x->shape.rank - 1 &&
+        dim_estimate(x->shape.dims[axis - 1]) >= MIN_TURNED_ROWS) {
+        x = sum_of_taps(b, ir_move_axis(b, x, axis, axis - 1), axis - 1, indices, weights, guard);
+        return ir_move_axis(b, x, axis - 1, axis);
+    }
+    while (weights->shape.rank < x->shape.rank + 1 - axis)
+        weights = ir_unsqueeze(b, weights, 2);
+    Value *terms = weighted(b, ir_gather(b, x, indices, axis), weights, guard);
+    return ir_squeeze(b, ir_reduce(b, S_ADD, terms, 1u << (axis + 1)), axis + 1);
+}
+
 static Value *blend(Builder *b, const Method *m, const Stretch *s, Value *x, Value *place) {
     Value *taps, *weights = ir_cast(b, filter_weights(b, m, s, place, &taps), x->dtype);
     Value *indices = clamped_index(b, taps, s->from), *sum = NULL;
     Dim count = indices->shape.dims[1];
     bool guard = !m->finite && may_hold_zero(b, weights);
-    if (!dim_is_static(count) || count.constant > MOST_UNROLLED_TAPS) {
-        while (weights->shape.rank < x->shape.rank + 1 - s->axis)
-            weights = ir_unsqueeze(b, weights, 2);
-        Value *terms = weighted(b, ir_gather(b, x, indices, s->axis), weights, guard);
-        return ir_squeeze(b, ir_reduce(b, S_ADD, terms, 1u << (s->axis + 1)), s->axis + 1);
-    }
+    if (!dim_is_static(count) || count.constant > MOST_UNROLLED_TAPS)
+        return sum_of_taps(b, x, s->axis, indices, weights, guard);
     for (int64_t tap = 0; tap < count.constant; tap++) {
         Value *weight = along_axis(b, pick(b, weights, 1, tap), s->axis, x->shape.rank);
         Value *pixels = ir_gather(b, x, pick(b, indices, 1, tap), s->axis);
@@ -177,11 +189,6 @@ static Value *resize_axis(Builder *b, const Method *m, const Stretch *s, Value *
     int64_t repeats = plain_repeats(m, s);
     if (repeats)
         return repeats == 1 ? x : repeat(b, x, s, repeats);
-    ir_require(b, dim_max(s->from, dim_equal(s->to, dim_of(0))),
-               "an empty axis cannot be resized to {}", SHAPE(s->to));
-    bool nearest = m->interpolation == NEAREST;
-    Value *place =
-        nearest ? nearest_coordinates(b, m, s) : source_coordinates(b, m->mapping, s, INGOT_DOUBLE);
     if (m->mapping == CROP_AND_RESIZE) {
         Value *coarse = source_coordinates(b, m->mapping, s, INGOT_FLOAT);
         Value *within_input = within(b, coarse, ir_like(b, coarse, 0),
@@ -189,18 +196,33 @@ static Value *resize_axis(Builder *b, const Method *m, const Stretch *s, Value *
         *inside =
             accumulate(b, S_AND, *inside, along_axis(b, within_input, s->axis, x->shape.rank));
     }
-    if (!nearest)
-        return blend(b, m, s, x, place);
-    return ir_gather(b, x, clamped_index(b, round_to_pixel(b, m->rounding, s, place), s->from),
-                     s->axis);
+    if (s->nearest)
+        return ir_gather(b, x, s->nearest, s->axis);
+    return blend(b, m, s, x, source_coordinates(b, m->mapping, s, INGOT_DOUBLE));
 }
 
-/* Where the input's size is open, antialiasing shows that the author expects it to be larger. */
-static bool shrinks(const Method *m, const Stretch *s) {
-    return (m->antialias && !dim_is_static(s->from)) || dim_estimate(s->to) < dim_estimate(s->from);
+/* This comes before any gather, so that nothing stands between those and they can share a loop. */
+static void prepare_axis(Builder *b, const Method *m, Stretch *s) {
+    if (plain_repeats(m, s))
+        return;
+    ir_require(b, dim_max(s->from, dim_equal(s->to, dim_of(0))),
+               "an empty axis cannot be resized to {}", SHAPE(s->to));
+    if (m->interpolation != NEAREST)
+        return;
+    Value *pixels = round_to_pixel(b, m->rounding, s, nearest_coordinates(b, m, s));
+    s->nearest = clamped_index(b, pixels, s->from);
 }
 
-static Value *resize(const Lowering *l, const Method *m, const Stretch *stretches, int count) {
+/* Where the input's size is open, antialiasing shows that the author expects it to be larger. More
+ * channels than a picture has show a network's features, which are all but always enlarged. */
+static bool shrinks(const Method *m, const Stretch *s, Shape input) {
+    bool has_features = input.rank > 2 && dim_lowest(input.dims[1]) > MOST_COLOURS;
+    if (!dim_is_static(s->from) && (m->antialias || (has_features && dim_is_static(s->to))))
+        return m->antialias;
+    return dim_estimate(s->to) < dim_estimate(s->from);
+}
+
+static Value *resize(const Lowering *l, const Method *m, Stretch *stretches, int count) {
     Builder *b = l->b;
     Value *x = l->inputs[0], *inside = NULL;
     DType dtype = x->dtype;
@@ -209,13 +231,15 @@ static Value *resize(const Lowering *l, const Method *m, const Stretch *stretche
         bool wide = dtype_size(dtype) >= 4 && dtype != INGOT_FLOAT;
         x = ir_cast(b, x, wide ? INGOT_DOUBLE : INGOT_FLOAT);
     }
+    for (int i = 0; i < count; i++)
+        prepare_axis(b, m, &stretches[i]);
     /* A gather is slowest on an inner axis, so those run while the tensor is smallest: outer axes
      * shrink first, and grow last. */
     for (int i = 0; i < count; i++)
-        if (shrinks(m, &stretches[i]))
+        if (shrinks(m, &stretches[i], l->inputs[0]->shape))
             x = resize_axis(b, m, &stretches[i], x, &inside);
     for (int i = count - 1; i >= 0; i--)
-        if (!shrinks(m, &stretches[i]))
+        if (!shrinks(m, &stretches[i], l->inputs[0]->shape))
             x = resize_axis(b, m, &stretches[i], x, &inside);
     if (inside)
         x = ir_select(b, inside, x, ir_like(b, x, attr_float(l, "extrapolation_value", 0)));

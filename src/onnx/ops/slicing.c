@@ -217,14 +217,16 @@ static Value *crop(Builder *b, Value *x, Margins *m) {
     return slice_range(b, x, m->axis, dim_min(skipped, length), kept);
 }
 
-/* Gathers on outer axes copy whole rows. A long last axis is copied too, between its margins. */
+/* Gathers of long rows copy them whole. Short ones, such as pixels or single elements, are
+ * gathered only for the margins, and copied in runs between those. */
 static Value *repeat_edges(Builder *b, Value *x, const Margins *margins, int count, PadMode mode) {
     enum { MIN_COPIED_RUN = 32 };
     if (count == 0)
         return x;
     Margins m = margins[count - 1];
     Dim length = x->shape.dims[m.axis], first = dim_sub(dim_of(0), m.before);
-    if (m.axis < x->shape.rank - 1 || dim_highest(length) < MIN_COPIED_RUN) {
+    Dim row = shape_span(x->shape, m.axis + 1, x->shape.rank);
+    if (dim_highest(row) >= MIN_COPIED_RUN || dim_highest(dim_mul(length, row)) < MIN_COPIED_RUN) {
         Dim total = dim_add(length, dim_add(m.before, m.after));
         x = ir_gather(b, x, repeated_positions(b, mode, length, first, total), m.axis);
         return repeat_edges(b, x, margins, count - 1, mode);

@@ -3,6 +3,7 @@
  * Convolutions and pools keep channels last, and the importer wraps each in two transposes. Here
  * whatever lies between them is made to work on the data as it is stored. */
 #include "ir/state.h"
+#include "ir/strided.h"
 #include "passes/common/axis_order.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
@@ -227,10 +228,16 @@ static Value *sink_slice(Rewriter *r, const Node *node) {
     return out_of_order(r->b, result, order);
 }
 
+/* Whether windows of whole rows would become windows of single elements. */
+static bool picks_many_rows(const Node *gather, AxisOrder order) {
+    return gather->inputs[1]->shape.rank > 1 && order.axes[order.rank - 1] == gather->axis &&
+           gathers_many_rows(gather);
+}
+
 static Value *sink_gather(Rewriter *r, const Node *node) {
     Value *data = rewritten(r, node->inputs[0]), *indices = rewritten(r, node->inputs[1]);
     AxisOrder order, result_order = {0};
-    if (!is_transposed(data, &order))
+    if (!is_transposed(data, &order) || picks_many_rows(node, order))
         return NULL;
     for (int i = 0; i < order.rank; i++) {
         int axis = order.axes[i];
