@@ -63,6 +63,7 @@ bench: develop $(VENV)/bench.installed
 	$(if $(ARGS),,PYTHONPATH=python $(BIN)/python -m bench.decode --ingot $(BUILD)/ingot)
 	$(if $(ARGS),,PYTHONPATH=python $(BIN)/python -m bench.images)
 	$(if $(ARGS),,PYTHONPATH=python $(BIN)/python -m bench.serving)
+	$(if $(ARGS),,PYTHONPATH=python $(BIN)/python -m bench.libraries)
 
 sanitize: $(VENV)/test.installed
 	.ci/get-cmocka

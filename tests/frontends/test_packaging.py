@@ -126,8 +126,8 @@ def test_the_manuals_python_runs(project, page):
 def test_the_manuals_operator_runs(tmp_path):
     page = "docs/custom-operators.md"
     (tmp_path / "glu.c").write_text(code_blocks(page, "c")[1])
-    script = "\n".join(code_blocks(page, "python"))
-    run(sys.executable, "-c", script, cwd=tmp_path, PYTHONPATH=ROOT / "python")
+    for script in code_blocks(page, "python"):
+        run(sys.executable, "-c", script, cwd=tmp_path, PYTHONPATH=ROOT / "python")
 
 
 def test_the_stand_in_is_installed_apart(libraries):

@@ -225,3 +225,8 @@ def test_set_seed_repeats_random_operators():
     first, second = (python(script).split() for _ in range(2))
     assert first[2:] == second[2:]
     assert len({*first, *second}) == 8
+
+
+@pytest.mark.parametrize("words", [["--options", "--no-codegen"], ["--options=--no-codegen"]])
+def test_the_launcher_takes_a_lone_flag_as_its_options(words):
+    assert "export INGOT_STAND_IN_OPTIONS=--no-codegen\n" in python("-m", "ingot.stand_in", *words)

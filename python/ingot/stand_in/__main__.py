@@ -30,7 +30,10 @@ def main() -> None:
         nargs=argparse.REMAINDER,
         help="the program and its arguments; without one, the variables that it needs are printed",
     )
-    arguments = parser.parse_args()
+    words = sys.argv[1:]
+    if words[:1] == ["--options"]:  # argparse would take a value such as --no-codegen for a flag
+        words[:2] = ["=".join(words[:2])]
+    arguments = parser.parse_args(words)
     settings = variables(arguments.options)
     command = arguments.command[arguments.command[:1] == ["--"] :]
     if not command:
