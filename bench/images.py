@@ -68,7 +68,9 @@ def measure(case: Case, model: Path, rgb: np.ndarray, rounds: int) -> str:
     ours = ingot.compile(model, threads=1, require_codegen=True, image_input=settings)
     peer = engine_loader("onnxruntime")[0](model, 1)
 
-    (seen,) = ingot.compile(model, image_input=settings, outputs=[INPUT]).run(None, feeds)
+    # With the scores, so that its loops are those of `ours`, and half a level rounds the same way.
+    outputs = [INPUT, *(port.name for port in ours.get_outputs())]
+    seen = ingot.compile(model, image_input=settings, outputs=outputs).run(None, feeds)[0]
     if (levels := np.abs(seen - case.prepare(frame)).max() * STD) > 1.001:
         raise SystemExit(f"{case.settings}: the images differ by {levels:.2f} levels")
     if problem := disagreement(ours.run(None, feeds), peer.run({INPUT: seen})):

@@ -1,6 +1,7 @@
 """From text to tokens and back, as the files beside an exported model say."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,8 @@ class Vocabulary:
 
     def encode(self, prompt: str) -> list[int]:
         """For a model that was trained to chat, the prompt becomes a user's turn."""
+        if re.search("[\ud800-\udfff]", prompt):  # as Python keeps bytes that it cannot decode
+            raise ValueError("the prompt is not UTF-8; convert it with iconv")
         if "chat_template" not in self.settings:
             return list(self.tokenizer.encode(prompt).ids)
         for mark in self.marks:

@@ -87,6 +87,7 @@ def test_the_example_takes_optimums_decoder():
     shown = run_example(folder, *prompts, "--shared", shared, "--tokens", "24")
     assert shown.stdout == "".join(tokenizer.decode(tokens) + "\n" for tokens in answers)
     assert "reused" in shown.stderr
+    assert "not UTF-8" in run_example(folder, b"caf\xe9", status=1).stderr
     assert "cannot check drafts" not in shown.stderr
 
 
