@@ -12,7 +12,6 @@ import ingot
 from .decoder import Decoder
 
 LONGEST_DRAFT = 11  # in a run of up to 12 tokens, attention gives each the bits that it gets alone
-SHORTEST_MATCH = 2
 
 
 def draft(text: list[int], most: int) -> list[int]:
@@ -20,13 +19,13 @@ def draft(text: list[int], most: int) -> list[int]:
     match, the likelier it is to go on, so the draft is as long as the match."""
     tokens = np.array(text)
     ends, matched = np.arange(len(text) - 1), 0
-    while matched < max(most, SHORTEST_MATCH):
+    while matched < most:
         longer = ends[ends >= matched]
         longer = longer[tokens[longer - matched] == tokens[-1 - matched]]
         if not longer.size:
             break
         ends, matched = longer, matched + 1
-    return text[ends[-1] + 1 :][: min(matched, most)] if matched >= SHORTEST_MATCH else []
+    return text[ends[-1] + 1 :][:matched] if matched else []
 
 
 def check(decoder: Decoder, last: int, guesses: list[int]) -> list[int]:
@@ -54,5 +53,4 @@ def greedy_tokens(
         left = len(prompt) + count - len(text)
         if left <= 0:
             return
-        most = min(longest_draft, left - 1)
-        new = check(decoder, text[-1], draft(text, most) if most else [])
+        new = check(decoder, text[-1], draft(text, min(longest_draft, left - 1)))
