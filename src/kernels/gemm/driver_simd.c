@@ -158,7 +158,7 @@ static void multiply_block(Driver *d, const GemmBlock *block) {
             locate_panel(d, panel, (Span){k, end});
             if (plan->order == GEMM_STREAMING)
                 strip->prefetch = prefetch_b(d, block, panel, k);
-            else if (plan->order == GEMM_BLOCKED && p->b_packed_by)
+            else if (plan->order == GEMM_BLOCKED && p->b_packed_by && plan->m > plan->mr)
                 strip->prefetch = panel + 1 < block->panels.end ? prefetch_b(d, block, panel + 1, k)
                                   : next.segments ? prefetch_b(d, block, block->panels.begin, end)
                                                   : prefetch_b(d, block, block->next_panel, 0);

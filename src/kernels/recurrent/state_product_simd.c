@@ -38,12 +38,14 @@ INLINE void multiply(const StateProduct *p, int64_t row, int64_t panel, int rows
 INLINE void multiply_block(const StateProduct *p, int64_t row, int rows, int widest, int64_t first,
                            bool backwards) {
     int64_t whole = (p->columns + (p->padded ? LANES - 1 : 0)) / LANES;
-    int64_t panels = at_most(BLOCK_PANELS, whole - first), tiles = panels / widest;
-    for (int64_t i = 0; i < tiles; i++)
-        multiply(p, row, first + (backwards ? tiles - 1 - i : i) * widest, rows, widest, LANES);
-    UNROLL for (int rest = 1; rest < widest; rest++) {
-        if (panels % widest == rest)
-            multiply(p, row, whole - rest, rows, rest, LANES);
+    const int64_t panels = at_most(BLOCK_PANELS, whole - first);
+    const int64_t tiles = (panels + widest - 1) / widest;
+    for (int64_t i = 0; i < tiles; i++) {
+        const int64_t start = (backwards ? tiles - 1 - i : i) * widest;
+        UNROLL for (int width = 1; width <= widest; width++) {
+            if (at_most(panels - start, widest) == width)
+                multiply(p, row, first + start, rows, width, LANES);
+        }
     }
     if (panels < BLOCK_PANELS && whole * LANES < p->columns)
         multiply(p, row, whole, rows, 1, p->columns - whole * LANES);

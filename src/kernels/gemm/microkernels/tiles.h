@@ -44,6 +44,8 @@ INLINE void multiply_segments(Tile *tile, int rows, int vectors, Strip *strip, i
             multiply_step(tile, rows, vectors, a, at, b, true);
             multiply_step(tile, rows, vectors, a, at + 4, b + vectors * LANES, true);
         }
+        for (; rows <= 4 && !step && at; at += 4, b += b_stride) /* bound by their loads */
+            multiply_step(tile, rows, vectors, a, at, b, false);
         for (; at; at += 4, b += b_stride) {
             UNROLL for (int i = 0; i < prefetches; i++, ahead += step) {
                 prefetch_to_l2(ahead);
