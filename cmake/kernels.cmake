@@ -12,6 +12,13 @@ set(library_table src/kernels/library/table.c)
 set(library_plain_sources ${library_sources})
 list(REMOVE_ITEM library_plain_sources ${library_simd_sources} ${library_table})
 
+# The built-in kernels use only a part of these, so the runtime has a smaller build of its own
+# (kernels/library/linked.h).
+set(trimmed_sources attention/query_block conv/depthwise epilogue/sink gemm/microkernels/f32
+                    gemm/microkernels/int16 gemm/microkernels/int8)
+list(TRANSFORM trimmed_sources REPLACE "(.+)" "src/kernels/\\1_simd.c")
+list(REMOVE_ITEM library_simd_sources ${trimmed_sources})
+
 # Each instruction set has its flags, and the name of its target in target/target.c.
 set(instruction_sets baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -34,13 +41,16 @@ target_compile_options(kernels_plain PRIVATE -fno-strict-aliasing)
 set(kernel_objects $<TARGET_OBJECTS:kernels_builtin> $<TARGET_OBJECTS:kernels_plain>)
 
 foreach(isa IN LISTS instruction_sets)
-  add_library(kernels_builtin_${isa} OBJECT ${builtin_simd_sources})
+  add_library(kernels_builtin_${isa} OBJECT ${builtin_simd_sources} ${trimmed_sources})
+  target_compile_definitions(kernels_builtin_${isa} PRIVATE LINKED_KERNELS=0)
+  add_library(kernels_whole_${isa} OBJECT ${trimmed_sources})
+  list(APPEND whole_kernel_objects $<TARGET_OBJECTS:kernels_whole_${isa}>)
   add_library(kernels_${isa} OBJECT ${library_simd_sources})
   list(APPEND kernel_objects $<TARGET_OBJECTS:kernels_builtin_${isa}>
        $<TARGET_OBJECTS:kernels_${isa}>)
 
   add_library(kernel_library_${isa} MODULE ${library_table} $<TARGET_OBJECTS:kernels_plain>
-                                           $<TARGET_OBJECTS:kernels_${isa}>)
+              $<TARGET_OBJECTS:kernels_${isa}> $<TARGET_OBJECTS:kernels_whole_${isa}>)
   set_target_properties(kernel_library_${isa} PROPERTIES PREFIX "" SUFFIX ""
     OUTPUT_NAME ${${isa}_target} LIBRARY_OUTPUT_DIRECTORY kernel-libraries)
   target_link_libraries(kernel_library_${isa} PRIVATE m)
@@ -49,7 +59,7 @@ foreach(isa IN LISTS instruction_sets)
   list(APPEND kernel_library_targets kernel_library_${isa})
   list(APPEND kernel_library_files ${${isa}_target})
 
-  foreach(part kernels_builtin_${isa} kernels_${isa} kernel_library_${isa})
+  foreach(part kernels_builtin_${isa} kernels_${isa} kernels_whole_${isa} kernel_library_${isa})
     target_compile_definitions(${part} PRIVATE KERNEL_ISA=${isa})
     target_compile_options(${part} PRIVATE ${${isa}_flags} -fno-strict-aliasing)
   endforeach()

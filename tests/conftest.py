@@ -10,8 +10,9 @@ os.environ.setdefault("INGOT_CC_SECONDS", "900")  # a busy machine is no failure
 
 # The tests of kernels, as opposed to those of the interfaces round them.
 FENCED = re.compile(
-    r"test_(attention|casts|conformance|control_flow|differential|fusion|gears|kernel_families"
-    r"|linear|passes|pool|quantized|recurrent|(irregular|microsoft|ml|network|tensor)_operators)$"
+    r"test_(16_bits|attention|casts|conformance|control_flow|differential|fusion|gears"
+    r"|kernel_families|linear|passes|pool|quantized|recurrent|small_weights|thin_layers|winograd"
+    r"|(irregular|microsoft|ml|network|tensor)_operators)$"
 )
 
 

@@ -39,7 +39,7 @@ void call_output(const HeavyJob *job, Launch *call, View view) {
     PUSH(job->arena, call->outputs, view);
 }
 
-#define EPILOGUE(field) call->params.items[(offset + offsetof(EpilogueDescriptor, field)) / 8]
+#define EPILOGUE(field) DESCRIBE_PART(call, offset, EpilogueDescriptor, field)
 
 /* Names an operand as a stream, if the epilogue goes through it as through the result. */
 static void add_stream(Launch *call, size_t offset, const Nest *nest, const Storage *storage,

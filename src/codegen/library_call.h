@@ -10,8 +10,10 @@ Launch *call_begin(const HeavyJob *job, LibraryKernelId kernel, size_t descripto
                    const char *label);
 
 /* A field of the descriptor, as a Dim to assign. */
-#define DESCRIBE(call, Descriptor, field)                                                          \
-    ((call)->params.items[offsetof(Descriptor, field) / sizeof(int64_t)])
+#define DESCRIBE(call, Descriptor, field) DESCRIBE_PART(call, 0, Descriptor, field)
+/* The same for a field of the struct that lies `offset` bytes into the descriptor. */
+#define DESCRIBE_PART(call, offset, Part, field)                                                   \
+    ((call)->params.items[((offset) + offsetof(Part, field)) / sizeof(int64_t)])
 
 /* For a part of the descriptor that is known while compiling, such as its Cpu. */
 void call_describe_numbers(Launch *call, size_t offset, const void *fields, size_t bytes);

@@ -53,18 +53,19 @@ static bool strip_number(const Expr **e, ScalarOp op, float *out_number) {
 }
 
 /* One number, or one for each column. */
-static bool read_columns(const Nest *nest, const Expr *y, Match *match) {
-    match->numbers[0] = (int64_t)(uint32_t)y->bits;
+static bool read_columns(const Nest *nest, PostOpKind kind, const Expr *y, Match *match) {
+    *match = (Match){kind, .numbers = {(int64_t)(uint32_t)y->bits}};
     if (!is_load(y) || !affine_steps_by_row(nest, y->at, dim_of(0)))
         return y->kind == E_LITERAL;
     const Dim stride =
         nest->axis_count > nest->row_axes ? y->at.strides[nest->row_axes] : dim_of(0);
-    *match = (Match){match->kind, y, .column_stride = stride.constant};
+    *match = (Match){kind, y, .column_stride = stride.constant};
     return dim_is(stride, 0) || dim_is(stride, 1);
 }
 
-static bool read_tensor(const Nest *nest, const Expr *y, Match *match) {
-    match->tensor = y;
+/* An element for each sum. */
+static bool read_tensor(const Nest *nest, PostOpKind kind, const Expr *y, Match *match) {
+    *match = (Match){kind, y};
     return is_load(y) && follows_result(nest, y->at, &match->row_stride);
 }
 
@@ -73,11 +74,13 @@ static bool read_bytes(const Nest *nest, const Expr *y, Match *match) {
     float zero = 0, scale = 1;
     strip_number(&y, S_MUL, &scale);
     strip_number(&y, S_SUB, &zero);
-    if (!is_cast(y) || !dtype_is_byte(y->operands[0]->dtype))
+    if (!is_cast(y) || !dtype_is_byte(y->operands[0]->dtype) ||
+        !read_tensor(nest, POST_ADD_BYTES, y->operands[0], match))
         return false;
-    *match = (Match){POST_ADD_BYTES, .numbers = {float_to_param(zero), float_to_param(scale), 0,
-                                                 y->operands[0]->dtype == INGOT_INT8}};
-    return read_tensor(nest, y->operands[0], match);
+    match->numbers[0] = float_to_param(zero);
+    match->numbers[1] = float_to_param(scale);
+    match->numbers[3] = y->operands[0]->dtype == INGOT_INT8;
+    return true;
 }
 
 /* min(max(x * a + b, c), d) */
@@ -99,18 +102,15 @@ static bool match_binary(const Nest *nest, const Expr *e, const Expr *x, const E
                          Match *match) {
     const bool first = e->operands[0] == x;
     if (e->dtype != INGOT_FLOAT)
-        return computes(e, S_ADD) &&
-               (*match = (Match){POST_ADD_INTEGER}, read_columns(nest, y, match));
+        return computes(e, S_ADD) && read_columns(nest, POST_ADD_INTEGER, y, match);
     switch (e->node->op) {
     case S_ADD:
-        return (*match = (Match){POST_ADD}, read_columns(nest, y, match)) ||
-               (*match = (Match){POST_ADD_TENSOR}, read_tensor(nest, y, match)) ||
-               read_bytes(nest, y, match);
+        return read_columns(nest, POST_ADD, y, match) ||
+               read_tensor(nest, POST_ADD_TENSOR, y, match) || read_bytes(nest, y, match);
     case S_MUL:
-        return (*match = (Match){POST_MUL}, read_columns(nest, y, match)) ||
-               (*match = (Match){POST_MUL_TENSOR}, read_tensor(nest, y, match)) ||
-               read_gate(x, y, match);
-    case S_DIV: return first && (*match = (Match){POST_DIV}, read_columns(nest, y, match));
+        return read_columns(nest, POST_MUL, y, match) ||
+               read_tensor(nest, POST_MUL_TENSOR, y, match) || read_gate(x, y, match);
+    case S_DIV: return first && read_columns(nest, POST_DIV, y, match);
     case S_SUB:
         *match = (Match){POST_ADD, .numbers = {float_to_param(-number_of(y))}};
         return first && y->kind == E_LITERAL;
@@ -127,12 +127,11 @@ static bool match_binary(const Nest *nest, const Expr *e, const Expr *x, const E
 static bool match_leaky(const Nest *nest, const Expr *select, Match *match) {
     const Expr *test = select->operands[0], *negative = select->operands[1],
                *x = select->operands[2];
-    *match = (Match){POST_LEAKY};
     return select->dtype == INGOT_FLOAT && computes(test, S_LESS) && test->operands[0] == x &&
            test->operands[1]->kind == E_LITERAL && number_of(test->operands[1]) == 0 &&
            computes(negative, S_MUL) &&
            (negative->operands[0] == x || negative->operands[1] == x) &&
-           read_columns(nest, negative->operands[negative->operands[0] == x], match);
+           read_columns(nest, POST_LEAKY, negative->operands[negative->operands[0] == x], match);
 }
 
 /* The operand that `e` is a post-op on, or NULL. */

@@ -49,20 +49,20 @@ static const char *write_unit(const Generator *g, KernelSource *const *sources, 
     return text_string(&out);
 }
 
-static const char *template_of(const KernelSource *source) {
+static const char *first_header(const KernelSource *source) {
     return source->headers.count ? source->headers.items[0] : "";
 }
 
-static int compare_by_template(const void *first, const void *second) {
+static int compare_by_header(const void *first, const void *second) {
     const KernelSource *a = *(KernelSource *const *)first, *b = *(KernelSource *const *)second;
-    int order = strcmp(template_of(a), template_of(b));
+    int order = strcmp(first_header(a), first_header(b));
     return order ? order : (a->number > b->number) - (a->number < b->number);
 }
 
 Strings write_units(const Generator *g) {
-    /* Kernels of one template stay together, so that few units compile its shared functions. */
+    /* Kernels with the same header stay together, so that few units have to read it. */
     KernelSource **sources = COPY(g->arena, KernelSource *, g->sources.items, g->sources.count);
-    qsort(sources, (size_t)g->sources.count, sizeof *sources, compare_by_template);
+    qsort(sources, (size_t)g->sources.count, sizeof *sources, compare_by_header);
     int64_t total = 0;
     EACH (source, g->sources)
         total += (*source)->weight;

@@ -27,9 +27,14 @@ const Tuning tunings[TUNING_COUNT] = {
 
 Cpu target_cpu(const Target *target) {
     const Tuning *t = &tunings[target->tuning];
-    return (Cpu){
-        target->lanes, target->registers, (int64_t)target->features, t->l2_bytes, t->mc, t->nc,
-        t->kc,         t->prefers_streams};
+    return (Cpu){.lanes = target->lanes,
+                 .registers = target->registers,
+                 .features = (int64_t)target->features,
+                 .l2_bytes = t->l2_bytes,
+                 .mc = t->mc,
+                 .nc = t->nc,
+                 .kc = t->kc,
+                 .prefers_streams = t->prefers_streams};
 }
 
 Cpu cpu_of_machine(int lanes, int registers, uint64_t extensions) {

@@ -229,8 +229,9 @@ static Layer drawn_product(size_t kind) {
     return l;
 }
 
-/* Returns the row of the microkernel that ran it. */
-static int run_product(const LibraryKernel *kernel, const MicrokernelTable *table) {
+/* Returns the row of the microkernel that ran it, and sets the bit of its loop order. */
+static int run_product(const LibraryKernel *kernel, const MicrokernelTable *table,
+                       unsigned *orders) {
     const size_t kind = (size_t)draw(COUNT(kinds));
     const Layer l = drawn_product(kind);
     const int64_t columns = l.groups * l.n;
@@ -242,23 +243,24 @@ static int run_product(const LibraryKernel *kernel, const MicrokernelTable *tabl
     KernelCall call = {.input_count = 4, .operands = {l.a, l.b, l.a_zero_point, l.b_zero_points}};
     const MicrokernelTable *packers =
         problem->b_is_constant ? PACKING_MICROKERNELS : &built_in_microkernels_baseline;
-    const Microkernel *row = packers->rows[gemm_choose(packers, problem, &p.gemm.cpu)];
+    GemmPlan plan;
+    gemm_geometry(packers, problem, &p.gemm.cpu, &plan);
+    const Microkernel *row = plan.microkernel;
     Dense packed = {0};
     if (problem->b_is_constant) { /* as the compiler does */
-        GemmPlan plan;
-        problem->b_packed_by = 1 + gemm_choose(packers, problem, &p.gemm.cpu);
-        gemm_geometry(packers, problem, &p.gemm.cpu, &plan);
+        problem->b_packed_by = 1 + plan.row;
         packed = drawn((Dense){INGOT_UINT8, 1, {l.groups * plan.group_bytes}});
         gemm_pack(&plan, &(MatrixB){l.b.data, columns, 1, l.b_zero_points.data, l.scales.data, 1},
                   packed.data);
         call.operands[1] = packed;
         call.operands[3] = (Dense){0};
     }
-    const int chosen = gemm_choose(table, problem, &p.gemm.cpu);
-    assert_ptr_equal(PACKING_MICROKERNELS->rows[chosen], row);
+    gemm_geometry(table, problem, &p.gemm.cpu, &plan);
+    assert_ptr_equal(PACKING_MICROKERNELS->rows[plan.row], row);
+    *orders |= 1U << plan.order;
     run_layer(kernel, &l, &p, &p.gemm.epilogue, call, kinds[kind].tolerance);
     free(packed.data);
-    return chosen;
+    return plan.row;
 }
 
 static void every_microkernel_stays_within_its_memory(void **state) {
@@ -267,8 +269,10 @@ static void every_microkernel_stays_within_its_memory(void **state) {
     const MicrokernelTable *tables[ISA_COUNT] = RUNNABLE(microkernels);
     for (int isa = 0; isa < ISA_COUNT && kernels[isa]; isa++) {
         uint64_t seen = 0;
+        unsigned orders = 0;
         for (int trial = 0; trial < 900; trial++)
-            seen |= UINT64_C(1) << run_product(kernels[isa], tables[isa]);
+            seen |= UINT64_C(1) << run_product(kernels[isa], tables[isa], &orders);
+        assert_int_equal(orders, 1 << GEMM_BLOCKED | 1 << GEMM_RESIDENT | 1 << GEMM_STREAMING);
         for (int i = 0; i < tables[isa]->count; i++) {
             const Microkernel *row = tables[isa]->rows[i];
             if (!row->features || row->features & tables[isa]->features & cpu_features())

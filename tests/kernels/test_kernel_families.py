@@ -1,4 +1,4 @@
-"""One small case of every family of generated kernel, on the caller's own buffers and odd sizes.
+"""One small case of every family of kernel, on the caller's own buffers and odd sizes.
 
 This is the sample that runs under the sanitizers.
 """

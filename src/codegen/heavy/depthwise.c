@@ -41,8 +41,8 @@ void emit_depthwise(const HeavyJob *job) {
     PROBLEM(groups) = dim_of(node->product.groups);
     PROBLEM(outputs) = from_end(out, 1);
     const bool single = dim_is(from_end(node->inputs[PRODUCT_B]->shape, 2), 1);
-    extend_label(job, call, one_group ? "" : single ? "depthwise" : "grouped");
-    extend_label(job, call, dtype_is_byte(image.dtype) ? "int8" : "");
+    extend_label(job, call, one_group ? NULL : single ? "depthwise" : "grouped");
+    extend_label(job, call, dtype_is_byte(image.dtype) ? "int8" : NULL);
 
     const DepthwiseDescriptor *d = call_likely_descriptor(job->arena, call);
     DepthwisePlan plan;

@@ -8,7 +8,7 @@
 #define PROBLEM(field) DESCRIBE(call, GemmDescriptor, problem.field)
 
 enum {
-    /* Bytes whose zero point is within this of their lowest value are small as they are. */
+    /* A zero point within this of the lowest byte leaves the activations small without centring. */
     MAX_LIFT = 16,
     /* A single row that meets no more weights is over so soon that a call's own cost shows. */
     MAX_INLINED_WEIGHTS = 1 << 16,
@@ -86,7 +86,7 @@ typedef struct {
     const Module *module;
     const Node *node;
     const Value *weights;
-    GemmPlan plan;
+    const GemmPlan *plan;
     int64_t matrices;
 } Weights;
 
@@ -97,45 +97,39 @@ static const void *evaluate_input(const Weights *w, int input, Arena *temporary)
 
 static void pack_weights(const void *state, void *out, Arena *temporary) {
     const Weights *w = state;
-    const GemmProblem *p = w->plan.problem;
-    MatrixB b = {ir_evaluate(w->module, w->weights, temporary),
-                 p->groups * p->n,
-                 1,
-                 evaluate_input(w, PRODUCT_B_ZERO, temporary),
-                 evaluate_input(w, PRODUCT_B_SCALE, temporary),
-                 1};
+    const GemmProblem *p = w->plan->problem;
+    MatrixB b = {.data = ir_evaluate(w->module, w->weights, temporary),
+                 .depth_stride = p->groups * p->n,
+                 .column_stride = 1,
+                 .zero_points = evaluate_input(w, PRODUCT_B_ZERO, temporary),
+                 .scales = evaluate_input(w, PRODUCT_B_SCALE, temporary),
+                 .zero_stride = 1};
     for (int64_t i = 0; i < w->matrices; i++) {
-        gemm_pack(&w->plan, &b, (char *)out + i * p->groups * w->plan.group_bytes);
+        gemm_pack(w->plan, &b, (char *)out + i * p->groups * w->plan->group_bytes);
         b.data = (const char *)b.data + p->k * b.depth_stride * dtype_size(w->weights->dtype);
     }
 }
 
-/* Has the microkernel that suits the likely sizes pack the weights. */
-static Packing plan_packing(const HeavyJob *job, Launch *call, const Value *weights) {
-    const GemmDescriptor *d = call_likely_descriptor(job->arena, call);
-    const GemmProblem *p = &d->problem;
-    const int row = gemm_choose(PACKING_MICROKERNELS, p, &d->cpu);
-    PROBLEM(b_packed_by) = dim_of(1 + row);
-    Weights *w = COPY(job->arena, Weights, (&(Weights){job->module, job->node, weights}), 1);
-    gemm_geometry(PACKING_MICROKERNELS, p, &d->cpu, &w->plan);
-    w->matrices = shape_elements(weights->shape).constant / (p->k * p->groups * p->n);
-    const char *key = arena_printf(job->arena, "%d %" PRId64 " %" PRId64 " %p %p", row, p->groups,
-                                   p->k, (const void *)product_input(job->node, PRODUCT_B_ZERO),
-                                   (const void *)product_input(job->node, PRODUCT_B_SCALE));
-    return (Packing){weights, key, (size_t)(w->matrices * p->groups * w->plan.group_bytes),
-                     pack_weights, w};
+static Packing packing_for(const HeavyJob *job, const GemmPlan *plan, const Value *weights) {
+    const GemmProblem *p = plan->problem;
+    const int64_t matrices = shape_elements(weights->shape).constant / (p->k * p->groups * p->n);
+    const Weights w = {job->module, job->node, weights, plan, matrices};
+    const char *key =
+        arena_printf(job->arena, "%d %" PRId64 " %" PRId64 " %p %p", plan->row, p->groups, p->k,
+                     (const void *)product_input(job->node, PRODUCT_B_ZERO),
+                     (const void *)product_input(job->node, PRODUCT_B_SCALE));
+    return (Packing){weights, key, (size_t)(matrices * p->groups * plan->group_bytes), pack_weights,
+                     COPY(job->arena, Weights, &w, 1)};
 }
 
-static void complete_label(const HeavyJob *job, Launch *call) {
-    const GemmDescriptor *d = call_likely_descriptor(job->generator->scratch, call);
-    const char *name =
-        PACKING_MICROKERNELS->rows[gemm_choose(PACKING_MICROKERNELS, &d->problem, &d->cpu)]->name;
-    extend_label(job, call, d->problem.groups > 1 ? "grouped" : "");
+static void complete_label(const HeavyJob *job, Launch *call, const GemmPlan *plan) {
+    const char *own = plan->microkernel->label;
+    extend_label(job, call, plan->problem->groups > 1 ? "grouped" : NULL);
     if (job->node->input_count == PRODUCT_INPUTS)
         extend_label(job, call,
-                     arena_printf(job->arena, "%s weights%s", dtype_name(d->problem.b_type),
-                                  *name ? "," : ""));
-    extend_label(job, call, name);
+                     arena_printf(job->arena, "%s weights%s", dtype_name(plan->problem->b_type),
+                                  own ? "," : ""));
+    extend_label(job, call, own);
 }
 
 static bool is_small_row(const HeavyJob *job, const GemmPlan *plan) {
@@ -147,14 +141,15 @@ static bool is_small_row(const HeavyJob *job, const GemmPlan *plan) {
 }
 
 /* As generated code, it can join its neighbours in a super kernel. */
-static void emit_small_row(const HeavyJob *job, const Launch *call, Packing packing) {
-    const GemmPlan *plan = &((const Weights *)packing.state)->plan;
+static void emit_small_row(const HeavyJob *job, const Launch *call, const GemmPlan *plan,
+                           Packing packing) {
+    const bool by_dots = plan->width_unit == 1; /* only f32_dots leaves its panels unpadded */
     Kernel *k = kernel_begin(job, call->label);
     kernel_include(k, "gemm/gemv.h");
     const char *a = kernel_read(k, job->inputs[PRODUCT_A]), *b = kernel_packed(k, packing);
     kernel_line(k, "row_by_%s(%s, %s, %" PRId64 ", %" PRId64 ", %" PRId64 ", %s, args);",
-                plan->width_unit == 1 ? "dots" : "panels", a, b, plan->problem->k, plan->problem->n,
-                plan->nr, kernel_epilogue(k));
+                by_dots ? "dots" : "panels", a, b, plan->problem->k, plan->problem->n, plan->nr,
+                kernel_epilogue(k));
     kernel_end(k,
                (KernelWork){.items = dim_of(1), .cost = dim_of(plan->cost), .flops = call->flops});
 }
@@ -163,14 +158,17 @@ void emit_gemm(const HeavyJob *job) {
     const Value *weights = constant_weights(job->node);
     Launch *call = BEGIN_PRODUCT(job, L_GEMM, GemmDescriptor);
     describe(job, call, weights);
-    complete_label(job, call);
+    const GemmDescriptor *likely = call_likely_descriptor(job->arena, call);
+    GemmPlan *plan = NEW(job->arena, GemmPlan, 1);
+    gemm_geometry(PACKING_MICROKERNELS, &likely->problem, &likely->cpu, plan);
+    complete_label(job, call, plan);
     View b = job->inputs[PRODUCT_B];
     BlockPromise blocks = {0};
     if (weights) {
-        const Packing packing = plan_packing(job, call, weights);
-        const GemmPlan *plan = &((const Weights *)packing.state)->plan;
+        const Packing packing = packing_for(job, plan, weights);
+        PROBLEM(b_packed_by) = dim_of(1 + plan->row);
         if (!job->generator->task->interpreted && is_small_row(job, plan)) {
-            emit_small_row(job, call, packing);
+            emit_small_row(job, call, plan, packing);
             return;
         }
         b = packed_view(job->generator, packing);

@@ -23,11 +23,11 @@ Launch *begin_product(const HeavyJob *job, LibraryKernelId kernel, size_t descri
 }
 
 void extend_label(const HeavyJob *job, Launch *call, const char *words) {
-    if (*words)
+    if (words)
         call->label = arena_printf(job->arena, "%s %s", call->label, words);
 }
 
-#define WINDOW(field) call->params.items[(offset + offsetof(ConvWindow, field)) / sizeof(int64_t)]
+#define WINDOW(field) DESCRIBE_PART(call, offset, ConvWindow, field)
 
 void describe_window(const HeavyJob *job, Launch *call, size_t offset) {
     const Window *window = job->node->product.window;

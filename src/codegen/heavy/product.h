@@ -10,7 +10,7 @@ Launch *begin_product(const HeavyJob *job, LibraryKernelId kernel, size_t descri
 #define BEGIN_PRODUCT(job, kernel, Descriptor)                                                     \
     begin_product(job, kernel, sizeof(Descriptor), offsetof(Descriptor, cpu))
 
-/* Adds words to the label, unless they are empty. */
+/* Adds words to the label, unless they are NULL. */
 void extend_label(const HeavyJob *job, Launch *call, const char *words);
 
 /* Fills in the ConvWindow that lies `offset` bytes into the descriptor. */

@@ -33,7 +33,7 @@ void emit_winograd(const HeavyJob *job) {
     Weights *w = COPY(job->arena, Weights, (&(Weights){job->module, node->inputs[PRODUCT_B]}), 1);
     winograd_geometry(PACKING_MICROKERNELS, &d->problem, &d->cpu, &w->plan);
     extend_label(job, call, arena_printf(job->arena, "winograd %s", w->plan.form->name));
-    extend_label(job, call, w->plan.product.microkernel->name);
+    extend_label(job, call, w->plan.product.microkernel->label);
     const int64_t columns = d->problem.columns;
     call_input(job, call, job->inputs[PRODUCT_A]);
     call_input(

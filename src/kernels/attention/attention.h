@@ -13,8 +13,7 @@
 /* The operands of L_ATTENTION. Those from the bias to the ranges may be absent. */
 enum { AT_Q, AT_K, AT_V, AT_BIAS, AT_KEEP, AT_RANGES, AT_RESULT, AT_OPERANDS };
 
-/* How blocks of queries multiply. Both kinds of int16 need AVX2 or AVX-512, and give the same bits.
- */
+/* How blocks of queries multiply. Both kinds of int16 need AVX2, and give the same bits. */
 typedef enum {
     PRODUCTS_FLOAT32,
     PRODUCTS_INT16,     /* by vpmaddwd and an addition */
@@ -65,11 +64,11 @@ typedef struct {
     AttentionProducts products;
     /* Offsets into scratch memory, in floats. */
     struct {
-        int64_t weights;                           /* [QUERY_GROUP][keys], for single queries */
-        int64_t queries, sums, scores, bias, keep; /* see QueryBlock */
-        int64_t keys, values;                      /* the dense copies */
-        int64_t query_pairs, key_pairs, value_pairs, key_steps, value_steps,
-            chunks; /* see int16_simd.c */
+        int64_t weights;                             /* [QUERY_GROUP][keys], for single queries */
+        int64_t queries, sums, scores, bias, keep;   /* see QueryBlock */
+        int64_t keys, values;                        /* the dense copies */
+        int64_t query_pairs, key_pairs, value_pairs; /* these and the rest: see int16_simd.c */
+        int64_t key_steps, value_steps, chunks;
     } scratch;
 
     int head_rank; /* axes of size 1 are left out */

@@ -13,8 +13,8 @@ enum {
     BLOCKS_WORTH_PACKING = 4,
     SHORT_HEAD_FLOATS = 1 << 16, /* two of which fit in L2 */
     CACHED_FLOATS = 1 << 17,     /* that the layer before is likely to have left there */
-    /* Rounding a key and a value to int16 pays with this many queries and keys, and heads of this
-       size. */
+    /* Rounding keys and values to int16 pays from this many of them and of queries, and from
+     * this size of head. */
     FEWEST_INT16_TOKENS = 64,
     SMALLEST_INT16_HEAD = 32,
     LARGEST_INT16_DEPTH = 1 << 20, /* so that rounding adds little to a row's length */
@@ -121,9 +121,8 @@ void attention_geometry(const AttentionDescriptor *d, int lanes, ingot_tiling *t
     if (p->queries > lanes / FEW_QUERIES_DIVISOR && p->keys > 0 && !drafted) {
         p->vectors = ceil_div(p->queries - lanes / LEFT_OVER_DIVISOR, lanes);
         p->blocks = ceil_div(p->vectors, QUERY_BLOCK_VECTORS);
-        /* Rows of a wider matrix crowd the cache and the TLB, where dense ones do not. A register
-         * tile also reads up to half a ROW_ALIGNMENT of V's columns at once, and so needs padding.
-         */
+        /* Rows of a wider matrix crowd the cache and the TLB, where dense ones do not. V also
+         * needs padding, since a tile reads up to half a ROW_ALIGNMENT of its columns at once. */
         bool dense = p->k.row == p->depth && p->v.row == p->width;
         p->packs = (!dense && p->blocks >= BLOCKS_WORTH_PACKING) || p->width % (ROW_ALIGNMENT / 2);
         if (d->products != PRODUCTS_FLOAT32 && int16_pays(p)) {

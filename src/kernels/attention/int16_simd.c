@@ -195,8 +195,7 @@ bool PER_ISA(round_keys)(const AttentionProblem *p, const Head *head, KeyRange k
 
 /* The products. In these functions `vectors` and `dot` are constants. */
 
-/* Adds the products of the pairs in `a` and those of vector `v` of a row, which is `b` at `from`.
- */
+/* Adds the products of the pairs in `a` and in `b`, which is vector `v` of a row, at `from`. */
 INLINE vu32 add_products(bool dot, vu32 sums, vi16 a, vi16 b, const float *from, int v) {
 #ifdef VNNI
     if (dot)
@@ -216,7 +215,7 @@ INLINE vu32 add_products(bool dot, vu32 sums, vi16 a, vi16 b, const float *from,
 }
 
 /* The microkernel: row r of the tile is the sum over i of a[r][i * step] times row i of `b`. */
-INLINE void multiply(Tile *tile, int vectors, bool dot, const float *const a[MR], int64_t step,
+INLINE void multiply(QueryTile *tile, int vectors, bool dot, const float *const a[MR], int64_t step,
                      const float *b, int64_t count) {
     vu32 sums[MR][NV];
     EACH_ROW(r) EACH_VECTOR(v) sums[r][v] = (vu32){0};
@@ -225,8 +224,9 @@ INLINE void multiply(Tile *tile, int vectors, bool dot, const float *const a[MR]
         EACH_VECTOR(v) row[v] = (vi16)v_load(b + v * LANES);
         EACH_ROW(r) {
             vi16 pair = (vi16)v_splat_quad(a[r] + i * step);
-            EACH_VECTOR(v)
-            sums[r][v] = add_products(dot, sums[r][v], pair, row[v], b + v * LANES, v);
+            EACH_VECTOR(v) {
+                sums[r][v] = add_products(dot, sums[r][v], pair, row[v], b + v * LANES, v);
+            }
         }
     }
     EACH_ROW(r) EACH_VECTOR(v) tile->at[r][v] = __builtin_convertvector((vi32)sums[r][v], vf32);
@@ -253,7 +253,7 @@ INLINE void score(const AttentionProblem *p, const QueryBlock *block, int vector
                 key_steps[r] = steps[key + row];
             }
         }
-        Tile tile;
+        QueryTile tile;
         multiply(&tile, vectors, dot, rows, 1, queries, half);
         EACH_VECTOR(v) {
             const vf32 query_steps = block->query_steps[v];
@@ -309,7 +309,7 @@ INLINE void add_values(const AttentionProblem *p, const QueryBlock *block, int v
     for (int64_t column = 0; column < width; column += MR, sums += MR * PITCH) {
         const float *columns[MR];
         EACH_ROW(r) columns[r] = pairs + column + r;
-        Tile tile;
+        QueryTile tile;
         multiply(&tile, vectors, dot, columns, pitch, weights, (count + 1) / 2);
         EACH_VECTOR(v) EACH_ROW(r) tile.at[r][v] *= steps[v];
         if (follows)

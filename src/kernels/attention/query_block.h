@@ -37,7 +37,7 @@ typedef struct {
 
 typedef struct {
     vf32 at[MR][NV];
-} Tile;
+} QueryTile;
 
 #define EACH_VECTOR(v) UNROLL for (int v = 0; v < vectors; v++)
 #define EACH_ROW(r) UNROLL for (int r = 0; r < MR; r++)

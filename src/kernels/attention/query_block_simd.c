@@ -1,6 +1,10 @@
 /* Takes a block of queries through the keys; see query_block.h. */
 #include "kernels/attention/query_block.h"
 
+#include "kernels/library/linked.h"
+
+enum { HAS_INT16 = IS_LINKED(L_ATTENTION) }; /* the built-in kernel keeps to float32 */
+
 /* Moving data. */
 
 enum { ROWS_AHEAD = 12 }; /* the distance of prefetches while packing */
@@ -22,7 +26,7 @@ static const float *pack_rows(float *packed, const float *from, int64_t stride, 
 }
 
 KeysAndValues PER_ISA(prepare_keys)(const AttentionProblem *p, const Head *head, float *scratch) {
-    if (p->products != PRODUCTS_FLOAT32)
+    if (HAS_INT16 && p->products != PRODUCTS_FLOAT32)
         PER_ISA(forget_rounded_keys)(p, scratch);
     if (!p->packs)
         return (KeysAndValues){head->k, head->v, p->k.row, p->v.row, -1};
@@ -91,7 +95,7 @@ static void transpose_mask(const AttentionProblem *p, const Head *head, const Qu
 /* One block of keys. In these functions `vectors` is a constant. */
 
 /* The microkernel: row r of the tile is the sum over i of a[r][i * step] times row i of `b`. */
-INLINE void multiply(Tile *tile, int vectors, const float *const a[MR], int64_t step,
+INLINE void multiply(QueryTile *tile, int vectors, const float *const a[MR], int64_t step,
                      const float *b, int64_t count) {
     EACH_ROW(r) EACH_VECTOR(v) tile->at[r][v] = (vf32){0};
     for (int64_t i = 0; i < count; i++, b += PITCH) {
@@ -126,7 +130,7 @@ INLINE void score(const AttentionProblem *p, const KeysAndValues *source, const 
         } else { /* repeating the last key changes no peak */
             EACH_ROW(r) rows[r] = k + at_most(key + r, keys - 1) * k_stride;
         }
-        Tile tile;
+        QueryTile tile;
         multiply(&tile, vectors, rows, 1, queries, depth);
         EACH_VECTOR(v) EACH_ROW(r) {
             peak[v] = v_greater_of(tile.at[r][v], peak[v]);
@@ -221,7 +225,7 @@ INLINE void add_values(const AttentionProblem *p, const KeysAndValues *source,
     for (int64_t column = 0; column < p->width; column += MR) {
         const float *columns[MR];
         EACH_ROW(r) columns[r] = source->v + first_key * source->v_stride + column + r;
-        Tile tile;
+        QueryTile tile;
         multiply(&tile, vectors, columns, source->v_stride, block->scores, keys);
         float *sums = block->sums + column * PITCH;
         if (first_key > block->any.first)
@@ -238,7 +242,8 @@ INLINE void attend_keys(const AttentionProblem *p, const Head *head, const KeysA
     vf32 peak[NV], decay[NV];
     vf32 passed[NV]; /* to other functions, so that the two above can stay in registers */
     const KeyRange range = {first_key, first_key + keys};
-    const bool rounded = block->rounded && PER_ISA(round_keys)(p, head, range, block->scratch);
+    const bool rounded =
+        HAS_INT16 && block->rounded && PER_ISA(round_keys)(p, head, range, block->scratch);
     EACH_VECTOR(v) peak[v] = passed[v] = block->peak[v];
     if (rounded) {
         PER_ISA(score_int16)(p, block, range, passed);
@@ -400,8 +405,8 @@ void PER_ISA(attend_block)(const AttentionProblem *p, const Head *head, KeysAndV
     block.bias = scratch + p->scratch.bias;
     block.keep = scratch + p->scratch.keep;
     load_queries(p, head, &block);
-    block.rounded = p->products != PRODUCTS_FLOAT32 && block.any.first < block.any.end &&
-                    PER_ISA(round_queries)(p, &block);
+    block.rounded = HAS_INT16 && p->products != PRODUCTS_FLOAT32 &&
+                    block.any.first < block.any.end && PER_ISA(round_queries)(p, &block);
     if (block.rounded) /* values come in pairs of keys */
         block.any.first &= -2;
     for (int64_t key = block.any.first; key < block.any.end; key += KEY_BLOCK) {

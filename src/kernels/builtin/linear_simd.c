@@ -15,10 +15,10 @@ int32_t PER_ISA(run_linear_step)(const void *arguments, ingot_work *work) {
     const BuiltinArgs *args = arguments;
     const LinearStep *step = args->tiling->tiling_data;
     const int inputs = args->tiling->input_count;
-    const PostOp store = {POST_STORE, 0, step->columns, 1};
+    PostOp store;
     Sink sink = step->element_bytes == 8
                     ? (Sink){store_wide_block, &step->columns, args->data + inputs}
-                    : PER_ISA(sink_of_post_ops)(&store, 1 << POST_STORE, args->data + inputs);
+                    : PER_ISA(sink_of_matrix)(args->data + inputs, step->columns, &store);
     GemmOperands operands = {args->data[0], args->data[1], inputs > 2 ? args->data[2] : NULL,
                              inputs > 2 ? args->data[3] : NULL};
     if (step->is_depthwise)

@@ -30,13 +30,15 @@ typedef struct {
     EpilogueDescriptor epilogue;
 } DepthwiseDescriptor;
 
-/* Some of a window's taps that lie along a line: all of them, or just one. For a pixel 0 without
- * padding, they would meet `input` first. */
+/* Taps along one line of a window: all of them, or just one. `input` is where the first would lie
+ * for the output's pixel 0, if there were no padding. */
 typedef struct {
     uintptr_t input;
     const float *weights;
-    int64_t shift; /* the pixels from the window's first tap to their first */
+    int64_t shift; /* in pixels, from the window's first tap to the run's */
 } TapRun;
+
+enum { DEPTHWISE_ITEM_PIXELS = 56 }; /* a multiple of either length of tile */
 
 /* A tile is a few neighbouring pixels of a line, and a vector or two of channels. A work item is a
  * few tiles long. With `divides_channels` it has one block of channels, and otherwise all. */
@@ -44,7 +46,7 @@ typedef struct {
     const DepthwiseProblem *problem;
     LaneReading reading;
     int64_t group_inputs, group_outputs, lines;
-    int64_t tile_pixels, item_pixels, line_items;
+    int64_t tile_pixels, line_items;
     int64_t block_channels, strip_pixels; /* the sums that wait for an epilogue */
     bool divides_channels, prefetches;
     int64_t items, cost, scratch_bytes;

@@ -1,7 +1,6 @@
 #include "kernels/conv/depthwise.h"
 
 enum {
-    ITEM_PIXELS = 56,     /* a multiple of either length of tile */
     BLOCK_CHANNELS = 128, /* so that the lines under a window tend to stay in L1 */
     STRIP_FLOATS = 2048,
     MAX_SHARED_TAPS = 7, /* that fit in registers beside a tile */
@@ -40,13 +39,17 @@ LaneReading depthwise_reading(const DepthwiseProblem *p, const Cpu *cpu) {
 
 void depthwise_geometry(const DepthwiseProblem *p, const Cpu *cpu, DepthwisePlan *plan) {
     const WindowAxis *x = last_axis(&p->window);
-    *plan = (DepthwisePlan){p, depthwise_reading(p, cpu), p->window.channels / p->groups,
-                            p->outputs / p->groups, .item_pixels = ITEM_PIXELS};
+    *plan = (DepthwisePlan){.problem = p,
+                            .reading = depthwise_reading(p, cpu),
+                            .group_inputs = p->window.channels / p->groups,
+                            .group_outputs = p->outputs / p->groups};
     CONTRACT(plan->reading != READS_NOTHING);
+    /* A tile has 8 pixels, or 7 if it lacks the registers for their sums, a phase's weights and two
+     * inputs, or if that wastes less of a line. */
     bool crowded = 8 + ceil_div(smaller(x->taps, MAX_SHARED_TAPS), x->stride) + 2 > cpu->registers;
     bool sevens = ceil_div(x->positions, 7) == ceil_div(x->positions, 8) || x->positions % 7 == 0;
     plan->tile_pixels = crowded || (sevens && x->positions % 8 != 0) ? 7 : 8;
-    plan->line_items = ceil_div(x->positions, ITEM_PIXELS);
+    plan->line_items = ceil_div(x->positions, DEPTHWISE_ITEM_PIXELS);
     plan->block_channels = round_up(even_part(p->outputs, BLOCK_CHANNELS, cpu->lanes), cpu->lanes);
     plan->strip_pixels =
         STRIP_FLOATS / plan->tile_pixels / plan->block_channels * plan->tile_pixels;

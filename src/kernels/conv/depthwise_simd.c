@@ -25,7 +25,8 @@ typedef struct {
     const TapRun *runs, *runs_end; /* those whose line is not padding */
     int64_t input_step, tap_step;  /* in bytes from pixel to pixel, and in floats from tap to tap */
     int64_t ahead;                 /* the bytes to the inputs of the next line */
-    int32_t byte_mask;             /* turns a byte into a float that exceeds its value by... */
+    /* A byte's bits, XORed with the mask, are a float that exceeds its value by `byte_excess`. */
+    int32_t byte_mask;
     float byte_excess;
     int ahead_count;
     LineAhead lines_ahead[2 + SINK_MAX_STREAMS];
@@ -43,6 +44,10 @@ typedef struct {
 
 INLINE bool reads_own(LaneReading reading) {
     return reading == READS_OWN || reading == READS_BYTES;
+}
+
+INLINE int64_t input_bytes(LaneReading reading) {
+    return reading == READS_BYTES ? 1 : sizeof(float);
 }
 
 INLINE LaneSources lane_sources(const DepthwisePlan *plan, LaneReading reading, int64_t channel,
@@ -144,9 +149,14 @@ INLINE uint32_t inputs_inside(int64_t size, int64_t at, int64_t step, int count)
         return ~(~0U << larger(smaller(size - at, count), 0)) &
                ~0U << smaller(larger(-at, 0), count);
     uint32_t inside = 0;
-    NO_UNROLL for (int i = 0; i < count; i++) inside |=
-        (uint32_t)((uint64_t)(at + i * step) < (uint64_t)size) << i;
+    NO_UNROLL for (int i = 0; i < count; i++) {
+        inside |= (uint32_t)((uint64_t)(at + i * step) < (uint64_t)size) << i;
+    }
     return inside;
+}
+
+INLINE bool avoids_padding(const WindowAxis *x, int64_t at, int pixels) {
+    return at >= 0 && at + (pixels - 1) * x->stride + (x->taps - 1) * x->dilation < x->size;
 }
 
 /* `offset` is the bytes from a run's input to the tile's first. */
@@ -174,10 +184,11 @@ INLINE void prefetch_lines(const Line *line, TileShape shape, int64_t pixel, int
     for (const LineAhead *l = line->lines_ahead; l < line->lines_ahead + line->ahead_count; l++) {
         uintptr_t at =
             l->first + (uintptr_t)(pixel * l->pixels * l->step + channel * (int64_t)sizeof(float));
-        NO_UNROLL for (int64_t i = 0; i < l->pixels; i++)
+        NO_UNROLL for (int64_t i = 0; i < l->pixels; i++) {
             UNROLL for (int p = 0; p < shape.pixels; p++, at += (uintptr_t)l->step) {
-            UNROLL for (int byte = 0; byte < shape.vectors * VECTOR_BYTES; byte += CACHE_LINE) {
-                prefetch_to_l2(at + (uintptr_t)byte);
+                UNROLL for (int byte = 0; byte < shape.vectors * VECTOR_BYTES; byte += CACHE_LINE) {
+                    prefetch_to_l2(at + (uintptr_t)byte);
+                }
             }
         }
     }
@@ -193,15 +204,12 @@ INLINE void sweep_tiles(const Line *line, Span pixels, Span channels, float *sum
                         TileShape shape) {
     const DepthwisePlan *plan = line->plan;
     const WindowAxis *x = last_axis(&plan->problem->window);
-    const int64_t element = shape.reading == READS_BYTES ? 1 : sizeof(float);
+    const int64_t element = input_bytes(shape.reading);
     const int64_t width = shape.vectors * LANES;
     for (int64_t pixel = pixels.begin; pixel < pixels.end; pixel += shape.pixels) {
         const int64_t at = pixel * x->stride - x->pad, offset = at * x->step * element;
-        const uint32_t inside = shape.taps > 1
-                                    ? inputs_inside(x->size, at, 1, span_of(shape))
-                                    : -(uint32_t)(at >= 0 && at + (shape.pixels - 1) * x->stride +
-                                                                     (x->taps - 1) * x->dilation <
-                                                                 x->size);
+        const uint32_t inside = shape.taps > 1 ? inputs_inside(x->size, at, 1, span_of(shape))
+                                               : -(uint32_t)avoids_padding(x, at, shape.pixels);
         const bool finishes = line->in_registers && pixel + shape.pixels <= pixels.end;
         for (int64_t next = channels.begin; next < channels.end; next += width) {
             /* Without masks, the last vector overlaps its neighbour. */
@@ -214,7 +222,7 @@ INLINE void sweep_tiles(const Line *line, Span pixels, Span channels, float *sum
                 prefetch_lines(line, shape, pixel, channel);
             Tile tile;
             tile_clear(&tile, shape.pixels, shape.vectors);
-            /* More arithmetic hides the tests for padding, and needs no copy of the code without.
+            /* Only light tiles have a copy without tests for padding. Others hide the tests' cost.
              */
             if (shape.vectors == 1 && shape.reading != READS_MIXED && inside == UINT32_MAX)
                 sum_tile(&tile, line, shape, at, first, UINT32_MAX, channel, sources, false);
@@ -239,9 +247,9 @@ INLINE void sweep_tiles(const Line *line, Span pixels, Span channels, float *sum
     }
 }
 
-/* The windows that layers usually have, with the most vectors that suit them. Each reading ends
- * with the one that serves any window. Old CPUs without FMA have only a few, which keeps Ingot
- * small. */
+/* X(reading, taps, stride, the most vectors), for the windows that layers usually have. Each
+ * reading ends with the one that serves any window. Old CPUs without FMA have only a few, which
+ * keeps Ingot small. */
 /* clang-format off */
 #if defined(VECTOR_SSE) || (LANES == 16 && !defined(VECTOR_AVX512))
 #define TILE_SHAPES(X) X(OWN, 3, 1, 2) X(OWN, 1, 1, 1) X(BYTES, 1, 1, 1) X(MIXED, 1, 1, 1) X(SPLAT, 1, 1, 1)
@@ -259,7 +267,8 @@ typedef void Sweep(const Line *line, Span pixels, Span channels, float *sums);
 #define DEFINE_SWEEP(reading, taps, stride, most, length, vectors)                                 \
     static void sweep_##reading##_##taps##_##stride##_##length##x##vectors(                        \
         const Line *line, Span pixels, Span channels, float *sums) {                               \
-        if ((vectors) <= (most) && (vectors) <= MAX_VECTORS)                                       \
+        if ((vectors) <= (most) && (vectors) <= MAX_VECTORS &&                                     \
+            (READS_##reading != READS_BYTES || IS_LINKED(L_DEPTHWISE)))                            \
             sweep_tiles(line, pixels, channels, sums,                                              \
                         (TileShape){READS_##reading, taps, stride, length, vectors});              \
     }
@@ -297,7 +306,7 @@ static const TapRun *list_runs(const DepthwisePlan *plan, bool single_taps,
                                const char *const *lines, const float *weights, TapRun *runs) {
     const DepthwiseProblem *p = plan->problem;
     const WindowAxis *x = last_axis(&p->window);
-    const int64_t element = plan->reading == READS_BYTES ? 1 : sizeof(float);
+    const int64_t element = input_bytes(plan->reading);
     const int64_t members = plan->reading == READS_SPLAT ? plan->group_inputs : 1;
     const int64_t tap_step = plan->group_inputs * p->outputs;
     for (int64_t i = 0; i < plan->lines; i++, weights += x->taps * tap_step)
@@ -365,13 +374,12 @@ void PER_ISA(depthwise_run)(const DepthwisePlan *plan, const void *image, const 
     CONTRACT(plan->block_channels % LANES == 0 && work->begin >= 0 && work->end <= plan->items);
     const SweepRow *row = sweeps_for(plan);
     const int32_t flip = p->input_type == INGOT_INT8 ? 128 : 0;
-    const int64_t element = plan->reading == READS_BYTES ? 1 : sizeof(float),
-                  parts = plan->line_items;
+    const int64_t element = input_bytes(plan->reading), parts = plan->line_items;
     const int64_t block_items = p->pixels / larger(x->positions, 1) * parts;
     TapRun *runs = (TapRun *)((char *)work->scratch + plan->offsets.runs);
     Line line = {
-        plan,
-        runs,
+        .plan = plan,
+        .runs = runs,
         .input_step = x->step * element * (row->taps == 1 ? x->stride : 1),
         .tap_step = plan->group_inputs * p->outputs,
         .ahead = p->window.rank > 1 ? x[-1].stride * x[-1].step * element : 16 * CACHE_LINE,
@@ -392,10 +400,11 @@ void PER_ISA(depthwise_run)(const DepthwisePlan *plan, const void *image, const 
             line.row = y * x->positions;
             if (plan->prefetches)
                 list_lines_ahead(&line, ((const char **)work->scratch)[plan->lines - 1], epilogue);
-            sweep_line(&line, row,
-                       (Span){larger(items.begin - y * parts, 0) * plan->item_pixels,
-                              smaller((items.end - y * parts) * plan->item_pixels, x->positions)},
-                       channels, (float *)((char *)work->scratch + plan->offsets.sums));
+            sweep_line(
+                &line, row,
+                (Span){larger(items.begin - y * parts, 0) * DEPTHWISE_ITEM_PIXELS,
+                       smaller((items.end - y * parts) * DEPTHWISE_ITEM_PIXELS, x->positions)},
+                channels, (float *)((char *)work->scratch + plan->offsets.sums));
         }
     }
 }

@@ -3,6 +3,7 @@
 
 #include "kernels/epilogue/post_op.h"
 #include "kernels/epilogue/sink.h"
+#include "kernels/library/linked.h"
 #include "kernels/simd/bytes.h"
 #include "kernels/simd/tile.h"
 
@@ -12,6 +13,9 @@ enum { HAS_MASKS = 1 };
 #else
 enum { HAS_MASKS = 0 };
 #endif
+
+/* Built-in kernels only store. */
+enum { LINKED_POST_OPS = LINKED_KERNELS ? ALL_POST_OPS : 1 << POST_STORE };
 
 /* Where a tile lies in the output. */
 typedef struct {
@@ -81,7 +85,7 @@ INLINE vf32 meet_element(PostOpKind kind, const PostOp *op, bool is_signed, vf32
 INLINE void meet_tensor(Tile *tile, TilePlace at, PostOpKind kind, const PostOp *step,
                         bool is_signed, void *const *tensors) {
     const PostOp op = *step; /* a copy, which no store can change */
-    const int64_t size = kind < POST_ADD_BYTES ? sizeof(float) : 1;
+    const int64_t size = kind == POST_ADD_BYTES ? 1 : sizeof(float);
     char *row = (char *)tensors[op.tensor] + (at.row * op.row_stride + at.column) * size;
     FOR_EACH_ROW (r, at.rows) {
         FOR_EACH_VECTOR (v, at.vectors)
@@ -107,8 +111,10 @@ INLINE void store_bytes(Tile *tile, TilePlace at, const PostOp *step, void *cons
     const vf32 zero = post_op_number(step, 0);
     /* Signed bytes are saturated as unsigned ones that are 128 higher. */
     const int32_t lift = op.numbers[3] ? 128 : 0;
-    if (lift) {               /* NaN becomes 0, as it does for unsigned bytes without help */
-        __asm__ volatile(""); /* or compilers would do this for those too, to spare a branch */
+    if (lift) {
+        /* NaN becomes 0, as it does for unsigned bytes without help. The asm keeps compilers from
+         * doing this for those too, to spare a branch. */
+        __asm__ volatile("");
         FOR_EACH_SUM (r, v, at.rows, at.vectors)
             tile->at[r][v] = v_select(tile->at[r][v] == tile->at[r][v], tile->at[r][v], -zero);
     }
@@ -126,7 +132,7 @@ INLINE void apply_post_ops(Tile *tile, TilePlace at, uint32_t known, const int64
                            void *const *tensors) {
 #define KIND(kind)                                                                                 \
     case kind:                                                                                     \
-        if (!(known >> (kind)&1))                                                                  \
+        if (!(known & LINKED_POST_OPS & 1 << (kind)))                                              \
             __builtin_unreachable();
     for (const PostOp *op = (const PostOp *)params;; op++) {
         switch (op->kind) {

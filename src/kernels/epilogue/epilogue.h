@@ -3,9 +3,9 @@
 
 #include <stdint.h>
 
-/* A kernel sees its float32 output as a matrix: the last axis gives the columns, and all other
+/* A kernel sees its output as a matrix: the last axis gives the columns, and all other
  * axes together the rows. It computes a block of that matrix in cache and passes it on. The values
- * of an integer product are int32. */
+ * have the output's type, which for a product of bytes is int32. */
 typedef struct {
     const void *values; /* a row may be read up to the end of the vector that holds its last one */
     int64_t stride;     /* between rows of `values` */

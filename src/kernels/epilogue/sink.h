@@ -20,7 +20,7 @@ typedef struct {
     int64_t function;                  /* if it is generated: its place in that table */
     int64_t first_param, first_tensor; /* the epilogue's own follow the kernel's */
     int64_t post_ops;                  /* if it has those: a bit for each kind among them */
-    /* For prefetching: the float32 tensors that it reads or writes a row for each row of. */
+    /* For prefetching: the float32 tensors that it reads or writes in step with the results. */
     int64_t stream_count;
     struct {
         int64_t tensor, row_stride;
@@ -44,9 +44,7 @@ static inline void sink_deliver(const Sink *sink, Block block) {
 Sink PER_ISA(sink_of_step)(const BuiltinArgs *args, const EpilogueDescriptor *epilogue,
                            ingot_work *work);
 
-/* `kinds` has a bit for each kind among the post-ops. */
-Sink PER_ISA(sink_of_post_ops)(const PostOp *ops, uint32_t kinds, void *const *tensors);
-
-/* For a built-in kernel: stores the results in `*output`, a dense float32 matrix. */
-Sink PER_ISA(sink_of_matrix)(void *const *output, const int64_t *columns);
+/* Only stores the results, in `*output`: a dense matrix of float32 or int32. The sink points at
+ * `room`. */
+Sink PER_ISA(sink_of_matrix)(void *const *output, int64_t columns, PostOp *room);
 #endif

@@ -2,7 +2,6 @@
 
 #include "kernels/epilogue/apply_post_ops.h"
 #include "kernels/interpreter/program.h"
-#include "kernels/library/linked.h"
 
 INLINE void finish_tile(const EpilogueArgs *args, int64_t row, int64_t column, int rows,
                         int vectors, int64_t last_lanes) {
@@ -45,30 +44,24 @@ static int32_t finish_block(const void *arguments, ingot_work *work) {
     return INGOT_KERNEL_OK;
 }
 
-Sink PER_ISA(sink_of_post_ops)(const PostOp *ops, uint32_t kinds, void *const *tensors) {
-    return (Sink){finish_block, (const int64_t *)ops, tensors, .post_ops = kinds};
+static Sink sink_of_post_ops(const void *ops, int64_t kinds, void *const *tensors) {
+    return (Sink){
+        .epilogue = finish_block, .params = ops, .tensors = tensors, .post_ops = (uint32_t)kinds};
+}
+
+Sink PER_ISA(sink_of_matrix)(void *const *output, int64_t columns, PostOp *room) {
+    *room = (PostOp){.kind = POST_STORE, .row_stride = columns, .column_stride = 1};
+    return sink_of_post_ops(room, 1 << POST_STORE, output);
 }
 
 Sink PER_ISA(sink_of_step)(const BuiltinArgs *args, const EpilogueDescriptor *epilogue,
                            ingot_work *work) {
+    const int64_t *params = args->tiling->params + epilogue->first_param;
+    void *const *tensors = args->data + epilogue->first_tensor;
     if (epilogue->kind == EPILOGUE_POST_OPS)
-        return PER_ISA(sink_of_post_ops)(
-            (const PostOp *)(args->tiling->params + epilogue->first_param),
-            (uint32_t)epilogue->post_ops, args->data + epilogue->first_tensor);
+        return sink_of_post_ops(params, epilogue->post_ops, tensors);
     ingot_kernel *function = IS_LINKED(L_INTERPRETER) && epilogue->kind == EPILOGUE_INTERPRETED
                                  ? PER_ISA(interpret_epilogue)
                                  : work->services->generated->kernels[epilogue->function];
-    return (Sink){function, args->tiling->params + epilogue->first_param,
-                  args->data + epilogue->first_tensor, work};
-}
-
-static int32_t store_block(const void *arguments, ingot_work *work) {
-    const EpilogueArgs *args = arguments;
-    const PostOp store = {POST_STORE, 0, *args->params, 1};
-    finish_block(&(EpilogueArgs){(const int64_t *)&store, args->tensors, args->block}, work);
-    return INGOT_KERNEL_OK;
-}
-
-Sink PER_ISA(sink_of_matrix)(void *const *output, const int64_t *columns) {
-    return (Sink){store_block, columns, output};
+    return (Sink){.epilogue = function, .params = params, .tensors = tensors, .work = work};
 }

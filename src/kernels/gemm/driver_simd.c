@@ -91,6 +91,12 @@ typedef struct {
     uint32_t tiles;     /* down its rows */
 } GemmBlock;
 
+/* Tiles prefetch without a test, so with nothing to fetch they stay on a line that is in the cache.
+ */
+static Prefetch idle_prefetch(const Driver *d) {
+    return (Prefetch){.next = (uintptr_t)d, .step = 0};
+}
+
 /* Has the block's tiles together fetch as much of B as each of them reads. */
 static Prefetch prefetch_b(const Driver *d, const GemmBlock *block, int64_t panel, int64_t k) {
     const GemmPlan *plan = d->plan;
@@ -107,7 +113,7 @@ static Prefetch prefetch_a(const Driver *d, const GemmBlock *block) {
     const GemmPlan *plan = d->plan;
     const GemmProblem *p = plan->problem;
     if (plan->has_window || plan->a_stride <= 0 || plan->a_stride > 2 * p->k)
-        return (Prefetch){(uintptr_t)d};
+        return idle_prefetch(d);
     int64_t row_bytes = plan->a_stride * element_bytes(p->a_type);
     uint32_t steps =
         (uint32_t)(span_length(block->panels) * larger(p->k / plan->microkernel->kr, 1));
@@ -139,8 +145,7 @@ static void multiply_block(Driver *d, const GemmBlock *block) {
     const RowsOfA a = block->a;
     const Chunk first = first_chunk(plan, a);
     const int64_t panel_sums = span_length(block->rows) * plan->nr * plan->sum_bytes;
-    strip->prefetch =
-        plan->order == GEMM_RESIDENT ? prefetch_a(d, block) : (Prefetch){(uintptr_t)d};
+    strip->prefetch = plan->order == GEMM_RESIDENT ? prefetch_a(d, block) : idle_prefetch(d);
     for (Chunk chunk = first, next; chunk.segments; chunk = next) {
         next = chunk_after(a, chunk, first);
         int64_t k = chunk.segment * a.depth + chunk.offset, end = k + chunk.segments * chunk.depth;
@@ -185,12 +190,12 @@ static void locate_rows(const Driver *d, Span rows) {
     const char **starts = (const char **)(d->scratch + plan->offsets.starts);
     const int64_t step = plan->a_stride * element;
     if (plan->has_window) {
-        const Indirection buffer = {&plan->problem->window,
-                                    element,
-                                    plan->joins_taps,
-                                    starts,
-                                    d->scratch + plan->offsets.padding,
-                                    d->scratch + plan->offsets.patches};
+        const Indirection buffer = {.window = &plan->problem->window,
+                                    .element_bytes = element,
+                                    .joins_taps = plan->joins_taps,
+                                    .starts = starts,
+                                    .padding = d->scratch + plan->offsets.padding,
+                                    .patches = d->scratch + plan->offsets.patches};
         PER_ISA(fill_indirection)(buffer, d->a, rows);
     } else if (plan->problem->k) {
         PER_ISA(space_evenly)(starts, span_length(rows), d->a + rows.begin * step, step);
@@ -259,12 +264,14 @@ void PER_ISA(gemm_run)(const GemmPlan *plan, GemmOperands operands, const Sink *
     const GemmProblem *p = plan->problem;
     CONTRACT(plan->cpu.lanes == LANES && work->begin >= 0 && work->end <= plan->items);
     CONTRACT(plan->microkernel->multiply);
-    Driver d;
+    Driver d; /* not cleared, which a tiny product would notice */
     d.plan = d.strip.plan = plan;
     d.sink = sink;
     d.scratch = work->scratch;
-    d.b = (MatrixB){NULL, p->b_depth_stride, p->b_column_stride, operands.b_zero_points,
-                    NULL, p->b_zero_stride};
+    d.b = (MatrixB){.depth_stride = p->b_depth_stride,
+                    .column_stride = p->b_column_stride,
+                    .zero_points = operands.b_zero_points,
+                    .zero_stride = p->b_zero_stride};
     d.strip.prepared = d.scratch + plan->offsets.prepared;
     d.strip.scratch = d.scratch + plan->offsets.own;
     d.strip.prefix = NULL;

@@ -35,7 +35,7 @@ typedef struct {
      * each column and `b_block` of depth, and the type INGOT_UNDEFINED if absent. */
     int64_t b_type, b_zero_type, b_scale_type, b_block;
     int64_t b_is_constant;
-    int64_t b_packed_by; /* 1 + the microkernel that has packed it, or 0: then it has strides */
+    int64_t b_packed_by; /* 1 + the row of the microkernel that packed it, or 0 if it has strides */
     int64_t b_depth_stride, b_column_stride, b_zero_stride;
 
     int64_t batch_rank;
@@ -63,10 +63,11 @@ typedef enum {
 
 typedef struct Microkernel Microkernel;
 
-/* How a problem is computed. A microkernel's `measure` sets the part from `mr` on. */
+/* How a problem is computed. */
 typedef struct {
     const GemmProblem *problem;
     const Microkernel *microkernel;
+    int row; /* its place in the table */
     Cpu cpu;
 
     /* The problem, with the batch axes that share a B joined to the rows, and a window that only
@@ -75,6 +76,7 @@ typedef struct {
     bool has_window, joins_taps;
     int64_t segments, segment_depth;
 
+    /* What the microkernel's `measure` decides. */
     int64_t mr, nr;
     int64_t width_unit;   /* the last panel's width is rounded up to a multiple of this */
     int64_t column_bytes; /* what a packed panel takes for each column of its width */
@@ -87,6 +89,7 @@ typedef struct {
     int64_t prepared_row_bytes; /* 0 if it reads A in place */
     int64_t own_scratch_bytes;
 
+    /* What follows from that. */
     LoopOrder order;
     bool prefetches_results;
     int64_t panels, block_panels; /* of a group, and the most in a block */
@@ -112,16 +115,12 @@ DECLARE_PER_ISA(const MicrokernelTable, built_in_microkernels);
 /* Every instruction set lists the same microkernels, and can pack for any target. */
 #define PACKING_MICROKERNELS (&microkernels_baseline)
 
-/* The only place that chooses: the row of the first microkernel that suits the problem on that CPU,
- * or -1. The compiler asks with likely sizes, and a kernel asks again with the true ones. */
-int gemm_choose(const MicrokernelTable *table, const GemmProblem *problem, const Cpu *cpu);
-
-/* For a problem that some microkernel suits. The plan points at `problem`. */
+/* Takes the first microkernel that suits the problem on that CPU, and one must. The compiler asks
+ * with likely sizes, and a kernel asks again with the true ones. The plan points at `problem`. */
 void gemm_geometry(const MicrokernelTable *table, const GemmProblem *problem, const Cpu *cpu,
                    GemmPlan *out_plan);
 
-/* Some products of float32 operands with constant weights, for comparing ways to compute a layer.
- */
+/* Some float32 products with constant weights, for comparing ways to compute a layer. */
 typedef struct {
     double matrices, rows, segments, depth, columns;
 } GemmSizes;

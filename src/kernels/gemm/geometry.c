@@ -13,15 +13,19 @@ enum {
     RESULT_COST = 8,
 };
 
-int gemm_choose(const MicrokernelTable *table, const GemmProblem *p, const Cpu *cpu) {
+static bool takes(const Microkernel *row, const GemmProblem *p, const Cpu *cpu) {
+    return row->a_types >> p->a_type & 1 && row->b_types >> p->b_type & 1 &&
+           (!row->features || row->features & (uint64_t)cpu->features) &&
+           (!row->shortcut || row->shortcut & p->shortcuts) && (!row->suits || row->suits(p, cpu));
+}
+
+/* The only place that chooses a microkernel. Returns its row, or -1. */
+static int gemm_choose(const MicrokernelTable *table, const GemmProblem *p, const Cpu *cpu) {
     const Microkernel *packer = p->b_packed_by ? table->rows[p->b_packed_by - 1] : NULL;
     for (int i = 0; i < table->count; i++) {
         const Microkernel *row = table->rows[i];
-        if (!(row->a_types >> p->a_type & 1) || !(row->b_types >> p->b_type & 1) ||
-            (row->features && !(row->features & (uint64_t)cpu->features)) ||
-            (packer && (row->pack_b != packer->pack_b || row->kr != packer->kr)))
-            continue;
-        if (!row->suits || row->suits(p, cpu))
+        const bool reads_b = !packer || (row->pack_b == packer->pack_b && row->kr == packer->kr);
+        if (reads_b && takes(row, p, cpu))
             return i;
     }
     return -1;
@@ -93,40 +97,34 @@ static void choose_loop_order(GemmPlan *plan) {
                saturating_add(a_bytes, c_bytes) > l2 / 2) {
         plan->order = GEMM_RESIDENT;
         /* The rows of a thin product are so little work that a block needs more of them. */
-        plan->mc = smaller(plan->mc / plan->mr,
-                           larger(RESIDENT_TILES, RESIDENT_BLOCK_BYTES /
-                                                      (a_bytes / plan->m + c_bytes / plan->m) /
-                                                      plan->mr)) *
-                   plan->mr;
+        const int64_t tile_bytes = (a_bytes / plan->m + c_bytes / plan->m) * plan->mr;
+        const int64_t tiles = larger(RESIDENT_TILES, RESIDENT_BLOCK_BYTES / tile_bytes);
+        plan->mc = smaller(plan->mc / plan->mr, tiles) * plan->mr;
         plan->kc = p->k;
         plan->block_panels = plan->panels;
     }
 }
 
-static int64_t reserve(GemmPlan *plan, int64_t count, int64_t bytes) {
-    int64_t offset = plan->scratch_bytes;
-    plan->scratch_bytes =
-        saturating_add(saturating_add(offset, saturating_mul(count, bytes)), 63) & -64;
-    return offset;
-}
-
 static void lay_out_scratch(GemmPlan *plan) {
     const GemmProblem *p = plan->problem;
     int64_t rows = smaller(plan->m, plan->mc), element = element_bytes(p->a_type);
+    int64_t *total = &plan->scratch_bytes;
     int64_t kept_panels = plan->kc < p->k ? plan->block_panels : 1;
-    plan->offsets.sums = reserve(plan, rows, kept_panels * plan->nr * plan->sum_bytes);
-    plan->offsets.starts = reserve(plan, rows, plan->segments * (int64_t)sizeof(char *));
+    plan->offsets.sums = reserve_scratch(total, rows, kept_panels * plan->nr * plan->sum_bytes);
+    plan->offsets.starts = reserve_scratch(total, rows, plan->segments * (int64_t)sizeof(char *));
     plan->offsets.padding =
-        reserve(plan, plan->has_window, p->groups * plan->segment_depth * element);
-    plan->offsets.patches = reserve(plan, plan->joins_taps ? rows : 0, p->k * element);
+        reserve_scratch(total, plan->has_window, p->groups * plan->segment_depth * element);
+    plan->offsets.patches = reserve_scratch(total, plan->joins_taps ? rows : 0, p->k * element);
     plan->offsets.prepared_starts =
-        reserve(plan, plan->prepared_row_bytes ? rows : 0, sizeof(char *));
-    plan->offsets.prepared = reserve(plan, round_up(rows, plan->mr), plan->prepared_row_bytes);
-    reserve(plan, plan->prepared_row_bytes > 0, plan->cpu.lanes * (int64_t)sizeof(float));
+        reserve_scratch(total, plan->prepared_row_bytes ? rows : 0, sizeof(char *));
+    plan->offsets.prepared =
+        reserve_scratch(total, round_up(rows, plan->mr), plan->prepared_row_bytes);
+    reserve_scratch(total, plan->prepared_row_bytes > 0,
+                    plan->cpu.lanes * (int64_t)sizeof(float)); /* spare */
     int64_t chunk_bytes =
         plan->kc < p->k ? plan->kc * element_bytes(p->b_type) : plan->column_bytes;
-    plan->offsets.panel = reserve(plan, p->b_packed_by ? 0 : plan->nr, chunk_bytes);
-    plan->offsets.own = reserve(plan, 1, plan->own_scratch_bytes);
+    plan->offsets.panel = reserve_scratch(total, p->b_packed_by ? 0 : plan->nr, chunk_bytes);
+    plan->offsets.own = reserve_scratch(total, 1, plan->own_scratch_bytes);
 }
 
 static void share_out(GemmPlan *plan) {
@@ -136,7 +134,7 @@ static void share_out(GemmPlan *plan) {
         matrices = saturating_mul(matrices, p->batch[i].size);
     /* Threads that divide the rows each read all of B, which costs nothing more once each has a
      * whole block. Those that divide the columns each prepare every row, which only many columns
-     * repay. The layers round a resident product divide their rows, so it does too. */
+     * repay. */
     bool divides_rows =
         plan->m >= smaller(p->n * plan->segments, p->k < 256 ? p->k : 2 * plan->mc) ||
         (plan->prepared_row_bytes && plan->m >= 4 * ITEM_ROWS && p->n <= 512);
@@ -149,7 +147,7 @@ static void share_out(GemmPlan *plan) {
 
 void gemm_geometry(const MicrokernelTable *table, const GemmProblem *p, const Cpu *cpu,
                    GemmPlan *plan) {
-    *plan = (GemmPlan){p,
+    *plan = (GemmPlan){.problem = p,
                        .cpu = *cpu,
                        .m = p->m,
                        .a_stride = p->a_stride,
@@ -162,9 +160,9 @@ void gemm_geometry(const MicrokernelTable *table, const GemmProblem *p, const Cp
     find_segments(plan);
     GemmProblem joined = *p;
     joined.m = plan->m;
-    int row = gemm_choose(table, &joined, cpu);
-    CONTRACT(row >= 0);
-    plan->microkernel = table->rows[row];
+    plan->row = gemm_choose(table, &joined, cpu);
+    CONTRACT(plan->row >= 0);
+    plan->microkernel = table->rows[plan->row];
     plan->microkernel->measure(plan);
     plan->panels = ceil_div(p->n, plan->nr);
     plan->group_bytes = saturating_add(plan->prefix_bytes,

@@ -27,7 +27,7 @@ typedef struct {
     /* With a prepare_a: the block's rows as they were, and what it made of them. */
     RowsOfA source;
     const void *prepared;
-    bool has_exceptions; /* for its own use: some rows could not be converted */
+    bool has_exceptions; /* from prepare_a to multiply: some rows could not be converted */
 
     const void *panel, *prefix;
     int64_t k;        /* where the chunk starts in the panel */
@@ -63,11 +63,12 @@ typedef void Multiply(Strip *strip);
 #define TYPE(name) (UINT64_C(1) << INGOT_##name)
 
 struct Microkernel {
-    const char *name;          /* as it appears in a step's label */
+    const char *label;         /* what it adds to a step's, or NULL */
     uint64_t a_types, b_types; /* a bit for each that it takes */
     uint64_t features;         /* if not 0, the CPU needs one of these */
+    int64_t shortcut;          /* if not 0, the problem must allow this one */
     int kr;                    /* neighbours along the depth that one instruction sums */
-    bool (*suits)(const GemmProblem *problem, const Cpu *cpu); /* NULL: whatever its types allow */
+    bool (*suits)(const GemmProblem *problem, const Cpu *cpu); /* NULL: whatever the above allow */
     Measure *measure;
     /* Microkernels with the same function and kr read each other's panels. NULL reads in place. */
     PackB *pack_b;
@@ -123,8 +124,7 @@ static inline void measure_tiles(GemmPlan *plan) {
     plan->nr = vectors * plan->cpu.lanes;
 }
 
-/* im2col: copies `count` rows from `first` on, each in one piece and `pitch` bytes after the last.
- */
+/* im2col: copies `count` rows from `first` on, each in one piece, `pitch` bytes apart. */
 void PER_ISA(gather_rows)(RowsOfA a, int64_t element_bytes, int64_t first, int64_t count, char *out,
                           int64_t pitch);
 

@@ -7,6 +7,7 @@
  * of Ingot. Only the three structs here are read by later releases, and never change. */
 #pragma once
 
+#include "base/common.h"
 #include "ingot/plugin.h"
 
 #include <string.h>
@@ -42,6 +43,14 @@ typedef enum {
 
 static inline const void *descriptor_of(const ingot_tiling *tiling) {
     return tiling->params;
+}
+
+/* Adds `count` items of `bytes` to `*total` bytes of scratch memory. Returns their offset, which
+ * starts a cache line. */
+static inline int64_t reserve_scratch(int64_t *total, int64_t count, int64_t bytes) {
+    const int64_t offset = *total;
+    *total = saturating_add(saturating_add(offset, saturating_mul(count, bytes)), 63) & -64;
+    return offset;
 }
 
 /* A parameter that is a float holds its bits. */

@@ -69,8 +69,10 @@ static void pool_windows(const PoolProblem *p, const float *x, const Sink *sink,
 static int32_t pool(const BuiltinArgs *args, const EpilogueDescriptor *epilogue, ingot_work *work) {
     const PoolPlan *plan = args->tiling->tiling_data;
     CONTRACT(work->begin < work->end && work->end <= args->tiling->block_dim);
-    const Sink sink = epilogue ? PER_ISA(sink_of_step)(args, epilogue, work)
-                               : PER_ISA(sink_of_matrix)(args->data + 1, &plan->problem.channels);
+    PostOp store;
+    const Sink sink = epilogue
+                          ? PER_ISA(sink_of_step)(args, epilogue, work)
+                          : PER_ISA(sink_of_matrix)(args->data + 1, plan->problem.channels, &store);
     if (plan->run)
         PER_ISA(pool_lines)(plan, args->data[0], epilogue ? &sink : NULL, args->data[1], work);
     else

@@ -24,8 +24,9 @@ INLINE void multiply(const StateProduct *p, int64_t row, int64_t panel, int rows
         }
         UNROLL for (int r = 0; r < rows; r++) {
             vf32 state = v_splat(states[r * stride + k]);
-            UNROLL for (int n = 0; n < panels; n++) sums[r][n] =
-                v_fma(state, weights[n], sums[r][n]);
+            UNROLL for (int n = 0; n < panels; n++) {
+                sums[r][n] = v_fma(state, weights[n], sums[r][n]);
+            }
         }
     }
     float *out = p->out + row * stride + panel * LANES;

@@ -14,6 +14,7 @@ const WinogradForm winograd_forms[WINOGRAD_FORM_COUNT] = {
 enum {
     ITEM_TILES = 24,
     STRIP_COLUMNS = 64,
+    STREAMING_BLOCK = 56, /* tiles, where the weights do not stay in L2 */
     ON_THE_FLY_BLOCK = 4 * ON_THE_FLY_TILES,
     /* In multiply-adds. */
     SETUP_COST = 20000,
@@ -23,7 +24,8 @@ enum {
 #define MARGIN 1.18 /* for the larger file and the larger rounding error */
 
 static WindowAxis vertical_axis(const ConvWindow *window) {
-    return window->rank == 2 ? window->axes[0] : (WindowAxis){1, 0, 1, 1, 1, 1, 0};
+    const WindowAxis one_line = {.size = 1, .positions = 1, .taps = 1, .stride = 1, .dilation = 1};
+    return window->rank == 2 ? window->axes[0] : one_line;
 }
 
 static bool axis_suits(const WindowAxis *axis, int m) {
@@ -53,12 +55,14 @@ int winograd_choose(const WinogradProblem *p, const Cpu *cpu, double rate, doubl
         int64_t count = saturating_mul(
             p->images, saturating_mul(tiles_along(&y, form->height), tiles_along(x, form->width)));
         double tiles = (double)count, points = points_of(form->height) * points_of(form->width);
-        double products =
-            on_the_fly
-                ? (tiles + (double)(-count & (ON_THE_FLY_TILES - 1))) / ON_THE_FLY_TILES *
-                      ON_THE_FLY_COST * matrix
-                : gemm_time((GemmSizes){points, tiles, 1, (double)channels, (double)p->columns},
-                            cpu, rate);
+        const GemmSizes sizes = {.matrices = points,
+                                 .rows = tiles,
+                                 .segments = 1,
+                                 .depth = (double)channels,
+                                 .columns = (double)p->columns};
+        double products = on_the_fly
+                              ? (double)ceil_div(count, ON_THE_FLY_TILES) * ON_THE_FLY_COST * matrix
+                              : gemm_time(sizes, cpu, rate);
         double cost = SETUP_COST + products +
                       tiles * points * (double)(channels + p->columns) * form->point_cost;
         if (cost * MARGIN < *time) {
@@ -77,7 +81,7 @@ static int64_t tiles_per_block(const WinogradPlan *plan, int64_t row_bytes) {
     int64_t room = plan->product.cpu.l2_bytes * 11 / 16 - plan->points * plan->product.group_bytes;
     int64_t tile_bytes = plan->points * (row_bytes + plan->strip_columns * (int64_t)sizeof(float));
     int64_t tiles = room / tile_bytes / ITEM_TILES * ITEM_TILES;
-    return tiles > 0 ? smaller(tiles, 2 * ITEM_TILES) : 56;
+    return tiles > 0 ? smaller(tiles, 2 * ITEM_TILES) : STREAMING_BLOCK;
 }
 
 /* An odd number of cache lines, so that a tile's points fall in different sets. */
@@ -86,9 +90,7 @@ static int64_t in_odd_lines(int64_t floats) {
 }
 
 static int64_t reserve_floats(WinogradPlan *plan, int64_t count) {
-    int64_t offset = plan->scratch_bytes;
-    plan->scratch_bytes += round_up(count * (int64_t)sizeof(float), 64);
-    return offset;
+    return reserve_scratch(&plan->scratch_bytes, count, sizeof(float));
 }
 
 static void lay_out_scratch(WinogradPlan *plan) {
@@ -97,19 +99,21 @@ static void lay_out_scratch(WinogradPlan *plan) {
     plan->block_tiles = tiles_per_block(plan, (prepared ? prepared : row) * (int64_t)sizeof(float));
     const int64_t tiles = plan->block_tiles;
     int64_t floats = plan->points * in_odd_lines(tiles * row);
-    plan->inputs = (__typeof__(plan->inputs)){floats / plan->points, row, lanes};
+    plan->inputs = (PointStrides){.point = floats / plan->points, .tile = row, .vector = lanes};
     if (plan->on_the_fly) { /* [tiles that meet at once][vector][point][one of those tiles][lane] */
         int64_t point = ON_THE_FLY_TILES * lanes;
-        plan->inputs = (__typeof__(plan->inputs)){point, plan->points * row, plan->points * point};
+        plan->inputs = (PointStrides){
+            .point = point, .tile = plan->points * row, .vector = plan->points * point};
     } else if (prepared) { /* [tile][point][prepared row] */
-        plan->inputs = (__typeof__(plan->inputs)){
-            prepared, in_odd_lines(plan->points * prepared + lanes), lanes};
+        plan->inputs = (PointStrides){.point = prepared,
+                                      .tile = in_odd_lines(plan->points * prepared + lanes),
+                                      .vector = lanes};
+        plan->unprepared_point_stride = in_odd_lines(row);
         floats = tiles * plan->inputs.tile;
     }
     plan->product_point_stride = in_odd_lines(tiles * plan->strip_columns);
     plan->offsets.inputs = reserve_floats(plan, floats);
-    plan->offsets.unprepared =
-        reserve_floats(plan, prepared ? plan->points * in_odd_lines(row) : 0);
+    plan->offsets.unprepared = reserve_floats(plan, plan->points * plan->unprepared_point_stride);
     plan->offsets.products = reserve_floats(plan, plan->points * plan->product_point_stride);
     plan->offsets.outputs = reserve_floats(plan, WINOGRAD_OUTPUT_FLOATS);
     plan->offsets.zeros = reserve_floats(plan, row);
@@ -119,21 +123,21 @@ void winograd_geometry(const MicrokernelTable *table, const WinogradProblem *p, 
                        WinogradPlan *plan) {
     const WinogradForm *form = &winograd_forms[p->form];
     const int64_t channels = p->window.channels;
-    *plan = (WinogradPlan){p,
-                           form,
-                           vertical_axis(&p->window),
-                           *last_axis(&p->window),
+    *plan = (WinogradPlan){.problem = p,
+                           .form = form,
+                           .y = vertical_axis(&p->window),
+                           .x = *last_axis(&p->window),
                            .points = points_of(form->height) * points_of(form->width),
                            .on_the_fly = p->form == WINOGRAD_4X4_ON_THE_FLY};
     CONTRACT(axis_suits(&plan->y, form->height) && axis_suits(&plan->x, form->width) &&
              channels >= cpu->lanes);
     plan->tiles_down = tiles_along(&plan->y, form->height);
     plan->tiles_across = tiles_along(&plan->x, form->width);
-    plan->point_problem = (GemmProblem){WINOGRAD_MAX_TILES,
-                                        1,
-                                        p->columns,
-                                        channels,
-                                        p->shortcuts,
+    plan->point_problem = (GemmProblem){.m = WINOGRAD_MAX_TILES,
+                                        .groups = 1,
+                                        .n = p->columns,
+                                        .k = channels,
+                                        .shortcuts = p->shortcuts,
                                         .a_type = INGOT_FLOAT,
                                         .b_type = INGOT_FLOAT,
                                         .b_is_constant = 1};

@@ -52,9 +52,9 @@ void PER_ISA(convolve_tile)(const WinogradBlock *block, const TileInputs *tile, 
         for (int64_t i = 0; i < rows; i++)
             starts[tap][i] = (const char *)tile->pixels[(i / tile->width + tap / 3) * across +
                                                         i % tile->width * plan->x.stride + tap % 3];
-    Strip strip = {&plan->product,
-                   rows,
-                   LANES,
+    Strip strip = {.plan = &plan->product,
+                   .rows = rows,
+                   .columns = LANES,
                    .b_stride = taps * LANES,
                    .sums = sums,
                    .sums_stride = LANES,

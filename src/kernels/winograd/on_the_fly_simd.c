@@ -1,4 +1,4 @@
-/* The products of F(4x4, 3x3) for deep layers on small images. There, transformed weights would
+/* The products of F(4x4, 3x3) for many channels on a small image. Transformed weights would
  * take longer to fetch than a direct convolution takes to compute. So the weights stay nine taps,
  * and are transformed in registers for each few tiles. Each point's constant factor is applied to
  * its sums instead. It needs the registers and broadcasting operands of AVX-512. */

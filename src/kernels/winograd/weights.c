@@ -96,7 +96,9 @@ void winograd_pack(const WinogradPlan *plan, const float *weights, float *room, 
         const int64_t count = smaller(product->nr, columns - n);
         transform_columns(plan, weights, (Span){n, n + count}, room);
         for (int64_t point = 0; point < plan->points; point++) {
-            MatrixB b = {room + point * channels * product->nr, product->nr, 1};
+            MatrixB b = {.data = room + point * channels * product->nr,
+                         .depth_stride = product->nr,
+                         .column_stride = 1};
             product->microkernel->pack_b(product, &b, (Span){0, channels}, (Span){0, count}, panel,
                                          NULL);
             panel += panel_width(product, count) * product->column_bytes;

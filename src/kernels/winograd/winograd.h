@@ -4,9 +4,8 @@
  * for each point; each is multiplied by that point's weights; and the products become outputs. With
  * dilation d, a tile's outputs are d apart, and d tiles in a row interleave.
  *
- * The method mixes a tile's inputs and relies on them to cancel. So a tile in which they might not,
- * for a NaN or for a window far weaker than its neighbours, is computed directly: see guard_simd.c.
- */
+ * The method mixes a tile's inputs and relies on them to cancel. So guard_simd.c computes a tile
+ * directly where they might not: for a NaN, or a window far weaker than its neighbours. */
 #pragma once
 
 #include "kernels/gemm/gemm.h"
@@ -59,6 +58,11 @@ typedef struct {
     EpilogueDescriptor epilogue;
 } WinogradDescriptor;
 
+/* Between the transformed inputs of a block, in floats. */
+typedef struct {
+    int64_t point, tile, vector;
+} PointStrides;
+
 /* A work item is a band of tiles and a strip of columns. The plan points into itself. */
 typedef struct {
     const WinogradProblem *problem;
@@ -74,11 +78,9 @@ typedef struct {
      * they are transformed on the fly, the product's panels as [panel][point]. */
     int64_t taps_bytes, packed_bytes;
 
-    /* Strides in floats. The products are [point][tile][column of a strip]. */
-    struct {
-        int64_t point, tile, vector;
-    } inputs;
-    int64_t product_point_stride;
+    PointStrides inputs;
+    int64_t unprepared_point_stride; /* in one tile, until the microkernel has prepared it */
+    int64_t product_point_stride;    /* the products are [point][tile][column of a strip] */
 
     WorkGrid grid;
     int64_t items, cost, scratch_bytes;

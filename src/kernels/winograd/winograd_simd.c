@@ -65,10 +65,11 @@ INLINE void list_pixels(const WinogradBlock *block, int height, int width, TileC
             }
             continue;
         }
-        NO_UNROLL for (int j = 0; j < points_of(width); j++) pixels[j] =
-            inside && (uint64_t)(left + j * across.dilation) < (uint64_t)across.size
-                ? block->image + line + j * across.dilation * across.step
-                : zeros;
+        NO_UNROLL for (int j = 0; j < points_of(width); j++) {
+            const bool within =
+                inside && (uint64_t)(left + j * across.dilation) < (uint64_t)across.size;
+            pixels[j] = within ? block->image + line + j * across.dilation * across.step : zeros;
+        }
     }
 }
 
@@ -122,7 +123,7 @@ INLINE void transform_inputs(WinogradBlock *block, int height, int width) {
     const WinogradPlan *plan = block->plan;
     const bool prepares = plan->product.prepared_row_bytes;
     const int64_t channels = plan->point_problem.k, vector_stride = plan->inputs.vector;
-    const int64_t point_stride = prepares ? (ceil_div(channels, 16) | 1) * 16 : plan->inputs.point;
+    const int64_t point_stride = prepares ? plan->unprepared_point_stride : plan->inputs.point;
     TileCursor at = cursor_at(plan, block->tiles.begin);
     block->direct = 0;
     for (int64_t tile = 0; tile < span_length(block->tiles); tile++) {
@@ -146,8 +147,9 @@ INLINE void transform_inputs(WinogradBlock *block, int height, int width) {
     }
 }
 
-/* `values` is [height][width * tiles][column], for tiles that start `at` one place. They are whole
- * groups of those that interleave, in which case their outputs are adjacent, or part of one. */
+/* `values` is [height][width * tiles][column], for some tiles along a line from `at` on. With
+ * dilation, they are either whole groups of those that interleave, whose outputs are then
+ * `adjacent`, or part of one group. */
 static void deliver_tiles(const WinogradBlock *block, TileCursor at, int64_t tiles, bool adjacent,
                           Span columns, const float *values) {
     const WinogradPlan *plan = block->plan;
@@ -260,7 +262,8 @@ static void multiply_points(const WinogradBlock *block, const char *const *start
     enum { LEAST_DISTANCE = 16 << 10 };
     const WinogradPlan *plan = block->plan;
     const GemmPlan *product = &plan->product;
-    Strip strip = {product, span_length(block->tiles), .sums_stride = plan->strip_columns};
+    Strip strip = {
+        .plan = product, .rows = span_length(block->tiles), .sums_stride = plan->strip_columns};
     const int64_t tiles = ceil_div(strip.rows, product->mr);
     for (int64_t n = columns.begin; n < columns.end; n += product->nr) {
         strip.columns = smaller(product->nr, columns.end - n);
@@ -339,7 +342,12 @@ static int32_t run(const void *arguments, ingot_work *work) {
     const WinogradPlan *plan = args->tiling->tiling_data;
     CONTRACT(d->cpu.lanes == LANES && work->begin >= 0 && work->end <= plan->items);
     Sink sink = PER_ISA(sink_of_step)(args, &d->epilogue, work);
-    WinogradBlock block = {plan, args->data[0], args->data[1], work->scratch, &sink, &d->epilogue};
+    WinogradBlock block = {.plan = plan,
+                           .image = args->data[0],
+                           .weights = args->data[1],
+                           .scratch = work->scratch,
+                           .sink = &sink,
+                           .epilogue = &d->epilogue};
     memset(block.scratch + plan->offsets.zeros, 0, (size_t)plan->point_problem.k * sizeof(float));
     for (Span items = {work->begin, work->end}; items.begin < items.end;) {
         Rectangle part = take_rectangle(plan->grid, &items);

@@ -82,12 +82,13 @@ static Value *convolve_planes(Rewriter *r, const Node *conv) {
                          ir_transpose(b, weights, (const int[]){4, 3, 0, 1, 2, 5})};
     const TensorType type = {INGOT_FLOAT,
                              SHAPE(planes, outputs, positions[0], positions[1], positions[2])};
-    const Call call = {K_PLANAR_CONV,
-                       operands,
-                       2,
-                       &type,
-                       1,
-                       SHAPE(strides[0], strides[1], dilations[0], dilations[1], dilations[2])};
+    const Call call = {.kernel = K_PLANAR_CONV,
+                       .inputs = operands,
+                       .input_count = COUNT(operands),
+                       .outputs = &type,
+                       .output_count = 1,
+                       .params =
+                           SHAPE(strides[0], strides[1], dilations[0], dilations[1], dilations[2])};
     Value *y = ir_call(b, &call).items[0];
     Dim dims[MAX_RANK] = {out.dims[0], from_end(out, 1)};
     for (int i = 0; i <= last; i++)

@@ -57,12 +57,12 @@ static Value *encode(Rewriter *r, const Node *node) {
     if (!read_centred(r, left, left, left, &x) ||
         !(constant ? centre_constant(r, right, &w) : read_centred(r, right, right, right, &w)))
         return NULL;
-    /* Shallow sums are exact in float32 too, which has kernels for every kind of product. */
-    const bool shallow = dim_highest(product_depth(node)) <= FLOAT_DEPTH;
+    /* Short sums are exact in float32 too, which has kernels for every kind of product. */
+    const bool fits_float = dim_highest(product_depth(node)) <= FLOAT_DEPTH;
     const bool encodable = is_one_number(x.zero_point) && varies_by_column_alone(w.zero_point);
     const bool depthwise =
-        target && constant && shallow && suits_depthwise(node, x.bytes->dtype, target);
-    if (shallow && (!encodable || (has_thin_groups(node) && !depthwise))) {
+        target && constant && fits_float && suits_depthwise(node, x.bytes->dtype, target);
+    if (fits_float && (!encodable || (has_thin_groups(node) && !depthwise))) {
         Value *sums =
             ir_product_like(b, node, centred_as(b, x, INGOT_FLOAT), ir_cast(b, right, INGOT_FLOAT));
         return ir_cast(b, sums, INGOT_INT32);

@@ -11,8 +11,7 @@ static Value *as_matrix(Builder *b, const Node *product, Value *x) {
     return ir_reshape(b, x, SHAPE(product_depth(product), from_end(x->shape, 1)));
 }
 
-/* The longest blocks, dividing `block` unless that is 0, in which every row of a matrix is alike.
- */
+/* The longest blocks of equal rows in a matrix. They divide `block`, unless that is 0. */
 static int64_t longest_block(Rewriter *r, Value *matrix, int64_t block) {
     if (varies_by_column_alone(matrix))
         return block;

@@ -11,11 +11,6 @@ INLINE vu32 round_to_bfloat16(vf32 x) {
     return (vu32)v_select(at_the_end, (vf32)cut, (vf32)rounded) & 0xFFFF0000;
 }
 
-static bool suits(const GemmProblem *p, const Cpu *cpu) {
-    (void)cpu;
-    return p->shortcuts & GEMM_IN_16_BITS;
-}
-
 static void measure(GemmPlan *plan) {
     measure_tiles(plan);
     plan->column_bytes = 2 * round_up(plan->problem->k, 2);
@@ -81,5 +76,14 @@ INLINE void tile_end(Tile *tile, int rows, int vectors, const Strip *strip, int6
 #endif
 
 const Microkernel PER_ISA(bfloat16_bfdot) = {
-    "bfloat16", TYPE(FLOAT), TYPE(FLOAT), CPU_NEON_BF16, 2,
-    suits,      measure,     pack,        prepare,       multiply_by_tiles};
+    .label = "bfloat16",
+    .a_types = TYPE(FLOAT),
+    .b_types = TYPE(FLOAT),
+    .features = CPU_NEON_BF16,
+    .shortcut = GEMM_IN_16_BITS,
+    .kr = 2,
+    .measure = measure,
+    .pack_b = pack,
+    .prepare_a = prepare,
+    .multiply = multiply_by_tiles,
+};

@@ -51,5 +51,11 @@ static void multiply(Strip *strip) {
     deliver_rows(strip, 0, strip->rows);
 }
 
-const Microkernel PER_ISA(f32_axpy) = {"",    TYPE(FLOAT), TYPE(FLOAT), 0,    1,
-                                       suits, measure,     NULL,        NULL, multiply};
+const Microkernel PER_ISA(f32_axpy) = {
+    .a_types = TYPE(FLOAT),
+    .b_types = TYPE(FLOAT),
+    .kr = 1,
+    .suits = suits,
+    .measure = measure,
+    .multiply = multiply,
+};

@@ -106,5 +106,12 @@ static void multiply(Strip *strip) {
     deliver_rows(strip, 0, strip->rows);
 }
 
-const Microkernel PER_ISA(f32_dots) = {"",    TYPE(FLOAT), TYPE(FLOAT), 0,    1,
-                                       suits, measure,     pack,        NULL, multiply};
+const Microkernel PER_ISA(f32_dots) = {
+    .a_types = TYPE(FLOAT),
+    .b_types = TYPE(FLOAT),
+    .kr = 1,
+    .suits = suits,
+    .measure = measure,
+    .pack_b = pack,
+    .multiply = multiply,
+};

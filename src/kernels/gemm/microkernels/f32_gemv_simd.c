@@ -15,7 +15,7 @@ static void measure(GemmPlan *plan) {
 }
 
 INLINE void multiply_row(const Strip *strip, int vectors) {
-    const float *a = (const float *)(*strip->a.starts + strip->a.offset);
+    const float *a = segment_of(strip->a, 0, 0);
     if (vectors > TILE_MAX_VECTORS)
         __builtin_unreachable();
     else if (strip->plan->order == GEMM_STREAMING && strip->plan->cpu.prefers_streams)
@@ -36,5 +36,12 @@ static void multiply(Strip *strip) {
     deliver_rows(strip, 0, 1);
 }
 
-const Microkernel PER_ISA(f32_gemv) = {"",    TYPE(FLOAT), TYPE(FLOAT),       0,    1,
-                                       suits, measure,     PER_ISA(pack_f32), NULL, multiply};
+const Microkernel PER_ISA(f32_gemv) = {
+    .a_types = TYPE(FLOAT),
+    .b_types = TYPE(FLOAT),
+    .kr = 1,
+    .suits = suits,
+    .measure = measure,
+    .pack_b = PER_ISA(pack_f32),
+    .multiply = multiply,
+};

@@ -85,5 +85,10 @@ void PER_ISA(pack_f32)(const GemmPlan *plan, const MatrixB *b, Span depths, Span
 }
 
 const Microkernel PER_ISA(f32) = {
-    "",   TYPE(FLOAT),          TYPE(FLOAT),       0,    1,
-    NULL, PER_ISA(measure_f32), PER_ISA(pack_f32), NULL, PER_ISA(multiply_f32)};
+    .a_types = TYPE(FLOAT),
+    .b_types = TYPE(FLOAT),
+    .kr = 1,
+    .measure = PER_ISA(measure_f32),
+    .pack_b = PER_ISA(pack_f32),
+    .multiply = PER_ISA(multiply_f32),
+};

@@ -20,7 +20,6 @@ INLINE int64_t int16_row_bytes(int64_t depth) {
     return (depth + 1) / 2 * 4;
 }
 
-bool PER_ISA(suits_int16)(const GemmProblem *p, const Cpu *cpu);
 Measure PER_ISA(measure_int16);
 PackB PER_ISA(pack_int16);
 PrepareA PER_ISA(prepare_int16);

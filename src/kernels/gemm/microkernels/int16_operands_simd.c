@@ -11,11 +11,6 @@ static double length_limit(double limit, int64_t depth) {
     return 0.999 * limit - sqrt((double)depth);
 }
 
-bool PER_ISA(suits_int16)(const GemmProblem *p, const Cpu *cpu) {
-    (void)cpu;
-    return p->shortcuts & GEMM_IN_16_BITS;
-}
-
 void PER_ISA(measure_int16)(GemmPlan *plan) {
     const int64_t bytes = int16_row_bytes(plan->problem->k);
     measure_tiles(plan);

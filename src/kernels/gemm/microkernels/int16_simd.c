@@ -16,16 +16,17 @@ static void multiply(Strip *strip) {
     PER_ISA(multiply_int16)(strip, multiply_by_tiles);
 }
 
-const Microkernel PER_ISA(int16) = {"int16",
-                                    TYPE(FLOAT),
-                                    TYPE(FLOAT),
-                                    0,
-                                    2,
-                                    PER_ISA(suits_int16),
-                                    PER_ISA(measure_int16),
-                                    PER_ISA(pack_int16),
-                                    PER_ISA(prepare_int16),
-                                    multiply};
+const Microkernel PER_ISA(int16) = {
+    .label = "int16",
+    .a_types = TYPE(FLOAT),
+    .b_types = TYPE(FLOAT),
+    .shortcut = GEMM_IN_16_BITS,
+    .kr = 2,
+    .measure = PER_ISA(measure_int16),
+    .pack_b = PER_ISA(pack_int16),
+    .prepare_a = PER_ISA(prepare_int16),
+    .multiply = multiply,
+};
 
 static void pack_bytes(const GemmPlan *plan, const MatrixB *b, Span depths, Span columns,
                        void *panel, void *prefix) {
@@ -65,5 +66,12 @@ static void widen_bytes(Strip *block, void *out) {
 }
 
 const Microkernel PER_ISA(int8_widened) = {
-    "int8",     BYTE_TYPES,  BYTE_TYPES,       0, 2, NULL, PER_ISA(measure_int16),
-    pack_bytes, widen_bytes, multiply_by_tiles};
+    .label = "int8",
+    .a_types = BYTE_TYPES,
+    .b_types = BYTE_TYPES,
+    .kr = 2,
+    .measure = PER_ISA(measure_int16),
+    .pack_b = pack_bytes,
+    .prepare_a = widen_bytes,
+    .multiply = multiply_by_tiles,
+};

@@ -10,20 +10,22 @@ INLINE vf32 tile_step(vf32 sum, const char *a, vf32 b) {
 
 #include "kernels/gemm/microkernels/tiles.h"
 
-static void multiply(Strip *strip) {
+static void multiply_by_dots(Strip *strip) {
     PER_ISA(multiply_int16)(strip, multiply_by_tiles);
 }
 #else
-#define multiply NULL
+#define multiply_by_dots NULL
 #endif
 
-const Microkernel PER_ISA(int16_vnni) = {"int16",
-                                         TYPE(FLOAT),
-                                         TYPE(FLOAT),
-                                         CPU_AVX_VNNI | CPU_AVX512_VNNI,
-                                         2,
-                                         PER_ISA(suits_int16),
-                                         PER_ISA(measure_int16),
-                                         PER_ISA(pack_int16),
-                                         PER_ISA(prepare_int16),
-                                         multiply};
+const Microkernel PER_ISA(int16_vnni) = {
+    .label = "int16",
+    .a_types = TYPE(FLOAT),
+    .b_types = TYPE(FLOAT),
+    .features = CPU_AVX_VNNI | CPU_AVX512_VNNI,
+    .shortcut = GEMM_IN_16_BITS,
+    .kr = 2,
+    .measure = PER_ISA(measure_int16),
+    .pack_b = PER_ISA(pack_int16),
+    .prepare_a = PER_ISA(prepare_int16),
+    .multiply = multiply_by_dots,
+};

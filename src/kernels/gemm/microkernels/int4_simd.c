@@ -18,11 +18,6 @@ typedef struct {
     float scale, sum;
 } RoundedGroup;
 
-static bool suits(const GemmProblem *p, const Cpu *cpu) {
-    (void)cpu;
-    return p->shortcuts & GEMM_A_IN_BYTES;
-}
-
 static void measure(GemmPlan *plan) {
     const GemmProblem *p = plan->problem;
     CONTRACT(p->k % GROUP == 0 && p->b_block % GROUP == 0);
@@ -54,9 +49,9 @@ static void prepare(Strip *block, void *out) {
     const int64_t depth = a.segments * a.depth, rows = block->rows;
     for (int64_t row = 0; row < rows; row++) {
         if (a.segments > 1)
-            PER_ISA(gather_rows)(a, sizeof(float), row, 1, block->scratch, depth * 4);
-        const float *from =
-            a.segments > 1 ? block->scratch : (const void *)(a.starts[row] + a.offset);
+            PER_ISA(gather_rows)(a, sizeof(float), row, 1, block->scratch,
+                                 depth * (int64_t)sizeof(float));
+        const float *from = a.segments > 1 ? block->scratch : segment_of(a, row, 0);
         for (int64_t group = 0; group < depth / GROUP; group++)
             round_group(from + group * GROUP, (RoundedGroup *)out + group * rows + row);
     }
@@ -65,8 +60,9 @@ static void prepare(Strip *block, void *out) {
 INLINE vf32 multiply_quads(const vu8 codes[GROUP_QUADS], const vu8 quads[GROUP_QUADS], bool dot) {
 #ifdef DOT_FEATURE
     vu32 sums = {0};
-    UNROLL for (int q = 0; dot && q < GROUP_QUADS; q++) sums =
-        v_dot_bytes(sums, codes[q], quads[q]);
+    UNROLL for (int q = 0; dot && q < GROUP_QUADS; q++) {
+        sums = v_dot_bytes(sums, codes[q], quads[q]);
+    }
     if (dot)
         return __builtin_convertvector((vi32)sums, vf32);
 #endif
@@ -141,8 +137,26 @@ static void multiply_by_dots(Strip *strip) {
 #endif
 
 const Microkernel PER_ISA(int4_dot) = {
-    "int8 activations",        TYPE(FLOAT), TYPE(INT4),      ANY_DOT_FEATURE, 4, suits, measure,
-    PER_ISA(pack_weight_only), prepare,     multiply_by_dots};
+    .label = "int8 activations",
+    .a_types = TYPE(FLOAT),
+    .b_types = TYPE(INT4),
+    .features = ANY_DOT_FEATURE,
+    .shortcut = GEMM_A_IN_BYTES,
+    .kr = 4,
+    .measure = measure,
+    .pack_b = PER_ISA(pack_weight_only),
+    .prepare_a = prepare,
+    .multiply = multiply_by_dots,
+};
+
 const Microkernel PER_ISA(int4_pairs) = {
-    "int8 activations",        TYPE(FLOAT), TYPE(INT4),       0, 4, suits, measure,
-    PER_ISA(pack_weight_only), prepare,     multiply_by_pairs};
+    .label = "int8 activations",
+    .a_types = TYPE(FLOAT),
+    .b_types = TYPE(INT4),
+    .shortcut = GEMM_A_IN_BYTES,
+    .kr = 4,
+    .measure = measure,
+    .pack_b = PER_ISA(pack_weight_only),
+    .prepare_a = prepare,
+    .multiply = multiply_by_pairs,
+};

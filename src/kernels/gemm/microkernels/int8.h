@@ -21,6 +21,12 @@ static inline bool has_offsets(const GemmProblem *p) {
     return p->b_type == INGOT_UINT8 || p->b_zero_type != INGOT_UNDEFINED;
 }
 
+/* All ones in the first `count` bytes. */
+INLINE vu8 v_first_bytes(int64_t count) {
+    const vu8 numbers = (vu8)(v_lane_numbers() * 0x04040404 + 0x03020100);
+    return (vu8)(numbers < v_splat_byte((int32_t)count));
+}
+
 /* Up to LANES bytes, one to a lane, and then zeros. */
 INLINE vi32 load_columns(const void *row, int64_t stride, Span columns, bool is_signed) {
     const char *from = (const char *)row + columns.begin * stride;
@@ -50,22 +56,22 @@ PrepareA PER_ISA(prepare_int8);
 
 /* What reading A with the instruction's signedness adds to each of its values. */
 INLINE int32_t shift_of_a(const GemmProblem *p) {
-    return DOT_IS_SIGNED             ? (p->a_type == INGOT_UINT8 ? -128 : 0)
-           : p->a_type == INGOT_INT8 ? 128
-                                     : 0;
+    if (DOT_IS_SIGNED)
+        return p->a_type == INGOT_UINT8 ? -128 : 0;
+    return p->a_type == INGOT_INT8 ? 128 : 0;
 }
 
 INLINE vu32 panel_header(const Strip *strip, int64_t vector) {
     return (vu32)v_load((const float *)strip->panel + vector * LANES);
 }
 
-/* The last term above. */
+/* The last term of the formula at the top. */
 INLINE vu32 zero_point_term(const Strip *strip, int vector) {
-    return panel_header(strip, vector) * (uint32_t) -
-           (strip->a_zero_point + shift_of_a(strip->plan->problem));
+    const int32_t zero_point = strip->a_zero_point + shift_of_a(strip->plan->problem);
+    return panel_header(strip, vector) * (uint32_t)-zero_point;
 }
 
-/* The middle term. */
+/* Its middle term. */
 INLINE vu32 offset_term(const Strip *strip, int64_t row, int vector, int kr) {
     const char *sum = strip->a.starts[row] + ((strip->a.depth + kr - 1) & -kr);
     return panel_header(strip, strip->b_stride / LANES + vector) * (vu32)v_splat_quad(sum);

@@ -224,7 +224,8 @@ typedef struct {
 } Preparation;
 
 INLINE vi16 limits_at(const Preparation *p, int64_t k) {
-    return (vi16) * (const vu8_unaligned *)(p->prefix + k) ^ INT16_MAX;
+    const vu8 stored = *(const vu8_unaligned *)(p->prefix + k);
+    return (vi16)stored ^ INT16_MAX;
 }
 
 /* `place` is that of the first quad. */
@@ -341,11 +342,10 @@ INLINE void prepare_rows(const Strip *block, char *out, bool centred) {
     const GemmProblem *problem = block->plan->problem;
     const RowsOfA a = block->source;
     const int64_t depth = problem->k, pitch = padded_row(depth);
-    const vu8 numbers = (vu8)(v_lane_numbers() * 0x04040404 + 0x03020100);
     Preparation p = {.depth = depth,
                      .flip = v_splat_byte(problem->a_type == INGOT_INT8 ? 128 : 0),
                      .centre = v_splat_byte(centred ? unsigned_zero_point(block) : 0),
-                     .tail = (vu8)(numbers < v_splat_byte((int32_t)(depth % VECTOR_BYTES))),
+                     .tail = v_first_bytes(depth % VECTOR_BYTES),
                      .prefix = block->prefix,
                      .vector_pairs = ceil_div(problem->n, 2 * LANES),
                      .wants_sums = centred || has_offsets(problem),
@@ -525,9 +525,12 @@ INLINE void multiply_strip(Strip *strip, bool centred) {
         const int64_t count = smaller(STRIP_ROWS, strip->rows - row);
         const Span rows = {strip->first_row + row, strip->first_row + row + count};
         int64_t v = 0;
-        NO_UNROLL for (; v + wide <= vectors; v += wide)
+        NO_UNROLL for (; v + wide <= vectors; v += wide) {
             multiply_columns(strip, rows, v, wide, centred);
-        NO_UNROLL for (; wide > 1 && v < vectors; v++) multiply_columns(strip, rows, v, 1, centred);
+        }
+        NO_UNROLL for (; wide > 1 && v < vectors; v++) {
+            multiply_columns(strip, rows, v, 1, centred);
+        }
         sink_deliver(strip->sink, (Block){strip->sums, NR, strip->row + row, count, strip->column,
                                           strip->columns});
     }
@@ -544,9 +547,15 @@ INLINE void multiply_strip(Strip *strip, bool centred) {
     static void name##_multiply(Strip *strip) {                                                    \
         multiply_strip(strip, centred);                                                            \
     }                                                                                              \
-    const Microkernel PER_ISA(name) = {                                                            \
-        "int8", BYTE_TYPES,     BYTE_TYPES,     0, 4, name##_suits, measure,                       \
-        pack,   name##_prepare, name##_multiply}
+    const Microkernel PER_ISA(name) = {.label = "int8",                                            \
+                                       .a_types = BYTE_TYPES,                                      \
+                                       .b_types = BYTE_TYPES,                                      \
+                                       .kr = 4,                                                    \
+                                       .suits = name##_suits,                                      \
+                                       .measure = measure,                                         \
+                                       .pack_b = pack,                                             \
+                                       .prepare_a = name##_prepare,                                \
+                                       .multiply = name##_multiply}
 
 DEFINE_PAIRS(int8_pairs, false);
 DEFINE_PAIRS(int8_pairs_centred, true);

@@ -57,11 +57,10 @@ void PER_ISA(measure_int8)(GemmPlan *plan) {
 }
 
 static uint32_t sum_row(const char *row, int64_t depth) {
-    const vu8 numbers = (vu8)(v_lane_numbers() * 0x04040404 + 0x03020100);
     const vu8 flip = v_splat_byte(DOT_IS_SIGNED ? 128 : 0);
     vu32 sums = {0};
     for (int64_t k = 0; k < depth; k += VECTOR_BYTES) {
-        vu8 ones = (vu8)(numbers < v_splat_byte((int32_t)smaller(depth - k, VECTOR_BYTES))) & 1;
+        vu8 ones = v_first_bytes(smaller(depth - k, VECTOR_BYTES)) & 1;
         sums += v_join_pairs(v_pair_products(*(const vu8_unaligned *)(row + k) ^ flip, ones));
     }
     return v_sum_integers(sums) - flip[0] * (uint32_t)depth;
@@ -106,13 +105,14 @@ INLINE void tile_end(Tile *tile, int rows, int vectors, const Strip *strip, int6
 #define multiply_by_tiles NULL
 #endif
 
-const Microkernel PER_ISA(int8_dot) = {"int8",
-                                       BYTE_TYPES,
-                                       BYTE_TYPES,
-                                       ANY_DOT_FEATURE,
-                                       4,
-                                       NULL,
-                                       PER_ISA(measure_int8),
-                                       PER_ISA(pack_int8),
-                                       PER_ISA(prepare_int8),
-                                       multiply_by_tiles};
+const Microkernel PER_ISA(int8_dot) = {
+    .label = "int8",
+    .a_types = BYTE_TYPES,
+    .b_types = BYTE_TYPES,
+    .features = ANY_DOT_FEATURE,
+    .kr = 4,
+    .measure = PER_ISA(measure_int8),
+    .pack_b = PER_ISA(pack_int8),
+    .prepare_a = PER_ISA(prepare_int8),
+    .multiply = multiply_by_tiles,
+};

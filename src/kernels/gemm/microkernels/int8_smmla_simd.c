@@ -48,7 +48,7 @@ INLINE void multiply_tile(const Strip *strip, int64_t row, int64_t column, int v
     }
 }
 
-static void multiply(Strip *strip) {
+static void multiply_by_squares(Strip *strip) {
     CONTRACT(!strip->accumulates && strip->b_stride % LANES == 0);
     for (int64_t row = 0; row < strip->rows; row += 2 * ROW_PAIRS)
         for (int64_t column = 0; column < strip->columns; column += VECTORS * LANES)
@@ -59,7 +59,7 @@ static void multiply(Strip *strip) {
     deliver_rows(strip, 0, strip->rows);
 }
 #else
-#define multiply NULL
+#define multiply_by_squares NULL
 #endif
 
 /* A single row would leave half of each instruction idle, and sdot is then as quick. */
@@ -74,5 +74,14 @@ static void measure(GemmPlan *plan) {
 }
 
 const Microkernel PER_ISA(int8_smmla) = {
-    "int8", BYTE_TYPES, BYTE_TYPES,         CPU_NEON_I8MM,         KR,
-    suits,  measure,    PER_ISA(pack_int8), PER_ISA(prepare_int8), multiply};
+    .label = "int8",
+    .a_types = BYTE_TYPES,
+    .b_types = BYTE_TYPES,
+    .features = CPU_NEON_I8MM,
+    .kr = KR,
+    .suits = suits,
+    .measure = measure,
+    .pack_b = PER_ISA(pack_int8),
+    .prepare_a = PER_ISA(prepare_int8),
+    .multiply = multiply_by_squares,
+};

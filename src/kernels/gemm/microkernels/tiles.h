@@ -62,9 +62,10 @@ INLINE void prefetch_results(const Strip *strip, int64_t first, int rows, int ve
         uintptr_t stride = strip->results[i].stride;
         uintptr_t row = strip->results[i].first + (uintptr_t)(strip->row + first) * stride +
                         (uintptr_t)strip->column * sizeof(float);
-        NO_UNROLL for (int r = 0; r < rows; r++, row += stride)
+        NO_UNROLL for (int r = 0; r < rows; r++, row += stride) {
             UNROLL for (int line = 0; line < vectors * VECTOR_BYTES; line += CACHE_LINE) {
-            prefetch_to_l2(row + (uintptr_t)line);
+                prefetch_to_l2(row + (uintptr_t)line);
+            }
         }
     }
 }

@@ -5,10 +5,10 @@
  * Then come 32-bit words [step][column], each with the codes of neighbouring depths, the first in
  * its lowest bits. Two formats differ:
  *
- *   - With float16, a vector of words holds the halves of its first depth, then those of its
- * second.
- *   - With GEMM_A_IN_BYTES, 8 is added to each code, and the first four depths are in the low
- * halves of the word's bytes. */
+ * - With float16, a vector of words holds the halves of its first depth, and then those of its
+ *   second.
+ * - With GEMM_A_IN_BYTES, 8 is added to each code, and the first four depths are in the low halves
+ *   of the word's bytes. */
 #pragma once
 
 #include "kernels/gemm/microkernel.h"

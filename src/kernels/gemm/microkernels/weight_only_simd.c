@@ -82,7 +82,7 @@ INLINE vf32 widen_field(const char *step, int vector, int field, int type) {
 INLINE void multiply_row(const Strip *strip, int64_t row, int type, bool has_zeros) {
     const GemmProblem p = *strip->plan->problem;
     const int fields = 32 / code_bits(type);
-    const float *a = (const float *)(strip->a.starts[row] + strip->a.offset);
+    const float *a = segment_of(strip->a, row, 0);
     const char *w = strip->panel;
     vf32 totals[PANEL_VECTORS] = {0};
     for (int64_t start = 0; start < p.k; start += p.b_block) {
@@ -192,13 +192,12 @@ static void prepare(Strip *block, void *out) {
     (block->source, sizeof(float), 0, block->rows, out, block->plan->prepared_row_bytes);
 }
 
-const Microkernel PER_ISA(weight_only) = {"",
-                                          TYPE(FLOAT),
-                                          TYPE(INT4) | TYPE(INT8) | TYPE(FLOAT16) | TYPE(BFLOAT16),
-                                          0,
-                                          1,
-                                          NULL,
-                                          measure,
-                                          PER_ISA(pack_weight_only),
-                                          prepare,
-                                          multiply};
+const Microkernel PER_ISA(weight_only) = {
+    .a_types = TYPE(FLOAT),
+    .b_types = TYPE(INT4) | TYPE(INT8) | TYPE(FLOAT16) | TYPE(BFLOAT16),
+    .kr = 1,
+    .measure = measure,
+    .pack_b = PER_ISA(pack_weight_only),
+    .prepare_a = prepare,
+    .multiply = multiply,
+};

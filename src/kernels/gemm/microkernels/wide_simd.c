@@ -88,8 +88,12 @@ INLINE vf64_wide multiply_add_f64(vf64_wide sum, double a, vf64_wide b) {
             name##_tile(strip, row, 1);                                                            \
         deliver_rows(strip, 0, strip->rows);                                                       \
     }                                                                                              \
-    const Microkernel PER_ISA(name) = {"",   types,   types, 0,    1,                              \
-                                       NULL, measure, pack,  NULL, name##_strip}
+    const Microkernel PER_ISA(name) = {.a_types = types,                                           \
+                                       .b_types = types,                                           \
+                                       .kr = 1,                                                    \
+                                       .measure = measure,                                         \
+                                       .pack_b = pack,                                             \
+                                       .multiply = name##_strip}
 
 DEFINE_WIDE(f64, TYPE(DOUBLE), double, multiply_add_f64);
 DEFINE_WIDE(i32, TYPE(INT32) | TYPE(UINT32), uint32_t, MULTIPLY_ADD_INTEGERS);
