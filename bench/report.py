@@ -67,7 +67,7 @@ def mean(ratios: list[float | None]) -> str:
 
 def engines_of(rows: list[Row]) -> list[str]:
     """Only some cases have an error budget."""
-    return list(max((row.engines for row in rows), key=len))
+    return list(max(rows, key=lambda row: len(row.engines)).engines)
 
 
 def figure_of(row: Row, engine: str, figure: str) -> float | None:

@@ -43,7 +43,7 @@ def _from_feeds(label: str, feeds: object, types: Types) -> Sample:
 
 def _from_file(path: Path) -> Sample:
     try:
-        with np.lib.npyio.NpzFile(path) as archive:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             sample = _from_feeds(f"sample {str(path)!r}", dict(archive), {})
     except OSError as error:
         raise FileError(f"cannot read the samples in {str(path)!r}: {error.strerror}") from error

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from numpy.testing import assert_array_equal
 
 import ingot
 from support import BUILD, cli, make_graph, make_model, node, reference, session
@@ -119,7 +120,7 @@ def test_a_budget_that_nothing_meets_gives_the_float32_model(within, budget):
     compiled, _ = within(CHAIN, budget)
     assert "stays in float32, because nothing narrower meets the budget" in within.report
     plain = session(CHAIN, "interpreted", target=TARGET)
-    assert compiled.run(None, UNSEEN)[0].tobytes() == plain.run(None, UNSEEN)[0].tobytes()
+    assert_array_equal(compiled.run(None, UNSEEN)[0], plain.run(None, UNSEEN)[0])
 
 
 def test_every_float_output_counts_however_small(within):
@@ -166,11 +167,11 @@ def test_int8_never_clips_and_depends_on_neither_batch_nor_threads(within, name,
         assert errors(one, model, {"x": x * F(factor)})[0] < 0.05
     (y,) = one.run(None, {"x": x})
     two, _ = within(model, 0.05, samples_of(shape), codegen, threads=2)
-    assert two.run(None, {"x": x})[0].tobytes() == y.tobytes()
+    assert_array_equal(two.run(None, {"x": x})[0], y)
     for value in (0, 1e30, np.inf, np.nan):
         x[1].flat[7] = value
         (changed,) = one.run(None, {"x": x})
-        assert changed[0].tobytes() == y[0].tobytes()
+        assert_array_equal(changed[0], y[0])
     assert np.isnan(changed[1][np.isnan(reference(model, {"x": x})[0][1])]).all()
     assert one.run(None, {"x": x[:0]})[0].shape == (0, *y.shape[1:])
 
@@ -216,6 +217,16 @@ def test_layers_in_branches_and_attention_are_measured(within):
     assert formats == ["int8", "16 bits", "16 bits", "16 bits"]
 
 
+@pytest.mark.parametrize("seed", [{}, {"seed": 1.0}])
+def test_random_numbers_are_not_taken_for_error(within, seed):
+    nodes = [
+        layer(0, "x", "a"),
+        node("RandomNormalLike", "a", "r", **seed),
+        node("Add", "a r", "y"),
+    ]
+    assert within(make_model(nodes, ROWS, "y", {"w0": WEIGHTS["w0"]}), 0.05)[1] == ["int8"]
+
+
 def test_samples_may_be_empty_or_not_finite(within):
     samples = [*samples_of(), {"x": np.zeros((0, WIDTH), F)}, {"x": np.zeros((3, WIDTH), F)}]
     samples[0]["x"][2, 3] = np.nan
@@ -229,7 +240,7 @@ def test_a_session_keeps_its_own_copy_of_the_samples(within):
     for feeds in samples:
         feeds["x"][:] = 0
     copy = pickle.loads(pickle.dumps(compiled))
-    assert copy.run(None, UNSEEN)[0].tobytes() == compiled.run(None, UNSEEN)[0].tobytes()
+    assert_array_equal(copy.run(None, UNSEEN)[0], compiled.run(None, UNSEEN)[0])
 
 
 def test_an_input_that_decides_the_structure_needs_const(within):
@@ -318,7 +329,7 @@ def test_the_command_python_and_c_agree(within, folder):
     assert report.count("MatMul node 'layer") == len(formats) == 4
     assert cli("inspect", "m.ingot").stdout.count("matmul int8") == formats.count("int8")
     for other in ingot.load("m.ingot"), ingot.load("c.ingot"), within(CHAIN, 0.015, folder)[0]:
-        assert other.run(None, UNSEEN)[0].tobytes() == compiled.run(None, UNSEEN)[0].tobytes()
+        assert_array_equal(other.run(None, UNSEEN)[0], compiled.run(None, UNSEEN)[0])
 
 
 def test_the_cache_notices_changed_samples(folder):

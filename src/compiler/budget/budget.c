@@ -6,10 +6,6 @@
 /* Two to calibrate and two to check. */
 enum { MIN_SAMPLES = 4 };
 
-/* The share of the budget that is spent. Compiled loops add in another order than the trials'
- * interpreted ones, which moves the error a little. */
-#define SPENT 0.97
-
 typedef struct {
     Compilation *compilation;
     Arena *arena;
@@ -221,9 +217,16 @@ static void report_choice(const Budget *b) {
         compiler->on_report(compiler->report_user, text_string(&text));
 }
 
+/* The fewer samples check, the likelier another input is to be worse than them all, so the more is
+ * held back. Some always is, since compiled loops add in another order than the trials' do. */
+static double limit_of(const CompileOptions *options) {
+    const int checking = options->samples.count / 2;
+    return options->max_error * fmin(checking / (checking + 1.0), 0.97);
+}
+
 Modules meet_budget(Compilation *compilation, Modules modules) {
     Budget b = {compilation, arena_child(compilation->arena), modules,
-                .limit = SPENT * compilation->compiler->options.max_error};
+                .limit = limit_of(&compilation->compiler->options)};
     find_targets(&b);
     b.layers = find_layers(b.arena, modules.items[0], b.tuned);
     b.formats = NEW(b.arena, int32_t, b.layers.count);

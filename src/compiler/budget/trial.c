@@ -1,6 +1,7 @@
 #include "compiler/budget/trial.h"
 
 #include "passes/precision/layers.h"
+#include "runtime/context.h"
 
 #include <string.h>
 
@@ -110,6 +111,7 @@ Trial *open_trial(const Compilation *compilation, Modules modules, const Target 
     Trial *trial = COPY(arena, Trial, (&(Trial){arena, compilation, activity}), 1);
     arena_defer(arena, close_trial, trial);
     load_interpreted(compilation, arena, modules, target, &trial->model);
+    arena_check(arena, ingot_context_create(trial->model, NULL, &trial->context));
     trial->input_count = ingot_model_input_count(trial->model);
     trial->output_count = ingot_model_output_count(trial->model);
     trial->outputs = NEW(arena, ingot_tensor, trial->output_count);
@@ -117,12 +119,11 @@ Trial *open_trial(const Compilation *compilation, Modules modules, const Target 
     return trial;
 }
 
-/* Each run has a new context, in which seeded random operators give the same numbers. */
 static Status try_sample(Trial *trial, int sample) {
     report_progress(trial->compilation, trial->arena, "%s", trial->activity);
-    ingot_context_free(trial->context);
-    trial->context = NULL;
-    arena_check(trial->arena, ingot_context_create(trial->model, NULL, &trial->context));
+    /* Random operators give the same numbers on every run, or they would count as error. */
+    trial->context->seed_is_given = true;
+    trial->context->seed = trial->context->finished_runs = 0;
     memset(trial->outputs, 0, trial->output_count * sizeof *trial->outputs);
     return status_in(ingot_run(trial->context, trial->inputs + (size_t)sample * trial->input_count,
                                trial->input_count, trial->outputs, trial->output_count),

@@ -8,10 +8,13 @@ enum {
     MAX_DEPTH = INT32_MAX / (UINT8_MAX * INT8_MAX), /* so that no sum overflows */
     ROW_ZERO_POINT = 128,
     LEAST_STEPS = 16, /* that an image's bytes have for each sign */
-    /* A channel that the samples hardly stirred may wake on other inputs. It is taken to count for
-     * at least this many times less than the median one. */
-    QUIETEST_CHANNEL = 8,
 };
+
+/* A channel that the samples hardly stirred may wake on other inputs, so each is taken to count for
+ * at least this multiple of the median one. Those of a transformer wake for rare tokens, so there
+ * only the outliers are believed. Both were chosen by the worst error on unseen inputs. */
+#define LEAST_SHARE_IN_IMAGES 0.125
+#define LEAST_SHARE_IN_ROWS 4.0
 
 #define TINY 0x1p-64F /* the least scale: never 0, nor slow to multiply by */
 
@@ -72,13 +75,12 @@ static double mean_of(const ChannelStatistics *c) {
     return c->sum / c->count;
 }
 
-/* What a channel needs of the bytes' range. A row's range follows its typical elements once their
- * means are taken off. An image's follows the extremes, but a few samples say little about those,
- * so the typical size counts as much. */
+/* What a channel needs of the bytes' range, which follows the extremes. A few samples say little
+ * about those, so its typical size counts as much. Rows have their means taken off. */
 static double spread_of(const ChannelStatistics *c, bool by_row) {
-    const double mean_square = c->squares / c->count;
-    return by_row ? sqrt(fmax(mean_square - mean_of(c) * mean_of(c), 0))
-                  : sqrt(sqrt(mean_square) * fmax(c->highest, -c->lowest));
+    const double centre = by_row ? mean_of(c) : 0;
+    const double typical = sqrt(fmax(c->squares / c->count - centre * centre, 0));
+    return sqrt(typical * fmax(c->highest - centre, centre - c->lowest));
 }
 
 /* Balancing. */
@@ -120,9 +122,9 @@ static bool balance(Arena *scratch, Matrix w, const ChannelStatistics *channels,
         return false;
     qsort(sorted, live, sizeof *sorted, compare_doubles);
     const double median = sorted[live / 2];
+    const double least = median * (layer->by_row ? LEAST_SHARE_IN_ROWS : LEAST_SHARE_IN_IMAGES);
     for (int64_t c = 0; c < w.channels; c++)
-        layer->gains[c] =
-            (float)(weights[c] / sqrt(median * fmax(shares[c], median / QUIETEST_CHANNEL)));
+        layer->gains[c] = (float)(weights[c] / sqrt(median * fmax(shares[c], least)));
     return true;
 }
 
