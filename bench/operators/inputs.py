@@ -79,3 +79,8 @@ i8 = Type(np.int8, _integers(-64, 64))  # ONNX Runtime's products saturate on th
 u8, u32 = Type(np.uint8, _integers(0, 256)), Type(np.uint32, _integers(0, 1 << 32))
 boolean = Type(np.bool_, _integers(0, 2))
 text = Type(object, lambda random, shape: random.choice(words(2000), shape))
+
+
+def fed(*numbers: int) -> Input:
+    """Sizes or positions that the model learns only while running."""
+    return i64(len(numbers)).drawn(lambda *_: np.array(numbers)).called("fed")

@@ -5,6 +5,7 @@ from bench.operators.families import (
     classical,
     control,
     elementwise,
+    idioms,
     images,
     indexing,
     movement,
@@ -21,7 +22,7 @@ FAMILIES = {
     module.__name__.rpartition(".")[2]: module.PROBES
     for module in (
         *(elementwise, reductions, movement, indexing, images, products, quantised),
-        *(networks, attention, signals, classical, trees, strings, control),
+        *(networks, attention, signals, classical, trees, strings, control, idioms),
     )
 }
 

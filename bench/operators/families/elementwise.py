@@ -85,4 +85,6 @@ PROBES = [
     single("Multinomial", f32(16, 5000), sample_size=4).random(),
     *(single(op, shape=[N]).random() for op in ("RandomNormal", "RandomUniform")),
     *(single(op, f32(N)).random() for op in ("RandomNormalLike", "RandomUniformLike")),
+    single("Mod", f64(N), f64(N), fmod=1),
+    *(single("Cos", kind(N).within(-1e7, 1e7).called("large")) for kind in (f32, f64)),
 ]

@@ -2,7 +2,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.operators.inputs import Input, f16, f32, f64, i32, i64, u8
+from bench.operators.inputs import Input, f16, f32, f64, fed, i32, i64, u8
 from bench.operators.probe import Probe, graph, single
 
 FEATURES, PHOTO = f32(1, 64, 56, 56), f32(1, 3, 360, 640)
@@ -16,6 +16,10 @@ WINDOWS = [
     (PHOTO, 8, 8),
     (f32(4, 64, 1000), 4, 4),
     (f32(1, 8, 24, 24, 24), 2, 2),
+    (f32(1, 192, 35, 35), 3, 1),
+    (f32(1, 512, 14, 14), 2, 2),
+    (f32(8, 512, 7, 7), 3, 1),
+    (f32(4, 2048, 7, 7), 7, 7),
 ]
 PYTORCH_NEAREST: dict[str, Any] = {
     "nearest_mode": "floor",
@@ -92,6 +96,9 @@ PROBES = [
         ]
     ),
     resize(FEATURES.open(2, 3), [1, 64, 112, 112], **PYTORCH_NEAREST),
+    resize(f32(1, 3, 256, 256).open(2, 3), [1, 3, 512, 512], **PYTORCH_NEAREST),
+    single("Resize", FEATURES, None, None, fed(1, 64, 112, 112), **PYTORCH_NEAREST),
+    resize(f32(1, 3, 1080, 1920).open(2, 3), [1, 3, 224, 224], mode="linear"),
     *(
         single("Resize", x, None, [1.0, 1.0, 2.0, 2.0], **PYTORCH_NEAREST)
         for x in (FEATURES, FEATURES.open(0, 2, 3), u8(1, 128, 40, 40), f16(1, 64, 56, 56))

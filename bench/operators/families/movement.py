@@ -1,6 +1,6 @@
 import numpy as np
 
-from bench.operators.inputs import boolean, f16, f32, f64, i64, u8
+from bench.operators.inputs import boolean, f16, f32, f64, fed, i64, u8
 from bench.operators.probe import graph, single
 
 IMAGE = f32(1, 64, 56, 56)
@@ -41,7 +41,8 @@ PROBES = [
     *(single("Slice", t(512, 1000), [-1], [-END], [1], [-1]) for t in (f32, i64)),
     single("Slice", u8(480, 640, 3), [-1], [-END], [2], [-1]),
     single("Slice", f32(25_200, 85).open(0), [0], [4], [1]),
-    single("Slice", f32(512, 1000), *(i64(1).within(n, n + 1) for n in (5, 900)), [1]),
+    single("Slice", f32(512, 1000), fed(5), fed(900), [1]),
+    single("Slice", f32(512, 1000), fed(5), fed(900), [1], fed(1)),
     single("DynamicSlice", IMAGE, [8], [56], [1], opset=9),
     single("Crop", IMAGE, opset=9, border=[2, 2, 2, 2]),
     single("CenterCropPad", u8(480, 640, 3), [512, 512], axes=[0, 1]),
@@ -76,4 +77,9 @@ PROBES = [
     graph("zeros like", "s = Shape(x) y = ConstantOfShape(s)", x=f32(512, 1000).open()),
     *(single(op, 0.0, f32().within(2e5, 2e5), 1.0) for op in ("Range", "ms.Range")),
     single("Range", np.int64(0), i64().within(200_000, 200_001), np.int64(1)),
+    single("Transpose", f32(1, 5, 50_000), perm=[0, 2, 1]),
+    single("Transpose", f32(1, 3, 85, 80, 80), perm=[0, 1, 3, 4, 2]),
+    single("Tile", f32(64, 64, 8), fed(2, 2, 4)),
+    single("Expand", f32(2000, 1), fed(2000, 128)),
+    *(single("Pad", IMAGE, fed(*BORDER), mode=mode) for mode in ("constant", "reflect")),
 ]

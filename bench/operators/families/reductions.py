@@ -53,4 +53,8 @@ PROBES = [
     ),
     single("NegativeLogLikelihoodLoss", f32(4096, 100), i64(4096).within(0, 100)),
     single("SoftmaxCrossEntropyLoss", f32(512, 1000), i64(512).within(0, 1000)),
+    single("ArgMax", f64(100_000, 3), axis=1),
+    single("LogSoftmax", f32(20_000, 29)),
+    single("CumSum", f32(8, 3000, 9).within(0, 1), axis(1)),
+    single("ReduceMax", u8(2_000_000)),
 ]
