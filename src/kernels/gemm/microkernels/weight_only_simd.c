@@ -2,7 +2,7 @@
  * and for more rows into a slab that stays in L1. */
 #include "kernels/gemm/microkernels/weight_only.h"
 
-enum { FEW_ROWS = 2, SLAB_DEPTH = 96 };
+enum { FEW_ROWS = 2, SLAB_DEPTH = 96, FIRST_ROWS = TILE_ROWS(PANEL_VECTORS) };
 
 void PER_ISA(measure_weight_only)(GemmPlan *plan) {
     const GemmProblem *p = plan->problem;
@@ -140,20 +140,55 @@ INLINE void widen_slab(const GemmProblem *p, PanelCursor *at, int64_t depth, flo
     *at = c;
 }
 
+/* As widen_slab for halves, and also multiplies the strip's first tile. Widening then costs no
+ * time, since it needs other units than multiplying does. */
+INLINE void widen_under_tile(const Strip *strip, PanelCursor *at, int type) {
+    float *slab = strip->scratch;
+    const char *next = at->next;
+    const float *a[FIRST_ROWS];
+    FOR_EACH_ROW (r, FIRST_ROWS)
+        a[r] = segment_of(strip->a, r, 0);
+    Tile tile;
+    if (strip->accumulates)
+        tile_load(&tile, FIRST_ROWS, PANEL_VECTORS, strip->sums, PANEL_WIDTH);
+    else
+        tile_clear(&tile, FIRST_ROWS, PANEL_VECTORS);
+    for (int64_t k = 0, depth = strip->a.depth; k < depth; k += 2, next += STEP_BYTES)
+        UNROLL for (int field = 0; field < 2; field++, slab += PANEL_WIDTH) {
+            vf32 w[PANEL_VECTORS];
+            FOR_EACH_VECTOR (v, PANEL_VECTORS)
+                v_store(slab + v * LANES, w[v] = widen_field(next, v, field, type));
+            FOR_EACH_SUM (r, v, FIRST_ROWS, PANEL_VECTORS)
+                tile.at[r][v] = v_fma(v_splat(a[r][k + field]), w[v], tile.at[r][v]);
+        }
+    tile_store(&tile, FIRST_ROWS, PANEL_VECTORS, strip->sums, PANEL_WIDTH);
+    deliver_rows(strip, 0, FIRST_ROWS);
+    at->next = next;
+}
+
 INLINE void multiply_slabs(const Strip *strip, int type) {
     const GemmProblem *p = strip->plan->problem;
-    const int64_t tiles = ceil_div(strip->rows, strip->plan->mr);
+    const int64_t first_rows = code_bits(type) == 16 && strip->rows > FIRST_ROWS ? FIRST_ROWS : 0;
+    const int64_t tiles = ceil_div(strip->rows - first_rows, strip->plan->mr);
     const uintptr_t step = (uintptr_t)ceil_div(PANEL_WIDTH * code_bits(type) / 8, tiles);
     PanelCursor at = {strip->panel};
     Strip part = *strip;
     part.panel = strip->scratch;
     for (int64_t k = 0; k < p->k; k += SLAB_DEPTH, part.a.offset += SLAB_DEPTH * sizeof(float)) {
         part.a.depth = smaller(SLAB_DEPTH, p->k - k);
-        widen_slab(p, &at, part.a.depth, strip->scratch, type);
         part.accumulates = k > 0;
         part.sink = k + SLAB_DEPTH >= p->k ? strip->sink : NULL;
-        part.prefetch = (Prefetch){(uintptr_t)at.next, step};
-        PER_ISA(multiply_f32)(&part);
+        if (first_rows)
+            widen_under_tile(&part, &at, type);
+        else
+            widen_slab(p, &at, part.a.depth, strip->scratch, type);
+        Strip rest = part;
+        rest.rows -= first_rows;
+        rest.row += first_rows;
+        rest.a.starts += first_rows;
+        rest.sums = (float *)part.sums + first_rows * PANEL_WIDTH;
+        rest.prefetch = (Prefetch){(uintptr_t)at.next, step};
+        PER_ISA(multiply_f32)(&rest);
     }
 }
 
