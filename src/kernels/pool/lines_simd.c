@@ -30,7 +30,18 @@ static Line line_at(const PoolProblem *p, int64_t number) {
     return line;
 }
 
-INLINE void advance(const PoolProblem *p, Line *line) {
+/* How many lines from this one on, itself included, have their taps alike. */
+INLINE int64_t lines_alike(const PoolProblem *p, const Line *line) {
+    const PoolAxis *axis = &p->axes[LAST - 1];
+    const PoolSpan *span = &line->spans[LAST - 1];
+    if (span->count < axis->taps)
+        return 1;
+    int64_t further = (axis->size - span->first - pool_pixels_under(axis, 1)) / axis->stride;
+    return at_most(1 + further, axis->positions - line->positions[LAST - 1]);
+}
+
+INLINE void advance(const PoolProblem *p, Line *line, int64_t alike) {
+    line->positions[LAST - 1] += alike - 1;
     UNROLL for (int axis = LAST - 1; axis >= 0; axis--) {
         if (p->axes[axis].positions == 1)
             continue;
@@ -41,6 +52,14 @@ INLINE void advance(const PoolProblem *p, Line *line) {
             return;
     }
     line->image++;
+}
+
+/* As combine_rows. Three taps are so common, and so few, that they are written out. */
+INLINE void combine_few_rows(bool is_max, Taps taps, int64_t length, Rows to) {
+    if (taps.counts[1] * taps.counts[2] == 1 && taps.counts[LAST] == 3)
+        combine_rows(is_max, taps_along(taps.first, (RowWindow){3, taps.steps[LAST]}), length, to);
+    else
+        combine_rows(is_max, taps, length, to);
 }
 
 /* Fills the item's rows, starting at `line`. `volume` is a constant; see pool_is_volume. */
@@ -55,23 +74,29 @@ INLINE void combine_lines(bool is_max, bool volume, const PoolPlan *plan, const 
     CONTRACT(pixels * channels + LANES <= plan->pitch);
     int64_t steps[POOL_AXES];
     find_tap_steps(p, steps);
-    for (int64_t r = 0; r < item->lines; r++, advance(p, &line)) {
+    const int64_t line_step =
+        at_most(p->axes[LAST - 1].stride, p->axes[LAST - 1].size) * axis->size * channels;
+    for (int64_t r = 0, alike; r < item->lines; r += alike, advance(p, &line, alike)) {
+        alike = at_most(lines_alike(p, &line), item->lines - r);
         float *row = item->rows + r * plan->pitch;
-        int64_t filled = 0;
         const PoolSpan *spans = line.spans;
-        if (inside && spans[0].count && spans[1].count && spans[2].count) {
-            int64_t pixel = pool_pixel(p, line.image, spans, (int64_t[POOL_AXES]){0});
-            Taps lines = {
-                x + (pixel + start + before) * channels,
-                {1, volume ? spans[0].count : 1, volume ? spans[1].count : 1, spans[2].count},
-                {0, steps[0], steps[1], steps[2]}};
-            fill(row, before * channels, neutral(is_max));
-            combine_rows(is_max, lines, inside * channels, row + before * channels);
-            filled = before + inside;
+        const int64_t filled =
+            inside && spans[0].count && spans[1].count && spans[2].count ? before + inside : 0;
+        for (int64_t i = 0; i < alike; i++) {
+            fill(row + i * plan->pitch, before * channels, neutral(is_max));
+            fill(row + i * plan->pitch + filled * channels, (pixels - filled) * channels,
+                 neutral(is_max));
+            if (!is_max)
+                item->divisors[r + i] = i ? item->divisors[r] : pool_divisor(p, spans);
         }
-        fill(row + filled * channels, (pixels - filled) * channels, neutral(is_max));
-        if (!is_max)
-            item->divisors[r] = pool_divisor(p, line.spans);
+        if (!filled)
+            continue;
+        int64_t pixel = pool_pixel(p, line.image, spans, (int64_t[POOL_AXES]){0});
+        Taps lines = {x + (pixel + start + before) * channels,
+                      {1, volume ? spans[0].count : 1, volume ? spans[1].count : 1, spans[2].count},
+                      {0, steps[0], steps[1], steps[2]}};
+        combine_few_rows(is_max, lines, inside * channels,
+                         (Rows){row + before * channels, alike, line_step, plan->pitch});
     }
 }
 
@@ -83,7 +108,8 @@ static RowWindow double_taps(float *rows, int64_t length, RowWindow window) {
     while (taps > 2 * covered) {
         int64_t count = at_most(4, taps / covered);
         length -= (count - 1) * covered * step;
-        combine_rows(true, taps_along(rows, (RowWindow){count, covered * step}), length, rows);
+        combine_rows(true, taps_along(rows, (RowWindow){count, covered * step}), length,
+                     (Rows){rows, 1});
         covered *= count;
     }
     return (RowWindow){covered < taps ? 2 : 1, (taps - covered) * step};
@@ -130,37 +156,53 @@ static void make_factors(const PoolPlan *plan, Item *item, double line_divisor) 
     item->factors_divisor = line_divisor;
 }
 
-/* Combines the windows along each row. */
+/* Combines the windows along the rows that start at `row`. */
+INLINE void sweep_rows(bool is_max, const PoolPlan *plan, const float *row, int64_t count,
+                       RowWindow window, vi32 lanes, Rows to) {
+    const int64_t channels = plan->problem.channels, packed = plan->packed;
+    const int64_t step = count > 1 ? plan->problem.axes[LAST].stride * channels : 0;
+    if (plan->sweep == SWEEP_PACKED) {
+        for (int64_t i = 0; i < count; i += packed) {
+            const int64_t floats = at_most(packed, count - i) * channels;
+            const vf32 factors = is_max ? v_splat(1) : v_load(to.factors + i * channels);
+            for (int64_t r = 0; r < to.count; r++) {
+                vf32 results;
+                combine_vectors(is_max, taps_along(row + r * to.step, window), i * step, 1, LANES,
+                                &results);
+                results = v_permute(results, lanes);
+                v_store_part(to.first + r * to.pitch + i * channels,
+                             is_max ? results : results * factors, floats);
+            }
+        }
+    } else if (plan->sweep == SWEEP_FOLDING) {
+        for (int64_t r = 0; r < to.count; r++, row += to.step, to.first += to.pitch)
+            for (int64_t i = 0; i < count; i++)
+                to.first[i] =
+                    fold_window(is_max, row + i * step, window.taps) * (is_max ? 1 : to.factors[i]);
+    } else {
+        const int64_t together = plan->sweep == SWEEP_DENSE ? count : 1;
+        for (int64_t i = 0; i < count; i += together) {
+            Rows part = {to.first + i * channels, to.count, to.step, to.pitch,
+                         is_max ? NULL : to.factors + i * channels};
+            combine_few_rows(is_max, taps_along(row + i * step, window), together * channels, part);
+        }
+    }
+}
+
+/* Takes those of the item's rows together that have one divisor. */
 INLINE void sweep(bool is_max, const PoolPlan *plan, Item *item, RowWindow window, vi32 lanes,
                   float *to) {
-    const int64_t channels = plan->problem.channels, count = item->count, packed = plan->packed;
-    const int64_t step = count > 1 ? plan->problem.axes[LAST].stride * channels : 0;
-    const int64_t pitch = plan->pitch, lines = item->lines;
-    const PoolSweep kind = plan->sweep;
-    const float *row = item->rows, *factors = row + plan->factors;
-    for (int64_t r = 0; r < lines; r++, row += pitch, to += count * channels) {
+    const int64_t length = item->count * plan->problem.channels;
+    for (int64_t r = 0, end; r < item->lines; r = end) {
+        end = is_max ? item->lines : r + 1;
+        while (end < item->lines && item->divisors[end] == item->divisors[r])
+            end++;
         if (!is_max &&
             (item->factors_first != item->first || item->factors_divisor != item->divisors[r]))
             make_factors(plan, item, item->divisors[r]);
-        if (kind == SWEEP_PACKED) {
-            for (int64_t i = 0; i < count; i += packed) {
-                vf32 results;
-                combine_vectors(is_max, taps_along(row, window), i * step, 1, LANES, &results);
-                results = v_permute(results, lanes);
-                v_store_part(to + i * channels,
-                             is_max ? results : results * v_load(factors + i * channels),
-                             at_most(packed, count - i) * channels);
-            }
-        } else if (kind == SWEEP_FOLDING) {
-            for (int64_t i = 0; i < count; i++)
-                to[i] =
-                    fold_window(is_max, row + i * step, window.taps) * (is_max ? 1 : factors[i]);
-        } else {
-            const int64_t together = kind == SWEEP_DENSE ? count : 1;
-            for (int64_t i = 0; i < count; i += together)
-                combine_scaled_rows(is_max, taps_along(row + i * step, window), together * channels,
-                                    is_max ? NULL : factors + i * channels, to + i * channels);
-        }
+        sweep_rows(
+            is_max, plan, item->rows + r * plan->pitch, item->count, window, lanes,
+            (Rows){to + r * length, end - r, plan->pitch, length, item->rows + plan->factors});
     }
 }
 

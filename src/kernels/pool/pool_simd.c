@@ -26,7 +26,7 @@ INLINE void combine_windows(bool is_max, bool volume, const PoolProblem *p, cons
         taps.counts[LAST] = spans[LAST].count;
         if (has_lines && spans[LAST].count) {
             taps.first = x + (line + spans[LAST].first) * p->channels;
-            combine_rows(is_max, taps, block.columns, out);
+            combine_rows(is_max, taps, block.columns, (Rows){out, 1});
         } else {
             fill(out, block.columns, neutral(is_max));
         }

@@ -60,41 +60,46 @@ INLINE void combine_vectors(bool is_max, Taps taps, int64_t at, int vectors, int
             }
 }
 
-INLINE void store_vectors(bool is_max, Taps taps, int64_t at, int vectors, int64_t count,
-                          const float *factors, float *to) {
-    vf32 results[MOST_VECTORS];
-    combine_vectors(is_max, taps, at, vectors, count, results);
-    UNROLL for (int v = 0; v < vectors; v++) {
-        if (factors)
-            results[v] *= v_load(factors + at + v * LANES);
-        v_store_part(to + at + v * LANES, results[v], v == vectors - 1 ? count : LANES);
+/* Where results go: `count` rows of them, for which the taps move on by `step` each time. They are
+ * multiplied by the `factors`, if any, which have room for whole vectors. */
+typedef struct {
+    float *first;
+    int64_t count, step, pitch;
+    const float *factors;
+} Rows;
+
+INLINE void store_vectors(bool is_max, Taps taps, int64_t at, int vectors, int64_t count, Rows to) {
+    for (int64_t r = 0; r < to.count; r++, taps.first += to.step, to.first += to.pitch) {
+        vf32 results[MOST_VECTORS];
+        combine_vectors(is_max, taps, at, vectors, count, results);
+        UNROLL for (int v = 0; v < vectors; v++) {
+            if (to.factors)
+                results[v] *= v_load(to.factors + at + v * LANES);
+            v_store_part(to.first + at + v * LANES, results[v], v == vectors - 1 ? count : LANES);
+        }
     }
 }
 
-/* Combines `length` floats of each tap, and touches no others. `to` may be the first tap. The
- * results are multiplied by the `factors`, if any, which have room for whole vectors. */
-INLINE void combine_scaled_rows(bool is_max, Taps taps, int64_t length, const float *factors,
-                                float *to) {
+/* Combines `length` floats of each tap, and touches no others. A lone row may be the first tap. */
+INLINE void combine_rows(bool is_max, Taps taps, int64_t length, Rows to) {
     int64_t at = 0;
     for (; at + MOST_VECTORS * LANES <= length; at += MOST_VECTORS * LANES)
-        store_vectors(is_max, taps, at, MOST_VECTORS, LANES, factors, to);
+        store_vectors(is_max, taps, at, MOST_VECTORS, LANES, to);
     _Static_assert(MOST_VECTORS == 4, "each count of vectors has its case");
     const int64_t count = ((length - 1) & (LANES - 1)) + 1;
     switch ((length - at + LANES - 1) / LANES) {
-    case 1: store_vectors(is_max, taps, at, 1, count, factors, to); break;
-    case 2: store_vectors(is_max, taps, at, 2, count, factors, to); break;
-    case 3: store_vectors(is_max, taps, at, 3, count, factors, to); break;
-    case 4: store_vectors(is_max, taps, at, 4, count, factors, to); break;
+    case 1: store_vectors(is_max, taps, at, 1, count, to); break;
+    case 2: store_vectors(is_max, taps, at, 2, count, to); break;
+    case 3: store_vectors(is_max, taps, at, 3, count, to); break;
+    case 4: store_vectors(is_max, taps, at, 4, count, to); break;
     default: break;
     }
 }
 
-INLINE void combine_rows(bool is_max, Taps taps, int64_t length, float *to) {
-    combine_scaled_rows(is_max, taps, length, NULL, to);
-}
-
 /* This also overwrites the rest of the last vector. */
 INLINE void fill(float *to, int64_t length, vf32 value) {
-    for (int64_t at = 0; at < length; at += LANES)
+    for (int64_t at = 0; at < length; at += LANES) {
         v_store(to + at, value);
+        __asm__ volatile(""); /* or the compiler would call memset, for a vector or two */
+    }
 }

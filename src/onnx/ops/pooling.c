@@ -6,7 +6,29 @@ static Sliding pool_window(const Lowering *l) {
     return slide_pool(l, spatial_shape(l, l->inputs[0]));
 }
 
+/* The axes that the window covers whole, if it leaves the others as they are; or else 0. */
+static uint32_t covered_axes(const Value *x, const Sliding *sliding) {
+    const Window *w = &sliding->window;
+    uint32_t axes = 0;
+    for (int i = 0; i < w->rank; i++) {
+        Dim size = x->shape.dims[2 + i];
+        bool covered =
+            dim_same(w->taps[i], size) && w->dilations[i] == 1 && dim_is(sliding->positions[i], 1);
+        bool kept =
+            dim_is(w->taps[i], 1) && w->strides[i] == 1 && dim_same(sliding->positions[i], size);
+        if (!dim_is(w->pads_before[i], 0) || !(covered || kept))
+            return 0;
+        axes |= (uint32_t)covered << (2 + i);
+    }
+    return axes;
+}
+
 static Value *pool(Builder *b, Value *x, PoolKind kind, const Sliding *sliding) {
+    uint32_t axes = covered_axes(x, sliding);
+    if (axes && kind != POOL_MAX && kind != POOL_SUM)
+        return ir_mean(b, x, axes);
+    if (axes)
+        return ir_reduce(b, kind == POOL_MAX ? S_MAX : S_ADD, x, axes);
     Value *y = ir_pool(b, channels_last(b, x), kind, &sliding->window, sliding->positions);
     return channels_first(b, y);
 }
