@@ -80,6 +80,7 @@ static const Row vector_forms[] = {
     {V_LOAD_MASKED, ANY, {"v_load_$T(&$0, $1)"}},
     {V_LOAD_STRIDED, WIDE, {"v_load_any_wide(&$0, $2, $1)"}},
     {V_LOAD_STRIDED, ANY, {"v_load_any(&$0, $B, $2, $1)"}},
+    {V_LOAD_INTERLEAVED, WIDE, {"v_load_interleaved_wide(&$0, $2, $1)"}},
     {V_LOAD_INTERLEAVED, ANY, {"v_load_interleaved(&$0, $B, $2, $1)"}},
     {V_GATHER, WIDE, {"v_gather_wide(&$0, $2, $1)"}},
     {V_GATHER, ANY, {"v_gather(&$0, $B, $2, $1)"}},
@@ -106,6 +107,7 @@ static const Row vector_forms[] = {
     {V_SPLAT, F16, {"v_pack_16(v_splat_int($0))"}},
     {V_SPLAT, WIDE, {"v_splat_$T($0)"}},
     {V_SPLAT, ANY, {"($R)v_splat_int($0)"}},
+    {V_RAMP, I32, {"(vi32)((vu32)v_lane_numbers() * (u32)$1 + (u32)$0)"}},
     {V_RAMP, ANY, {"v_ramp($0, $1)"}},
     {V_FIRST, ANY, {"v_first($0)"}},
     {V_EXP_TO_ONE, F32, {"v_exp_to_one($0)", MATH}},
@@ -173,8 +175,12 @@ static const unsigned vector_functions[SCALAR_OP_COUNT] = {
     [S_SIGMOID] = FLOATS, [S_SIN] = FLOATS,   [S_COS] = FLOATS,   [S_ERF] = F32,
     [S_POW] = F32,        [S_ASIN] = F32,     [S_ACOS] = F32,     [S_ATAN] = F32,
     [S_TAN] = F32,        [S_SINH] = F32,     [S_COSH] = F32,     [S_ASINH] = F32,
-    [S_ACOSH] = F32,      [S_ATANH] = F32,    [S_REM] = F32,      [S_MOD] = F32,
+    [S_ACOSH] = F32,      [S_ATANH] = F32,    [S_REM] = FLOATS,   [S_MOD] = F32,
 };
+
+/* A whole vector of these takes less time than the C library does for one number. */
+static const bool slow_in_libm[SCALAR_OP_COUNT] = {
+    [S_LOG1P] = true, [S_EXPM1] = true, [S_TANH] = true, [S_ERF] = true};
 
 /* By the types from and to which they convert. */
 typedef struct {
@@ -268,6 +274,8 @@ CForm c_form_of(const VectorOp *in) {
         return FIND_CONVERSION(to_bits, in->operands[0]->dtype, in->dtype);
     if (in->opcode == V_OPERATION && in->vector)
         return vector_operation(in->op, in->operands[0]->dtype);
+    if (in->opcode == V_OPERATION && in->dtype == INGOT_FLOAT && slow_in_libm[in->op])
+        return (CForm){"v_$O(v_splat($0))[0]", MATH};
     form = in->vector ? FIND_ROW(vector_forms, in->opcode, in->dtype) : (CForm){0};
     return form.pattern ? form : FIND_ROW(scalar_forms, in->opcode, in->dtype);
 }

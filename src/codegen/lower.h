@@ -69,7 +69,7 @@ Lookaheads look_ahead(const NestIteration *it);
 VectorOp *tensor_pointer(VectorProgram *p, Storage *storage, Dim *offset);
 VectorOp *lower_load(const NestIteration *it, const Expr *load);
 VectorOp *lower_tile(const NestIteration *it, const Expr *load, VectorOp *columns);
-VectorOp *lower_index(const NestIteration *it, const Expr *index);
+VectorOp *lower_index(const NestIteration *it, const Expr *index, DType dtype);
 /* Stores a scalar once, and a vector along the vector axis. */
 void lower_store(const NestIteration *it, const Store *store, VectorOp *value);
 void lower_tile_store(const NestIteration *it, const Store *store, VectorOp *columns);

@@ -37,7 +37,8 @@ static Lookahead look_ahead_of(const NestIteration *next, const Expr *load) {
     VectorOp *pointer = tensor_pointer(p, load->storage, &start.at.offset);
     VectorOp *distance = lower_operation(p, S_MUL, foresee(next, load->operands[0]->operands[0]),
                                          emit_size(p, load->size));
-    return (Lookahead){pointer, lower_operation(p, S_ADD, lower_index(next, &start), distance)};
+    return (Lookahead){pointer,
+                       lower_operation(p, S_ADD, lower_index(next, &start, INGOT_INT64), distance)};
 }
 
 Lookaheads look_ahead(const NestIteration *it) {

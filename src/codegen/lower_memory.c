@@ -1,6 +1,8 @@
 /* Lowers addresses, loads and stores. */
 #include "codegen/lower.h"
 
+enum { FAR_COLUMNS = 1024 }; /* elements apart: a page */
+
 VectorOp *tensor_pointer(VectorProgram *p, Storage *storage, Dim *offset) {
     View view = kernel_pointer(p->kernel, storage, offset);
     return emit_instruction(p, (VectorOp){V_TENSOR, storage->dtype, .view = view});
@@ -50,13 +52,27 @@ static Dim lane_stride(const NestIteration *it, Affine at) {
     return it->vector_axis == NO_AXIS ? dim_of(0) : at.strides[it->vector_axis];
 }
 
-VectorOp *lower_index(const NestIteration *it, const Expr *index) {
+/* Whether it stays within an int32 throughout the loops. */
+static bool is_small(const Nest *nest, Affine at) {
+    Dim low = at.offset, high = at.offset;
+    for (int axis = 0; axis < nest->axis_count; axis++) {
+        Dim reach = dim_mul(at.strides[axis], nest->axes[axis].extent);
+        low = dim_add(low, dim_of(smaller(dim_lowest(reach), 0)));
+        high = dim_add(high, dim_of(larger(dim_highest(reach), 0)));
+    }
+    return dim_lowest(low) >= INT32_MIN && dim_highest(high) <= INT32_MAX;
+}
+
+VectorOp *lower_index(const NestIteration *it, const Expr *index, DType dtype) {
     VectorProgram *p = it->program;
     Dim step = lane_stride(it, index->at);
     VectorOp *first = position_of(it, index->at);
+    if (dim_is(step, 0))
+        return lower_cast(p, first, dtype);
+    bool narrow = dtype == INGOT_INT32 || (!is_wide(dtype) && is_small(it->nest, index->at));
     return lower_cast(
-        p, dim_is(step, 0) ? first : EMIT_VECTOR(p, V_RAMP, INGOT_INT64, first, emit_size(p, step)),
-        index->dtype);
+        p, EMIT_VECTOR(p, V_RAMP, narrow ? INGOT_INT32 : INGOT_INT64, first, emit_size(p, step)),
+        dtype);
 }
 
 static DType bits_type(DType dtype) {
@@ -106,6 +122,12 @@ VectorOp *lower_load(const NestIteration *it, const Expr *load) {
         return load_bits(
             p, is_interleaved(load->dtype, stride, p->lanes) ? V_LOAD_INTERLEAVED : V_LOAD_STRIDED,
             element, it->count, emit_size(p, stride));
+    /* A tile's columns are more streams than the CPU's prefetchers follow. */
+    if (it->tile_axis != NO_AXIS && load->storage &&
+        dim_estimate(it->nest->axes[it->tile_axis].extent) > p->lanes &&
+        dim_estimate(load->at.strides[it->tile_axis]) > FAR_COLUMNS)
+        EMIT(p, V_PREFETCH, element->operands[0],
+             emit_arithmetic(p, V_PLUS, element->operands[1], emit_number(p, 2 * p->lanes)));
     if (is_number(it->count, p->lanes))
         return EMIT_VECTOR(p, V_LOAD, load->dtype, element);
     return EMIT_VECTOR(p, V_LOAD_MASKED, load->dtype, element, it->count);

@@ -10,7 +10,9 @@ enum {
     /* A body this long hides the cost of masks, so it is not compiled again for its tail. */
     MIN_MASKED_COST = 24,
     PREFETCHED_ELEMENTS = 16, /* a cache line */
-    SHARING_ROWS = 8,
+    /* A block of rows that share indices has about this many elements, to stay in cache. */
+    BLOCK_ELEMENTS = 6000,
+    FEWEST_SHARING_ROWS = 8,
 };
 
 typedef struct {
@@ -265,7 +267,8 @@ static void lower_tile_loop(NestLowering *l, int axis, VectorOp *end) {
 
 static void lower_blocks_of_rows(NestLowering *l, int axis, VectorOp *first, VectorOp *end) {
     VectorProgram *p = l->it.program;
-    VectorOp *rows = emit_number(p, SHARING_ROWS);
+    int64_t length = larger(dim_estimate(l->it.nest->axes[axis + 1].extent), 1);
+    VectorOp *rows = emit_number(p, larger(BLOCK_ELEMENTS / length, FEWEST_SHARING_ROWS));
     l->first_row = EMIT(p, V_LOOP, first, end, rows);
     l->end_row = EMIT(p, V_COPY, EMIT(p, V_LESSER, EMIT(p, V_PLUS, l->first_row, rows), end));
     lower_from(l, axis + 1);

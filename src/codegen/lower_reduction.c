@@ -82,17 +82,28 @@ void accumulate(const NestIteration *it, const Reduction *r) {
         close_block_if_full(p, r);
 }
 
+static VectorOp *join_accumulators(VectorProgram *p, const Reduction *r) {
+    for (int count = r->count / 2; count > 0; count /= 2)
+        for (int i = 0; i < count; i++)
+            combine_into(p, r->accumulators[i], r->store->op, r->accumulators[i + count]);
+    return r->accumulators[0];
+}
+
 Reduction *start_partial_reduction(const NestIteration *it, const Reduction *total) {
     VectorProgram *p = it->program;
     VectorOp *identity = as_vector(p, total->identity->operands[0]);
-    Reduction r = {total->store, identity, 1, {accumulator(p, identity)}};
+    Reduction r = {total->store, identity, total->count};
+    for (int i = 0; i < r.count; i++)
+        r.accumulators[i] = accumulator(p, identity);
     return COPY(p->arena, Reduction, &r, 1);
 }
 
 void add_partial_reduction(const NestIteration *it, const Reduction *total,
                            const Reduction *partial) {
     VectorProgram *p = it->program;
-    VectorOp *bytes = partial->accumulators[0];
+    set_bytewise(p, true);
+    VectorOp *bytes = join_accumulators(p, partial);
+    set_bytewise(p, false);
     for (int i = 0; i < BYTES_PER_LANE; i++)
         combine_into(p, total->accumulators[i % total->count], total->store->op,
                      EMIT_VECTOR(p, V_QUARTER, bytes->dtype, bytes, emit_number(p, i)));
@@ -113,10 +124,7 @@ static VectorOp *fold(VectorProgram *p, ScalarOp op, VectorOp *vector) {
 void finish_reduction(const NestIteration *it, const Reduction *r) {
     VectorProgram *p = it->program;
     ScalarOp op = r->store->op;
-    for (int count = r->count / 2; count > 0; count /= 2)
-        for (int i = 0; i < count; i++)
-            combine_into(p, r->accumulators[i], op, r->accumulators[i + count]);
-    VectorOp *total = r->accumulators[0];
+    VectorOp *total = join_accumulators(p, r);
     if (r->blocks)
         total = lower_operation(p, S_ADD, total, r->blocks);
     if (reduces_across_lanes(it))

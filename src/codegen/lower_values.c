@@ -123,11 +123,14 @@ VectorOp *lower_expr(const NestIteration *it, const Expr *expr) {
     switch (expr->kind) {
     case E_LITERAL:
         return emit_instruction(p, (VectorOp){V_LITERAL, expr->dtype, .bits = expr->bits});
-    case E_INDEX: return lower_index(it, expr);
+    case E_INDEX: return lower_index(it, expr, expr->dtype);
     case E_LOAD:
     case E_PRODUCT: return lower_load(it, expr);
     case E_WRAP_INDEX: return lower_wrap_index(it, expr, operands[0]);
     default:
+        if (varies && expr->node->primitive == P_CAST && expr->operands[0]->kind == E_INDEX &&
+            expr->operands[0]->dtype == INGOT_INT64 && has_vector_form(expr))
+            return lower_index(it, expr->operands[0], expr->dtype);
         return varies && !has_vector_form(expr) ? lower_by_lane(it, expr, operands)
                                                 : lower_primitive(p, expr, operands);
     }

@@ -10,8 +10,10 @@ enum {
     CONVERTING_MOVE_COST = 2,
     TRANSPOSING_COST = 6,
     LANE_MOVE_COST = 2,
+    COLLIDING_LOAD_COST = 2,
+    COLLIDING_STORE_COST = 4,
 };
-enum { MAX_INTERLEAVED_COLUMNS = 4 }; /* of v_store_interleaved */
+enum { MAX_INTERLEAVED_COLUMNS = 7 }; /* of v_store_interleaved */
 enum { MAX_UNROLLED_EXTENT = 4, MAX_UNROLLED_COST = 32 };
 
 /* Marks, by position, the expressions whose value changes along `axis`. */
@@ -58,8 +60,8 @@ bool has_vector_form(const Expr *expr) {
 }
 
 bool is_interleaved(DType dtype, Dim stride, int lanes) {
-    return !is_wide(dtype) && dim_is_static(stride) && stride.constant > 1 &&
-           stride.constant <= lanes / 2;
+    return dim_is_static(stride) && stride.constant > 1 &&
+           stride.constant <= lanes / (is_wide(dtype) ? 4 : 2);
 }
 
 /* A symbolic stride that cannot exceed 1 belongs to a broadcast. */
@@ -162,6 +164,15 @@ static int64_t store_cost(DType dtype, Dim stride, int64_t lanes) {
     return move_cost(dtype, stride, lanes) + (far_apart ? lanes : 0);
 }
 
+/* A tile's columns that lie this far apart share a few sets of the cache. */
+static bool collides(DType dtype, Affine at, int tile_axis) {
+    enum { COLLIDING_BYTES = 1024 };
+    if (tile_axis == NO_AXIS || !at.strides || !dim_is_static(at.strides[tile_axis]))
+        return false;
+    int64_t stride = at.strides[tile_axis].constant;
+    return stride && stride % (COLLIDING_BYTES / dtype_size(dtype)) == 0;
+}
+
 static bool gathers(const Expr *expr, const bool *varying) {
     return expr->kind == E_LOAD && expr->operand_count && varying[expr->operands[0]->position];
 }
@@ -174,7 +185,7 @@ static int64_t vector_cost(const Expr *expr, const bool *varying, int axis, int6
     if (expr->kind == E_PRODUCT || expr->kind == E_LOAD) {
         Dim stride = expr->at.strides[axis];
         return lanes == target_lanes && is_interleaved(expr->dtype, stride, target_lanes)
-                   ? 2 * stride.constant
+                   ? (is_wide(expr->dtype) ? 6 : 2) * stride.constant
                    : move_cost(expr->dtype, stride, lanes);
     }
     if (!has_vector_form(expr))
@@ -193,9 +204,11 @@ static double cost_along(Arena *arena, const Nest *nest, int axis, int target_la
     int64_t per_loop = 0;
     EACH (expr, nest->exprs)
         if (varying[(*expr)->position])
-            per_vector += loads_by_tiles(*expr, axis, tile_axis, target_lanes)
-                              ? TRANSPOSING_COST
-                              : vector_cost(*expr, varying, axis, lanes, target_lanes);
+            per_vector +=
+                loads_by_tiles(*expr, axis, tile_axis, target_lanes)
+                    ? TRANSPOSING_COST
+                    : vector_cost(*expr, varying, axis, lanes, target_lanes) +
+                          COLLIDING_LOAD_COST * collides((*expr)->dtype, (*expr)->at, tile_axis);
     EACH (store, nest->stores) {
         DType dtype = store->value->dtype;
         if (store->reduces && nest->axes[axis].reduced)
@@ -203,7 +216,8 @@ static double cost_along(Arena *arena, const Nest *nest, int axis, int target_la
         else if (stores_by_tiles(nest, store, axis, tile_axis, target_lanes))
             per_vector += TRANSPOSING_COST;
         else
-            per_vector += store_cost(dtype, store->at.strides[axis], lanes);
+            per_vector += store_cost(dtype, store->at.strides[axis], lanes) +
+                          COLLIDING_STORE_COST * collides(dtype, store->at, tile_axis);
     }
     return ((double)ceil_div(extent, target_lanes) * (double)per_vector + (double)per_loop) /
            (double)extent;

@@ -99,6 +99,14 @@ Dims input_sizes(const Lowering *l, int input) {
     return (Dims){COPY(l->arena, Dim, ir_elements(l->b, l->inputs[input]), count), count, count};
 }
 
+Dims input_small_sizes(const Lowering *l, int input, int64_t likely) {
+    Dims sizes = input_sizes(l, input);
+    EACH (size, sizes)
+        if (dim_as_symbol(*size) && dim_lowest(*size) < 0)
+            dim_expect(*size, likely);
+    return sizes;
+}
+
 Dim input_size(const Lowering *l, int input) {
     Value *x = present_input(l, input);
     require_type(l, x, INTEGERS | BOOLS, input_text(l, input));

@@ -121,6 +121,9 @@ void require_one_type(const Lowering *l, int first);
 /* Sizes, pads, starts and ends: the elements of an integer tensor, read while running if need be.
  * Only their number must be known now. */
 Dims input_sizes(const Lowering *l, int input);
+/* The same for steps, margins and counts. Cost rules take those that come from data to be `likely`.
+ */
+Dims input_small_sizes(const Lowering *l, int input, int64_t likely);
 Dim input_size(const Lowering *l, int input); /* of a tensor with one element */
 
 /* Whatever decides structure must be known now. If it is not, these raise an error that names the

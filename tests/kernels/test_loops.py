@@ -147,11 +147,14 @@ def test_doubles_round_once_to_float16(build):
 
 
 @every_build
-def test_remainders_of_floats_are_exact(build):
+@each(FLOATS[2:])
+def test_remainders_of_floats_are_exact(build, dtype):
     formulas = [(node("Mod", "a b", "y", fmod=1), lambda a, b: np.fmod(a, b))]
-    a, b = np.random.default_rng(0).standard_normal((2, 301), "f4")
-    feeds = [{"a": a * 1e4, "b": b}, {"a": values(FLOATS[2], 301), "b": b * (b > -1)}]
-    check_all(build, dict.fromkeys("ab", ("f4", ["n"])), formulas, feeds)
+    a, b = np.random.default_rng(0).standard_normal((2, 301), dtype)
+    near_multiples = np.rint(a * 1e4) * b
+    feeds = [{"a": x, "b": b} for x in (a, near_multiples, np.nextafter(near_multiples, 0))]
+    feeds += [{"a": values(dtype, 301), "b": values(dtype, 301, seed=1)}]
+    check_all(build, dict.fromkeys("ab", (dtype, ["n"])), formulas, feeds)
 
 
 @every_build
@@ -198,6 +201,7 @@ def test_elementary_functions(build, dtype):
         for op, f in FUNCTIONS.items()
     ]
     feeds = [{"x": values(dtype, 3001)}, {"x": np.linspace(-4, 4, 999, dtype=dtype)}]
+    feeds += [{"x": (np.rint(1.1 ** np.arange(280)) * (np.longdouble(np.pi) / 2)).astype(dtype)}]
     limits = np.finfo(dtype)
     check_all(build, {"x": (dtype, ["n"])}, formulas, feeds, rtol=8 * limits.eps, atol=limits.tiny)
 
@@ -205,7 +209,7 @@ def test_elementary_functions(build, dtype):
 @every_build
 @each(MOVED)
 def test_transposes_and_strides(build, dtype):
-    shapes = {"a": (37, 50), "b": (101, 3), "c": (3, 101), "d": (70, 8), "e": (5, 2)}
+    shapes = {"a": (37, 50), "b": (101, 3), "c": (3, 101), "d": (70, 8), "e": (5, 2), "f": (7, 45)}
     inputs = {name: (dtype, shape) for name, shape in shapes.items()}
     formulas = [(node("Transpose", x, x + "t"), lambda x=x, **feeds: feeds[x].T) for x in shapes]
     formulas += [
@@ -276,6 +280,25 @@ def test_reductions_down_wide_columns(build, dtype):
     random = np.random.default_rng(0)
     feeds = [{"x": random.integers(-99, 99, (2, 3, 37, n)).astype(dtype)} for n in LENGTHS]
     check_all(build, {"x": (dtype, [2, 3, 37, "n"])}, formulas, feeds, {"axes": [0, 2]})
+
+
+@every_build
+@pytest.mark.parametrize("length", [8192, 8300])
+def test_the_first_and_last_extremes_of_long_rows(build, length):
+    places = [0, 511, 512, length - 513, length - 512, 8191, length - 1]
+    pairs = [(i, j, peak) for i in places for j in places for peak in (9, np.nan)]
+    x = np.random.default_rng(0).random((len(pairs), length), "f4")
+    for row, (i, j, peak) in zip(x, pairs, strict=True):
+        row[i], row[j] = 9, peak
+    formulas = [
+        (node("ArgMax", "x", "first", axis=1, keepdims=0), lambda x: x.argmax(1)),
+        (
+            node("ArgMax", "x", "last", axis=1, keepdims=0, select_last_index=1),
+            lambda x: length - 1 - x[:, ::-1].argmax(1),
+        ),
+        (node("ArgMin", "x", "least", axis=1, keepdims=0), lambda x: x.argmin(1)),
+    ]
+    check_all(build, {"x": ("f4", ["n", length])}, formulas, [{"x": x}])
 
 
 @every_build

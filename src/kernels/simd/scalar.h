@@ -31,8 +31,8 @@
     SCALAR_2(div, T, a / b)                                                                        \
     SCALAR_2(rem, T, __builtin_fmod##f(a, b))                                                      \
     SCALAR_2(pow, T, __builtin_pow##f(a, b))                                                       \
-    SCALAR_2(min, T, a < b || a != a ? a : b)                                                      \
-    SCALAR_2(max, T, a > b || a != a ? a : b)                                                      \
+    SCALAR_2(min, T, a != a ? a : a < b ? a : b)                                                   \
+    SCALAR_2(max, T, a != a ? a : a > b ? a : b)                                                   \
     SCALAR_1(neg, T, -a)                                                                           \
     SCALAR_1(abs, T, __builtin_fabs##f(a))                                                         \
     SCALAR_1(round, T, __builtin_rint##f(a))                                                       \

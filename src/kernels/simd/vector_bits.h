@@ -244,15 +244,15 @@ INLINE void v_store_tile(void *to, int bits, const vi32 *tile, i64 stride, i64 r
     vf32 turned[LANES];
     UNROLL for (int c = 0; c < LANES; c++) turned[c] = (vf32)tile[at_most(c, columns - 1)];
     v_transpose(turned);
-    for (int r = 0; r < rows; r++)
+    UNROLL for (int r = 0; r < LANES; r++) if (r < rows)
         v_store_any((u8 *)to + r * stride * (bits / 8), bits, 1, (vi32)turned[r], columns);
 }
 
-/* Likewise, for a small constant number of columns with no gap between the rows. */
+/* Likewise, for a constant number of columns, up to 7, with no gap between the rows. */
 INLINE void v_store_interleaved(void *to, int bits, const vi32 *tile, i64 rows, int columns) {
-    UNROLL for (int part = 0; part < 4; part++) {
+    UNROLL for (int part = 0; part < 7; part++) {
         vi32 place = v_lane_numbers() + part * LANES, x = {0};
-        UNROLL for (int c = 0; c < 4; c++) if (c < columns) x |=
+        UNROLL for (int c = 0; c < 7; c++) if (c < columns) x |=
             (vi32)v_permute((vf32)tile[c], place / columns & (LANES - 1)) & (place % columns == c);
         if (part < columns && part * LANES < rows * columns)
             v_store_any((u8 *)to + part * LANES * (bits / 8), bits, 1, x,
@@ -264,11 +264,17 @@ INLINE void v_store_interleaved(void *to, int bits, const vi32 *tile, i64 rows, 
 #define V_MOVE_TILE(bits)                                                                          \
     static __attribute__((noinline, unused)) void v_load_tile_##bits(                              \
         vi32 tile[LANES], const void *from, i64 stride, i64 rows, i64 columns) {                   \
-        v_load_tile(tile, from, bits, stride, rows, columns);                                      \
+        if (rows == LANES && columns == LANES)                                                     \
+            v_load_tile(tile, from, bits, stride, LANES, LANES);                                   \
+        else                                                                                       \
+            v_load_tile(tile, from, bits, stride, rows, columns);                                  \
     }                                                                                              \
     static __attribute__((noinline, unused)) void v_store_tile_##bits(                             \
         void *to, const vi32 *tile, i64 stride, i64 rows, i64 columns) {                           \
-        v_store_tile(to, bits, tile, stride, rows, columns);                                       \
+        if (rows == LANES && columns == LANES)                                                     \
+            v_store_tile(to, bits, tile, stride, LANES, LANES);                                    \
+        else                                                                                       \
+            v_store_tile(to, bits, tile, stride, rows, columns);                                   \
     }
 V_MOVE_TILE(8)
 V_MOVE_TILE(16)

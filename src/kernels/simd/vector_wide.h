@@ -65,6 +65,12 @@ INLINE wi64 v_load_any_wide(const void *from, i64 stride, i64 count) {
     return x;
 }
 
+/* As v_load_interleaved, on each of the two words. */
+INLINE wi64 v_load_interleaved_wide(const void *from, int stride, i64 count) {
+    return v_join_words(v_load_interleaved(from, 32, 2 * stride, count),
+                        v_load_interleaved((const i32 *)from + 1, 32, 2 * stride, count));
+}
+
 INLINE void v_store_any_wide(void *to, i64 stride, wi64 x, i64 count) {
     i64 lanes[LANES];
     v_store_i64(lanes, x, LANES);
@@ -78,6 +84,17 @@ INLINE vi32 v_gather(const void *from, int bits, wi64 distances, i64 count) {
     vi32 x = {0};
     UNROLL for (int i = 0; i < LANES; i++) x[i] = load_bits(from, bits, at[i < count ? i : 0]);
     return x;
+}
+
+/* Inlined, its arithmetic would be hoisted out of a loop that seldom needs it. */
+static __attribute__((noinline, pure, unused)) vi32 v_gather_far(const void *from, int bits,
+                                                                 hi64 low, hi64 high, i64 count) {
+    const wi64 distances = {low, high};
+    if (count < LANES)
+        return v_gather(from, bits, distances, count);
+    return bits == 8    ? v_gather(from, 8, distances, LANES)
+           : bits == 16 ? v_gather(from, 16, distances, LANES)
+                        : v_gather(from, 32, distances, LANES);
 }
 
 /* Element at[i], modulo 2 * LANES, of two vectors that start at `first`. The row has `limit`
@@ -101,7 +118,7 @@ INLINE vi32 v_gather_near(const void *from, int bits, wi64 distances, i64 count,
     i64 first = at_least(at_most(at[0], limit - 2 * LANES), 0);
     i64 nearest = at_most(at[0], limit - LANES);
     vu32 near = (vu32)at - (u32)first;
-    if (narrow & (limit >= LANES) & !v_any((vu32)at - (u32)nearest >= LANES))
+    if (__builtin_expect(narrow & (limit >= LANES) & !v_any((vu32)at - (u32)nearest >= LANES), 1))
         return (vi32)v_permute((vf32)v_load_bits(from, bits, nearest, LANES), at - (i32)nearest);
     if (narrow & !v_any(near >= 2 * LANES))
         return v_pick_from_pair(from, bits, first, limit, (vi32)near);
@@ -114,7 +131,7 @@ INLINE vi32 v_gather_near(const void *from, int bits, wi64 distances, i64 count,
     if (narrow && bits == 32)
         return __builtin_ia32_gathersiv16si((vi32){0}, from, at, ALL_LANES, 4);
 #endif
-    return v_gather(from, bits, distances, count);
+    return v_gather_far(from, bits, distances.low, distances.high, count);
 }
 
 INLINE wi64 v_gather_wide(const void *from, wi64 distances, i64 count) {

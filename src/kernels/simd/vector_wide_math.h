@@ -13,6 +13,12 @@
 /* A long function is compiled once, and pays for its call. */
 #define OUTLINED static __attribute__((noinline, unused, const))
 
+#if defined(VECTOR_AVX512) || defined(VECTOR_AVX2) || defined(VECTOR_NEON)
+enum { FMA_ROUNDS_ONCE = true };
+#else
+enum { FMA_ROUNDS_ONCE = false };
+#endif
+
 INLINE hf64 h_fma(hf64 a, hf64 b, hf64 c) {
 #if defined(VECTOR_AVX512) || defined(VECTOR_AVX2)
     __asm__("vfmadd213pd %2, %1, %0" : "+v"(a) : "v"(b), "v"(c));
@@ -149,7 +155,7 @@ INLINE hf64 h_log1p(hf64 x) {
 }
 
 /* Beyond this, the C library reduces the argument. */
-#define LARGE_WIDE_ANGLE 0x1p20
+#define LARGE_WIDE_ANGLE (FMA_ROUNDS_ONCE ? 0x1p40 : 0x1p20)
 
 OUTLINED hf64 h_sine_or_cosine(hf64 x, int cosine) {
     static const f64 c[] = {-1.0 / 6,
@@ -167,6 +173,11 @@ OUTLINED hf64 h_sine_or_cosine(hf64 x, int cosine) {
     /* Pi in parts, whose products are exact but for the last. */
     hf64 rest = x - turns * 0x1.921fb544p1 - turns * 0x1.0b4611a6p-33 - turns * 0x1.3198a2ep-68 -
                 turns * 0x1.b839a252049c1p-103;
+    if (FMA_ROUNDS_ONCE) { /* then the parts may be long */
+        rest = h_fma(turns, h_splat(-0x1.921fb54442d18p1), x);
+        rest = h_fma(turns, h_splat(-0x1.1a62633145c07p-53), rest);
+        rest = h_fma(turns, h_splat(0x1.f1976b7ed8fbcp-109), rest);
+    }
     hf64 square = rest * rest, size = h_abs(h_fma(square * rest, H_POLYNOMIAL(square, c), rest));
     hf64 y = h_signed_as(h_clamp(size, 0, 1), (hf64)((hu64)rest ^ (hu64)rounded << 63));
     if (v_any((vi32)(h_abs(x) > LARGE_WIDE_ANGLE)))
@@ -178,3 +189,15 @@ OUTLINED hf64 h_sine_or_cosine(hf64 x, int cosine) {
 
 #define h_sin(x) h_sine_or_cosine(x, 0)
 #define h_cos(x) h_sine_or_cosine(x, 1)
+
+/* A quotient below 2^52 is right or one too large, and one fused step then gives the exact rest. */
+OUTLINED hf64 h_rem(hf64 x, hf64 y) {
+    hf64 size = h_abs(x), divisor = h_abs(y), quotient = h_floor(size / divisor);
+    if (!FMA_ROUNDS_ONCE || v_any(~(vi32)((quotient < 0x1p52) & (divisor < __builtin_inf())))) {
+        for (int i = 0; i < HALF_LANES; i++)
+            x[i] = __builtin_fmod(x[i], y[i]);
+        return x;
+    }
+    hf64 rest = h_fma(-quotient, divisor, size);
+    return h_signed_as(h_abs(h_select(rest < 0.0, rest + divisor, rest)), x);
+}

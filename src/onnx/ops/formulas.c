@@ -1,7 +1,30 @@
 #include "onnx/ops/formulas.h"
 
+enum { ARG_BLOCK = 512, MIN_ARG_BLOCKS = 16 };
+
+/* Reads long rows once rather than twice: it finds the block that wins, and searches only that. The
+ * last block may overlap the one before, which changes neither the first nor the last winner. */
+static Value *arg_extreme_by_blocks(Builder *b, ScalarOp op, Value *x, int axis, bool last) {
+    Dim length = x->shape.dims[axis], block = dim_of(ARG_BLOCK), final = dim_sub(length, block);
+    Dim count = shape_span(x->shape, 0, axis), whole = dim_div(length, block);
+    Value *rows = ir_reshape(b, x, SHAPE(count, length));
+    Value *blocks[] = {ir_reshape(b, slice_range(b, rows, 1, dim_of(0), dim_mul(whole, block)),
+                                  SHAPE(count, whole, block)),
+                       ir_unsqueeze(b, slice_range(b, rows, 1, final, block), 1)};
+    for (size_t i = 0; i < COUNT(blocks); i++)
+        blocks[i] = ir_squeeze(b, ir_reduce(b, op, blocks[i], 1u << 2), 2);
+    Value *best = arg_extreme(b, op, ir_concat(b, blocks, COUNT(blocks), 1), 1, last);
+    Value *start = ir_binary(b, S_MIN, times(b, best, ARG_BLOCK), ir_size(b, final));
+    Value *window = gather_elements(b, rows, ir_add(b, start, ir_iota(b, block)), 1);
+    return ir_reshape(b, ir_add(b, start, arg_extreme(b, op, window, 1, last)),
+                      shape_with(b->arena, x->shape, axis, dim_of(1)));
+}
+
 Value *arg_extreme(Builder *b, ScalarOp op, Value *x, int axis, bool last) {
     Dim length = x->shape.dims[axis];
+    if (dim_lowest(length) >= MIN_ARG_BLOCKS * ARG_BLOCK &&
+        dim_is(shape_span(x->shape, axis + 1, x->shape.rank), 1))
+        return arg_extreme_by_blocks(b, op, x, axis, last);
     Value *wins = ir_binary(b, S_EQUAL, x, ir_reduce(b, op, x, 1u << axis));
     if (dtype_kind(x->dtype) == KIND_FLOAT)
         wins = ir_binary(b, S_OR, wins, is_nan(b, x));

@@ -84,9 +84,20 @@ static Value *lower_one_hot(Lowering *l) {
 }
 
 /* Column minus row, over the last two axes of `shape`. */
+/* In int32 where they fit, which halves the work of comparing them. */
 static Value *diagonal_numbers(Builder *b, Shape shape) {
-    return ir_sub(b, iota_along(b, shape.dims[shape.rank - 1], 1, 2),
-                  iota_along(b, shape.dims[shape.rank - 2], 0, 2));
+    Dim rows = from_end(shape, 2), columns = from_end(shape, 1);
+    DType dtype =
+        larger(dim_highest(rows), dim_highest(columns)) < INT32_MAX ? INGOT_INT32 : INGOT_INT64;
+    return ir_sub(b, ir_cast(b, iota_along(b, columns, 1, 2), dtype),
+                  ir_cast(b, iota_along(b, rows, 0, 2), dtype));
+}
+
+/* The int64 `k` in their type. One that does not fit lies beyond them all. */
+static Value *as_diagonal(Builder *b, Value *k, const Value *numbers) {
+    if (numbers->dtype == INGOT_INT32)
+        k = clamp(b, k, ir_like(b, k, -INT32_MAX), ir_like(b, k, INT32_MAX));
+    return ir_cast(b, k, numbers->dtype);
 }
 
 static Value *lower_trilu(Lowering *l) {
@@ -94,7 +105,10 @@ static Value *lower_trilu(Lowering *l) {
     Value *x = l->inputs[0];
     require_rank(l, x, 2, MAX_RANK, "the input");
     Value *diagonal = diagonal_numbers(b, x->shape);
-    Value *k = l->inputs[1] ? as_scalar(l, l->inputs[1], "k") : ir_like(b, diagonal, 0);
+    Value *k =
+        l->inputs[1]
+            ? as_diagonal(b, ir_cast(b, as_scalar(l, l->inputs[1], "k"), INGOT_INT64), diagonal)
+            : ir_like(b, diagonal, 0);
     Value *keep = attr_int(l, "upper", 1) ? ir_binary(b, S_LESS_EQUAL, k, diagonal)
                                           : ir_binary(b, S_LESS_EQUAL, diagonal, k);
     return ir_select(b, keep, x, zero_scalar(b, x->dtype));
@@ -104,9 +118,10 @@ static Value *lower_eye_like(Lowering *l) {
     Builder *b = l->b;
     Value *x = l->inputs[0];
     require_rank(l, x, 2, 2, "the input");
-    Value *k = ir_integer(b, INGOT_INT64, attr_int(l, "k", 0));
+    Value *diagonal = diagonal_numbers(b, x->shape);
+    Value *k = as_diagonal(b, ir_integer(b, INGOT_INT64, attr_int(l, "k", 0)), diagonal);
     DType dtype = l->output_types[0] = attr_dtype(l, "dtype", input_type(l, 0));
-    return ir_cast(b, ir_binary(b, S_EQUAL, diagonal_numbers(b, x->shape), k), dtype);
+    return ir_cast(b, ir_binary(b, S_EQUAL, diagonal, k), dtype);
 }
 
 static Value *lower_reverse_sequence(Lowering *l) {

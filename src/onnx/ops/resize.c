@@ -217,6 +217,8 @@ static void prepare_axis(Builder *b, const Method *m, Stretch *s) {
  * channels than a picture has show a network's features, which are all but always enlarged. */
 static bool shrinks(const Method *m, const Stretch *s, Shape input) {
     bool has_features = input.rank > 2 && dim_lowest(input.dims[1]) > MOST_COLOURS;
+    if (input.rank > 2 && s->axis < 2 && dim_is_static(s->from) && !dim_is_static(s->to))
+        return true; /* a batch or channels whose new size is fed, and most likely the same */
     if (!dim_is_static(s->from) && (m->antialias || (has_features && dim_is_static(s->to))))
         return m->antialias;
     return dim_estimate(s->to) < dim_estimate(s->from);

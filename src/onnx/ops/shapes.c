@@ -236,7 +236,7 @@ static Value *lower_tile(Lowering *l) {
     Builder *b = l->b;
     Value *x = l->inputs[0];
     settle_length(l, 1, x->shape.rank, "the repeats");
-    Dims repeats = input_sizes(l, 1);
+    Dims repeats = input_small_sizes(l, 1, 2);
     if (repeats.count != x->shape.rank)
         ir_invalid(b, "it has %d repeats for %d axes", repeats.count, x->shape.rank);
     for (int axis = 0; axis < repeats.count; axis++) {

@@ -110,7 +110,7 @@ static void settle_slice_lists(Lowering *l) {
 static Value *lower_slice(Lowering *l) {
     settle_slice_lists(l);
     Dims starts = listed_sizes(l, 1, "starts"), ends = listed_sizes(l, 2, "ends");
-    Dims steps = listed_sizes(l, 4, "steps");
+    Dims steps = l->inputs[4] ? input_small_sizes(l, 4, 1) : (Dims){0};
     if (ends.count != starts.count || (l->inputs[4] && steps.count != starts.count))
         ir_invalid(l->b, "its starts, ends and steps differ in number");
     Ints axes =
@@ -246,7 +246,7 @@ static Value *lower_pad(Lowering *l) {
     Ints given = l->inputs[3] ? constant_ints(l, 3) : (Ints){0};
     int count = l->inputs[3] ? given.count : x->shape.rank;
     settle_length(l, 1, 2 * count, "the pads");
-    Dims pads = listed_sizes(l, 1, "pads");
+    Dims pads = l->inputs[1] ? input_small_sizes(l, 1, 1) : attr_sizes(l, "pads");
     if (pads.count != 2 * count)
         ir_invalid(b, "it has %d pads, but %d axes take %d", pads.count, count, 2 * count);
     Ints axes = listed_axes(l, given, count);

@@ -54,6 +54,9 @@ static double log_add_exp(double a, double b) {
             int64_t lane = 0;                                                                      \
             for (; lane + BLOCK <= strip.lanes; lane += BLOCK)                                     \
                 name##_block(x + at + lane, y + at + lane, totals + lane, BLOCK, strip.exclusive); \
+            for (; lane + FEW_LANES <= strip.lanes; lane += FEW_LANES)                             \
+                name##_block(x + at + lane, y + at + lane, totals + lane, FEW_LANES,               \
+                             strip.exclusive);                                                     \
             for (; lane < strip.lanes; lane++)                                                     \
                 name##_block(x + at + lane, y + at + lane, totals + lane, 1, strip.exclusive);     \
         }                                                                                          \
