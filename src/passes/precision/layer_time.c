@@ -42,7 +42,8 @@ static double kernel_time(const Layer *layer, Format format, const int64_t sizes
         return (double)sizes[LAYER_MULTIPLY_ADDS];
     const Cpu cpu = target_cpu(target);
     const double rate = rate_of(format, target);
-    const double rows = (double)(sizes[LAYER_RESULTS] / from_end(node->outputs->shape, 1).constant);
+    const double rows =
+        (double)sizes[LAYER_RESULTS] / (double)from_end(node->outputs->shape, 1).constant;
     GemmSizes gemm = likely_sizes(node);
     if (format == FORMAT_INT8) {
         gemm.depth =
