@@ -54,7 +54,6 @@ def parse_options() -> argparse.Namespace:
     )
     add("--threads", type=thread_counts, default=[1, 2], metavar="N,N", help="default: 1,2")
     add("--quick", action="store_true", help="a few short rounds")
-    add("--fast", action="store_true", help="also time float models with --precision fast")
     add(
         "--max-error",
         type=float,
@@ -139,7 +138,7 @@ def run_case(
 
 def builds_of(model: str, options: argparse.Namespace) -> dict[str, Build]:
     builds = {INGOT: Build(options.ingot)}
-    if options.fast and not float_original(model):
+    if not float_original(model):
         builds[FAST] = Build(options.ingot, ("--require-codegen", "--precision", "fast"))
     if options.max_error is not None and (samples := options.zoo / f"{model}.samples").is_dir():
         budget = ("--max-error", str(options.max_error), "--samples", str(samples))
