@@ -194,6 +194,12 @@ static int64_t vector_cost(const Expr *expr, const bool *varying, int axis, int6
     return expr_cost(expr) * (expr->kind == E_WRAP_INDEX ? 8 : wide ? 2 : 1);
 }
 
+/* For each of its columns. A whole square is transposed, however few they are. */
+static int64_t tile_cost(const Nest *nest, int tile_axis, int lanes) {
+    return TRANSPOSING_COST *
+           ceil_div(lanes, 2 * larger(dim_estimate(nest->axes[tile_axis].extent), 1));
+}
+
 /* The cost of an iteration of the original nest. */
 static double cost_along(Arena *arena, const Nest *nest, int axis, int target_lanes) {
     int64_t extent = larger(dim_estimate(nest->axes[axis].extent), 1);
@@ -206,7 +212,7 @@ static double cost_along(Arena *arena, const Nest *nest, int axis, int target_la
         if (varying[(*expr)->position])
             per_vector +=
                 loads_by_tiles(*expr, axis, tile_axis, target_lanes)
-                    ? TRANSPOSING_COST
+                    ? tile_cost(nest, tile_axis, target_lanes)
                     : vector_cost(*expr, varying, axis, lanes, target_lanes) +
                           COLLIDING_LOAD_COST * collides((*expr)->dtype, (*expr)->at, tile_axis);
     EACH (store, nest->stores) {

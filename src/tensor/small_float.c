@@ -90,7 +90,7 @@ static uint64_t nearest_code(const Encoding *e, Magnitude m) {
 }
 
 static unsigned encode_regular(const Encoding *e, double value, unsigned flags) {
-    unsigned sign = signbit(value) ? 1u << (e->bits - 1) : 0;
+    unsigned sign = (unsigned)(signbit(value) != 0) << (e->bits - 1);
     if (isnan(value))
         return e->nan;
     uint64_t code = nearest_code(e, magnitude_of(value));

@@ -59,6 +59,7 @@ PROBES = [
     *(pool(op, *window) for op in ("MaxPool", "AveragePool") for window in WINDOWS),
     *(pool("MaxPool", kind(1, 64, 56, 56), 3, 2) for kind in (f16, f64, u8)),
     pool("MaxPool", FEATURES, 2, 2, results=2),
+    pool("MaxPool", u8(1, 64, 56, 56).open(2, 3), 3, 1),
     pool("LpPool", FEATURES, 3, 2),
     single("MaxPool", FEATURES, kernel_shape=[3, 3], dilations=[2, 2], ceil_mode=1),
     single("AveragePool", f32(1, 1, 100_000), kernel_shape=[101]),

@@ -2,6 +2,8 @@
 #include "onnx/ops/formulas.h"
 #include "onnx/ops/spatial.h"
 
+#include <math.h>
+
 static Sliding pool_window(const Lowering *l) {
     return slide_pool(l, spatial_shape(l, l->inputs[0]));
 }
@@ -74,6 +76,37 @@ static Value *to_column_major(Builder *b, Value *place, Shape sizes) {
     return result;
 }
 
+/* Over the window's axes from `i` on, of an image that is padded already. */
+static Value *max_of_taps(Builder *b, Value *x, const Sliding *sliding, int i) {
+    const Window *w = &sliding->window;
+    if (i == w->rank)
+        return x;
+    Value *most = NULL;
+    for (int64_t tap = 0; tap < w->taps[i].constant; tap++) {
+        Value *under = ir_slice(b, x, 2 + i, dim_of(tap * w->dilations[i]), sliding->positions[i],
+                                dim_of(w->strides[i]));
+        most = accumulate(b, S_MAX, most, max_of_taps(b, under, sliding, i + 1));
+    }
+    return most;
+}
+
+/* The pool's kernel takes float32. For a small window, a loop over the bytes themselves is quicker.
+ */
+static Value *max_of_bytes(Builder *b, Value *x, const Sliding *sliding) {
+    enum { MOST_TAPS = 9 };
+    const Window *w = &sliding->window;
+    if (dim_highest(shape_elements((Shape){w->rank, w->taps})) > MOST_TAPS)
+        return ir_cast(b, pool(b, ir_cast(b, x, INGOT_FLOAT), POOL_MAX, sliding), x->dtype);
+    for (int i = 0; i < w->rank; i++) {
+        Dim steps = dim_max(dim_sub(sliding->positions[i], dim_of(1)), dim_of(0));
+        Dim passed = dim_add(dim_mul(steps, dim_of(w->strides[i])), window_span(w, i));
+        Dim after = dim_sub(passed, dim_add(x->shape.dims[2 + i], w->pads_before[i]));
+        x = ir_pad(b, x, 2 + i, w->pads_before[i], dim_max(after, dim_of(0)),
+                   ir_like(b, x, -INFINITY));
+    }
+    return max_of_taps(b, x, sliding, 0);
+}
+
 static Value *lower_max_pool(Lowering *l) {
     Builder *b = l->b;
     Value *x = l->inputs[0];
@@ -81,8 +114,7 @@ static Value *lower_max_pool(Lowering *l) {
     bool bytes = dtype_kind(x->dtype) != KIND_FLOAT;
     if (bytes && dtype_size(x->dtype) > 1)
         ir_invalid(b, "the input must hold floats or 8-bit integers");
-    Value *y = pool(b, bytes ? ir_cast(b, x, INGOT_FLOAT) : x, POOL_MAX, &sliding);
-    y = ir_cast(b, y, x->dtype);
+    Value *y = bytes ? max_of_bytes(b, x, &sliding) : pool(b, x, POOL_MAX, &sliding);
     if (output_wanted(l, 1)) {
         Shape sizes = spatial_shape(l, x);
         Value *place = find_maxima(b, x, y, &sliding);

@@ -45,7 +45,7 @@ static const NgramEdge *search_edges(const NgramEdge *edges, int64_t count, int6
 }
 
 /* The slot that has this edge, or else the free one where it belongs. */
-static int64_t *find_slot(const Trie *trie, int64_t state, int64_t token) {
+static inline int64_t *find_slot(const Trie *trie, int64_t state, int64_t token) {
     const uint64_t golden = 0x9E3779B97F4A7C15U, mask = (UINT64_C(1) << trie->bits) - 1;
     uint64_t place = (((uint64_t)state << 32) + (uint64_t)token) * golden >> (64 - trie->bits);
     for (; trie->slots[place]; place = (place + 1) & mask) {
