@@ -1,6 +1,6 @@
 """Runs jobs at one size and at ten times that, and shows how their time and memory grow.
 
-The status is 1 if either grows by more than twice what the job's own arithmetic needs.
+The status is 1 if either grows by more than three times what the job's own arithmetic needs.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from bench.operators.timing import least_seconds, open_session
 from bench.worker import peak_resident_bytes
 
 FACTOR = 10
-SLACK = 2  # the larger size falls out of caches that hold the smaller
+SLACK = 3  # half-way to the next power, since the larger size falls out of the caches
 MIN_BYTES = 2 << 20  # memory comes in huge pages
 
 

@@ -14,6 +14,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from bench import growth
 from support import INGOT, assert_close, make_graph, make_model, node, reference, session
 from support.graph_families import FAMILIES, blocks
 
@@ -187,6 +188,12 @@ def in_new_process(function):
 
 def test_memory_does_not_grow_with_the_number_of_shapes_seen():
     assert in_new_process(growth_over_many_shapes) < 1 << 20
+
+
+@pytest.mark.parametrize("job", ["sequence_at", "sequence_insert", "table_rows"])
+def test_a_long_loop_takes_memory_in_proportion_to_its_items(job):
+    items, item_bytes = 20_000, 64
+    assert growth.cost(job, items, rounds=1).bytes < 8 * items * item_bytes + (4 << 20)
 
 
 def outer_sum(threads=1):

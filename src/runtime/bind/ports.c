@@ -268,9 +268,13 @@ static bool holds_only_0_and_1(const uint8_t *bytes, int64_t count) {
 }
 
 static Status number_strings(ingot_context *context, BoundPort *port, const uint8_t *data) {
+    enum { AHEAD = 8 };
     int64_t *numbers = (int64_t *)port->buffer.address;
     for (int64_t i = 0; i < port->elements; i++) {
         ingot_string string;
+        memcpy(&string, data + (size_t)smaller(i + AHEAD, port->elements - 1) * sizeof string,
+               sizeof string);
+        string_table_prefetch(&context->strings, string);
         memcpy(&string, data + (size_t)i * sizeof string, sizeof string);
         if (string.length < 0 || (string.length && !string.text))
             return fail(INGOT_ERROR_INPUT, "string %" PRId64 " of input '%s' has no proper text", i,

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { FEWEST_SLOTS = 64, SMALLEST_BLOCK = 256, LARGEST_BLOCK = 64 << 10 };
+enum { FEWEST_SLOTS = 64, CACHED_SLOTS = 1 << 16, SMALLEST_BLOCK = 256, LARGEST_BLOCK = 64 << 10 };
 
 typedef struct {
     uint32_t hash, number; /* 0, the number of the empty string, marks a free slot */
@@ -113,6 +113,13 @@ int64_t string_table_number(StringTable *table, const char *text, int64_t length
         table->used_slots++;
     }
     return number;
+}
+
+void string_table_prefetch(const StringTable *table, ingot_string text) {
+    if (table->slot_count < CACHED_SLOTS || text.length <= 0 || !text.text)
+        return;
+    uint32_t hash = (uint32_t)hash_key(text.text, (size_t)text.length);
+    __builtin_prefetch((const StringSlot *)table->slots.data + (hash & (table->slot_count - 1)));
 }
 
 static void release_index(StringTable *table) {

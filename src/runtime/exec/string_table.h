@@ -23,6 +23,8 @@ typedef struct {
 
 /* -1 if memory ran out. */
 int64_t string_table_number(StringTable *table, const char *text, int64_t length);
+/* Fetches what string_table_number will soon look at, since a large table is not in cache. */
+void string_table_prefetch(const StringTable *table, ingot_string text);
 /* An unknown number is the empty string. */
 ingot_string string_table_text(const StringTable *table, int64_t number);
 /* Forgets the last run's strings. */
