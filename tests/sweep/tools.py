@@ -69,7 +69,8 @@ def saved(source, target, level):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
     options.optimized_model_filepath, options.log_severity_level = str(target), 3
-    onnxruntime.InferenceSession(source, options, disabled_optimizers=["NchwcTransformer"])
+    whole = onnx.load(source).SerializeToString()  # or the result names the source's external data
+    onnxruntime.InferenceSession(whole, options, disabled_optimizers=["NchwcTransformer"])
 
 
 # Those that round what the model computes, so that engines may round it differently.
