@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench import report
-from bench.operators.families import attention, control
-from bench.operators.inputs import f32, text, words
+from bench.operators.families import attention, control, strings
+from bench.operators.inputs import f32
 from bench.operators.probe import Probe, single
 from bench.operators.timing import least_seconds, open_session
 from bench.worker import peak_resident_bytes
@@ -35,11 +35,6 @@ def causal_attention(tokens: int) -> Probe:
     return single("Attention", *[f32(1, 1, tokens, 16).open(2)] * 3, opset=23, is_causal=1)
 
 
-def stop_words(count: int) -> Probe:
-    every = text(count).drawn(lambda random, shape: random.permutation(words(count))).open()
-    return single("StringNormalizer", every, stopwords=words(count // 10), locale="C")
-
-
 JOBS = {
     "causal_attention": Job(causal_attention, 32_768, "tokens", power=2),
     "prefill": Job(lambda n: attention.grouped(n, 0, 2, 16), 32_768, "tokens", power=2),
@@ -49,7 +44,7 @@ JOBS = {
     "sequence_at": Job(lambda n: control.sum_of_items(n, 16), 50_000, "items"),
     "sequence_insert": Job(lambda n: control.sequence_to_sequence(n, 16), 50_000, "items"),
     "table_rows": Job(lambda n: control.rows_of_a_table(n, 16), 50_000, "rows"),
-    "stop_words": Job(stop_words, 100_000, "words"),
+    "stop_words": Job(strings.stop_words, 100_000, "words"),
 }
 
 

@@ -36,6 +36,11 @@ void *map_get(const Map *map, const void *key, size_t length) {
     return map->count ? probe(map, key, length, hash_key(key, length))->value : NULL;
 }
 
+void map_prefetch(const Map *map, uint64_t hash) {
+    if (map->count)
+        __builtin_prefetch(&map->entries[hash & (map->capacity - 1)]);
+}
+
 void **map_slot(Map *map, const void *key, size_t length) {
     if (2 * (map->count + 1) > map->capacity)
         grow(map);

@@ -3,7 +3,7 @@ from typing import Any
 from onnx import TensorProto
 
 from bench.operators.inputs import i32, i64, text, words
-from bench.operators.probe import single
+from bench.operators.probe import Probe, single
 
 WORDS = text(10_000)
 SENTENCES = (
@@ -23,10 +23,17 @@ GRAMS: dict[str, Any] = {
 }
 GRAMS |= {"ngram_counts": [0, 1000], "ngram_indexes": list(range(1500))}
 
+
+def stop_words(count: int) -> Probe:
+    every = text(count).drawn(lambda random, shape: random.permutation(words(count))).open()
+    return single("StringNormalizer", every, stopwords=words(count // 10), locale="C")
+
+
 PROBES = [
     single("StringConcat", WORDS, WORDS),
     single("StringSplit", SENTENCES, results=2),
     single("StringNormalizer", WORDS, stopwords=words(500), is_case_sensitive=1, locale="C"),
+    stop_words(100_000),
     single("StringNormalizer", WORDS, case_change_action="UPPER", locale="C"),
     single("RegexFullMatch", WORDS, pattern=r"w\w+[0-4]"),
     single("RegexFullMatch", SENTENCES, pattern=r".*(word12|word7) .*"),

@@ -118,8 +118,10 @@ int64_t string_table_number(StringTable *table, const char *text, int64_t length
 void string_table_prefetch(const StringTable *table, ingot_string text) {
     if (table->slot_count < CACHED_SLOTS || text.length <= 0 || !text.text)
         return;
-    uint32_t hash = (uint32_t)hash_key(text.text, (size_t)text.length);
-    __builtin_prefetch((const StringSlot *)table->slots.data + (hash & (table->slot_count - 1)));
+    uint64_t hash = hash_key(text.text, (size_t)text.length);
+    __builtin_prefetch((const StringSlot *)table->slots.data +
+                       ((uint32_t)hash & (table->slot_count - 1)));
+    map_prefetch(&table->model->strings, hash);
 }
 
 static void release_index(StringTable *table) {
