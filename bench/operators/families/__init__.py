@@ -34,5 +34,6 @@ _MAPS = "ai.onnx.ml.CastMap ai.onnx.ml.DictVectorizer"
 EXEMPT = {
     "their time does not depend on a tensor's size": _NO_WORK.split(),
     "ONNX Runtime lacks them": _NO_PEER.split(),
+    "ONNX Runtime needs its caches bound in place": ["com.microsoft.SparseAttention"],
     "they take a map, whose conversion from Python is all their time": _MAPS.split(),
 }

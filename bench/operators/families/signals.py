@@ -15,6 +15,7 @@ PROBES = [
         single("STFT", f32(1, 16_000, 1).open(1), np.int64(hop), f32(n).constant())
         for n, hop in [(400, 160), (1024, 256), (20, 5)]
     ),
+    single("ms.DynamicTimeWarping", f32(100, 1500)),
     *(single(f"{name}Window", LENGTH) for name in ("Blackman", "Hamming", "Hann")),
     single("MelWeightMatrix", *map(np.int64, (128, 2048, 16_000)), 0.0, f32().within(8000, 8000)),
 ]

@@ -15,9 +15,12 @@ const char *tile_unique(ingot_tiling *step) {
     return NULL;
 }
 
-static bool rows_equal(const Operand *x, const void *data, int64_t a, int64_t b) {
-    int64_t width = x->shape[1];
-    for (int64_t column = 0; column < width; column++) {
+/* The entries have the keys of their rows' first column, if there is one. */
+static bool rows_equal(const Operand *x, const void *data, SortEntry first, SortEntry second) {
+    int64_t width = x->shape[1], a = first.index, b = second.index;
+    if (first.key != second.key)
+        return false;
+    for (int64_t column = 1; column < width; column++) {
         uint64_t keys[2];
         read_sort_keys(x->dtype, data, a * width + column, (b - a) * width, 2, keys);
         if (keys[0] != keys[1])
@@ -50,7 +53,7 @@ int32_t run_unique(const void *block, ingot_work *work) {
     SortEntry *rows = work->scratch, *spare = rows + n;
     uint64_t *keys = (uint64_t *)(spare + n);
     for (int64_t i = 0; i < n; i++) {
-        rows[i].index = i;
+        rows[i] = (SortEntry){.index = i};
         first[i] = counts[i] = 0;
     }
     for (int64_t column = width - 1; column >= 0; column--) {
@@ -60,7 +63,7 @@ int32_t run_unique(const void *block, ingot_work *work) {
         sort_entries(rows, spare, n);
     }
     for (int64_t i = 0; i < n; i++) {
-        if (i == 0 || !rows_equal(x, args->data[0], rows[i - 1].index, rows[i].index))
+        if (i == 0 || !rows_equal(x, args->data[0], rows[i - 1], rows[i]))
             first[distinct++] = rows[i].index;
         inverse[rows[i].index] = distinct - 1;
     }

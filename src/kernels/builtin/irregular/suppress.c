@@ -1,8 +1,10 @@
 /* Non-maximum suppression, with one work item for each class of each image. */
 #include "kernels/builtin/irregular/functions.h"
 #include "kernels/builtin/irregular/sort.h"
+#include "kernels/simd/vector.h"
 
 enum { BOXES, SCORES, MOST_OVERLAP, LEAST_SCORE, KEPT };
+enum { BLOCK = 16 };
 
 typedef struct {
     float top, left, bottom, right, area;
@@ -34,6 +36,13 @@ static bool overlaps_any(Box box, const Box *others, int64_t count, float most_o
             return true;
     }
     return false;
+}
+
+/* Few scores pass the threshold, so they are tested a block at a time. */
+static bool any_above(const float *scores, float least) {
+    vi32 above = {0};
+    UNROLL for (int i = 0; i < BLOCK; i += LANES) above |= v_load(scores + i) > least;
+    return v_any(above);
 }
 
 const char *tile_suppress(ingot_tiling *step) {
@@ -69,9 +78,13 @@ int32_t run_suppress(const void *block, ingot_work *work) {
         const float *corners = (const float *)args->data[BOXES] + item / classes * n * 4;
         const float *scores = (const float *)args->data[SCORES] + item * n;
         int64_t *kept = (int64_t *)args->data[KEPT] + item * room, count = 0, kept_count = 0;
-        for (int64_t i = 0; i < n; i++)
-            if (!filtered || scores[i] > least_score)
-                candidates[count++] = (SortEntry){~float_sort_key(scores[i]), i};
+        for (int64_t first = 0; first < n; first += BLOCK) {
+            if (filtered && first + BLOCK <= n && !any_above(scores + first, least_score))
+                continue;
+            for (int64_t i = first; i < smaller(first + BLOCK, n); i++)
+                if (!filtered || scores[i] > least_score)
+                    candidates[count++] = (SortEntry){~float_sort_key(scores[i]), i};
+        }
         sort_entries(candidates, spare, count);
         for (int64_t i = 0; i < count && kept_count < room; i++) {
             Box box = box_at(corners + candidates[i].index * 4);
