@@ -283,6 +283,14 @@ def test_reductions_down_wide_columns(build, dtype):
 
 
 @every_build
+def test_a_matrix_of_halves_times_a_vector(build):
+    random = np.random.default_rng(0)
+    feeds = {"a": random.integers(-5, 5, (3, 21, 40)), "b": random.integers(-5, 5, (3, 40, 1))}
+    feeds = {name: x.astype("f2") for name, x in feeds.items()}
+    check_all(build, feeds, [(node("MatMul", "a b", "y"), lambda a, b: a @ b)], [feeds])
+
+
+@every_build
 @pytest.mark.parametrize("length", [8192, 8300])
 def test_the_first_and_last_extremes_of_long_rows(build, length):
     places = [0, 511, 512, length - 513, length - 512, 8191, length - 1]

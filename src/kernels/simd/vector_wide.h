@@ -118,16 +118,20 @@ INLINE vi32 v_gather_near(const void *from, int bits, wi64 distances, i64 count,
     i64 first = at_least(at_most(at[0], limit - 2 * LANES), 0);
     i64 nearest = at_most(at[0], limit - LANES);
     vu32 near = (vu32)at - (u32)first;
-    if (__builtin_expect(narrow & (limit >= LANES) & !v_any((vu32)at - (u32)nearest >= LANES), 1))
-        return (vi32)v_permute((vf32)v_load_bits(from, bits, nearest, LANES), at - (i32)nearest);
-    if (narrow & !v_any(near >= 2 * LANES))
-        return v_pick_from_pair(from, bits, first, limit, (vi32)near);
-#ifdef VECTOR_AVX512 /* With fewer lanes, neither way beats moving them one by one. */
-    i64 second = at_least(at_most(first + 2 * LANES, limit - 2 * LANES), 0);
-    if (narrow & !v_any(near >= 4 * LANES))
+    /* With fewer lanes, neither four vectors nor a gather instruction beat moving lanes one by one.
+     */
+    if (narrow & !v_any(near >= (LANES == 16 ? 4 : 2) * LANES)) {
+        if (__builtin_expect((limit >= LANES) & !v_any((vu32)at - (u32)nearest >= LANES), 1))
+            return (vi32)v_permute((vf32)v_load_bits(from, bits, nearest, LANES),
+                                   at - (i32)nearest);
+        if (LANES < 16 || !v_any(near >= 2 * LANES))
+            return v_pick_from_pair(from, bits, first, limit, (vi32)near);
+        i64 second = at_most(first + 2 * LANES, limit - 2 * LANES);
         return v_select_int(near < 2 * LANES,
                             v_pick_from_pair(from, bits, first, 2 * LANES, (vi32)near),
                             v_pick_from_pair(from, bits, second, 2 * LANES, at - (i32)second));
+    }
+#ifdef VECTOR_AVX512
     if (narrow && bits == 32)
         return __builtin_ia32_gathersiv16si((vi32){0}, from, at, ALL_LANES, 4);
 #endif

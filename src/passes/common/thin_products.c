@@ -155,7 +155,15 @@ static Value *widen_matmul(Rewriter *r, const Node *node) {
     return is_at_most(from_end(out, 1), FEW_COLUMNS) ? multiply_transposed(r->b, x, y, out) : NULL;
 }
 
-/* Float64 has no microkernel for a single column, and a reduction serves as well. */
+/* Whether a product's kernel would need a float32 copy of a matrix of halves. */
+static bool widens_matrix(const Node *matmul) {
+    const Node *cast = made_by(before_views(matmul->inputs[PRODUCT_A]), P_CAST);
+    return cast && dtype_is_half(cast->inputs[0]->dtype) && !cast->outputs->constant &&
+           !made_by(matmul->inputs[PRODUCT_A], P_BROADCAST);
+}
+
+/* Float64 has no microkernel for a single column, and a reduction serves as well. It also widens
+ * halves as it reads them. */
 static Value *multiply_by_vector(Rewriter *r, const Node *node) {
     const Shape out = node->outputs->shape;
     if (!dim_is(from_end(out, 1), 1) || node->outputs->constant)
@@ -171,8 +179,12 @@ static Value *widen(Rewriter *r, const Node *node) {
         return multiply_by_vector(r, node);
     if (!is_product(node->primitive) || !has_plain_operands(node))
         return NULL;
-    if (node->primitive == P_MATMUL)
-        return widen_matmul(r, node);
+    if (node->primitive == P_MATMUL) {
+        Value *sums = widens_matrix(node) && dim_lowest(product_depth(node)) > MANY_INPUTS
+                          ? multiply_by_vector(r, node)
+                          : NULL;
+        return sums ? sums : widen_matmul(r, node);
+    }
     return suits_planes(node, *(const int *)r->state) ? convolve_planes(r, node) : NULL;
 }
 
