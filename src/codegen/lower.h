@@ -41,7 +41,7 @@ typedef struct {
 
 /* Comes before any loads, so that a tensor that a kernel writes and reads has one name. */
 void declare_outputs(Kernel *k, const Nest *nest, const Region *region);
-void lower_nest(VectorProgram *p, Vectorised nest, NestSite site);
+void lower_nest(VectorProgram *p, Vectorised vectorised, NestSite site);
 
 typedef struct Reduction Reduction;
 

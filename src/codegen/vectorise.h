@@ -21,7 +21,7 @@ typedef struct {
 Vectorised vectorise(Arena *arena, const Nest *nest, const Target *target);
 
 /* What the nest does an element at a time, in a user's words, or NULL. */
-const char *scalar_work(Arena *arena, Vectorised nest, int lanes);
+const char *scalar_work(Arena *arena, Vectorised vectorised, int lanes);
 
 /* The rules that the costs and the lowering share. */
 
