@@ -11,7 +11,7 @@ from support.kernels import check_build, every_build
 POINTWISE = [(7, 7, 33, 130), (5, 13, 16, 16), (9, 11, 1, 24), (70, 61, 41, 120), ("h", "w", 7, 70)]
 # Rows with and without a part of a tile, in one block and several, or open; depths in one chunk and
 # several, with and without a rest; panels of each width, and more than one block holds.
-DEEP = [
+CHUNKED = [
     (9, 12, 208, 96),
     (7, 14, 1024, 48),
     (17, 29, 193, 70),
@@ -61,7 +61,7 @@ class Layers:
 
 
 @every_build
-@pytest.mark.parametrize("layers", [POINTWISE, DEEP], ids=["shallow", "deep"])
+@pytest.mark.parametrize("layers", [POINTWISE, CHUNKED], ids=["thin", "chunked"])
 def test_pointwise_layers_whose_result_replaces_the_residual(build, layers):
     net = Layers()
     for height, width, depth, columns in layers:

@@ -9,12 +9,11 @@ ConvWindow likely_window(const Node *conv) {
     const Shape image = conv->inputs[PRODUCT_A]->shape;
     ConvWindow window = {w->rank, .channels = dim_estimate(from_end(image, 1))};
     for (int i = 0; i < w->rank; i++)
-        window.axes[i] = (WindowAxis){likely(image.dims[1 + i]),
-                                      0,
-                                      likely(conv->outputs->shape.dims[1 + i]),
-                                      w->taps[i].constant,
-                                      w->strides[i],
-                                      w->dilations[i]};
+        window.axes[i] = (WindowAxis){.size = likely(image.dims[1 + i]),
+                                      .positions = likely(conv->outputs->shape.dims[1 + i]),
+                                      .taps = w->taps[i].constant,
+                                      .stride = w->strides[i],
+                                      .dilation = w->dilations[i]};
     return window;
 }
 
@@ -27,10 +26,13 @@ bool has_constant_weights(const Node *node) {
 GemmSizes likely_sizes(const Node *node) {
     const Shape out = node->outputs->shape;
     const int64_t groups = node->product.groups, depth = product_depth(node).constant;
-    return (GemmSizes){(double)groups,
-                       (double)larger(dim_estimate(shape_span(out, 0, out.rank - 1)), 1),
-                       (double)(depth / from_end(node->inputs[PRODUCT_B]->shape, 2).constant),
-                       (double)depth, (double)(from_end(out, 1).constant / groups)};
+    const int64_t taps = depth / from_end(node->inputs[PRODUCT_B]->shape, 2).constant;
+    const int64_t columns = from_end(out, 1).constant / groups;
+    return (GemmSizes){.matrices = (double)groups,
+                       .rows = (double)likely(shape_span(out, 0, out.rank - 1)),
+                       .segments = (double)taps,
+                       .depth = (double)depth,
+                       .columns = (double)columns};
 }
 
 WinogradProblem likely_winograd(const Node *conv) {

@@ -42,7 +42,7 @@ void PER_ISA(pack_int16)(const GemmPlan *plan, const MatrixB *b, Span depths, Sp
         for (int64_t n = 0; n < count; n++) {
             double w = first[k * b->depth_stride + n * b->column_stride] * factors[n];
             /* No weight vanishes, or an infinite input would give NaN. */
-            int size = (int)larger((int)(fabs(w) + 0.5), w != 0);
+            int size = (int)larger(lrint(fabs(w)), w != 0);
             pairs[2 * n] = (int16_t)(w < 0 ? -size : size);
         }
     }
