@@ -6,6 +6,7 @@ import subprocess
 import sys
 from itertools import product
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -148,18 +149,29 @@ SMALL_NARROW = make_model(
 )
 
 
+def in_bfloat16(model):
+    """The answer of SMALL_NARROW if the operands of its last product are rounded."""
+    probed = onnx.ModelProto()
+    probed.CopyFrom(model)
+    probed.graph.output[0].name = "features"
+    (features,) = reference(probed, {"image": SMALL_IMAGE})
+    matrix = onnx.numpy_helper.to_array(model.graph.initializer[-1])
+    a, b = (x.astype(ml_dtypes.bfloat16).astype(float) for x in (features, matrix))
+    return [(a @ b).astype(f32)]
+
+
 @pytest.mark.needs("aarch64-linux-gnu-gcc", "qemu-aarch64")
 @pytest.mark.parametrize(
-    ("model", "flags", "tolerance"),
+    ("model", "flags"),
     [
-        pytest.param(SMALL, "--target aarch64", 1e-5, id="neon"),
-        pytest.param(SMALL_NARROW, "--target aarch64-i8mm", 1e-5, id="smmla"),
+        pytest.param(SMALL, "--target aarch64", id="neon"),
+        pytest.param(SMALL_NARROW, "--target aarch64-i8mm", id="smmla"),
         pytest.param(
-            SMALL_NARROW, "--target aarch64-i8mm --precision fast", 0.02, id="bfdot", marks=FULL
+            SMALL_NARROW, "--target aarch64-i8mm --precision fast", id="bfdot", marks=FULL
         ),
     ],
 )
-def test_a_small_network_on_aarch64(model, flags, tolerance, tmp_path):
+def test_a_small_network_on_aarch64(model, flags, tmp_path):
     """As a standalone library, which is built far sooner than the whole command."""
     compile_model(tmp_path, model, "--standalone", ".", "--name", "small", *flags.split())
     (tmp_path / "main.c").write_text(SMALL_PROGRAM)
@@ -169,9 +181,8 @@ def test_a_small_network_on_aarch64(model, flags, tolerance, tmp_path):
         ["qemu-aarch64", tmp_path / "a.out"], input=SMALL_IMAGE.tobytes()
     )
     scores = np.frombuffer(printed, np.float32).reshape(101, 43)
-    expected = reference(model, {"image": SMALL_IMAGE})
-    assert_close([scores], expected, atol=tolerance)
-    assert np.abs(scores - expected[0]).max() > 1e-4 or "fast" not in flags
+    expected = in_bfloat16(model) if "fast" in flags else reference(model, {"image": SMALL_IMAGE})
+    assert_close([scores], expected, atol=1e-4 if "fast" in flags else 1e-5)
 
 
 @FULL
