@@ -121,9 +121,11 @@ def require(*programs):
             pytest.skip(f"needs {program}")
 
 
+@pytest.mark.needs("clang")
 def test_a_small_network_on_16_lanes(tmp_path):
-    flags = ["--target", "x86-64-split16"]
-    compile_and_compare(tmp_path, [INGOT], *flags, model=SMALL, image=SMALL_IMAGE)
+    """This builds a whole kernel library, for which gcc takes minutes."""
+    flags, clang = ["--target", "x86-64-split16"], {"CC": "clang"}
+    compile_and_compare(tmp_path, [INGOT], *flags, env=clang, model=SMALL, image=SMALL_IMAGE)
 
 
 # The same ports, round a product of bytes and one that may take 16 bits.

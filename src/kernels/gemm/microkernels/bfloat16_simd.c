@@ -2,6 +2,7 @@
  * [depth / 2][column][2], and a prepared row is padded with a zero to an even depth. */
 #include "kernels/epilogue/apply_post_ops.h"
 #include "kernels/gemm/microkernel.h"
+#include "kernels/simd/neon_opcode.h"
 
 /* To the nearest, in the upper half of each lane. What is finite stays finite. */
 INLINE vu32 round_to_bfloat16(vf32 x) {
@@ -60,9 +61,7 @@ INLINE const float *tile_begin(Tile *tile, int rows, int vectors, const Strip *s
 }
 
 INLINE vf32 tile_step(vf32 sum, const char *a, vf32 b) {
-    __asm__(".arch armv8.2-a+bf16\n\tbfdot %0.4s, %1.8h, %2.8h"
-            : "+w"(sum)
-            : "w"(v_splat_quad(a)), "w"(b));
+    NEON_OPCODE(0x6E40FC00, sum, v_splat_quad(a), b); /* bfdot */
     return sum;
 }
 

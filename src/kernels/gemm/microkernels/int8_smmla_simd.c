@@ -1,5 +1,6 @@
 /* The products of int8.h with Arm's smmla, which multiplies two rows by two columns, eight deep. */
 #include "kernels/gemm/microkernels/int8.h"
+#include "kernels/simd/neon_opcode.h"
 
 enum { KR = 8, ROW_PAIRS = 4, VECTORS = 2 }; /* 16 registers of sums, and 8 of operands */
 
@@ -7,7 +8,7 @@ enum { KR = 8, ROW_PAIRS = 4, VECTORS = 2 }; /* 16 registers of sums, and 8 of o
 typedef uint64_t Halves __attribute__((vector_size(16)));
 
 INLINE vu32 smmla(vu32 sums, Halves a, vf32 b) {
-    __asm__(".arch armv8.2-a+i8mm\n\tsmmla %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(a), "w"(b));
+    NEON_OPCODE(0x4E80A400, sums, a, b);
     return sums;
 }
 
