@@ -25,5 +25,5 @@ typedef struct {
 void run_passes(Module *module, const PassOptions *options);
 
 /* The others, on a copy. `target` is NULL for the built-in kernels. */
-const Module *module_for_target(Arena *arena, const Module *module, const Target *target,
+const Module *module_for_target(Arena *arena, const Module *common, const Target *target,
                                 const PassOptions *options);
