@@ -1,12 +1,12 @@
 """Runs jobs at one size and at ten times that, and shows how their time and memory grow.
 
-The status is 1 if either grows by more than three times what the job's own arithmetic needs.
+The status is 1 if either grows by more than twice what the job's own arithmetic needs.
 """
 
 import argparse
 import multiprocessing
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +19,7 @@ from bench.operators.timing import least_seconds, open_session
 from bench.worker import peak_resident_bytes
 
 FACTOR = 10
-SLACK = 3  # half-way to the next power, since the larger size falls out of the caches
+SLACK = 2
 MIN_BYTES = 2 << 20  # memory comes in huge pages
 
 
@@ -44,7 +44,8 @@ JOBS = {
     "sequence_at": Job(lambda n: control.sum_of_items(n, 16), 50_000, "items"),
     "sequence_insert": Job(lambda n: control.sequence_to_sequence(n, 16), 50_000, "items"),
     "table_rows": Job(lambda n: control.rows_of_a_table(n, 16), 50_000, "rows"),
-    "stop_words": Job(strings.stop_words, 100_000, "words"),
+    # A word costs twice as much once the strings outgrow the caches, so both sizes are past that.
+    "stop_words": Job(strings.stop_words, 1_000_000, "words"),
 }
 
 
@@ -70,21 +71,27 @@ def cost(job: str, size: int, rounds: int = 3) -> Cost:
         return process.submit(cost_here, job, size, rounds).result()
 
 
+def excesses(name: str, small: Cost, large: Cost) -> Iterator[str]:
+    growth = large.seconds / small.seconds
+    if growth > SLACK * FACTOR ** JOBS[name].power:
+        yield f"the time of {name} grows {growth:.0f} times"
+    if large.bytes > SLACK * FACTOR * max(small.bytes, MIN_BYTES):
+        yield f"the memory of {name} grows to {report.size(large.bytes)}"
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.growth", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(JOBS))
     names = parser.parse_args().names or list(JOBS)
     if unknown := [name for name in names if name not in JOBS]:
         parser.error(f"no job '{unknown[0]}'; choose from {', '.join(JOBS)}")
-    lines, failures = [], []
+    lines = []
+    failures: list[str] = []
     for name in names:
         job = JOBS[name]
         small, large = cost(name, job.size // FACTOR), cost(name, job.size)
         growth, needed = large.seconds / small.seconds, FACTOR**job.power
-        if growth > SLACK * needed:
-            failures.append(f"the time of {name} grows {growth:.0f} times")
-        if large.bytes > SLACK * FACTOR * max(small.bytes, MIN_BYTES):
-            failures.append(f"the memory of {name} grows to {report.size(large.bytes)}")
+        failures.extend(excesses(name, small, large))
         times = " to ".join(report.duration(each.seconds) for each in (small, large))
         memory = " to ".join(report.size(each.bytes) for each in (small, large))
         ratios = report.ratio(growth), f"{needed}x"

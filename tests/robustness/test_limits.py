@@ -196,6 +196,14 @@ def test_a_long_loop_takes_memory_in_proportion_to_its_items(job):
     assert growth.cost(job, items, rounds=1).bytes < 8 * items * item_bytes + (4 << 20)
 
 
+def test_the_check_of_growth_passes_a_line_and_fails_a_steeper_curve():
+    small = growth.Cost(1, 4 << 20)
+    assert not list(growth.excesses("stop_words", small, growth.Cost(12, 48 << 20)))
+    time, memory = growth.excesses("stop_words", small, growth.Cost(25, 100 << 20))
+    assert "time of stop_words grows 25 times" in time
+    assert "memory of stop_words" in memory
+
+
 def outer_sum(threads=1):
     """Its workspace grows with the square of the input."""
     nodes = [
