@@ -222,6 +222,19 @@ def test_a_bfloat16_model_keeps_its_weights():
     assert any(label.startswith("matmul bfloat16 weights") for label in labels(model))
 
 
+def test_merged_projections_keep_their_halves():
+    x = rng.standard_normal((3, 192), f32)
+    w = {f"h{i}": rng.standard_normal((192, 192)).astype(np.float16) for i in range(2)}
+    nodes = [node("Cast", f"h{i}", f"w{i}", to=onnx.TensorProto.FLOAT) for i in range(2)]
+    nodes += [node("MatMul", f"x w{i}", f"p{i}") for i in range(2)]
+    nodes += [node("Transpose", "p1", "t"), node("MatMul", "p0 t", "y")]
+    model = make_model(nodes, {"x": x}, "y", w)
+    q, k = (x.astype(float) @ h.astype(float) for h in w.values())
+    assert_close(session(model).run(None, {"x": x}), [(q @ k.T).astype(f32)], atol=0.01)
+    products = [label for label in labels(model) if label.startswith("matmul")]
+    assert ["float16 weights" in label for label in products] == [True, False]
+
+
 def test_a_first_layer_with_narrow_weights_reads_its_image_as_it_lies():
     g = Qdq()
     filters = (rng.standard_normal((128, 4, 4, 4, 4)) / 16).astype(np.float16)
