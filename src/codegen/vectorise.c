@@ -295,6 +295,27 @@ static int find_sharing_axis(Arena *arena, const Vectorised *v) {
     return NO_AXIS;
 }
 
+/* A scalar loop that reads along an outer axis, as a pixel shuffle does, would fetch each cache
+ * line once for each element. So that axis moves in, as far as leaves a run to write at a time. */
+static void read_lines_whole(Arena *arena, Nest *nest) {
+    enum { WRITTEN_RUN = 32 };
+    int count = nest->axis_count, from = NO_AXIS, to = count - 1, order[MAX_AXES];
+    if (nest->producer || nest_parallel_axes(nest) < count)
+        return;
+    while (to > nest->row_axes && dim_estimate(nest_extent(nest, to + 1, count)) < WRITTEN_RUN)
+        to--;
+    EACH (expr, nest->exprs)
+        for (int axis = nest->row_axes; (*expr)->kind == E_LOAD && axis < to; axis++)
+            if (dim_is((*expr)->at.strides[axis], 1) &&
+                dim_estimate((*expr)->at.strides[count - 1]) > 1)
+                from = axis;
+    if (from == NO_AXIS)
+        return;
+    for (int i = 0; i < count; i++)
+        order[i] = i == to ? from : i + (i >= from && i < to);
+    nest_reorder(arena, nest, order, count);
+}
+
 Vectorised vectorise(Arena *arena, const Nest *nest, const Target *target) {
     int parallel = nest_parallel_axes(nest);
     int best = NO_AXIS;
@@ -311,6 +332,8 @@ Vectorised vectorise(Arena *arena, const Nest *nest, const Target *target) {
     /* An instruction takes about as long as a vector of multiply-adds. */
     Vectorised result = {nest_copy(arena, nest), best, NO_AXIS, NO_AXIS,
                          (int64_t)(least * target->lanes) + 1};
+    if (best == NO_AXIS)
+        read_lines_whole(arena, result.nest);
     if (best == NO_AXIS || best >= parallel)
         return result;
     result.tile_axis = find_tile_axis(nest, best, target->lanes);

@@ -15,6 +15,7 @@ LOSSY_PASS("weights", compress_weights, weights)
 PASS("tables", gather_before_widening)
 PASS("divisors", invert_divisors)
 PASS("picks", pick_early)
+PASS("gathers", join_gathers)
 PASS("siblings", merge_matmuls)
 PASS("reductions", split_reductions)
 

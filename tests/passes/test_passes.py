@@ -216,6 +216,59 @@ def test_projections_merge_unless_they_have_epilogues(rewrite, query, also, prod
     assert count(ir, "matmul") == products
 
 
+@pytest.mark.parametrize(("keys", "products"), [(np.float16, 2), (np.float32, 3)])
+def test_projections_merge_if_their_weights_are_stored_alike(rewrite, keys, products):
+    body = """wq = Cast<to = 1>(queries) turned = Cast<to = 1>(keys) wk = Transpose(turned)
+        q = MatMul(x, wq) k = MatMul(x, wk) t = Transpose(k) y = MatMul(q, t)"""
+    first, second = np.random.default_rng(0).standard_normal((2, 192, 192))
+    ir = rewrite(
+        "float[S, 192] x", body, queries=first.astype(np.float16), keys=second.astype(keys)
+    )
+    assert count(ir, "matmul") == products
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes", "also", "gathers"),
+    [
+        ("4, 5, 6, 16", (1, 2), (), 1),
+        ("N, H, W, 16", (2, 1), (), 1),
+        ("S, H, W, 16", (2, 0, 1), (), 1),
+        ("S, H, W, 16", (0, 2), (), 2),
+        ("N, H, W, 16", (1, 1), (), 2),
+        ("N, H, W, 16", (2, 3), (), 2),
+        ("N, H, W, 16", (1, 2), ("g1",), 2),
+    ],
+)
+def test_gathers_of_rows_join_along_neighbouring_axes(rewrite, shape, axes, also, gathers):
+    body = " ".join(f"g{i + 1} = Gather<axis = {a}>(g{i}, at{i})" for i, a in enumerate(axes))
+    picks = [2, -1, 0, 0, 3], [1, -3, 3, 1, 0, 2, 2], [3, 0, -2]
+    at = {f"at{i}": picks[i] for i in range(len(axes))}
+    ir = rewrite(f"float[{shape}] g0", f"{body} y = Identity(g{len(axes)})", also, **at)
+    assert count(ir, "gather") == gathers
+
+
+@pytest.mark.parametrize("codegen", [False, True])
+def test_joined_gathers_check_each_index_against_its_own_axis(codegen):
+    nodes = [
+        support.node("Gather", "x columns", "narrow", axis=1, name="inner"),
+        support.node("Gather", "narrow rows", "y", axis=0, name="outer"),
+    ]
+    x = np.arange(3 * 4 * 16, dtype=np.float32).reshape(3, 4, 16)
+    feeds = {"x": x, "rows": np.array([0, -2]), "columns": np.array([-4, 3, 1])}
+    run = support.session(support.make_model(nodes, feeds, "y"), codegen=codegen).run
+    np.testing.assert_array_equal(run(None, feeds)[0], x[[0, -2]][:, [-4, 3, 1]])
+    for name, bad, blamed in ("columns", [0, 4, 1], "inner"), ("rows", [0, 3], "outer"):
+        with pytest.raises(ingot.Error, match=blamed):
+            run(None, feeds | {name: np.array(bad)})
+
+
+@pytest.mark.parametrize("shape", [(1, 9, 21, 2, 2, 20), (2, 5, 40, 3, 3, 17)])
+def test_a_pixel_shuffle_to_channels_first(shape):
+    x = {"x": np.random.default_rng(0).standard_normal(shape, np.float32)}
+    shuffle = support.node("Transpose", "x", "y", perm=[0, 5, 1, 3, 2, 4])
+    support.check(support.make_model([shuffle], x, "y"), x, rtol=0, atol=0)
+
+
 def test_an_unknown_pass_is_refused_with_the_known_ones():
     model = onnx.parser.parse_model(
         '<ir_version: 9, opset_import: ["" : 20]> g (float x) => (float y) { y = Relu(x) }'

@@ -98,6 +98,7 @@ PROBES = [
     ),
     resize(FEATURES.open(2, 3), [1, 64, 112, 112], **PYTORCH_NEAREST),
     resize(f32(1, 3, 256, 256).open(2, 3), [1, 3, 512, 512], **PYTORCH_NEAREST),
+    resize(f32(1, 56, 56, 64).open(1, 2), [1, 112, 112, 64], **PYTORCH_NEAREST),
     single("Resize", FEATURES, None, None, fed(1, 64, 112, 112), **PYTORCH_NEAREST),
     resize(f32(1, 3, 1080, 1920).open(2, 3), [1, 3, 224, 224], mode="linear"),
     *(
