@@ -189,9 +189,10 @@ typedef struct {
 } Loop;
 
 /* The ONNX node that a primitive came from. */
-typedef struct {
+typedef struct Origin {
     const char *op_type, *name;
-    const char *text; /* such as "Conv node 'stem'" */
+    const char *text;           /* such as "Conv node 'stem'" */
+    const struct Origin *first; /* where two products have become one attention: the earlier */
 } Origin;
 
 /* What evaluating a constant takes. A value that is needed twice counts twice. */

@@ -12,7 +12,7 @@ bool is_kept(Strings kept, const Origin *origin) {
     EACH (entry, kept)
         if (names(*entry, origin))
             return true;
-    return false;
+    return origin->first && is_kept(kept, origin->first);
 }
 
 static bool names_any(const char *entry, const Graph *graph) {

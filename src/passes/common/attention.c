@@ -93,6 +93,9 @@ static Value *attend(Rewriter *r, const Value *weights, Value *values) {
     Shape batch = batch_axes(weights->shape);
     scores.inputs[ATTENTION_V] = values;
     split_batches(r->b, scores.inputs);
+    Origin *both = COPY(r->b->arena, Origin, r->b->origin, 1);
+    both->first = scores.origin;
+    r->b->origin = both;
     return with_batch(r->b, ir_attention(r->b, scores.inputs, scores.attention), batch);
 }
 

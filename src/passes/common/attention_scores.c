@@ -82,7 +82,7 @@ static Value *unscaled(Rewriter *r, const Value *x, float *scale, int steps) {
 }
 
 static void read_product(Rewriter *r, const Node *product, Scores *out) {
-    *out = (Scores){.attention.scale = 1};
+    *out = (Scores){.attention.scale = 1, .origin = product->origin};
     out->inputs[ATTENTION_Q] = unscaled(r, product->inputs[0], &out->attention.scale, 0);
     Value *keys = unscaled(r, product->inputs[1], &out->attention.scale, 0);
     out->inputs[ATTENTION_K] = transposed_matrices(r->b, keys);

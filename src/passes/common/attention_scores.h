@@ -7,6 +7,7 @@
 typedef struct {
     Value *inputs[ATTENTION_INPUTS];
     Attention attention;
+    const Origin *origin; /* of the product */
 } Scores;
 
 /* False unless the old value `x` is such scores, and has one use, as has all that leads to it. */
