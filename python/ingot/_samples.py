@@ -3,6 +3,7 @@
 import os
 import re
 import zipfile
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,7 +48,7 @@ def _from_file(path: Path) -> Sample:
             sample = _from_feeds(f"sample {str(path)!r}", dict(archive), {})
     except OSError as error:
         raise FileError(f"cannot read the samples in {str(path)!r}: {error.strerror}") from error
-    except (ValueError, zipfile.BadZipFile) as error:
+    except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"the sample {str(path)!r} is no usable .npz file: {error}") from error
     named = [(None if re.fullmatch(r"arr_\d+", n or "") else n, x) for n, x in sample.arrays]
     return Sample(sample.label, named)
@@ -56,6 +57,8 @@ def _from_file(path: Path) -> Sample:
 def read_samples(given: object, types: Types) -> list[Sample]:
     """Private copies of feed dictionaries, or of what the flag `--samples` would read."""
     if isinstance(given, str | os.PathLike):
+        if given == "":  # as from a variable that is not set, and it would mean this folder
+            raise FileError("cannot read the samples in '': give the path of a folder")
         path = Path(given)
         files = sorted(path.glob("[!.]*.[nN][pP][zZ]")) if path.is_dir() else [path]
         if not files:

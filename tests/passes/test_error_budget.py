@@ -192,6 +192,21 @@ def test_kept_nodes_stay_float32(within):
     assert errors(compiled, CHAIN, UNSEEN)[0] < 1e-5
 
 
+@pytest.mark.parametrize("kept", ["scores", "mix", None])
+def test_naming_either_product_keeps_an_attention_in_float32(kept):
+    q, k, v = normal(3, 2, 256, 64, seed=0)
+    feeds = {"q": q / 8, "k": k.reshape(2, 64, 256), "v": v}
+    nodes = [
+        node("MatMul", "q k", "s", name="scores"),
+        node("Softmax", "s", "p"),
+        node("MatMul", "p v", "y", name="mix"),
+    ]
+    model, options = make_model(nodes, feeds, "y"), {"target": TARGET, "compile_loops": "none"}
+    exact = ingot.compile(model, **options)
+    fast = ingot.compile(model, precision="fast", keep_float32=kept, **options)
+    assert np.array_equal(fast.run(None, feeds), exact.run(None, feeds)) == (kept is not None)
+
+
 def test_gears_take_the_same_formats(within):
     general, _ = within(CHAIN, 0.015)
     geared, _ = within(CHAIN, 0.015, dim={"n": [60, 7]})
@@ -257,6 +272,7 @@ def test_an_input_that_decides_the_structure_needs_const(within):
     ("options", "message"),
     [
         ({"samples": None}, "needs --samples"),
+        ({"samples": ""}, "cannot read the samples in ''"),
         ({"max_error": None}, "--samples serve --max-error"),
         ({"samples": SAMPLES[:3]}, "at least 4 different samples, and has 3"),
         ({"samples": SAMPLES[:1] * 8}, "at least 4 different samples, and has 1"),
@@ -352,7 +368,11 @@ def test_verify_measures_a_budget(folder):
 def test_bad_files_are_named(folder):
     Path("empty").mkdir()
     (folder / "4.npz").write_bytes((folder / "4.npz").read_bytes()[:999])
+    np.savez_compressed("damaged.npz", **SAMPLES[0])
+    packed = Path("damaged.npz").read_bytes()
+    Path("damaged.npz").write_bytes(packed[:55] + b"\xff" * 15 + packed[70:])
     cases = {
+        "damaged.npz": "damaged.npz",
         "empty": "holds no .npz",
         "absent": "absent",
         "m.onnx": "m.onnx' is no",
