@@ -96,7 +96,8 @@ def test_a_request_in_flight_outlasts_the_signal_to_stop(tmp_path, sign, status)
     ("arguments", "status", "cause"),
     [
         (["absent.ingot"], 1, "cannot read 'absent.ingot'"),
-        (["m.ingot", "--warm-up=wide.npz"], 1, "the warm-up failed"),
+        (["m.ingot", "--warm-up=wide.npz", "--timeout=1e18"], 1, "the warm-up failed"),
+        (["m.ingot", "--warm-up=m.ingot"], 2, "not a zip file"),
         (["m.ingot", "--timeout=nan"], 2, "timeout is nan; give a positive number"),
         (["disguised.onnx"], 1, "compiled"),
     ],

@@ -203,6 +203,17 @@ def test_a_bad_request_is_told_why(server, sent, status, cause):
     assert (status, first_output(answer).tolist()) == (200, [[1, 2.5], [3, 4]])
 
 
+def test_integers_may_be_written_with_a_point_while_that_is_exact():
+    def ask(server, data):
+        x = {"name": "x", "datatype": "INT64", "shape": [len(data)], "data": data}
+        return server.ask(INFER, {"inputs": [x]})
+
+    with serving(mirror({"x": (np.int64, ["n"])})) as server:
+        _, answer = ask(server, [7.0, -1e3, 2**62 + 1])
+        assert answer["outputs"][0]["data"] == [7, -1000, 2**62 + 1]
+        assert ask(server, [2.0**53])[0] == 400
+
+
 def test_unknown_paths_get_the_protocols_errors(server):
     assert server.ask("/v3") == (404, {"error": "Not Found"})
     assert server.ask(INFER) == (405, {"error": "Method Not Allowed"})

@@ -51,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _read_sample(path: Path) -> Tensors:
     try:
-        with np.load(path) as arrays:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
             return dict(arrays)
     except Exception as error:
         raise ArgumentError(f"{str(path)!r} is no .npz file of inputs: {error}") from None

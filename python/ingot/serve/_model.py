@@ -81,6 +81,7 @@ class Model:
     def warm_up(self, sample: Tensors | None, seconds: float) -> None:
         """A sample must run. Inputs that are made up for want of one may be refused."""
         options = RunOptions()
+        seconds = min(seconds, threading.TIMEOUT_MAX)
         timer = threading.Timer(seconds, setattr, (options, "terminate", True))
         timer.daemon = True
         timer.start()

@@ -46,10 +46,17 @@ def _flatten(data: list[Any], shape: Sequence[int]) -> list[Any]:
     return data
 
 
+def _whole(item: Any) -> Any:
+    """Some writers spell 7 as 7.0. From 2**53 on, reading that may have changed it."""
+    return int(item) if type(item) is float and item.is_integer() and abs(item) < 2**53 else item
+
+
 def from_json(data: list[Any], dtype: np.dtype[Any], shape: Sequence[int]) -> Tensor:
     """Raises a ValueError for data that the type would not hold as it is meant."""
     items = _flatten(data, shape)
     types, wanted = _ELEMENTS.get(dtype.kind, _NUMBERS)
+    if dtype.kind in "iu" and float in map(type, items):
+        items = [_whole(item) for item in items]
     if not set(map(type, items)) <= types:
         stray = next(item for item in items if type(item) not in types)
         raise ValueError(f"its data must be {wanted}, but holds {stray!r:.40}")
