@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/simd/hints.h"
+#include "kernels/simd/neon_opcode.h"
 
 #include <stdbool.h>
 
@@ -241,7 +242,7 @@ enum { DOT_IS_SIGNED = 0 };
 /* Adds to each lane the products of its four bytes of `a` and four of `b`. */
 INLINE vu32 v_dot_bytes(vu32 sums, vu8 a, vu8 b) {
 #ifdef VECTOR_NEON
-    __asm__(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(a), "w"(b));
+    NEON_OPCODE(0x4E809400, sums, a, b); /* sdot */
 #else
     VNNI("vpdpbusd", "0x50", sums, a, b);
 #endif
