@@ -1,6 +1,7 @@
 """The benchmark harness must notice a wrong answer. Nothing here asserts a speed."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -111,7 +112,8 @@ def test_probes_have_names_of_their_own():
 
 def test_the_sweep_times_the_probes_that_match():
     command = [sys.executable, "-m", "bench.operators", "^Shrink ", "^ml.ZipMap "]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    env = os.environ | {"PYTHONPATH": str(ROOT / "python")}
+    done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "| `Shrink f32[" in done.stdout
     assert "The geometric mean of 2 probes" in done.stdout
