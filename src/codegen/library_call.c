@@ -5,8 +5,10 @@
 
 Launch *call_begin(const HeavyJob *job, LibraryKernelId kernel, size_t descriptor_bytes,
                    const char *label) {
-    int fields = (int)(descriptor_bytes / sizeof(int64_t));
-    Launch call = {STEP_LIBRARY, kernel, .params = {NEW(job->arena, Dim, fields), fields, fields},
+    const int fields = (int)(descriptor_bytes / sizeof(int64_t));
+    /* With room for a usual epilogue, the list is not copied to one twice as long. */
+    const int room = fields + 3 * (int)(sizeof(PostOp) / sizeof(int64_t));
+    Launch call = {STEP_LIBRARY, kernel, .params = {NEW(job->arena, Dim, room), fields, room},
                    .label = label};
     origins_add(job->arena, &call.sources, job->node->origin);
     return COPY(job->arena, Launch, &call, 1);

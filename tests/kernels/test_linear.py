@@ -213,8 +213,9 @@ CONVS = [
 WINOGRAD = [
     Conv(("n", "h", "w", 50), 83, (3, 3)),
     Conv(("n", "h", "w", 48), 40, (3, 3), dilations=(2, 3), pads=(4, 3, 0, 5)),
-    Conv((1, 13, 14, 208), 264, (3, 3)),  # too few tiles for the larger size
-    Conv((1, 8, 7, 150), 200, (3, 3)),  # too few to repay fetching transformed weights
+    Conv((1, 13, 14, 208), 264, (3, 3)),  # few tiles
+    Conv((1, 8, 7, 208), 264, (3, 3)),  # too few to repay fetching transformed weights
+    Conv((1, 8, 7, 150), 200, (3, 3)),
     Conv((1, 4, 12, 150), 200, (3, 3)),
     Conv(("n", 501, 100), 120, (3,)),
     Conv(("n", 701, 100), 120, (3,), dilations=(5,)),

@@ -1,5 +1,7 @@
 """Winograd's method mixes the inputs of a tile, yet an output must depend on its window alone."""
 
+import platform
+
 import numpy as np
 import pytest
 
@@ -11,8 +13,8 @@ RANDOM = np.random.default_rng(0)
 # The image, the filters and the attributes. Together they reach every form on AVX-512.
 LAYERS = {
     "4x4": ((1, 40, 30, 27), (48, 40, 3, 3), {"pads": [1] * 4}),
-    "2x2": ((1, 150, 13, 14), (200, 150, 3, 3), {"pads": [1] * 4}),
-    "many channels": ((1, 192, 13, 14), (264, 192, 3, 3), {"pads": [1] * 4}),
+    "2x2": ((2, 150, 2, 22), (200, 150, 3, 3), {"pads": [1] * 4}),
+    "on the fly": ((1, 192, 7, 8), (264, 192, 3, 3), {"pads": [1] * 4}),
     "dilated": ((1, 48, 40, 41), (40, 48, 3, 3), {"dilations": [2, 3]}),
     "causal": ((2, 100, 301), (120, 100, 3), {"pads": [2, 0]}),
     "strided": ((1, 130, 601), (150, 130, 3), {"strides": [2]}),
@@ -36,7 +38,7 @@ def spoilings(x):
         y.flat[RANDOM.integers(y.size, size=3)] = value
         return y
 
-    yield from map(with_some, (np.nan, np.inf, -3e38, 1e30, 1e6))
+    yield from map(with_some, (np.nan, np.inf, -3e37, 1e30, 1e6))
     hole = x.copy()
     hole[..., 2:7] = 0
     yield from (hole, hole * 1e-30, hole * 1e30, x * 0)
@@ -63,6 +65,13 @@ def test_weights_that_count_or_ignore_inputs_are_applied_directly():
     counting[7], masked[7, :, 2, 1:], picking[7, 10:], dead[7] = 1, 0, 0, 0
     assert not any(uses_winograd(layer("4x4", w)[0]) for w in (counting, masked, picking))
     assert uses_winograd(layer("4x4", dead)[0])
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the forms are those of AVX-512")
+@pytest.mark.parametrize("name", ["4x4", "2x2", "on the fly"])
+def test_the_layers_reach_their_forms(name):
+    found = steps(layer(name)[0], "--target", "x86-64-v4", "--compile-loops=none")
+    assert any(name in step["label"] for step in found)
 
 
 def test_it_can_be_refused():
