@@ -193,7 +193,7 @@ static Status try_variant(Compilation *compilation, Modules modules, const Targe
                       units, target);
     Blobs blobs = image->blobs; /* a copy, so that a failed build leaves the image unchanged */
     Variant variant = {assemble_plan(schedule, &blobs)};
-    bool needs_kernels = library_kernels_in(variant.plan);
+    bool needs_kernels = library_use(variant.plan).kernels;
     variant.target = units.count || needs_kernels ? target : NULL;
     Status failure = OK;
     if (compilation->out_units)

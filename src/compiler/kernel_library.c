@@ -1,23 +1,37 @@
 #include "compiler/kernel_library.h"
 
 #include "compiler/toolchain.h"
-#include "kernels/library/library.h"
+#include "kernels/gemm/gemm.h"
 
 #include <string.h>
 
-static uint64_t kernels_in(const PlanStep *step) {
-    uint64_t kernels = step->kind == STEP_LIBRARY ? UINT64_C(1) << step->kernel : 0;
-    EACH (member, step->members)
-        kernels |= kernels_in(member);
-    return kernels;
+static uint64_t microkernels_of(const Plan *plan, const PlanStep *step) {
+    /* Winograd's method may take any microkernel of float32 operands. */
+    GemmDescriptor d = {
+        {.a_type = INGOT_FLOAT, .b_type = INGOT_FLOAT, .shortcuts = GEMM_IN_16_BITS},
+        {.features = -1}};
+    for (size_t i = 0; step->kernel == L_GEMM && i < sizeof d / sizeof(int64_t); i++)
+        memcpy((int64_t *)&d + i, &plan->sizes.items[step->params.items[i]].constant,
+               sizeof(int64_t));
+    return gemm_candidates(PACKING_MICROKERNELS, &d.problem, &d.cpu);
 }
 
-uint64_t library_kernels_in(const Plan *plan) {
-    uint64_t kernels = 0;
+static void note_step(const Plan *plan, const PlanStep *step, LibraryUse *use) {
+    EACH (member, step->members)
+        note_step(plan, member, use);
+    if (step->kind != STEP_LIBRARY)
+        return;
+    use->kernels |= UINT64_C(1) << step->kernel;
+    if (step->kernel == L_GEMM || step->kernel == L_WINOGRAD)
+        use->microkernels |= microkernels_of(plan, step);
+}
+
+LibraryUse library_use(const Plan *plan) {
+    LibraryUse use = {0};
     EACH (stage, plan->stages)
         EACH (step, stage->steps)
-            kernels |= kernels_in(step);
-    return kernels;
+            note_step(plan, step, &use);
+    return use;
 }
 
 static const EmbeddedHeader *find_built(const Target *target) {

@@ -4,8 +4,11 @@
 #include "codegen/generate.h"
 #include "compiler/compilation.h"
 
-/* A bit for each LibraryKernelId that the plan calls. */
-uint64_t library_kernels_in(const Plan *plan);
+/* What a plan may call, as the bits of kernels/library/linked.h. */
+typedef struct {
+    uint64_t kernels, microkernels;
+} LibraryUse;
+LibraryUse library_use(const Plan *plan);
 
 /* The library that was built with Ingot, if there is one for the target. For any other target it is
  * built from source, once for all models, and fails as build_library does. */

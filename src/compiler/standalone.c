@@ -44,7 +44,7 @@ typedef struct {
     const Target *target;
     JobOptions jobs;
     LIST(KernelId) kernels; /* the built-in ones that the plan uses */
-    uint64_t library_kernels;
+    LibraryUse library;
     LIST(const char *const *) commands;
     Strings objects;
 } Package;
@@ -108,9 +108,11 @@ static void add_sources(Package *package, Strings units) {
         add_embedded(package, embedded_vector_kernels, true, flags);
         add_embedded(package, embedded_kernels, false, flags);
     }
-    if (package->kernels.count || package->library_kernels) {
+    if (package->kernels.count || package->library.kernels) {
         PUSH(arena, flags,
-             arena_printf(arena, "-DLINKED_KERNELS=%#" PRIx64, package->library_kernels));
+             arena_printf(arena, "-DLINKED_KERNELS=%#" PRIx64, package->library.kernels));
+        PUSH(arena, flags,
+             arena_printf(arena, "-DLINKED_MICROKERNELS=%#" PRIx64, package->library.microkernels));
         add_embedded(package, embedded_library_sources, true, flags);
     }
     PUSH(arena, flags, "-Os"); /* little of a run's time is spent outside the kernels */
@@ -125,7 +127,7 @@ static void add_sources(Package *package, Strings units) {
                             "const KernelLibrary *const linked_library = %s;\n"
                             "LinkedKernel linked_kernels[%d];\n",
                             units.count ? "&ingot_generated" : "NULL",
-                            package->library_kernels ? "&ingot_kernel_library" : "NULL",
+                            package->library.kernels ? "&ingot_kernel_library" : "NULL",
                             package->kernels.count + 1));
     add_source(package, "tables.c", false, (Strings){0});
 }
@@ -251,8 +253,8 @@ void compile_standalone(Compilation *compilation, const char *folder, const char
     /* The loader asks for generated code only if the file says that it has some. */
     variant->target = package.target;
     variant->library = (Bytes){(const uint8_t *)"linked", units.count ? strlen("linked") : 0};
-    package.library_kernels = library_kernels_in(variant->plan);
-    variant->kernels = (Bytes){variant->library.data, package.library_kernels ? 1 : 0};
+    package.library = library_use(variant->plan);
+    variant->kernels = (Bytes){variant->library.data, package.library.kernels ? 1 : 0};
     model_write(arena, &image, arena_printf(arena, "%s/model.ingot", package.jobs.folder));
     add_sources(&package, units);
     make_archive(&package);

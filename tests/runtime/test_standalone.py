@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from support import ROOT, cli, make_model, node, reference
+from support import ROOT, cli, make_model, node, reference, steps
 
 DIGITS = ROOT / "examples/digits/digits.onnx"
 PIXELS = np.arange(64, dtype=np.float32).reshape(1, 64) % 17
@@ -78,9 +78,34 @@ def test_a_policy_takes_under_150_kb_beyond_its_weights(tmp_path):
 
 
 @pytest.mark.full
+def test_a_library_keeps_the_microkernels_of_winograds_method(tmp_path):
+    random = np.random.default_rng(0)
+    nodes = [
+        node("Reshape", "pixels planes", "small"),
+        node("Tile", "small repeats", "tiled"),
+        node("Mul", "tiled gains", "image"),
+        node("Conv", "image w", "features"),
+        node("ReduceMean", "features axes", "y", keepdims=0),
+    ]
+    constants = {
+        "planes": np.array([-1, 1, 8, 8]),
+        "repeats": np.array([1, 48, 4, 4]),
+        "gains": random.uniform(0, 0.1, (48, 1, 1)).astype(np.float32),
+        "w": random.uniform(0, 0.01, (48, 48, 3, 3)).astype(np.float32),
+        "axes": np.array([2, 3]),
+    }
+    model = make_model(nodes, {"pixels": PIXELS}, "y", constants)
+    assert any("winograd" in step["label"] for step in steps(model))
+    onnx.save(model, tmp_path / "model.onnx")
+    cli("compile", tmp_path / "model.onnx", "--standalone", tmp_path)
+    assert_prints([link(tmp_path, ["model"])], model)
+
+
+@pytest.mark.full
 def test_two_models_link_into_one_small_program(tmp_path):
     cli("compile", DIGITS, "--standalone", tmp_path)
-    assert link(tmp_path, ["digits"]).stat().st_size < DIGITS.stat().st_size + 150_000
+    # An open batch takes the driver and every float32 tile, but no other microkernel.
+    assert link(tmp_path, ["digits"]).stat().st_size < DIGITS.stat().st_size + 250_000
 
     nodes = [node("TopK", "pixels k", "best places"), node("Sqrt", "best", "y")]
     model = make_model(nodes, {"pixels": PIXELS}, "y", {"k": np.array([9])})

@@ -115,6 +115,9 @@ DECLARE_PER_ISA(const MicrokernelTable, built_in_microkernels);
 /* Every instruction set lists the same microkernels, and can pack for any target. */
 #define PACKING_MICROKERNELS (&microkernels_baseline)
 
+/* A bit for each row that might be chosen for the problem, whatever its sizes turn out to be. */
+uint64_t gemm_candidates(const MicrokernelTable *table, const GemmProblem *problem, const Cpu *cpu);
+
 /* Takes the first microkernel that suits the problem on that CPU, and one must. The compiler asks
  * with likely sizes, and a kernel asks again with the true ones. The plan points at `problem`. */
 void gemm_geometry(const MicrokernelTable *table, const GemmProblem *problem, const Cpu *cpu,

@@ -13,21 +13,26 @@ enum {
     RESULT_COST = 8,
 };
 
-static bool takes(const Microkernel *row, const GemmProblem *p, const Cpu *cpu) {
-    return row->a_types >> p->a_type & 1 && row->b_types >> p->b_type & 1 &&
-           (!row->features || row->features & (uint64_t)cpu->features) &&
-           (!row->shortcut || row->shortcut & p->shortcuts) && (!row->suits || row->suits(p, cpu));
+uint64_t gemm_candidates(const MicrokernelTable *table, const GemmProblem *p, const Cpu *cpu) {
+    const Microkernel *packer = p->b_packed_by ? table->rows[p->b_packed_by - 1] : NULL;
+    uint64_t rows = 0;
+    for (int i = 0; i < table->count; i++) {
+        const Microkernel *row = table->rows[i];
+        const bool takes_types = row->a_types >> p->a_type & row->b_types >> p->b_type & 1;
+        const bool runs = !row->features || row->features & (uint64_t)cpu->features;
+        const bool reads_b = !packer || (row->pack_b == packer->pack_b && row->kr == packer->kr);
+        const bool allowed = !row->shortcut || row->shortcut & p->shortcuts;
+        rows |= (uint64_t)(takes_types && runs && reads_b && allowed) << i;
+    }
+    return rows;
 }
 
 /* The only place that chooses a microkernel. Returns its row, or -1. */
 static int gemm_choose(const MicrokernelTable *table, const GemmProblem *p, const Cpu *cpu) {
-    const Microkernel *packer = p->b_packed_by ? table->rows[p->b_packed_by - 1] : NULL;
-    for (int i = 0; i < table->count; i++) {
-        const Microkernel *row = table->rows[i];
-        const bool reads_b = !packer || (row->pack_b == packer->pack_b && row->kr == packer->kr);
-        if (reads_b && takes(row, p, cpu))
+    const uint64_t candidates = gemm_candidates(table, p, cpu);
+    for (int i = 0; i < table->count; i++)
+        if (candidates >> i & 1 && (!table->rows[i]->suits || table->rows[i]->suits(p, cpu)))
             return i;
-    }
     return -1;
 }
 

@@ -9,4 +9,8 @@
 #define LINKED_KERNELS UINT64_MAX /* a bit for each LibraryKernelId */
 #endif
 
+#ifndef LINKED_MICROKERNELS
+#define LINKED_MICROKERNELS UINT64_MAX /* and for each row of their table */
+#endif
+
 #define IS_LINKED(id) ((LINKED_KERNELS) >> (id)&1)

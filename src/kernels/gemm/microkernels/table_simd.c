@@ -1,12 +1,22 @@
 #include "kernels/gemm/microkernel.h"
+#include "kernels/library/linked.h"
 #include "kernels/simd/bytes.h"
 
 #define MICROKERNEL(name) extern const Microkernel PER_ISA(name);
 #define PREPACKED MICROKERNEL
 #include "kernels/gemm/microkernels/list.h"
 
+enum {
+#define MICROKERNEL(name) ROW_##name,
+#define PREPACKED MICROKERNEL
+#include "kernels/gemm/microkernels/list.h"
+};
+
+/* It takes no types, and keeps the numbers of the rows after it. */
+static const Microkernel left_out;
+
 static const Microkernel *const all[] = {
-#define MICROKERNEL(name) &PER_ISA(name),
+#define MICROKERNEL(name) (LINKED_MICROKERNELS) >> ROW_##name & 1 ? &PER_ISA(name) : &left_out,
 #define PREPACKED MICROKERNEL
 #include "kernels/gemm/microkernels/list.h"
 };
