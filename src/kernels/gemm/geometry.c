@@ -179,6 +179,7 @@ void gemm_geometry(const MicrokernelTable *table, const GemmProblem *p, const Cp
 
 double gemm_time(GemmSizes s, const Cpu *cpu, double rate) {
     enum { CACHED_WEIGHTS = 1 << 17 };
+    enum { CALL_COST = 30000 }; /* of the driver, which a small row of float32 does without */
     /* What rounding to 16 bits adds to a row on a Zen 5, in vector instructions. */
     enum { PER_ROW = 24, PER_SEGMENT = 16, PER_VECTOR_OF_DEPTH = 6, PER_VECTOR_OF_COLUMNS = 3 };
     const double lanes = (double)cpu->lanes;
@@ -190,7 +191,7 @@ double gemm_time(GemmSizes s, const Cpu *cpu, double rate) {
     const double rounding = (PER_ROW + PER_SEGMENT * s.segments) * lanes +
                             PER_VECTOR_OF_DEPTH * s.depth + PER_VECTOR_OF_COLUMNS * columns;
     return weights * (s.rows > fetching ? s.rows : fetching) / rate +
-           (rate > 1 ? s.matrices * s.rows * rounding : 0);
+           (rate > 1 ? s.matrices * s.rows * rounding + (s.rows == 1 ? CALL_COST : 0) : 0);
 }
 
 void gemm_pack(const GemmPlan *plan, const MatrixB *b, void *out) {
