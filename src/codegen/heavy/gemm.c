@@ -150,8 +150,9 @@ static void emit_small_row(const HeavyJob *job, const Launch *call, const GemmPl
     kernel_line(k, "row_by_%s(%s, %s, %" PRId64 ", %" PRId64 ", %" PRId64 ", %s, args);",
                 by_dots ? "dots" : "panels", a, b, plan->problem->k, plan->problem->n, plan->nr,
                 kernel_epilogue(k));
-    kernel_end(k,
-               (KernelWork){.items = dim_of(1), .cost = dim_of(plan->cost), .flops = call->flops});
+    kernel_end(k, (KernelWork){.items = dim_of(1),
+                               .cost = dim_of(plan->workload.cost),
+                               .flops = call->flops});
 }
 
 void emit_gemm(const HeavyJob *job) {

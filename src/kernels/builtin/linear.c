@@ -56,9 +56,7 @@ static const char *plan_product(ingot_tiling *tiling, LinearStep *step) {
     const MicrokernelTable *table = PICK_ISA(built_in_microkernels);
     const Cpu cpu = this_cpu(table);
     gemm_geometry(table, &step->product, &cpu, &step->product_plan);
-    tiling->block_dim = step->product_plan.items;
-    tiling->scratch_bytes = step->product_plan.scratch_bytes;
-    tiling->cost = step->product_plan.cost;
+    set_workload(tiling, step->product_plan.workload);
     return NULL;
 }
 
@@ -124,9 +122,7 @@ static bool plan_depthwise(ingot_tiling *tiling, LinearStep *step) {
     step->is_depthwise = true;
     step->depthwise = problem;
     depthwise_geometry(&step->depthwise, &cpu, &step->depthwise_plan);
-    tiling->block_dim = step->depthwise_plan.items;
-    tiling->scratch_bytes = step->depthwise_plan.scratch_bytes;
-    tiling->cost = step->depthwise_plan.cost;
+    set_workload(tiling, step->depthwise_plan.workload);
     return true;
 }
 

@@ -49,7 +49,7 @@ typedef struct {
     int64_t tile_pixels, line_items;
     int64_t block_channels, strip_pixels; /* the sums that wait for an epilogue */
     bool divides_channels, prefetches;
-    int64_t items, cost, scratch_bytes;
+    Workload workload;
     struct {
         int64_t runs, sums;
     } offsets; /* in scratch memory, which starts with a pointer for each line under the window */

@@ -55,18 +55,20 @@ void depthwise_geometry(const DepthwiseProblem *p, const Cpu *cpu, DepthwisePlan
         STRIP_FLOATS / plan->tile_pixels / plan->block_channels * plan->tile_pixels;
     /* Threads divide a small image by its channels, as they do in the layer before. */
     plan->divides_channels = p->pixels < p->outputs / 4;
-    plan->items = p->pixels / larger(x->positions, 1) * plan->line_items *
-                  (plan->divides_channels ? ceil_div(p->outputs, plan->block_channels) : 1);
+    plan->workload.items =
+        p->pixels / larger(x->positions, 1) * plan->line_items *
+        (plan->divides_channels ? ceil_div(p->outputs, plan->block_channels) : 1);
 
     plan->prefetches = p->window.rank > 1 && saturating_mul(p->pixels, p->outputs) >
                                                  cpu->l2_bytes / 8 / smaller(x->stride, 2);
 
     const int64_t lines = plan->lines = window_lines(&p->window);
     int64_t depth = saturating_mul(saturating_mul(lines, x->taps), plan->group_inputs);
-    plan->cost = saturating_mul(saturating_mul(p->pixels, p->outputs),
-                                saturating_mul(depth, plan->reading == READS_SPLAT ? 1 : 4));
+    plan->workload.cost =
+        saturating_mul(saturating_mul(p->pixels, p->outputs),
+                       saturating_mul(depth, plan->reading == READS_SPLAT ? 1 : 4));
     plan->offsets.runs = lines * (int64_t)sizeof(char *);
     /* A last vector that overlaps its neighbour may start before the sums. */
     plan->offsets.sums = round_up(plan->offsets.runs + depth * (int64_t)sizeof(TapRun), 64) + 64;
-    plan->scratch_bytes = plan->offsets.sums + STRIP_FLOATS * (int64_t)sizeof(float);
+    plan->workload.scratch_bytes = plan->offsets.sums + STRIP_FLOATS * (int64_t)sizeof(float);
 }

@@ -371,7 +371,8 @@ void PER_ISA(depthwise_run)(const DepthwisePlan *plan, const void *image, const 
                             const EpilogueDescriptor *epilogue, const ingot_work *work) {
     const DepthwiseProblem *p = plan->problem;
     const WindowAxis *x = last_axis(&p->window);
-    CONTRACT(plan->block_channels % LANES == 0 && work->begin >= 0 && work->end <= plan->items);
+    CONTRACT(plan->block_channels % LANES == 0 && work->begin >= 0 &&
+             work->end <= plan->workload.items);
     const SweepRow *row = sweeps_for(plan);
     const int32_t flip = p->input_type == INGOT_INT8 ? 128 : 0;
     const int64_t element = input_bytes(plan->reading), parts = plan->line_items;
@@ -413,9 +414,7 @@ static const char *tile(ingot_tiling *tiling) {
     const DepthwiseDescriptor *d = descriptor_of(tiling);
     DepthwisePlan *plan = tiling->tiling_data;
     depthwise_geometry(&d->problem, &d->cpu, plan);
-    tiling->block_dim = plan->items;
-    tiling->scratch_bytes = plan->scratch_bytes;
-    tiling->cost = plan->cost;
+    set_workload(tiling, plan->workload);
     return NULL;
 }
 

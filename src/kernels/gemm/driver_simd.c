@@ -262,7 +262,7 @@ static void select_matrix(Driver *d, GemmOperands operands, int64_t index) {
 void PER_ISA(gemm_run)(const GemmPlan *plan, GemmOperands operands, const Sink *sink,
                        const EpilogueDescriptor *epilogue, const ingot_work *work) {
     const GemmProblem *p = plan->problem;
-    CONTRACT(plan->cpu.lanes == LANES && work->begin >= 0 && work->end <= plan->items);
+    CONTRACT(plan->cpu.lanes == LANES && work->begin >= 0 && work->end <= plan->workload.items);
     CONTRACT(plan->microkernel->multiply);
     Driver d; /* not cleared, which a tiny product would notice */
     d.plan = d.strip.plan = plan;
@@ -295,9 +295,7 @@ static const char *tile(ingot_tiling *tiling) {
     const GemmDescriptor *d = descriptor_of(tiling);
     GemmPlan *plan = tiling->tiling_data;
     gemm_geometry(&PER_ISA(microkernels), &d->problem, &d->cpu, plan);
-    tiling->block_dim = plan->items;
-    tiling->scratch_bytes = plan->scratch_bytes;
-    tiling->cost = plan->cost;
+    set_workload(tiling, plan->workload);
     return NULL;
 }
 

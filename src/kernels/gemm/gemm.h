@@ -95,7 +95,7 @@ typedef struct {
     int64_t panels, block_panels; /* of a group, and the most in a block */
     int64_t group_bytes;          /* packed */
     WorkGrid grid;
-    int64_t items, cost, scratch_bytes;
+    Workload workload;
     struct {
         int64_t sums, starts, padding, patches, prepared_starts, prepared, panel, own;
     } offsets; /* in scratch memory */

@@ -113,7 +113,7 @@ static void choose_loop_order(GemmPlan *plan) {
 static void lay_out_scratch(GemmPlan *plan) {
     const GemmProblem *p = plan->problem;
     int64_t rows = smaller(plan->m, plan->mc), element = element_bytes(p->a_type);
-    int64_t *total = &plan->scratch_bytes;
+    int64_t *total = &plan->workload.scratch_bytes;
     int64_t kept_panels = plan->kc < p->k ? plan->block_panels : 1;
     plan->offsets.sums = reserve_scratch(total, rows, kept_panels * plan->nr * plan->sum_bytes);
     plan->offsets.starts = reserve_scratch(total, rows, plan->segments * (int64_t)sizeof(char *));
@@ -144,10 +144,10 @@ static void share_out(GemmPlan *plan) {
         plan->m >= smaller(p->n * plan->segments, p->k < 256 ? p->k : 2 * plan->mc) ||
         (plan->prepared_row_bytes && plan->m >= 4 * ITEM_ROWS && p->n <= 512);
     plan->grid = work_grid(plan->m, ITEM_ROWS, p->groups * plan->panels, divides_rows);
-    plan->items = saturating_mul(matrices, saturating_mul(plan->grid.bands, plan->panels));
+    plan->workload.items = saturating_mul(matrices, saturating_mul(plan->grid.bands, plan->panels));
     int64_t column_cost = saturating_add(saturating_mul(p->k, plan->m + WEIGHT_COST),
                                          saturating_mul(plan->m, RESULT_COST));
-    plan->cost = saturating_mul(saturating_mul(matrices, p->n), column_cost);
+    plan->workload.cost = saturating_mul(saturating_mul(matrices, p->n), column_cost);
 }
 
 void gemm_geometry(const MicrokernelTable *table, const GemmProblem *p, const Cpu *cpu,

@@ -53,6 +53,17 @@ static inline int64_t reserve_scratch(int64_t *total, int64_t count, int64_t byt
     return offset;
 }
 
+/* What a geometry function tells the runtime; see ingot_tiling. */
+typedef struct {
+    int64_t items, cost, scratch_bytes;
+} Workload;
+
+static inline void set_workload(ingot_tiling *tiling, Workload workload) {
+    tiling->block_dim = workload.items;
+    tiling->cost = workload.cost;
+    tiling->scratch_bytes = workload.scratch_bytes;
+}
+
 /* A parameter that is a float holds its bits. */
 static inline int64_t float_to_param(float value) {
     uint32_t bits;

@@ -90,7 +90,7 @@ static int64_t in_odd_lines(int64_t floats) {
 }
 
 static int64_t reserve_floats(WinogradPlan *plan, int64_t count) {
-    return reserve_scratch(&plan->scratch_bytes, count, sizeof(float));
+    return reserve_scratch(&plan->workload.scratch_bytes, count, sizeof(float));
 }
 
 static void lay_out_scratch(WinogradPlan *plan) {
@@ -154,7 +154,7 @@ void winograd_geometry(const MicrokernelTable *table, const WinogradProblem *p, 
     const int64_t tiles = p->images * plan->tiles_down * plan->tiles_across;
     plan->grid = work_grid(tiles, ITEM_TILES, ceil_div(p->columns, plan->strip_columns),
                            tiles >= p->columns);
-    plan->items = plan->grid.bands * plan->grid.columns;
-    plan->cost = saturating_mul(
+    plan->workload.items = plan->grid.bands * plan->grid.columns;
+    plan->workload.cost = saturating_mul(
         tiles, plan->points * (channels * p->columns + (channels + p->columns) * form->point_cost));
 }

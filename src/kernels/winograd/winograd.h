@@ -83,7 +83,7 @@ typedef struct {
     int64_t product_point_stride;    /* the products are [point][tile][column of a strip] */
 
     WorkGrid grid;
-    int64_t items, cost, scratch_bytes;
+    Workload workload;
     struct {
         int64_t inputs, unprepared, products, outputs, zeros;
     } offsets; /* in scratch memory */

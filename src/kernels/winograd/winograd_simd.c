@@ -330,9 +330,7 @@ static const char *tile(ingot_tiling *tiling) {
     const WinogradDescriptor *d = descriptor_of(tiling);
     WinogradPlan *plan = tiling->tiling_data;
     winograd_geometry(&PER_ISA(microkernels), &d->problem, &d->cpu, plan);
-    tiling->block_dim = plan->items;
-    tiling->scratch_bytes = plan->scratch_bytes;
-    tiling->cost = plan->cost;
+    set_workload(tiling, plan->workload);
     return NULL;
 }
 
@@ -340,7 +338,7 @@ static int32_t run(const void *arguments, ingot_work *work) {
     const BuiltinArgs *args = arguments;
     const WinogradDescriptor *d = descriptor_of(args->tiling);
     const WinogradPlan *plan = args->tiling->tiling_data;
-    CONTRACT(d->cpu.lanes == LANES && work->begin >= 0 && work->end <= plan->items);
+    CONTRACT(d->cpu.lanes == LANES && work->begin >= 0 && work->end <= plan->workload.items);
     Sink sink = PER_ISA(sink_of_step)(args, &d->epilogue, work);
     WinogradBlock block = {.plan = plan,
                            .image = args->data[0],

@@ -81,10 +81,6 @@ typedef struct {
 
 /* Finding the runs. */
 
-static int64_t greatest_common_divisor(int64_t a, int64_t b) {
-    return b ? greatest_common_divisor(b, a % b) : a;
-}
-
 static int compare_phases(const void *a, const void *b) {
     int64_t x = ((const PhaseRun *)a)->first_phase, y = ((const PhaseRun *)b)->first_phase;
     return (x > y) - (x < y);
@@ -122,7 +118,7 @@ static int64_t reach(const PhasedAxis *axis, const PhaseRun *run) {
 
 static PhasedAxis phased_axis(Builder *b, const Window *window, int number, Crop crop) {
     int64_t stride = window->strides[number], dilation = window->dilations[number];
-    int64_t common = greatest_common_divisor(stride, dilation);
+    int64_t common = common_divisor(stride, dilation);
     PhasedAxis axis = {.tap_step = stride / common, .input_step = dilation / common};
     PhaseRuns reached = reached_phases(b, window, number, axis.tap_step);
     int64_t least_reach = INT64_MAX;
