@@ -139,6 +139,11 @@ if(INGOT_TESTS)
     target_include_directories(${name} SYSTEM PRIVATE ${CMOCKA_HEADERS})
     add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   endforeach()
+  foreach(isa IN LISTS instruction_sets)
+    add_test(NAME test_core_kernels_${isa} COMMAND test_core_kernels)
+    set_tests_properties(test_core_kernels_${isa}
+                         PROPERTIES ENVIRONMENT INGOT_MAX_TARGET=${${isa}_target})
+  endforeach()
   # These call the library's kernels, and so need them whole.
   target_sources(test_attention_kernel PRIVATE ${whole_kernel_objects})
   target_sources(test_pool_kernel PRIVATE ${whole_kernel_objects})

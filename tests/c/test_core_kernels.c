@@ -1,6 +1,7 @@
-/* The core kernels on random shapes and strides, against loops over plain indices. */
+/* The core kernels on random shapes and strides, against loops over plain indices. CTest also runs
+ * this with INGOT_MAX_TARGET set, for the narrower vectors. */
 #include "kernels/builtin/core.h"
-#include "kernels/builtin/panels.h"
+#include "kernels/builtin/core_step.h"
 #include "kernels/simd/scalar.h"
 
 #include <math.h>
@@ -271,75 +272,83 @@ static void integer_edges_are_defined(void **state) {
     assert_true(u8_from_f32(-3) == 0 && i16_from_f32(NAN) == 0 && i8_from_f64(-2.9) == -2);
 }
 
-enum { SIDE = 37, SAMPLES = SIDE * SIDE };
-
-static Panel square(void *y, int y_width, void *a, int a_width, void *b) {
-    return (Panel){{y, a, b},
-                   {SIDE, {y_width, a_width, 4}},
-                   {SIDE, {SIDE * y_width, SIDE * a_width, SIDE * 4}}};
-}
+enum { SAMPLES = 1369 };
 
 static bool close_to(double got, double expected, double tolerance) {
     return got == expected || (isnan(got) && isnan(expected)) ||
            fabs(got - expected) <= tolerance * (fabs(expected) + 1e-30);
 }
 
-static void check_variant(const VectorPanels *panels, const VectorReductions *reductions) {
-    static const float edges[] = {0, -0.0f, 1, -1, 0.5f, 2.5f, 300, NAN, INFINITY, -INFINITY};
-    float a[SAMPLES], b[SAMPLES], got[SAMPLES], expected[SAMPLES];
-    for (int i = 0; i < SAMPLES; i++) {
-        a[i] = pick(4) ? (float)(pick(20000) - 10000) / 999 : edges[pick(COUNT(edges))];
-        b[i] = pick(4) ? (float)(pick(20000) - 10000) / 999 : edges[pick(COUNT(edges))];
-    }
-    for (ScalarOp op = 0; op < SCALAR_OP_COUNT; op++) {
-        if (!panels->float32[op])
-            continue;
-        DType result = scalar_ops[op].gives_bool ? INGOT_BOOL : INGOT_FLOAT;
-        Panel vector = square(got, 4, a, 4, b), scalar = square(expected, 4, a, 4, b);
-        panels->float32[op](&vector);
-        scalar_panel(op, INGOT_FLOAT)(&scalar);
-        for (int i = 0; i < SAMPLES; i++)
-            if (!close_to(dtype_read_double(result, &got[i]),
-                          dtype_read_double(result, &expected[i]), 1e-5))
-                fail_msg("%s(%g, %g) gave %g", scalar_ops[op].name, a[i], b[i], got[i]);
-    }
-
-    for (const VectorCast *cast = panels->casts; cast->function; cast++) {
-        int from = dtype_size(cast->from), to = dtype_size(cast->to);
-        Panel panel = square(got, to, a, from, NULL);
-        cast->function(&panel);
-        cast_elements((Elements){cast->from, a, from}, (Elements){cast->to, expected, to}, SAMPLES,
-                      0);
-        for (int i = 0; i < SAMPLES; i++)
-            assert_true(close_to(dtype_read_double(cast->to, (char *)got + i * to),
-                                 dtype_read_double(cast->to, (char *)expected + i * to), 0));
-    }
-
-    panels->copy32(
-        &(Panel){{(char *)got, (char *)a}, {SIDE, {4, 4 * SIDE}}, {SIDE, {4 * SIDE, 4}}});
+static void fill_with_edges(float *x) {
+    static const float edges[] = {0,    -0.0f, 1,    -1,  0.5f,     2.5f,     300,
+                                  7e4f, 1e-6f, -200, NAN, INFINITY, -INFINITY};
     for (int i = 0; i < SAMPLES; i++)
-        assert_memory_equal(&got[i], &a[i % SIDE * SIDE + i / SIDE], 4);
+        x[i] = pick(4) ? (float)(pick(20000) - 10000) / 999 : edges[pick(COUNT(edges))];
+}
 
-    double across[SIDE] = {0}, along[SIDE] = {0};
-    (*reductions)[S_MAX](&(Panel){{(char *)a}, {SIDE, {4}}, {SIDE, {4 * SIDE}}}, across);
-    (*reductions)[S_MAX](&(Panel){{(char *)got}, {SIDE, {4 * SIDE}}, {SIDE, {4}}}, along);
-    for (int column = 0; column < SIDE; column++) {
-        float most = 0;
-        for (int row = 0; row < SIDE; row++)
-            most = max_f32(most, a[row * SIDE + column]);
-        assert_true(close_to(across[column], most, 0) && close_to(along[column], most, 0));
+static Tensor row_of(DType dtype, void *data) {
+    return (Tensor){dtype, 1, {SAMPLES}, {1}, .data = data};
+}
+
+static void vector_operations_agree_with_scalar_code(void **state) {
+    (void)state;
+    float a[SAMPLES], b[SAMPLES], got[SAMPLES], expected[SAMPLES];
+    fill_with_edges(a);
+    fill_with_edges(b);
+    for (ScalarOp op = 0; op < SCALAR_OP_COUNT; op++) {
+        if (!scalar_op_accepts(op, INGOT_FLOAT))
+            continue;
+        const int inputs = scalar_ops[op].operands;
+        const DType result = scalar_ops[op].gives_bool ? INGOT_BOOL : INGOT_FLOAT;
+        Tensor t[3] = {row_of(INGOT_FLOAT, a), row_of(INGOT_FLOAT, b)};
+        t[inputs] = row_of(result, got);
+        assert_int_equal(run(K_SCALAR, t, inputs + 1, (int64_t[]){op}, 1), 0);
+        scalar_loop(op, INGOT_FLOAT)(
+            &(Pass){.operands = {{(char *)expected, 0, 4}, {(char *)a, 0, 4}, {(char *)b, 0, 4}},
+                    .rows = 1,
+                    .columns = SAMPLES});
+        for (int i = 0; i < SAMPLES; i++)
+            if (!close_to(value_at(&t[inputs], i), dtype_read_double(result, &expected[i]), 1e-5))
+                fail_msg("%s(%g, %g) gave %g", scalar_ops[op].name, a[i], b[i],
+                         value_at(&t[inputs], i));
     }
 }
 
-static void every_cpu_variant_agrees_with_scalar_code(void **state) {
+/* The bits of the floats serve as elements of every type. */
+static void vector_casts_agree_with_scalar_code(void **state) {
     (void)state;
-    check_variant(&vector_panels_baseline, &vector_reductions_baseline);
-#ifdef __x86_64__
-    if (cpu_features() & CPU_X86_V3)
-        check_variant(&vector_panels_avx2, &vector_reductions_avx2);
-    if (cpu_features() & CPU_X86_V4)
-        check_variant(&vector_panels_avx512, &vector_reductions_avx512);
-#endif
+    static const DType types[] = {INGOT_FLOAT, INGOT_FLOAT16, INGOT_BFLOAT16, INGOT_INT32,
+                                  INGOT_INT8,  INGOT_UINT8,   INGOT_BOOL};
+    float x[SAMPLES], got[SAMPLES], expected[SAMPLES];
+    fill_with_edges(x);
+    for (size_t pair = 0; pair < COUNT(types) * COUNT(types); pair++) {
+        const DType from = types[pair / COUNT(types)], to = types[pair % COUNT(types)];
+        Tensor t[] = {row_of(from, x), row_of(to, got), row_of(to, expected)};
+        assert_int_equal(run(K_CAST, t, 2, (int64_t[]){0}, 1), 0);
+        cast_elements((Elements){from, x, dtype_size(from)},
+                      (Elements){to, expected, dtype_size(to)}, SAMPLES, 0);
+        for (int i = 0; i < SAMPLES; i++)
+            assert_true(close_to(value_at(&t[1], i), value_at(&t[2], i), 0));
+    }
+}
+
+static void a_maximum_keeps_nan(void **state) {
+    (void)state;
+    enum { SIDE = 37 };
+    float x[SAMPLES], got[SIDE];
+    fill_with_edges(x);
+    for (int across = 0; across < 2; across++) {
+        Tensor t[] = {{INGOT_FLOAT, 2, {SIDE, SIDE}, {across ? SIDE : 1, across ? 1 : SIDE}},
+                      {INGOT_FLOAT, 2, {1, SIDE}, {0, 1}, .data = (char *)got}};
+        t[0].data = (char *)x;
+        assert_int_equal(run(K_REDUCE, t, 2, (int64_t[]){S_MAX, 1}, 2), 0);
+        for (int column = 0; column < SIDE; column++) {
+            float most = -INFINITY;
+            for (int row = 0; row < SIDE; row++)
+                most = max_f32(most, (float)value_at(&t[0], row * SIDE + column));
+            assert_true(close_to(got[column], most, 0));
+        }
+    }
 }
 
 int main(void) {
@@ -352,7 +361,9 @@ int main(void) {
         cmocka_unit_test(gathers),
         cmocka_unit_test(refuses_inconsistent_steps),
         cmocka_unit_test(integer_edges_are_defined),
-        cmocka_unit_test(every_cpu_variant_agrees_with_scalar_code),
+        cmocka_unit_test(vector_operations_agree_with_scalar_code),
+        cmocka_unit_test(vector_casts_agree_with_scalar_code),
+        cmocka_unit_test(a_maximum_keeps_nan),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,44 +1,9 @@
 /* Instruction selection for the interpreter. */
 #include "codegen/interpreted/interpreted.h"
+#include "kernels/interpreter/block.h"
 #include "kernels/simd/scalar.h"
 
 #include <math.h>
-
-/* What a type is computed as. Half types are only moved and cast. */
-typedef enum { AS_FLOAT, AS_INT, AS_LONG, LANE_TYPES } LaneType;
-
-/* No operation is I_LITERAL, so that marks those that the interpreter lacks. */
-static const Opcode opcodes[SCALAR_OP_COUNT][LANE_TYPES] = {
-    [S_ADD] = {I_ADD, I_INT_ADD, I_LONG_ADD},
-    [S_SUB] = {I_SUB, I_INT_SUB, I_LONG_SUB},
-    [S_MUL] = {I_MUL, I_INT_MUL, I_LONG_MUL},
-    [S_DIV] = {I_DIV, [AS_LONG] = I_LONG_DIV},
-    [S_MIN] = {I_MIN, I_INT_MIN, I_LONG_MIN},
-    [S_MAX] = {I_MAX, I_INT_MAX, I_LONG_MAX},
-    [S_EQUAL] = {I_EQUAL, I_INT_EQUAL, I_LONG_EQUAL},
-    [S_LESS] = {I_LESS, I_INT_LESS, I_LONG_LESS},
-    [S_LESS_EQUAL] = {I_LESS_EQUAL, I_INT_LESS_EQUAL, I_LONG_LESS_EQUAL},
-    [S_AND] = {[AS_INT] = I_AND},
-    [S_OR] = {[AS_INT] = I_OR},
-    [S_XOR] = {[AS_INT] = I_XOR},
-    [S_NOT] = {[AS_INT] = I_XOR},
-    [S_POW] = {I_POW},
-    [S_NEG] = {I_NEG},
-    [S_ABS] = {I_ABS},
-    [S_FLOOR] = {I_FLOOR},
-    [S_CEIL] = {I_CEIL},
-    [S_ROUND] = {I_ROUND},
-    [S_SQRT] = {I_SQRT},
-    [S_EXP] = {I_EXP},
-    [S_EXPM1] = {I_EXPM1},
-    [S_LOG] = {I_LOG},
-    [S_LOG1P] = {I_LOG1P},
-    [S_TANH] = {I_TANH},
-    [S_ERF] = {I_ERF},
-    [S_SIGMOID] = {I_SIGMOID},
-    [S_SIN] = {I_SIN},
-    [S_COS] = {I_COS},
-};
 
 static const struct {
     Opcode columns, rows;
@@ -61,10 +26,6 @@ static const struct {
 #include "kernels/interpreter/operations.h"
 };
 
-static LaneType lane_type(DType dtype) {
-    return dtype == INGOT_FLOAT ? AS_FLOAT : dtype == INGOT_INT64 ? AS_LONG : AS_INT;
-}
-
 static int lane_size(DType dtype) {
     return dtype == INGOT_INT64 ? 8 : 4;
 }
@@ -76,7 +37,7 @@ bool interpreter_moves(DType dtype) {
 
 bool interpreter_computes(const Node *node) {
     switch (node->primitive) {
-    case P_SCALAR: return opcodes[node->op][lane_type(node->inputs[0]->dtype)] != I_LITERAL;
+    case P_SCALAR: return opcode_for(node->op, node->inputs[0]->dtype) != I_LITERAL;
     case P_REDUCE: return node->outputs->dtype == INGOT_FLOAT;
     default: return node->primitive != P_EXPRESSION;
     }
@@ -155,7 +116,7 @@ static int cast(Selector *s, int x, DType from, DType to) {
         return EMIT(s, to == INGOT_FLOAT16 ? I_F16_OF_FLOAT : I_BF16_OF_FLOAT, 4, x);
     }
     if (to == INGOT_BOOL) {
-        x = EMIT(s, opcodes[S_EQUAL][lane_type(from)], 4, x, literal(s, lane_size(from), 0));
+        x = EMIT(s, opcode_for(S_EQUAL, from), 4, x, literal(s, lane_size(from), 0));
         return EMIT(s, I_XOR, 4, x, literal(s, 4, 1));
     }
     if (to == INGOT_FLOAT)
@@ -180,7 +141,7 @@ static bool is_ordered_literal(const Expr *expr) {
 static Binary as_binary(const Selector *s, const Expr *expr) {
     if (expr->kind != E_PRIMITIVE || expr->node->primitive != P_SCALAR || expr->operand_count != 2)
         return (Binary){I_LITERAL};
-    Binary x = {opcodes[expr->node->op][lane_type(expr->operands[0]->dtype)], expr->operands[0],
+    Binary x = {opcode_for(expr->node->op, expr->operands[0]->dtype), expr->operands[0],
                 expr->operands[1]};
     bool bounds = x.opcode == I_MIN || x.opcode == I_MAX;
     if (bounds ? is_ordered_literal(x.a)
@@ -235,7 +196,7 @@ static int primitive(Selector *s, const Expr *expr) {
         return wrap_to(s, EMIT(s, I_XOR, 4, x, ones), expr->dtype);
     }
     bool to_one = node->op == S_EXP && subtracted_peak(node->inputs[0]);
-    return EMIT(s, to_one ? I_EXP_TO_ONE : opcodes[node->op][AS_FLOAT], 4, x);
+    return EMIT(s, to_one ? I_EXP_TO_ONE : opcode_for(node->op, INGOT_FLOAT), 4, x);
 }
 
 static int select_for(Selector *s, const Expr *expr) {
@@ -288,7 +249,7 @@ static int accumulate(Selector *s, const Store *store, int value) {
         value = EMIT(s, folds[store->op].rows, 4, value);
     Expr total = {.kind = E_LOAD, .storage = store->storage, .at = store->at};
     int so_far = add(s, (Draft){I_LOAD, .size = 4, .expr = COPY(s->arena, Expr, &total, 1)});
-    return EMIT(s, opcodes[store->op][AS_FLOAT], 4, value, so_far);
+    return EMIT(s, opcode_for(store->op, INGOT_FLOAT), 4, value, so_far);
 }
 
 static void survey(Selector *s) {

@@ -10,13 +10,13 @@ static double identity_of(ScalarOp op, DType dtype) {
     return op == S_ADD ? 0 : op == S_MUL ? 1 : op == S_MIN ? INFINITY : lowest;
 }
 
-/* Enough results to fill a panel's worth of work, and long runs if they lie side by side. */
+/* Enough results to fill a block's worth of work, and long runs if they lie side by side. */
 static int64_t results_per_item(const Operand *kept, int64_t reduced_elements) {
     int64_t fewest = 1;
     for (int axis = 0; axis < kept->rank; axis++)
         if (kept->shape[axis] > 1 && kept->strides[axis] == 1)
             fewest = REDUCE_COLUMNS / 2;
-    return smaller(REDUCE_COLUMNS, larger(fewest, PANEL_ELEMENTS / larger(reduced_elements, 1)));
+    return smaller(REDUCE_COLUMNS, larger(fewest, BLOCK_ELEMENTS / larger(reduced_elements, 1)));
 }
 
 const char *tile_reduce(ingot_tiling *step) {
@@ -46,7 +46,7 @@ const char *tile_reduce(ingot_tiling *step) {
     walk_plan(&r->kept, results_per_item(&kept, r->reduced.elements));
 
     r->vector = x->dtype == INGOT_FLOAT ? (*PICK_ISA(vector_reductions))[op] : NULL;
-    r->scalar = scalar_panel((ScalarOp)op, x->dtype);
+    r->scalar = scalar_loop((ScalarOp)op, x->dtype);
     r->total_type = r->vector ? INGOT_DOUBLE : x->dtype;
     dtype_write_double(r->total_type, &r->identity, identity_of((ScalarOp)op, x->dtype));
     share_out(step, &r->kept,
@@ -54,34 +54,31 @@ const char *tile_reduce(ingot_tiling *step) {
     return NULL;
 }
 
-/* Combines the rows of `x`, whose operand 0 is the input, into `totals`. */
-static void accumulate(const Reduce *r, const Panel *x, void *totals, int64_t width) {
-    if (r->vector) {
-        r->vector(x, totals);
-        return;
-    }
-    r->scalar(&(Panel){{totals, totals, x->data[0]},
-                       .columns = {x->columns.length, {width, width, x->columns.step[0]}},
-                       .rows = {x->rows.length, {0, 0, x->rows.step[0]}}});
+/* Combines the rows of `x` into `totals`, each of which has a slot of 8 bytes. */
+static void accumulate(const Reduce *r, Grid x, int64_t rows, int64_t columns, double *totals) {
+    const Grid slots = {(char *)totals, 0, sizeof *totals};
+    if (r->vector)
+        r->vector(x, rows, columns, totals);
+    else
+        r->scalar(&(Pass){.operands = {slots, slots, x}, .rows = rows, .columns = columns});
 }
 
-static void reduce_row(const Reduce *r, const Panel *kept, int64_t row, DType dtype) {
-    /* A slot of 8 bytes holds a total of any type. */
+static void reduce_row(const Reduce *r, const Pass *kept, int64_t row, DType dtype) {
+    const Grid x = kept->operands[0], y = kept->operands[1];
     double totals[REDUCE_COLUMNS];
-    for (int64_t column = 0; column < kept->columns.length; column++)
+    for (int64_t column = 0; column < kept->columns; column++)
         memcpy(&totals[column], &r->identity, sizeof *totals);
 
     WalkCursor cursor;
-    const Panel *reduced = &cursor.panel;
-    walk_start(&cursor, &r->reduced, (void *[]){panel_row(kept, 0, row)}, 0, INT64_MAX);
-    while (walk_next(&cursor))
-        for (int64_t i = 0; i < reduced->rows.length; i++)
-            accumulate(r, &(Panel){{panel_row(reduced, 0, i)}, kept->columns, reduced->columns},
-                       totals, sizeof *totals);
-
+    walk_start(&cursor, &r->reduced, (void *[]){grid_at(x, row, 0)}, 0, INT64_MAX);
+    while (walk_next(&cursor)) {
+        const Grid reduced = cursor.pass.operands[0];
+        for (int64_t i = 0; i < cursor.pass.rows; i++)
+            accumulate(r, (Grid){grid_at(reduced, i, 0), reduced.column, x.column},
+                       cursor.pass.columns, kept->columns, totals);
+    }
     cast_elements((Elements){r->total_type, totals, sizeof *totals},
-                  (Elements){dtype, panel_row(kept, 1, row), kept->columns.step[1]},
-                  kept->columns.length, 0);
+                  (Elements){dtype, grid_at(y, row, 0), y.column}, kept->columns, 0);
 }
 
 int32_t run_reduce(const void *block, ingot_work *work) {
@@ -89,7 +86,7 @@ int32_t run_reduce(const void *block, ingot_work *work) {
     const Reduce *r = args->tiling->tiling_data;
     WalkCursor cursor;
     for (walk_start(&cursor, &r->kept, args->data, work->begin, work->end); walk_next(&cursor);)
-        for (int64_t row = 0; row < cursor.panel.rows.length; row++)
-            reduce_row(r, &cursor.panel, row, args->tiling->outputs->dtype);
+        for (int64_t row = 0; row < cursor.pass.rows; row++)
+            reduce_row(r, &cursor.pass, row, args->tiling->outputs->dtype);
     return INGOT_KERNEL_OK;
 }

@@ -1,8 +1,8 @@
 /* Float32 reductions. No float32 accumulator takes more than RUN elements before it joins a total
  * in double, so the error does not grow with the length. */
-#include "kernels/builtin/panels.h"
-#include "kernels/builtin/strided_lanes.h"
+#include "kernels/builtin/core_step.h"
 #include "kernels/simd/scalar.h"
+#include "kernels/simd/vector_bits.h"
 
 enum { RUN = 32, CHAINS = 4 };
 
@@ -11,6 +11,12 @@ typedef struct {
     vf32 (*combine)(vf32, vf32);
     double (*combine_totals)(double, double);
 } Reduction;
+
+/* `step` is in bytes. */
+INLINE vf32 load_floats(const char *from, int64_t step, int64_t count) {
+    return (vf32)(count == LANES ? v_load_any(from, 32, step / 4, LANES)
+                                 : v_load_any(from, 32, step / 4, count));
+}
 
 INLINE float reduce_run(const char *x, int64_t step, int64_t length, Reduction r) {
     vf32 identity = v_splat(r.identity), chains[CHAINS] = {identity, identity, identity, identity};
@@ -23,35 +29,32 @@ INLINE float reduce_run(const char *x, int64_t step, int64_t length, Reduction r
     vf32 all = r.combine(r.combine(chains[0], chains[1]), r.combine(chains[2], chains[3]));
     for (; i < length; i += LANES) {
         int64_t count = smaller(LANES, length - i);
-        vf32 lanes = load_lanes(x + i * step, step, count, sizeof(float));
+        vf32 lanes = load_floats(x + i * step, step, count);
         all = r.combine(all, v_select(v_first(count), lanes, identity));
     }
     return v_fold(all, r.combine);
 }
 
 /* A vector holds neighbouring elements of one column. */
-INLINE void reduce_along(const Panel *p, double *totals, Reduction r) {
+INLINE void reduce_along(Grid x, int64_t rows, int64_t columns, double *totals, Reduction r) {
     int64_t run = RUN * CHAINS * LANES;
-    for (int64_t column = 0; column < p->columns.length; column++)
-        for (int64_t row = 0; row < p->rows.length; row += run) {
-            float part = reduce_run(panel_at(p, 0, row, column), p->rows.step[0],
-                                    smaller(run, p->rows.length - row), r);
+    for (int64_t column = 0; column < columns; column++)
+        for (int64_t row = 0; row < rows; row += run) {
+            float part = reduce_run(grid_at(x, row, column), x.row, smaller(run, rows - row), r);
             totals[column] = r.combine_totals(totals[column], part);
         }
 }
 
 /* A vector holds one element each of neighbouring columns. */
-INLINE void reduce_across(const Panel *p, double *totals, Reduction r) {
-    int64_t columns = p->columns.length, step = p->columns.step[0];
+INLINE void reduce_across(Grid x, int64_t rows, int64_t columns, double *totals, Reduction r) {
     float parts[REDUCE_COLUMNS];
-    for (int64_t first = 0; first < p->rows.length; first += RUN) {
+    for (int64_t first = 0; first < rows; first += RUN) {
         for (int64_t column = 0; column < columns; column += LANES)
             v_store(parts + column, v_splat(r.identity));
-        for (int64_t row = first; row < smaller(first + RUN, p->rows.length); row++) {
-            const char *x = panel_row(p, 0, row);
+        for (int64_t row = first; row < smaller(first + RUN, rows); row++) {
             for (int64_t column = 0; column < columns; column += LANES) {
                 int64_t count = smaller(LANES, columns - column);
-                vf32 lanes = load_lanes(x + column * step, step, count, sizeof(float));
+                vf32 lanes = load_floats(grid_at(x, row, column), x.column, count);
                 v_store(parts + column, r.combine(v_load(parts + column), lanes));
             }
         }
@@ -60,19 +63,19 @@ INLINE void reduce_across(const Panel *p, double *totals, Reduction r) {
     }
 }
 
-static bool better_across(const Panel *p) {
-    if (p->columns.step[0] == sizeof(float) && p->columns.length >= 4)
+static bool better_across(Grid x, int64_t rows, int64_t columns) {
+    if (x.column == sizeof(float) && columns >= 4)
         return true;
-    return p->rows.length < 4 && p->columns.length > p->rows.length;
+    return rows < 4 && columns > rows;
 }
 
 #define DEFINE_REDUCTION(name, identity)                                                           \
-    static void reduce_##name(const Panel *panel, double *totals) {                                \
+    static void reduce_##name(Grid x, int64_t rows, int64_t columns, double *totals) {             \
         const Reduction reduction = {identity, v_##name, name##_f64};                              \
-        if (better_across(panel))                                                                  \
-            reduce_across(panel, totals, reduction);                                               \
+        if (better_across(x, rows, columns))                                                       \
+            reduce_across(x, rows, columns, totals, reduction);                                    \
         else                                                                                       \
-            reduce_along(panel, totals, reduction);                                                \
+            reduce_along(x, rows, columns, totals, reduction);                                     \
     }
 
 DEFINE_REDUCTION(add, 0)

@@ -6,7 +6,7 @@
 
 enum { COLUMNS, ROWS };
 
-/* The width of a panel that some operand crosses against its grain. */
+/* The width of a block that some operand crosses against its grain. */
 enum { CROSSED_COLUMNS = 64 };
 
 void walk_init(Walk *walk, const Operand *first) {
@@ -87,47 +87,47 @@ static int crossing_axis(const Walk *walk) {
     return COLUMNS;
 }
 
-static int64_t panel_extent(const Walk *walk, int axis) {
-    return axis == COLUMNS ? walk->panel_columns : axis == ROWS ? walk->panel_rows : 1;
+static int64_t block_extent(const Walk *walk, int axis) {
+    return axis == COLUMNS ? walk->block_columns : axis == ROWS ? walk->block_rows : 1;
 }
 
-static int64_t panels_along(const Walk *walk, int axis) {
-    return ceil_div(walk->axes[axis].length, panel_extent(walk, axis));
+static int64_t blocks_along(const Walk *walk, int axis) {
+    return ceil_div(walk->axes[axis].length, block_extent(walk, axis));
 }
 
-void walk_plan(Walk *walk, int64_t panel_elements) {
+void walk_plan(Walk *walk, int64_t block_elements) {
     if (walk->elements == 0)
         return;
     sort_axes(walk);
     merge_axes(walk);
-    int64_t columns = smaller(walk->axes[COLUMNS].length, panel_elements);
+    int64_t columns = smaller(walk->axes[COLUMNS].length, block_elements);
     int crossing = crossing_axis(walk);
     if (crossing != COLUMNS) {
         move_axis_inwards(walk, crossing, ROWS);
         columns =
-            smaller(columns, larger(CROSSED_COLUMNS, panel_elements / walk->axes[ROWS].length));
+            smaller(columns, larger(CROSSED_COLUMNS, block_elements / walk->axes[ROWS].length));
     }
-    walk->panel_columns = columns;
-    walk->panel_rows = smaller(walk->axes[ROWS].length, panel_elements / columns);
-    walk->panels = 1;
+    walk->block_columns = columns;
+    walk->block_rows = smaller(walk->axes[ROWS].length, block_elements / columns);
+    walk->blocks = 1;
     for (int axis = 0; axis < walk->rank; axis++)
-        walk->panels = saturating_mul(walk->panels, panels_along(walk, axis));
+        walk->blocks = saturating_mul(walk->blocks, blocks_along(walk, axis));
 }
 
 void walk_start(WalkCursor *cursor, const Walk *walk, void *const *data, int64_t begin,
                 int64_t end) {
     cursor->walk = walk;
-    cursor->left = smaller(end, walk->panels) - begin;
+    cursor->left = smaller(end, walk->blocks) - begin;
     if (cursor->left <= 0)
         return;
     for (int i = 0; i < walk->operands; i++)
         cursor->origin[i] = data[i];
-    cursor->panel = (Panel){.columns = walk->axes[COLUMNS], .rows = walk->axes[ROWS]};
+    cursor->pass = (Pass){0};
     memset(cursor->position, 0, sizeof cursor->position);
     for (int axis = 0; begin > 0; axis++) {
-        int64_t panels = panels_along(walk, axis);
-        cursor->position[axis] = begin % panels * panel_extent(walk, axis);
-        begin /= panels;
+        int64_t blocks = blocks_along(walk, axis);
+        cursor->position[axis] = begin % blocks * block_extent(walk, axis);
+        begin /= blocks;
     }
 }
 
@@ -136,18 +136,18 @@ bool walk_next(WalkCursor *cursor) {
         return false;
     const Walk *walk = cursor->walk;
     int64_t *position = cursor->position;
-    Panel *panel = &cursor->panel;
+    Pass *pass = &cursor->pass;
     for (int i = 0; i < walk->operands; i++) {
-        panel->data[i] = cursor->origin[i];
+        char *first = cursor->origin[i];
         for (int axis = 0; axis < walk->rank; axis++)
-            panel->data[i] += position[axis] * walk->axes[axis].step[i];
+            first += position[axis] * walk->axes[axis].step[i];
+        pass->operands[i] = (Grid){first, walk->axes[ROWS].step[i], walk->axes[COLUMNS].step[i]};
     }
-    panel->columns.length =
-        smaller(walk->panel_columns, walk->axes[COLUMNS].length - position[COLUMNS]);
-    panel->rows.length = smaller(walk->panel_rows, walk->axes[ROWS].length - position[ROWS]);
+    pass->columns = smaller(walk->block_columns, walk->axes[COLUMNS].length - position[COLUMNS]);
+    pass->rows = smaller(walk->block_rows, walk->axes[ROWS].length - position[ROWS]);
 
     for (int axis = 0; axis < walk->rank; axis++) {
-        position[axis] += panel_extent(walk, axis);
+        position[axis] += block_extent(walk, axis);
         if (position[axis] < walk->axes[axis].length)
             break;
         position[axis] = 0;

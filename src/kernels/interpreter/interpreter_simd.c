@@ -1,6 +1,7 @@
 /* Walks the loops of a program a block at a time, and dispatches its instructions. */
 #include "base/common.h"
 #include "kernels/interpreter/block.h"
+#include "kernels/simd/loops.h"
 
 enum { CACHE_LINE = 64 };
 
@@ -51,10 +52,6 @@ INLINE Grid as_operand(const Pass *pass, bool by_column) {
     return (Grid){pass->result.data, pass->result.row, by_column ? pass->result.column : 0};
 }
 
-INLINE bool is_one_row(Grid grid, i64 columns) {
-    return grid.row == grid.column * columns;
-}
-
 INLINE Grid compute(const Frame *f, const Instruction *in) {
     const Operation *operation = &PER_ISA(operations)[in->opcode];
     Pass p;
@@ -68,9 +65,8 @@ INLINE Grid compute(const Frame *f, const Instruction *in) {
         p.rows = f->rows;
     else if (operation->folds_columns)
         p.columns = f->columns;
-    else if (is_one_row(p.result, p.columns) && is_one_row(p.a, p.columns) &&
-             is_one_row(p.b, p.columns) && is_one_row(p.c, p.columns))
-        p.columns *= p.rows, p.rows = 1;
+    else
+        join_rows(&p);
     operation->run(&p);
     return as_operand(&p, by_column);
 }

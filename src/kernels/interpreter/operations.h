@@ -1,4 +1,4 @@
-/* The interpreter's arithmetic. Define OPERATION to treat all rows alike.
+/* The arithmetic on blocks. Define OPERATION to treat all rows alike.
  *
  *   BY_VECTOR  of the float vectors a, b and c, whose bits as integers are i, j and k
  *   CHEAP      likewise, with a second loop for when b and c are the same along a row
@@ -62,6 +62,7 @@ BY_VECTOR(XOR, i ^ j)
 
 BY_VECTOR(EXTEND_SIGN, (vi32)(((vu32)i & (vu32)j) ^ (vu32)k) - k) /* j masks the type, k its sign */
 BY_VECTOR(FLOAT_OF_INT, __builtin_convertvector(i, vf32))
+BY_VECTOR(FLOAT_OF_I8, __builtin_convertvector((vi32)((vu32)i << 24) >> 24, vf32))
 BY_VECTOR(TRUNCATE, __builtin_convertvector(v_lesser_of(v_greater_of(a, b), c), vi32) & (a == a))
 BY_VECTOR(FLOAT_OF_F16, v_f32_from_f16(v_pack_16(i)))
 BY_VECTOR(F16_OF_FLOAT, v_unpack_16(v_f16_from_f32(a)))

@@ -1,5 +1,9 @@
 /* Makes a loop of each row of operations.h. */
 #include "kernels/interpreter/block.h"
+#include "kernels/library/linked.h"
+#include "kernels/simd/scalar.h"
+#include "kernels/simd/vector_bits.h"
+#include "kernels/simd/vector_math.h"
 
 typedef vf32 VectorFunction(vf32 a, vf32 b, vf32 c);
 
@@ -101,13 +105,16 @@ INLINE void fold_rows(Pass p, vf32 (*combine)(vf32, vf32), f32 identity) {
     }
 #include "kernels/interpreter/operations.h"
 
-const Operation PER_ISA(operations)[OPCODE_COUNT] = {
-#define BY_ELEMENT(ID, Type, ...) [I_##ID] = {run_##ID, sizeof(Type)},
-#define BY_VECTOR(ID, ...) BY_ELEMENT(ID, f32, )
+/* Built-in kernels use only single operations on vectors. */
+#define IF_INTERPRETED(function) (IS_LINKED(L_INTERPRETER) ? (function) : NULL)
+
+const Operations PER_ISA(operations) = {
+#define BY_VECTOR(ID, ...) [I_##ID] = {run_##ID, sizeof(f32)},
 #define CHEAP BY_VECTOR
-#define PAIR(FIRST, SECOND) BY_VECTOR(FIRST##_##SECOND, )
+#define BY_ELEMENT(ID, Type, ...) [I_##ID] = {IF_INTERPRETED(run_##ID), sizeof(Type)},
+#define PAIR(FIRST, SECOND) BY_ELEMENT(FIRST##_##SECOND, f32, )
 #define FOLD(ID, ...)                                                                              \
-    [I_##ID##_COLUMNS] = {run_##ID##_COLUMNS, sizeof(f32), .folds_columns = true},                 \
-    [I_##ID##_ROWS] = {run_##ID##_ROWS, sizeof(f32), .folds_rows = true},
+    [I_##ID##_COLUMNS] = {IF_INTERPRETED(run_##ID##_COLUMNS), sizeof(f32), .folds_columns = true}, \
+    [I_##ID##_ROWS] = {IF_INTERPRETED(run_##ID##_ROWS), sizeof(f32), .folds_rows = true},
 #include "kernels/interpreter/operations.h"
 };

@@ -46,6 +46,7 @@ typedef float vf32 __attribute__((vector_size(4 * LANES)));
 typedef int32_t vi32 __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vu32 __attribute__((vector_size(4 * LANES)));
 typedef float vf32_unaligned __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
+typedef float f32_unaligned __attribute__((aligned(1)));
 
 #ifdef VECTOR_AVX512
 enum { ALL_LANES = 0xFFFF, CURRENT_ROUNDING = 4 };
@@ -150,7 +151,8 @@ INLINE vf32 v_load_part(const float *from, int64_t count) {
     if (count == LANES)
         return v_load(from);
     vf32 x = {0};
-    UNROLL for (int i = 0; i < LANES - 1; i++) if (i < count) x[i] = from[i];
+    UNROLL for (int i = 0; i < LANES - 1; i++) if (i < count) x[i] =
+        ((const f32_unaligned *)from)[i];
     return x;
 #endif
 }
@@ -175,16 +177,16 @@ INLINE void v_store_part(float *to, vf32 x, int64_t count) {
         rest = (Quad){x[4], x[5], x[6], x[7]};
         to += 4;
     }
-    UNROLL for (int i = 0; i < 3; i++) if (i < (count & 3)) to[i] = rest[i];
+    UNROLL for (int i = 0; i < 3; i++) if (i < (count & 3))((f32_unaligned *)to)[i] = rest[i];
 #else
-    UNROLL for (int i = 0; i < LANES - 1; i++) if (i < count) to[i] = x[i];
+    UNROLL for (int i = 0; i < LANES - 1; i++) if (i < count)((f32_unaligned *)to)[i] = x[i];
 #endif
 #endif
 }
 
 /* As v_load_part, with lanes `stride` elements apart. Gather instructions are no faster on the
  * many CPUs whose microcode guards them. */
-INLINE vf32 v_load_strided(const float *from, int64_t stride, int64_t count) {
+INLINE vf32 v_load_strided(const f32_unaligned *from, int64_t stride, int64_t count) {
 #define STRIDED_LANE(i, unused) ((i) < count ? from[(i)*stride] : 0.0f)
     if (__builtin_constant_p(count))
         return (vf32){EACH_LANE(STRIDED_LANE, 0)};
