@@ -161,8 +161,8 @@ static Schedule *schedule_all(Compilation *compilation, Arena *arena, Modules mo
     const PassOptions passes = pass_options(compilation);
     Schedule *schedule = NULL;
     EACH (module, modules) {
-        Schedule *own =
-            schedule_module(module_for_target(arena, *module, target, &passes), back_end);
+        Schedule *own = schedule_module(module_for_target(arena, *module, target, &passes),
+                                        back_end, target_tuning(target));
         if (schedule)
             schedule_add_gear(schedule, own);
         else

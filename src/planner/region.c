@@ -4,9 +4,7 @@ enum {
     MAX_REGION_NESTS = 64,
     /* The C compiler's time grows faster than a function does, and small kernels repeat more. */
     MAX_REGION_COST = 2500,
-    /* Iterations of all nests over one row. More would leave the cache, and starve threads. */
-    MAX_ROW_ITERATIONS = 96 << 10,
-    MAX_LONE_ROW_ITERATIONS = 64 << 10, /* more are worth a second thread */
+    MAX_LONE_ROW_ITERATIONS = 64 << 10, /* of all nests; more are worth a second thread */
     /* Shorter rows leave lanes idle, and are better reduced many at a time. */
     MIN_ROW_LENGTH = 12,
     MAX_SCALAR_COST = 40, /* of such a row */
@@ -23,6 +21,7 @@ typedef struct {
 typedef struct {
     Arena *arena;
     Arena *trial; /* for cuts that are only tried */
+    const RowLimits *limits;
     LIST(Nest *) nests;
     Dims candidates; /* the row counts that suit all the nests */
     Usage *usage;    /* by storage id */
@@ -114,7 +113,7 @@ static bool rows_suit(Group *group, Dim rows) {
     if (dim_highest(dim_mul(rows, iterations)) <= TINY_ITERATIONS)
         return false; /* one row does as well */
     return vectorises && longest >= MIN_ROW_LENGTH &&
-           dim_estimate(iterations) <= MAX_ROW_ITERATIONS;
+           dim_estimate(iterations) <= group->limits->region_row;
 }
 
 static void propose(Arena *arena, Dims *candidates, Dim rows) {
@@ -231,6 +230,7 @@ static void join_neighbours(Group *group, Stage *stage) {
 void form_regions(Schedule *schedule) {
     Group group = {.arena = schedule->arena,
                    .trial = arena_child(schedule->arena),
+                   .limits = schedule->tuning->rows,
                    .usage = NEW(schedule->arena, Usage, schedule->storages.count)};
     EACH (stage, schedule->stages) {
         merge_neighbours(schedule->arena, *stage);

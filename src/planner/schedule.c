@@ -370,10 +370,10 @@ static void bind_outputs(Scheduler *s) {
     }
 }
 
-Schedule *schedule_module(const Module *module, const BackEnd *back_end) {
+Schedule *schedule_module(const Module *module, const BackEnd *back_end, const Tuning *tuning) {
     Arena *arena = module->arena;
     Schedule *schedule = NEW(arena, Schedule, 1);
-    *schedule = (Schedule){.arena = arena, .module = module};
+    *schedule = (Schedule){.arena = arena, .module = module, .tuning = tuning};
     Scheduler s = {.arena = arena,
                    .schedule = schedule,
                    .back_end = back_end,

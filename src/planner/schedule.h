@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "planner/abilities.h"
+#include "target/tuning.h"
 
 /* Memory that holds a tensor. */
 typedef struct Storage Storage;
@@ -19,7 +20,7 @@ typedef struct {
 typedef struct Schedule Schedule;
 
 /* Its regions and heavy tasks are those that the back end can run. The module is left as it is. */
-Schedule *schedule_module(const Module *module, const BackEnd *back_end);
+Schedule *schedule_module(const Module *module, const BackEnd *back_end, const Tuning *tuning);
 
 /* Lets `general` use `gear`, a schedule of the same model with some input sizes fixed, whenever the
  * inputs have those sizes. Call it before code is generated. */

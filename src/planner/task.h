@@ -102,6 +102,7 @@ static inline bool state_may_stay(const State *state) {
 struct Schedule {
     Arena *arena;
     const Module *module;
+    const Tuning *tuning;
     LIST(Stage *) stages;
     LIST(Storage *) storages;
     Storage **inputs, **fixed_inputs, **outputs; /* by port */

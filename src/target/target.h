@@ -41,6 +41,8 @@ const Target *named_target(const char *name);
 const Target *native_target(void);
 
 Cpu target_cpu(const Target *target);
+/* Without a target, that of the built-in kernels. */
+const Tuning *target_tuning(const Target *target);
 
 /* The target that the kernel library of `target` is built for: the same without the extensions,
  * which the library reaches through its table of microkernels. */

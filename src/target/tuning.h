@@ -4,6 +4,17 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* How regions, slices and bands keep rows in cache; docs/architecture.md tells them apart. */
+typedef struct {
+    int64_t region_row;  /* the most iterations in a row of a region */
+    int64_t sliced_row;  /* the most bytes in a row of a slice; kernels split a longer one better */
+    int64_t slice_bytes; /* of the widest tensor in a slice of loops */
+    int64_t block_bytes; /* of the widest tensor in a band, or in a slice of products */
+    int64_t weight_bytes; /* the most weights that each band may read again */
+    int64_t large_bytes;  /* the smallest tensor that is worth bands, or built-in kernels' slices */
+    int64_t huge_bytes;   /* the smallest that is worth slices of generated steps */
+} RowLimits;
+
 typedef struct {
     const char *name;
     int64_t l2_bytes;     /* of one core */
@@ -11,7 +22,7 @@ typedef struct {
     double rate_16;       /* multiply-adds of 16 bits in a cycle, as a multiple of float32's */
     double rate_8;        /* the same for bytes */
     bool prefers_streams; /* whether one core reads memory faster in several places at once */
-    int64_t band_bytes;   /* the smallest tensor that is worth computing in bands of rows */
+    const RowLimits *rows;
 } Tuning;
 
 typedef enum {

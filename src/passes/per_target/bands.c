@@ -11,8 +11,6 @@ enum {
     MAX_CHAIN_NODES = 64,
     MAX_BANDS = 64,
     FEW_CHANNELS = 4,
-    BAND_BYTES = 256 << 10,   /* of the largest tensor, so that a few fit in a second-level cache */
-    WEIGHT_BYTES = 128 << 10, /* every band reads all the chain's weights again */
     /* The multiply-adds that take as long as sending a byte out of the cache and back. */
     MULTIPLY_ADDS_PER_BYTE = 3,
     MULTIPLY_ADDS_PER_RESULT = 8, /* likewise, for starting and finishing a convolution's sum */
@@ -33,8 +31,12 @@ typedef struct {
     const Graph *graph;
     Chain **chains; /* by the id of their result; NULL until they are found */
     int value_count;
-    int64_t large_bytes; /* a smaller tensor stays in cache as it is */
+    const RowLimits *limits;
 } Bands;
+
+static const RowLimits *limits_of(const Rewriter *r) {
+    return ((const Bands *)r->state)->limits;
+}
 
 static int64_t height_of(const Value *value) {
     return value->shape.dims[ROW_AXIS].constant;
@@ -149,8 +151,8 @@ static int64_t multiply_adds_per_element(const Node *node) {
 }
 
 /* Equal bands share their kernels, so a height that divides the image is preferred. */
-static int64_t choose_band_rows(int64_t rows, int64_t largest_bytes) {
-    int64_t most = ceil_div(rows, smaller(ceil_div(largest_bytes, BAND_BYTES), MAX_BANDS));
+static int64_t choose_band_rows(int64_t rows, int64_t bands) {
+    int64_t most = ceil_div(rows, smaller(bands, MAX_BANDS));
     for (int64_t height = most; 4 * height >= 3 * most; height--)
         if (rows % height == 0)
             return height;
@@ -163,7 +165,7 @@ static double weigh(const Rewriter *r, Chain *chain) {
     double gain = 0;
     for (int i = 1; i < chain->count; i++) {
         const Value *value = chain->nodes[i]->outputs;
-        if (feeds_window(r, value) && bytes_of(value) >= ((const Bands *)r->state)->large_bytes) {
+        if (feeds_window(r, value) && bytes_of(value) >= limits_of(r)->large_bytes) {
             largest = larger(largest, bytes_of(value));
             gain += (double)bytes_of(value) * MULTIPLY_ADDS_PER_BYTE;
         }
@@ -171,7 +173,7 @@ static double weigh(const Rewriter *r, Chain *chain) {
     if (largest == 0)
         return 0;
     int64_t rows = height_of(chain->nodes[0]->outputs);
-    chain->band_rows = choose_band_rows(rows, largest);
+    chain->band_rows = choose_band_rows(rows, ceil_div(largest, limits_of(r)->block_bytes));
     if (chain->band_rows == rows)
         return 0;
     int64_t middle = (rows - chain->band_rows) / 2;
@@ -200,7 +202,7 @@ static Chain best_chain(const Rewriter *r, const Graph *graph, int last) {
         if (!can_be_banded(node) || (i < last && !is_used_only_within(r, &chain, node->outputs)))
             continue;
         weight_bytes += node->primitive == P_CONV ? bytes_of(node->inputs[1]) : 0;
-        if (weight_bytes > WEIGHT_BYTES)
+        if (weight_bytes > limits_of(r)->weight_bytes)
             break;
         chain.nodes[chain.count++] = node;
         double gain = window_of(node) ? weigh(r, &chain) : 0;
@@ -291,6 +293,6 @@ static Value *cut(Rewriter *r, const Node *node) {
 void run_in_bands(Module *module, const Target *target) {
     Bands bands = {.graph = module->graph,
                    .value_count = module->value_count,
-                   .large_bytes = tunings[target ? target->tuning : TUNING_SSE].band_bytes};
+                   .limits = target_tuning(target)->rows};
     rewrite_module(module, cut, &bands);
 }
