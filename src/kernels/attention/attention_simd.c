@@ -44,11 +44,11 @@ static void run_single_queries(const AttentionProblem *p, void *const *data, int
  * fetches a share of the next head's. */
 INLINE void prefetch_head(const AttentionProblem *p, const Head *head, Span queries) {
     for (int64_t i = queries.begin; i < queries.end; i++) {
-        prefetch_row_to_l2(head->q + i * p->q.row, p->depth);
-        prefetch_row_to_l2(head->result + i * p->result.row, p->width);
+        prefetch_row(prefetch_to_l2, head->q + i * p->q.row, p->depth);
+        prefetch_row(prefetch_to_l2, head->result + i * p->result.row, p->width);
         if (i < p->keys) {
-            prefetch_row_to_l2(head->k + i * p->k.row, p->depth);
-            prefetch_row_to_l2(head->v + i * p->v.row, p->width);
+            prefetch_row(prefetch_to_l2, head->k + i * p->k.row, p->depth);
+            prefetch_row(prefetch_to_l2, head->v + i * p->v.row, p->width);
         }
     }
 }

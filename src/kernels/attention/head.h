@@ -44,15 +44,9 @@ INLINE int64_t aligned_row(int64_t floats) {
 }
 
 /* A head's rows lie too far apart for the hardware to fetch them ahead. */
-INLINE void prefetch_row(const float *row, int64_t columns) {
-    enum { CACHE_LINE_FLOATS = 16 };
-    for (int64_t column = 0; column < columns; column += CACHE_LINE_FLOATS)
-        __builtin_prefetch(row + column);
-}
-
-INLINE void prefetch_row_to_l2(const float *row, int64_t columns) {
+INLINE void prefetch_row(void (*prefetch)(uintptr_t), const float *row, int64_t columns) {
     for (int64_t column = 0; column < columns; column += CACHE_LINE / sizeof(float))
-        prefetch_to_l2((uintptr_t)(row + column));
+        prefetch((uintptr_t)(row + column));
 }
 
 typedef struct {

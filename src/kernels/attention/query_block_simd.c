@@ -15,7 +15,7 @@ static const float *pack_rows(float *packed, const float *from, int64_t stride, 
     float *to = packed;
     for (int64_t row = 0; row < rows; row++, to += padded, from += stride) {
         if (row + ROWS_AHEAD < rows)
-            prefetch_row(from + ROWS_AHEAD * stride, columns);
+            prefetch_row(prefetch_to_l1, from + ROWS_AHEAD * stride, columns);
         int64_t at = 0;
         for (; at + LANES <= columns; at += LANES)
             v_store(to + at, v_load(from + at));
@@ -352,8 +352,9 @@ INLINE void prefetch_share(const AttentionProblem *p, const Head *head, const Qu
     for (int64_t i = (key - block->any.first) / KEY_BLOCK; shares > 2 && i < block->count;
          i += shares) {
         int64_t query = block->first + i;
-        prefetch_row(head->result + query * p->result.row, p->width);
-        prefetch_row(head->q + at_most(query + block->count, p->queries - 1) * p->q.row, p->depth);
+        prefetch_row(prefetch_to_l1, head->result + query * p->result.row, p->width);
+        prefetch_row(prefetch_to_l1,
+                     head->q + at_most(query + block->count, p->queries - 1) * p->q.row, p->depth);
     }
 }
 

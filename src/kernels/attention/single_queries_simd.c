@@ -219,7 +219,7 @@ void PER_ISA(attend_singly)(const AttentionProblem *p, const QueryGroup *group, 
     }
     score(p, &m);
     for (int64_t key = m.any.first; key < at_most(m.any.first + KEYS_AHEAD, m.any.end); key++)
-        prefetch_row(group->heads->v + key * p->v.row, p->width);
+        prefetch_row(prefetch_to_l1, group->heads->v + key * p->v.row, p->width);
     float totals[QUERY_GROUP];
     for (int i = 0; i < group->count; i++) {
         totals[i] = p->keys ? exponentiate(m.weights[i], m.ranges[i]) : 1;
