@@ -1,6 +1,7 @@
 #include "session/variants.h"
 
 #include "base/memory.h"
+#include "runtime/fork_guard.h"
 #include "runtime/load/model.h"
 #include "runtime/machine.h"
 
@@ -21,18 +22,7 @@ typedef struct KeptVariant {
 
 /* One lock for all sessions, so that a fork can wait for it. It is held only to change a list. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-
-static void take_lock(void) {
-    pthread_mutex_lock(&lock);
-}
-
-static void drop_lock(void) {
-    pthread_mutex_unlock(&lock);
-}
-
-static void guard_against_fork(void) {
-    pthread_atfork(take_lock, drop_lock, drop_lock);
-}
+DEFINE_FORK_GUARD(&lock)
 
 /* NULL if there is none. */
 static KeptVariant *unlink_variant(Variants *variants, Digest key) {
@@ -51,11 +41,10 @@ static void link_as_newest(Variants *variants, KeptVariant *variant) {
 }
 
 Status variants_find(Variants *variants, Digest key, Listener listener, Program **out_program) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, guard_against_fork);
+    guard_against_fork();
     uint64_t process = fork_stamp();
     for (;; poll(NULL, 0, WAIT_MS)) {
-        take_lock();
+        pthread_mutex_lock(&lock);
         KeptVariant *variant = unlink_variant(variants, key);
         bool must_wait = variant && !variant->program && variant->process == process;
         if (variant || (variant = memory_alloc(sizeof *variant))) {
@@ -64,7 +53,7 @@ Status variants_find(Variants *variants, Digest key, Listener listener, Program 
             link_as_newest(variants, variant);
         }
         *out_program = variant && variant->program ? program_retain(variant->program) : NULL;
-        drop_lock();
+        pthread_mutex_unlock(&lock);
         if (!must_wait)
             return variant ? OK : out_of_memory();
         if (listener.on_progress &&
@@ -93,7 +82,7 @@ static void trim(Variants *variants, Variants *dropped) {
 
 void variants_finish(Variants *variants, Digest key, Program *program) {
     Variants dropped = {0};
-    take_lock();
+    pthread_mutex_lock(&lock);
     KeptVariant *variant = unlink_variant(variants, key);
     if (variant) {
         if (program && !variant->program)
@@ -101,7 +90,7 @@ void variants_finish(Variants *variants, Digest key, Program *program) {
         link_as_newest(variant->program ? variants : &dropped, variant);
     }
     trim(variants, &dropped);
-    drop_lock();
+    pthread_mutex_unlock(&lock);
     variants_free(&dropped);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "runtime/fork_guard.h"
 #include "target/target.h"
 
 #include <dlfcn.h>
@@ -27,6 +28,7 @@ struct Library {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+DEFINE_FORK_GUARD(&lock)
 static Library *libraries;
 static _Thread_local bool linking;
 
@@ -141,27 +143,14 @@ static Status find_or_open(Bytes image, Library **out_library) {
     return OK;
 }
 
-static void take_lock(void) {
-    pthread_mutex_lock(&lock);
-}
-
-static void drop_lock(void) {
-    pthread_mutex_unlock(&lock);
-}
-
-static void guard_against_fork(void) {
-    pthread_atfork(take_lock, drop_lock, drop_lock);
-}
-
 Status library_open(Bytes image, Library **out_library) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     TRY(library_check(image, cpu_elf_machine()));
-    pthread_once(&once, guard_against_fork);
-    take_lock();
+    guard_against_fork();
+    pthread_mutex_lock(&lock);
     linking = true;
     Status status = find_or_open(image, out_library);
     linking = false;
-    drop_lock();
+    pthread_mutex_unlock(&lock);
     return status;
 }
 
@@ -170,7 +159,7 @@ bool library_is_linking(void) {
 }
 
 void library_close(Library *library) {
-    take_lock();
+    pthread_mutex_lock(&lock);
     if (--library->references == 0) {
         Library **link = &libraries;
         while (*link != library)
@@ -180,7 +169,7 @@ void library_close(Library *library) {
         discard(library);
         linking = false;
     }
-    drop_lock();
+    pthread_mutex_unlock(&lock);
 }
 
 void *library_symbol(const Library *library, const char *name) {

@@ -1,6 +1,7 @@
 #include "runtime/load/registry.h"
 
 #include "base/memory.h"
+#include "runtime/fork_guard.h"
 #include "runtime/load/library.h"
 #include "runtime/load/model.h"
 
@@ -30,22 +31,11 @@ struct Registry {
 
 static Registry of_process = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
 
-static void lock_process_registry(void) {
-    pthread_mutex_lock(&of_process.lock);
-}
-
-static void unlock_process_registry(void) {
-    pthread_mutex_unlock(&of_process.lock);
-}
-
 /* Every compilation takes the lock, and another thread may fork just then. */
-static void guard_against_fork(void) {
-    pthread_atfork(lock_process_registry, unlock_process_registry, unlock_process_registry);
-}
+DEFINE_FORK_GUARD(&of_process.lock)
 
 Registry *process_registry(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, guard_against_fork);
+    guard_against_fork();
     return &of_process;
 }
 
