@@ -26,6 +26,21 @@ def token_list(*settings: int | list[int] | None) -> list[int]:
     return [token for each in lists for token in each]
 
 
+def chat_template(folder: Path, setting: str | list[dict[str, str]] | None) -> str | None:
+    """A file of its own comes before the tokenizer's setting, which may list several by name."""
+    if (path := folder / "chat_template.jinja").is_file():
+        return path.read_text("utf-8")
+    if not setting or isinstance(setting, str):
+        return setting or None
+    templates = {each["name"]: each["template"] for each in setting}
+    if "default" not in templates:
+        raise ValueError(
+            f"tokenizer_config.json has the chat templates {', '.join(templates)} but no default; "
+            f"save the one to use as {path}"
+        )
+    return templates["default"]
+
+
 class Vocabulary:
     """`start` is what an encoder-decoder's answer begins with, and any of `ends` ends one."""
 
@@ -37,9 +52,7 @@ class Vocabulary:
             name: value.get("content") if isinstance(value, dict) else value  # as a token may be
             for name, value in read_json(folder / "tokenizer_config.json").items()
         }
-        template = folder / "chat_template.jinja"
-        if template.is_file():
-            self.settings["chat_template"] = template.read_text("utf-8")
+        self.template = chat_template(folder, self.settings.get("chat_template"))
         config = (
             read_json(folder / "config.json")
             | read_json(folder / "generation_config.json")
@@ -52,13 +65,13 @@ class Vocabulary:
         """For a model that was trained to chat, the prompt becomes a user's turn."""
         if re.search("[\ud800-\udfff]", prompt):  # as Python keeps bytes that it cannot decode
             raise ValueError("the prompt is not UTF-8; convert it with iconv")
-        if "chat_template" not in self.settings:
+        if self.template is None:
             return list(self.tokenizer.encode(prompt).ids)
         for mark in self.marks:
             if mark in prompt:
                 raise ValueError(f"the model would take {mark} for a mark, not for text")
         environment = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
-        chat = environment.from_string(self.settings["chat_template"]).render(
+        chat = environment.from_string(self.template).render(
             self.settings,
             messages=[{"role": "user", "content": prompt}],
             add_generation_prompt=True,

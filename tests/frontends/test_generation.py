@@ -1,5 +1,6 @@
 """The text example's search, on small random models, against ONNX Runtime with no cache kept."""
 
+import json
 from unittest.mock import Mock
 
 import numpy as np
@@ -117,3 +118,30 @@ def test_drafts_do_not_fill_the_cache_sooner():
     with pytest.raises(ingot.InputError, match="is full"):
         tokens.extend(greedy_tokens(open_decoder(model, state_capacity=60), PROMPT, 100))
     assert tokens == peer_tokens(model, PROMPT, 60 - len(PROMPT) + 1)
+
+
+def named(*names):
+    return [{"name": name, "template": f"{name} {{{{ messages[0].content }}}}"} for name in names]
+
+
+@pytest.mark.full  # for its packages
+def test_each_form_of_a_chat_template(tmp_path):
+    from examples.generation.text import Vocabulary
+
+    words = {"hello": 0, "default": 1, "tool_use": 2}
+    model = {"type": "WordLevel", "vocab": words, "unk_token": "hello"}
+    tokenizer = {"version": "1.0", "added_tokens": [], "model": model}
+    tokenizer["pre_tokenizer"] = {"type": "WhitespaceSplit"}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
+
+    def encoded(template):
+        (tmp_path / "tokenizer_config.json").write_text(json.dumps({"chat_template": template}))
+        return Vocabulary(tmp_path).encode("hello")
+
+    assert encoded(None) == encoded([]) == [0]
+    assert encoded("default {{ messages[0].content }}") == [1, 0]
+    assert encoded(named("tool_use", "default")) == [1, 0]
+    with pytest.raises(ValueError, match=r"tool_use but no default.*chat_template\.jinja"):
+        encoded(named("tool_use"))
+    (tmp_path / "chat_template.jinja").write_text("tool_use {{ messages[0].content }}")
+    assert encoded(named("tool_use")) == [2, 0]
