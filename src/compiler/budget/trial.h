@@ -4,7 +4,8 @@
 
 #include "compiler/compilation.h"
 
-/* The samples take turns: the first calibrates, the second only checks, and so on. */
+/* The samples take turns: the first calibrates, the second only checks, and so on. Both kinds
+ * must keep to the budget, so both decide where the search stops. */
 static inline bool calibrates(int sample) {
     return sample % 2 == 0;
 }
