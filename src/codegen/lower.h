@@ -10,8 +10,8 @@
 typedef struct {
     Storage *storage;
     Dim offset, length;
-} Prefetch;
-typedef LIST(Prefetch) Prefetches;
+} RowStream;
+typedef LIST(RowStream) RowStreams;
 
 /* Where a gather will read in the region's next row. */
 typedef struct {
@@ -33,7 +33,7 @@ typedef struct {
     VectorOp **row_locals; /* a pointer for each of the region's */
     /* In an epilogue: the producer's values, and where among them its first loop would start. */
     VectorOp *product, *product_start;
-    Prefetches prefetches; /* whose next row it fetches; its only loop is as long as theirs */
+    RowStreams prefetches; /* whose next row it fetches; its only loop is as long as theirs */
     Lookaheads lookaheads; /* lower_nest finds these, and fetches them likewise */
 } NestSite;
 

@@ -48,7 +48,7 @@ static void add_work(KernelWork *work, Vectorised nest) {
 }
 
 static void add_stream(Arena *arena, const Region *region, const Nest *nest, Storage *storage,
-                       Affine at, Prefetches *streams) {
+                       Affine at, RowStreams *streams) {
     Dim length = nest->axes[nest->row_axes].extent;
     if (storage->dtype != INGOT_FLOAT || find_row_local(region, storage) >= 0 ||
         dim_estimate(storage->elements) < STREAM_ELEMENTS ||
@@ -57,13 +57,13 @@ static void add_stream(Arena *arena, const Region *region, const Nest *nest, Sto
     EACH (known, *streams)
         if (known->storage == storage)
             return;
-    PUSH(arena, *streams, (Prefetch){storage, at.offset, length});
+    PUSH(arena, *streams, (RowStream){storage, at.offset, length});
 }
 
 /* While later passes compute on a row in cache, memory would be idle, so they fetch the next row.
  * Each stream goes to the nest with the most work to hide it behind. */
-static Prefetches *share_out_prefetches(Arena *arena, const Region *region) {
-    Prefetches streams = {0};
+static RowStreams *share_out_prefetches(Arena *arena, const Region *region) {
+    RowStreams streams = {0};
     for (int i = 0; i < region->nests.count; i++) {
         const Nest *nest = region->nests.items[i];
         EACH (expr, nest->exprs)
@@ -73,7 +73,7 @@ static Prefetches *share_out_prefetches(Arena *arena, const Region *region) {
             if (has_one_loop(nest))
                 add_stream(arena, region, nest, store->storage, store->at, &streams);
     }
-    Prefetches *shares = NEW(arena, Prefetches, region->nests.count);
+    RowStreams *shares = NEW(arena, RowStreams, region->nests.count);
     EACH (stream, streams) {
         int host = -1;
         int64_t most = -1;
@@ -96,7 +96,7 @@ static KernelWork lower_rows(VectorProgram *p, const Region *region, const Targe
     NestSite site = {.region = region,
                      .row_locals = place_row_locals(p, region, &work.scratch_bytes)};
     site.row = dim_is(region->rows, 1) ? emit_number(p, 0) : loop_over_items(p);
-    const Prefetches *shares = share_out_prefetches(p->arena, region);
+    const RowStreams *shares = share_out_prefetches(p->arena, region);
     for (int i = 0; i < region->nests.count; i++) {
         Vectorised nest = vectorise(p->arena, region->nests.items[i], target);
         site.prefetches = shares[i];

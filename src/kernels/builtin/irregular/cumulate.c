@@ -24,7 +24,7 @@ int32_t run_cumulate(const void *block, ingot_work *work) {
     int64_t repeats = inner <= FEW_LANES ? work->end - work->begin : 1;
     for (int64_t item = work->begin; item < work->end; item += repeats) {
         int64_t lane = item % strips * STRIP;
-        Strip strip = {
+        LaneStrip strip = {
             .first = (item / strips * length + (reverse ? length - 1 : 0)) * inner + lane,
             .step = reverse ? -inner : inner,
             .length = length,

@@ -11,9 +11,9 @@ enum { STRIP = 1024, FEW_LANES = 4 };
 typedef struct {
     int64_t first, step, length, lanes, repeats;
     bool exclusive;
-} Strip;
+} LaneStrip;
 
-typedef void Cumulator(const void *from, void *to, Strip strip);
+typedef void Cumulator(const void *from, void *to, LaneStrip strip);
 
 /* NULL if the type has no such cumulation. */
 typedef Cumulator *CumulatorFinder(DType dtype, uint64_t cumulation);

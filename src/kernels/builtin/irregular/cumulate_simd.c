@@ -19,7 +19,7 @@ static double log_add_exp(double a, double b) {
  * vector instructions.
  */
 #define CUMULATOR(name, Type, Total, combine, identity)                                            \
-    static void name##_lanes(const Type *x, Type *y, Strip strip) {                                \
+    static void name##_lanes(const Type *x, Type *y, LaneStrip strip) {                            \
         const int64_t slab = strip.length * llabs(strip.step);                                     \
         for (int64_t r = 0; r < strip.repeats; r++, x += slab, y += slab)                          \
             for (int64_t first = strip.first; first < strip.first + strip.lanes; first++) {        \
@@ -40,7 +40,7 @@ static double log_add_exp(double a, double b) {
         for (int i = 0; i < count && !exclusive; i++)                                              \
             y[i] = (Type)totals[i];                                                                \
     }                                                                                              \
-    static void name(const void *from, void *to, Strip strip) {                                    \
+    static void name(const void *from, void *to, LaneStrip strip) {                                \
         const Type *x = from;                                                                      \
         Type *y = to;                                                                              \
         if (llabs(strip.step) <= FEW_LANES) {                                                      \
