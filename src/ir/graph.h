@@ -163,6 +163,9 @@ typedef struct {
 typedef struct {
     CellKind cell;
     bool reverse, linear_before_reset, input_forget;
+    /* The weights are differences of bytes times a scale for each column, and the hidden state may
+     * be rounded before it meets them. LSTM only. */
+    bool quantized;
     float clip; /* infinite for none */
     Activation activations[3];
 } Recurrent;

@@ -50,7 +50,7 @@ static void cells_stay_within_their_memory_and_packing_changes_no_bit(void **sta
             d.activations[i].function = draw(8) ? GATE_TANH : GATE_SOFTSIGN;
         KernelCall call = draw_call(&d);
         run_guarded(kernels[isa], &call);
-        d.packed = true;
+        d.packed = PACKED_FLOATS;
         pack(&call.operands[RC_WEIGHTS], (Recurrence)d.kind, 4 << isa);
         run_guarded_once(kernels[isa], &call, false);
         run_guarded(kernels[isa], &call);

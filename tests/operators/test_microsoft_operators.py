@@ -8,7 +8,16 @@ import onnxruntime
 import pytest
 
 import ingot
-from support import assert_close, check, make_model, node, reference, reference_session, session
+from support import (
+    assert_close,
+    check,
+    make_model,
+    node,
+    reference,
+    reference_session,
+    session,
+    steps,
+)
 from support.microsoft import (
     agree,
     agree_both_ways,
@@ -194,6 +203,34 @@ def test_quantized_lstm(dtype, per_gate):
     # From a state of zeros, one step has nothing to round.
     inputs[0], inputs[4], inputs[5] = floats(1, 3, 7), None, None
     agree("DynamicQuantizeLSTM", inputs, "y,h,c", **options)
+
+
+@pytest.mark.parametrize(("dtype", "hidden"), [(u8, 70), (i8, 301)])
+def test_a_large_quantized_lstm_multiplies_bytes(dtype, hidden):
+    """The oracle is the float LSTM that it stands for, on inputs that round exactly."""
+    limits = np.iinfo(dtype)
+    r = rng.integers(limits.min, limits.max + 1, (2, hidden, 4 * hidden)).astype(dtype)
+    r[:, :, 0], r[:, :, 1] = limits.min, limits.max
+    scale = (1 + rng.random((2, 4 * hidden), f32)) / 4000
+    zero = rng.integers(-9, 9, scale.shape).astype(dtype) + dtype(limits.min + 128)
+    zero[:, 0], zero[:, 1] = limits.max, limits.min
+    w, w_scale = integers(i8, 2, 3, 4 * hidden), f32([0.01, 0.02])
+    x = integers(u8, 4, 7, 3).astype(f32) / 256
+    x[0, 0, :2] = 0, 255 / 256
+    start = floats(2, 7, hidden)
+    start[:, 1], start[:, 2], start[:, 3, 5] = 0, 1, np.nan
+    options = {"hidden_size": hidden, "direction": "bidirectional", "fed": (0, 5)}
+
+    real_w, real_r = w * w_scale[:, None, None], (r.astype(f32) - zero[:, None]) * scale[:, None]
+    real = [x, real_w.transpose(0, 2, 1), real_r.transpose(0, 2, 1), None, None, start]
+    model, feeds = single("LSTM", real, "y,h", domain="", **options)
+    expected = reference(model, feeds | {"x5": np.nan_to_num(start)})
+    expected[0][:, :, 3] = expected[1][:, 3] = np.nan
+
+    inputs = [x, w, r, None, None, start, None, None, w_scale, np.zeros(2, i8), scale, zero]
+    model, feeds = single("DynamicQuantizeLSTM", inputs, "y,h", **options)
+    check(model, feeds, expected=expected, atol=1e-4)
+    assert "lstm int8" in [step["label"] for step in steps(model)]
 
 
 def test_a_scale_for_each_element_is_refused():

@@ -18,13 +18,34 @@ static void pack_weights(const void *state, void *out, Arena *temporary) {
                    ir_evaluate(p->module, p->weights, temporary), out);
 }
 
-static View packed_weights(const HeavyJob *job, const Value *weights, Recurrence kind) {
+static void pack_bytes(const void *state, void *out, Arena *temporary) {
+    const RecurrentPacking *p = state;
+    Value *const *factors = p->weights->node->inputs;
+    recurrent_pack_bytes(p->weights->shape.dims[0].constant, p->lanes,
+                         ir_evaluate(p->module, factors[0], temporary),
+                         ir_evaluate(p->module, factors[1], temporary), out);
+}
+
+/* The builder has multiplied out quantised weights that are few, or whose scale is 1. */
+static WeightPacking choose_packing(const Node *node) {
+    const Value *weights = node->inputs[RECURRENT_WEIGHTS];
+    if (!weights->constant || shape_is_empty(weights->shape))
+        return UNPACKED;
+    const Node *scaling = node->recurrent->quantized ? made_by_op(weights, S_MUL) : NULL;
+    return scaling && made_by(scaling->inputs[1], P_BROADCAST) ? PACKED_BYTES : PACKED_FLOATS;
+}
+
+static View packed_weights(const HeavyJob *job, const Value *weights, Recurrence kind,
+                           WeightPacking packing) {
     RecurrentPacking p = {job->module, weights, kind, job->target->lanes};
-    int64_t floats = recurrent_packed_floats(kind, weights->shape.dims[0].constant, p.lanes);
-    const char *key = arena_printf(job->arena, "recurrent %d %d", kind, p.lanes);
-    return packed_view(job->generator,
-                       (Packing){weights, key, (size_t)floats * sizeof(float), pack_weights,
-                                 COPY(job->arena, RecurrentPacking, &p, 1)});
+    const int64_t hidden = weights->shape.dims[0].constant;
+    const bool in_bytes = packing == PACKED_BYTES;
+    int64_t floats = in_bytes ? recurrent_packed_byte_floats(hidden, p.lanes)
+                              : recurrent_packed_floats(kind, hidden, p.lanes);
+    const char *key = arena_printf(job->arena, "recurrent %d %d %d", kind, packing, p.lanes);
+    return packed_view(job->generator, (Packing){weights, key, (size_t)floats * sizeof(float),
+                                                 in_bytes ? pack_bytes : pack_weights,
+                                                 COPY(job->arena, RecurrentPacking, &p, 1)});
 }
 
 void emit_recurrent(const HeavyJob *job) {
@@ -33,15 +54,16 @@ void emit_recurrent(const HeavyJob *job) {
     Recurrence kind = recurrence_of(node->recurrent);
     const Value *weights = node->inputs[RECURRENT_WEIGHTS];
     Dim hidden = weights->shape.dims[0];
-    bool packed = weights->constant && dim_is_static(hidden) && hidden.constant > 0;
+    const WeightPacking packed = choose_packing(node);
 
-    Launch *call = call_begin(job, L_RECURRENT, sizeof(RecurrentDescriptor), labels[kind]);
+    Launch *call = call_begin(job, L_RECURRENT, sizeof(RecurrentDescriptor),
+                              packed == PACKED_BYTES ? "lstm int8" : labels[kind]);
     call_describe_as(call, recurrent_call(job->arena, node).params);
     DESCRIBE(call, RecurrentDescriptor, packed) = dim_of(packed);
     for (int i = 0; i < RECURRENT_INPUTS; i++)
         call_input(job, call,
                    !node->inputs[i]                   ? (View){0}
-                   : i == RECURRENT_WEIGHTS && packed ? packed_weights(job, weights, kind)
+                   : i == RECURRENT_WEIGHTS && packed ? packed_weights(job, weights, kind, packed)
                                                       : job->inputs[i]);
     for (int i = 0; i < node->output_count; i++)
         call_output(job, call, job->outputs[i]);

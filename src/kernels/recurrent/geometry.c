@@ -34,7 +34,7 @@ void recurrent_geometry(const RecurrentDescriptor *d, ingot_tiling *tiling) {
                             .has_bias = tiling->inputs[RC_BIAS].dtype != INGOT_UNDEFINED,
                             .has_peepholes = tiling->inputs[RC_PEEPHOLES].dtype != INGOT_UNDEFINED,
                             .has_lengths = tiling->inputs[RC_LENGTHS].dtype != INGOT_UNDEFINED,
-                            .packed = d->packed != 0,
+                            .packed = (WeightPacking)d->packed,
                             .clip = float_from_param(d->clip),
                             .f = activation(d, 0),
                             .g = activation(d, 1),
@@ -46,7 +46,9 @@ void recurrent_geometry(const RecurrentDescriptor *d, ingot_tiling *tiling) {
     int64_t state = round_up(p->hidden, CACHE_LINE_FLOATS);
     p->scratch.cell = state;
     p->scratch.products = 2 * state;
-    p->scratch.row = (2 + MOST_GATES) * state + CACHE_LINE_FLOATS;
+    p->scratch.rounded = (2 + MOST_GATES) * state;
+    p->scratch.row =
+        p->scratch.rounded + (p->packed == PACKED_BYTES ? 2 * state : 0) + CACHE_LINE_FLOATS;
 
     tiling->block_dim = p->hidden ? ceil_div(p->batch, SEQUENCES_PER_ITEM) : 0;
     tiling->scratch_bytes =
@@ -70,5 +72,28 @@ void recurrent_pack(Recurrence kind, int64_t hidden, int lanes, const float *wei
             memcpy(packed + row * lanes, weights + row * all + column,
                    (size_t)count * sizeof *packed);
         packed += recurrent_panel_floats(hidden, lanes);
+    }
+}
+
+int64_t recurrent_packed_byte_floats(int64_t hidden, int lanes) {
+    return round_up(ceil_div(recurrence_gates(RECURRENCE_LSTM) * hidden, lanes), BYTE_PANEL_UNIT) *
+           recurrent_byte_panel_floats(hidden, lanes);
+}
+
+void recurrent_pack_bytes(int64_t hidden, int lanes, const float *centred, const float *scales,
+                          float *packed) {
+    static const int places[] = {0, 2, 1, 3};
+    const int64_t columns = recurrence_gates(RECURRENCE_LSTM) * hidden;
+    for (int64_t n = 0; n < columns; n++) {
+        float *lane = packed + n / lanes * recurrent_byte_panel_floats(hidden, lanes) + n % lanes;
+        int32_t zero = -UINT8_MAX;
+        for (int64_t k = 0; k < hidden; k++)
+            zero = (int32_t)larger(zero, -(int64_t)centred[k * columns + n]);
+        for (int64_t k = 0; k < hidden; k++)
+            ((uint8_t *)(lane + k / 4 * lanes))[places[k % 4]] =
+                (uint8_t)((int32_t)centred[k * columns + n] + zero);
+        lane += ceil_div(hidden, 4) * lanes;
+        *lane = scales[n];
+        memcpy(lane + lanes, &zero, sizeof zero);
     }
 }

@@ -50,6 +50,9 @@ enum {
     RC_LAST_CELL
 };
 
+/* The weights are as the model gave them, or from recurrent_pack or recurrent_pack_bytes. */
+typedef enum { UNPACKED, PACKED_FLOATS, PACKED_BYTES } WeightPacking;
+
 typedef struct {
     int64_t kind; /* a Recurrence */
     int64_t reverse, input_forget;
@@ -58,7 +61,7 @@ typedef struct {
         int64_t function;    /* a GateFunction */
         int64_t alpha, beta; /* floats */
     } activations[3];
-    int64_t packed; /* whether the weights come from recurrent_pack */
+    int64_t packed; /* a WeightPacking */
 } RecurrentDescriptor;
 
 enum {
@@ -71,7 +74,8 @@ enum {
 typedef struct {
     Recurrence kind;
     int64_t steps, batch, hidden;
-    bool reverse, input_forget, has_bias, has_peepholes, has_lengths, packed;
+    bool reverse, input_forget, has_bias, has_peepholes, has_lengths;
+    WeightPacking packed;
     bool standard; /* ONNX's default activations, with no clip, peepholes or coupled gates */
     float clip;
     GateActivation f, g, h;
@@ -79,6 +83,7 @@ typedef struct {
     struct {
         int64_t cell;     /* the cell state, or a GRU's hidden state once reset */
         int64_t products; /* of the hidden state and the weights of each gate */
+        int64_t rounded;  /* the hidden state again, for PACKED_BYTES */
         int64_t row;      /* the whole */
     } scratch;
 } RecurrentProblem;
@@ -113,6 +118,20 @@ int64_t recurrent_packed_floats(Recurrence kind, int64_t hidden, int lanes);
 /* `packed` starts as zeros. */
 void recurrent_pack(Recurrence kind, int64_t hidden, int lanes, const float *weights,
                     float *packed);
+
+/* An LSTM's weights in bytes have panels too, in whole units. A lane holds the unsigned codes of
+ * four depths, in the order 0, 2, 1, 3, so that a mask or a shift leaves two neighbours:
+ *
+ *     a panel:  depths 0 to 3 | depths 4 to 7 | .. | scales | int32 zero points | perhaps a spare
+ */
+enum { BYTE_PANEL_UNIT = 4 };
+static inline int64_t recurrent_byte_panel_floats(int64_t hidden, int lanes) {
+    return recurrent_panel_floats((hidden + 3) / 4 + 2, lanes);
+}
+int64_t recurrent_packed_byte_floats(int64_t hidden, int lanes);
+/* The whole numbers in a column of `centred` lie within 255 of each other and of 0. */
+void recurrent_pack_bytes(int64_t hidden, int lanes, const float *centred, const float *scales,
+                          float *packed);
 
 #define BAD_SEQUENCE_LENGTH "a sequence length is negative, or more than the number of steps"
 

@@ -159,17 +159,21 @@ static void update_all(const Batch *batch, int64_t step, CellPart part) {
 
 static void take_steps(const Batch *batch) {
     const RecurrentProblem *p = batch->p;
+    const bool in_bytes = p->packed == PACKED_BYTES;
     const StateProduct direct = {
         .states = batch->scratch,
         .weights = batch->data[RC_WEIGHTS],
         .out = batch->scratch + p->scratch.products,
+        .rounded = batch->scratch + p->scratch.rounded,
         .rows = batch->count,
         .depth = p->hidden,
         .columns = recurrence_direct_gates(p->kind) * p->hidden,
         .stride = p->scratch.row,
         .weight_row = p->packed ? LANES : recurrence_gates(p->kind) * p->hidden,
-        .weight_panel = p->packed ? recurrent_panel_floats(p->hidden, LANES) : LANES,
-        .padded = p->packed,
+        .weight_panel = in_bytes    ? recurrent_byte_panel_floats(p->hidden, LANES)
+                        : p->packed ? recurrent_panel_floats(p->hidden, LANES)
+                                    : LANES,
+        .padded = p->packed != UNPACKED,
     };
     StateProduct after_reset = direct;
     if (p->kind == RECURRENCE_GRU) {
@@ -184,7 +188,8 @@ static void take_steps(const Batch *batch) {
                                                       : UPDATE_GRU;
     for (int64_t i = 0; i < p->steps; i++) {
         int64_t step = p->reverse ? p->steps - 1 - i : i;
-        PER_ISA(multiply_states)(&direct, step & 1);
+        (in_bytes ? PER_ISA(multiply_states_by_bytes) : PER_ISA(multiply_states))(&direct,
+                                                                                  step & 1);
         if (p->kind == RECURRENCE_GRU) {
             update_all(batch, step, RESET_GRU);
             PER_ISA(multiply_states)(&after_reset, step & 1);

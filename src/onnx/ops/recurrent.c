@@ -83,6 +83,7 @@ static void read_cells(const Lowering *l, Direction direction, int count, Recurr
             .reverse = direction == REVERSE || d == 1,
             .linear_before_reset = cell == CELL_GRU && attr_int(l, "linear_before_reset", 0),
             .input_forget = cell == CELL_LSTM && attr_int(l, "input_forget", 0),
+            .quantized = l->def->domain != NULL,
             .clip = clip,
         };
         for (int i = 0; i < per_cell; i++) {
@@ -133,16 +134,40 @@ static void read_inputs(const Lowering *l, Dim directions, bool batch_first, Val
     }
 }
 
-/* Multiplies the input by the weights [inputs, gates] of one direction. */
-typedef Value *Projection(const Lowering *l, Value *x, Value *weights, int direction);
+/* A scale or zero point as [directions, 1 or gates]. */
+static Value *by_direction(const Lowering *l, int input, const char *what) {
+    Value *x = required_input(l, input, what);
+    require_rank(l, x, 1, 2, what);
+    const Dim *weights = l->inputs[IN_R]->shape.dims;
+    return x->shape.rank == 2 ? with_shape(l, x, SHAPE(weights[0], weights[2]), what)
+                              : ir_unsqueeze(l->b, with_shape(l, x, SHAPE(weights[0]), what), 1);
+}
 
-static Values run_direction(const Lowering *l, Value *const *in, int d, const Recurrent *recurrent,
-                            Projection *project) {
+static Value *integer_projection(const Lowering *l, Value *x, Value *weights, int direction) {
+    Value *scale = pick(l->b, by_direction(l, IN_W_SCALE, "the weights' scale"), 0, direction);
+    Value *zero = pick(l->b, by_direction(l, IN_W_ZERO, "the weights' zero point"), 0, direction);
+    return standard(l, (Standard){"DynamicQuantizeMatMul", OPERANDS(x, weights, scale, zero),
+                                  .domain = MICROSOFT_DOMAIN});
+}
+
+/* Of one direction's recurrent weights [hidden, gates]. */
+static Value *dequantized(const Lowering *l, Value *codes, int direction) {
     Builder *b = l->b;
-    Value *weights = ir_move_axis(b, pick(b, in[IN_W], 0, d), 0, 1);
+    Value *scale = pick(b, by_direction(l, IN_R_SCALE, "the recurrent scale"), 0, direction);
+    Value *zero = pick(b, by_direction(l, IN_R_ZERO, "the recurrent zero point"), 0, direction);
+    return ir_mul(b, ir_sub(b, as_real(b, codes), as_real(b, zero)), scale);
+}
+
+static Values run_direction(const Lowering *l, Value *const *in, int d,
+                            const Recurrent *recurrent) {
+    Builder *b = l->b;
+    const bool quantized = recurrent->quantized;
+    Value *w = ir_move_axis(b, pick(b, in[IN_W], 0, d), 0, 1);
+    Value *r = ir_move_axis(b, pick(b, in[IN_R], 0, d), 0, 1);
     Value *operands[RECURRENT_INPUTS] = {
-        [RECURRENT_GATES] = project(l, in[IN_X], weights, d),
-        [RECURRENT_WEIGHTS] = ir_move_axis(b, pick(b, in[IN_R], 0, d), 0, 1),
+        [RECURRENT_GATES] =
+            quantized ? integer_projection(l, in[IN_X], w, d) : ir_matmul(b, in[IN_X], w),
+        [RECURRENT_WEIGHTS] = quantized ? dequantized(l, r, d) : r,
         [RECURRENT_HIDDEN] = pick(b, in[IN_HIDDEN], 0, d),
         [RECURRENT_CELL] = in[IN_CELL] ? pick(b, in[IN_CELL], 0, d) : NULL,
         [RECURRENT_PEEPHOLES] = in[IN_PEEPHOLES] ? pick(b, in[IN_PEEPHOLES], 0, d) : NULL,
@@ -164,7 +189,7 @@ static Values run_direction(const Lowering *l, Value *const *in, int d, const Re
     return ir_recurrent(b, operands, recurrent);
 }
 
-static Value *run_directions(Lowering *l, Value **in, Projection *project) {
+static Value *run_directions(Lowering *l, Value **in) {
     Builder *b = l->b;
     Direction direction =
         attr_choice(l, "direction", CHOICES("forward", "reverse", "bidirectional"));
@@ -176,7 +201,7 @@ static Value *run_directions(Lowering *l, Value **in, Projection *project) {
 
     Values results[2];
     for (int d = 0; d < count; d++)
-        results[d] = run_direction(l, in, d, &recurrents[d], project);
+        results[d] = run_direction(l, in, d, &recurrents[d]);
     for (int i = 0; i < l->def->outputs; i++) {
         int axis = i == 0 ? 1 : 0; /* of the directions; the batch follows it */
         Value *parts[2];
@@ -188,48 +213,27 @@ static Value *run_directions(Lowering *l, Value **in, Projection *project) {
     return l->outputs[0];
 }
 
-static Value *float_projection(const Lowering *l, Value *x, Value *weights, int direction) {
-    (void)direction;
-    return ir_matmul(l->b, x, weights);
-}
-
 static Value *lower_recurrent(Lowering *l) {
     Value *in[IN_PEEPHOLES + 1] = {0};
     for (int i = 0; i < l->input_count; i++)
         in[i] = l->inputs[i];
-    return run_directions(l, in, float_projection);
+    return run_directions(l, in);
 }
 
-/* A scale or zero point as [directions, 1 or gates]. */
-static Value *by_direction(const Lowering *l, int input, const char *what) {
-    Value *x = required_input(l, input, what);
-    require_rank(l, x, 1, 2, what);
-    const Dim *weights = l->inputs[IN_R]->shape.dims;
-    return x->shape.rank == 2 ? with_shape(l, x, SHAPE(weights[0], weights[2]), what)
-                              : ir_unsqueeze(l->b, with_shape(l, x, SHAPE(weights[0]), what), 1);
-}
-
-static Value *integer_projection(const Lowering *l, Value *x, Value *weights, int direction) {
-    Value *scale = pick(l->b, by_direction(l, IN_W_SCALE, "the weights' scale"), 0, direction);
-    Value *zero = pick(l->b, by_direction(l, IN_W_ZERO, "the weights' zero point"), 0, direction);
-    return standard(l, (Standard){"DynamicQuantizeMatMul", OPERANDS(x, weights, scale, zero),
-                                  .domain = MICROSOFT_DOMAIN});
-}
-
-/* Its weights are 8-bit, and transposed. ONNX Runtime also rounds the hidden state at each step, by
- * a range that depends on how its threads divide the batch. Here the state stays float32. */
+/* Its weights are 8-bit, and transposed. ONNX Runtime rounds the hidden state to 8 bits at each
+ * step, by a range that depends on how its threads divide the batch. Here a state keeps up to 16,
+ * and has a scale of its own. */
 static Value *lower_quantized_lstm(Lowering *l) {
-    Builder *b = l->b;
     Value **in = COPY(l->arena, Value *, l->inputs, IN_PEEPHOLES + 1);
     for (int i = IN_W; i <= IN_R; i++) {
         require_rank(l, in[i], 3, 3, "the weights");
-        require_type(l, in[i], INTEGERS, "the weights");
-        in[i] = ir_move_axis(b, in[i], 1, 2);
+        if (in[i]->dtype != INGOT_INT8 && in[i]->dtype != INGOT_UINT8)
+            ir_invalid(l->b, "the weights must be int8 or uint8");
+        in[i] = ir_move_axis(l->b, in[i], 1, 2);
     }
-    Value *scale = ir_unsqueeze(b, by_direction(l, IN_R_SCALE, "the recurrent scale"), 2);
-    Value *zero = ir_unsqueeze(b, by_direction(l, IN_R_ZERO, "the recurrent zero point"), 2);
-    in[IN_R] = ir_mul(b, ir_sub(b, as_real(b, in[IN_R]), as_real(b, zero)), scale);
-    return run_directions(l, in, integer_projection);
+    if (required_input(l, IN_R_ZERO, "the recurrent zero point")->dtype != in[IN_R]->dtype)
+        ir_invalid(l->b, "the recurrent zero point must have the type of its weights");
+    return run_directions(l, in);
 }
 
 const OpDef recurrent_ops[] = {
@@ -244,6 +248,6 @@ const OpDef recurrent_ops[] = {
      .variant = CELL_LSTM,
      .outputs = 3,
      .domain = MICROSOFT_DOMAIN,
-     .note = "The hidden state stays float32, where ONNX Runtime rounds it to 8 bits."},
+     .note = "The hidden state keeps more than the 8 bits that ONNX Runtime rounds it to."},
     {0},
 };
