@@ -3,7 +3,8 @@
  * when that field of PassOptions is set. A TARGET_PASS works on a copy of the module for each
  * target, and for the built-in kernels with a target of NULL. */
 PASS("attention", fuse_attention)
-PASS("thin", widen_thin_products)
+PASS("thin", widen_thin_matmuls)
+PASS("planar", convolve_on_planes)
 PASS("layout", sink_transposes)
 PASS("padding", fold_padding)
 PASS("dequantized", join_dequantized)
@@ -16,6 +17,7 @@ PASS("tables", gather_before_widening)
 PASS("divisors", invert_divisors)
 PASS("picks", pick_early)
 PASS("gathers", join_gathers)
+PASS("distances", find_distances)
 PASS("siblings", merge_matmuls)
 PASS("reductions", split_reductions)
 

@@ -33,6 +33,14 @@ Value *view_alike(Builder *b, const Value *viewed, const Value *source, Value *x
     return ir_rebuild(b, view, inputs, NULL).items[0];
 }
 
+bool has_plain_operands(const Node *product) {
+    const Value *weights = before_views(product->inputs[PRODUCT_B]);
+    const Node *scaling = made_by_op(weights, S_MUL);
+    const Value *codes = scaling ? before_views(scaling->inputs[0]) : NULL;
+    return product->outputs->dtype == INGOT_FLOAT && !product->outputs->constant &&
+           !(codes && (made_by(codes, P_CAST) || made_by_op(codes, S_SUB)));
+}
+
 bool is_product_of(const Node *node, DType dtype) {
     return is_product(node->primitive) && node->outputs->dtype == dtype && !node->outputs->constant;
 }

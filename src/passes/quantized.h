@@ -18,6 +18,8 @@ Value *before_views(Value *x);
 /* Views `x` as `viewed` views `source`. */
 Value *view_alike(Builder *b, const Value *viewed, const Value *source, Value *x);
 bool is_product_of(const Node *node, DType dtype);
+/* Whether a product is in float32, and its weights are not dequantised integers. */
+bool has_plain_operands(const Node *product);
 /* Reads `viewed`, with `source` replaced by `x`, as centred bytes of the viewed shape. */
 bool read_centred(Rewriter *r, const Value *viewed, const Value *source, Value *x, Centred *out);
 Value *centred_as(Builder *b, Centred x, DType dtype);

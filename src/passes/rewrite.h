@@ -53,6 +53,11 @@ static inline const Node *only_user(const Rewriter *r, const Value *old) {
     return users.count == 1 ? users.items[0] : NULL;
 }
 
+/* Whether a size is known, and from 1 to `limit`. */
+static inline bool is_at_most(Dim size, int64_t limit) {
+    return dim_is_static(size) && size.constant > 0 && size.constant <= limit;
+}
+
 /* Only a factor of this size may move past other arithmetic, since an overflow moves with it. */
 #define MODERATE 0x1p32
 

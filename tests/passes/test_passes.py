@@ -18,8 +18,8 @@ def rewrite(tmp_path):
     """Compiles a graph in ONNX's text form, checks its answers, and returns its final IR.
 
     A keyword is a constant: an array, a list of integers, or the shape of random floats. The
-    graph's outputs are `y` and whatever `also` names. Its few channels stand for many, so the pass
-    for thin products is left out.
+    graph's outputs are `y` and whatever `also` names. Its few channels stand for many, so the
+    passes for thin products are left out.
     """
 
     def run(inputs, body, also=(), **constants):
@@ -39,7 +39,9 @@ def rewrite(tmp_path):
             feed[item.name] = random.standard_normal(shape, np.float32)
 
         expected = support.reference(model, feed)
-        session = support.session(model, codegen=False, dump_ir=tmp_path, disable_pass="thin")
+        session = support.session(
+            model, codegen=False, dump_ir=tmp_path, disable_pass="thin,planar"
+        )
         for actual, wanted in zip(session.run(None, feed), expected, strict=True):
             scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
             np.testing.assert_allclose(actual, wanted, rtol=1e-4, atol=1e-5 * scale, strict=True)

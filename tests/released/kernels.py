@@ -218,6 +218,11 @@ def warped():
     yield call("DynamicTimeWarping", wave(4, 7), domain="com.microsoft")
 
 
+def gridded():
+    yield call("Resize", wave(1, 4, 5, 7), None, None, [1, 4, 9, 18])
+    yield call("CDist", wave(17, 8), wave(19, 8, phase=1), domain="com.microsoft")
+
+
 def seeded():
     model = make_model([node("RandomUniform", "", "y", shape=[2], seed=1.0)], {}, "y")
     draws = [[0.8291193, 0.7035796], [0.1109908, 0.528815], [0.3290929, 0.6290792]]
@@ -244,6 +249,7 @@ KEPT = {
     "1-planar.ingot": side_by_side(planar()),
     "1-seeded.ingot": seeded(),
     "1-warped.ingot": side_by_side(warped(), domains={"com.microsoft": 1}),
+    "1-gridded.ingot": side_by_side(gridded(), domains={"com.microsoft": 1}),
     "1-text.ingot": side_by_side(text(), domains={"com.microsoft": 1}),
     "1-converted.ingot": side_by_side(converted(), domains={"com.microsoft": 1}),
 }

@@ -200,40 +200,58 @@ static Value *repeated_positions(Builder *b, PadMode mode, Dim length, Dim first
 
 typedef struct {
     int axis;
-    Dim before, after;
+    Dim before, after; /* to be filled */
+    Dim first, kept;   /* the part of the axis between them */
 } Margins;
 
-/* A negative margin crops. Leaves the margins that remain to be filled. */
-static Value *crop(Builder *b, Value *x, Margins *m) {
-    Dim zero = dim_of(0), length = x->shape.dims[m->axis];
-    Dim skipped = dim_max(dim_sub(zero, m->before), zero),
-        cut = dim_max(dim_sub(zero, m->after), zero);
+/* A negative pad crops. */
+static Margins margins_of(const Value *x, int axis, Dim before, Dim after) {
+    Dim zero = dim_of(0), length = x->shape.dims[axis];
+    Dim skipped = dim_max(dim_sub(zero, before), zero), cut = dim_max(dim_sub(zero, after), zero);
     if (dim_is(skipped, 0) && dim_is(cut, 0))
-        return x;
-    Dim total = dim_add(length, dim_add(m->before, m->after));
+        return (Margins){axis, before, after, zero, length};
+    Dim total = dim_add(length, dim_add(before, after));
     Dim kept = dim_max(dim_sub(length, dim_add(skipped, cut)), zero);
-    m->before = dim_min(dim_max(m->before, zero), total);
-    m->after = dim_sub(total, dim_add(m->before, kept));
-    return slice_range(b, x, m->axis, dim_min(skipped, length), kept);
+    before = dim_min(dim_max(before, zero), total);
+    return (Margins){axis, before, dim_sub(total, dim_add(before, kept)), dim_min(skipped, length),
+                     kept};
 }
 
-/* Gathers of long rows copy them whole. Short ones, such as pixels or single elements, are
- * gathered only for the margins, and copied in runs between those. */
+static Value *crop(Builder *b, Value *x, Margins m) {
+    return slice_range(b, x, m.axis, m.first, m.kept);
+}
+
+/* Gathers `count` positions from `first` on, where the part that is kept starts at 0. */
+static Value *repeated_part(Builder *b, Value *x, Margins m, PadMode mode, Dim first, Dim count) {
+    Value *positions = repeated_positions(b, mode, m.kept, first, count);
+    return ir_gather(b, x, ir_add(b, positions, ir_size(b, m.first)), m.axis);
+}
+
+/* Gathers copy long rows whole. Short ones, such as pixels or single elements, are gathered only
+ * for the margins, and copied in runs between those. Where the pads are fed, though, every axis has
+ * margins, and their gathers are better joined into one. */
+static bool is_gathered_whole(const Value *x, const Margins *margins, int count) {
+    enum { MIN_COPIED_RUN = 32, MIN_LINES = 32 };
+    Margins m = margins[count - 1];
+    Dim row = shape_span(x->shape, m.axis + 1, x->shape.rank);
+    return dim_highest(row) >= MIN_COPIED_RUN ||
+           dim_highest(dim_mul(m.kept, row)) < MIN_COPIED_RUN ||
+           (count > 2 && count == x->shape.rank && dtype_size(x->dtype) <= 4 &&
+            dim_estimate(shape_span(x->shape, 0, m.axis)) >= MIN_LINES);
+}
+
 static Value *repeat_edges(Builder *b, Value *x, const Margins *margins, int count, PadMode mode) {
-    enum { MIN_COPIED_RUN = 32 };
     if (count == 0)
         return x;
     Margins m = margins[count - 1];
-    Dim length = x->shape.dims[m.axis], first = dim_sub(dim_of(0), m.before);
-    Dim row = shape_span(x->shape, m.axis + 1, x->shape.rank);
-    if (dim_highest(row) >= MIN_COPIED_RUN || dim_highest(dim_mul(length, row)) < MIN_COPIED_RUN) {
-        Dim total = dim_add(length, dim_add(m.before, m.after));
-        x = ir_gather(b, x, repeated_positions(b, mode, length, first, total), m.axis);
-        return repeat_edges(b, x, margins, count - 1, mode);
-    }
-    Value *parts[] = {
-        ir_gather(b, x, repeated_positions(b, mode, length, first, m.before), m.axis), x,
-        ir_gather(b, x, repeated_positions(b, mode, length, length, m.after), m.axis)};
+    Dim first = dim_sub(dim_of(0), m.before), added = dim_add(m.before, m.after);
+    ir_require(b, dim_max(m.kept, dim_equal(added, dim_of(0))),
+               "an empty axis has nothing to repeat in {} more places", SHAPE(added));
+    if (is_gathered_whole(x, margins, count))
+        return repeat_edges(b, repeated_part(b, x, m, mode, first, dim_add(m.kept, added)), margins,
+                            count - 1, mode);
+    Value *parts[] = {repeated_part(b, x, m, mode, first, m.before), crop(b, x, m),
+                      repeated_part(b, x, m, mode, m.kept, m.after)};
     for (size_t i = 0; i < COUNT(parts); i++)
         parts[i] = repeat_edges(b, parts[i], margins, count - 1, mode);
     return ir_concat(b, parts, COUNT(parts), m.axis);
@@ -257,9 +275,11 @@ static Value *lower_pad(Lowering *l) {
                                     : zero_scalar(b, x->dtype);
     LIST(Margins) margins = {0};
     for (int i = 0; i < count; i++) {
-        Margins m = {(int)axes.items[i], pads.items[i], pads.items[count + i]};
-        x = crop(b, x, &m);
-        if (!dim_is(m.before, 0) || !dim_is(m.after, 0))
+        Margins m = margins_of(x, (int)axes.items[i], pads.items[i], pads.items[count + i]);
+        bool grows = !dim_is(m.before, 0) || !dim_is(m.after, 0);
+        if (!grows || mode == PAD_CONSTANT)
+            x = crop(b, x, m);
+        if (grows)
             PUSH(l->arena, margins, m);
     }
     if (mode != PAD_CONSTANT)
@@ -279,7 +299,11 @@ static Value *lower_center_crop_pad(Lowering *l) {
         int axis = (int)axes.items[i];
         Dim length = x->shape.dims[axis], kept = dim_min(length, sizes.items[i]);
         x = slice_range(b, x, axis, dim_div(dim_sub(length, kept), dim_of(2)), kept);
-        Dim extra = dim_sub(sizes.items[i], kept), before = dim_div(extra, dim_of(2));
+    }
+    for (int i = axes.count - 1; i >= 0; i--) {
+        int axis = (int)axes.items[i];
+        Dim extra = dim_sub(sizes.items[i], x->shape.dims[axis]),
+            before = dim_div(extra, dim_of(2));
         x = ir_pad(b, x, axis, before, dim_sub(extra, before), zero_scalar(b, x->dtype));
     }
     return x;

@@ -34,3 +34,7 @@ typedef struct {
 } LinearToken;
 typedef void LinearStep(const LinearToken *token);
 DECLARE_PER_ISA(LinearStep, attend_linearly);
+
+/* A work item of K_DISTANCES is at most this many points by this many others. */
+enum { DISTANCE_ROWS = 6, DISTANCE_COLUMNS = 64 };
+DECLARE_PER_ISA(ingot_kernel, measure_distances);

@@ -74,3 +74,10 @@ KERNEL(K_PLANAR_CONV, planar_conv)
 /* Float32 costs [m, n] -> int32 [2, m + n]: -1s, and then the rows and the columns of the cheapest
  * path from the first cell to the last. */
 KERNEL(K_TIME_WARP, time_warp)
+
+/* x [planes, m, n] of elements of at most 32 bits, int64 rows [r] and columns [c], neither negative
+ * -> [planes, r, c]: the elements where those rows and columns cross. */
+KERNEL(K_GATHER_GRID, gather_grid)
+
+/* Real points [m, k], and others [k, n] -> the squares of the distances between them, [m, n]. */
+KERNEL(K_DISTANCES, distances)
