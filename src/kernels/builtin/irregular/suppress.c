@@ -6,33 +6,38 @@
 enum { BOXES, SCORES, MOST_OVERLAP, LEAST_SCORE, KEPT };
 enum { BLOCK = 16 };
 
+/* A box to a lane. */
 typedef struct {
-    float top, left, bottom, right, area;
-} Box;
+    vf32 top, left, bottom, right, area;
+} Boxes;
 
-static float lesser(float a, float b) {
-    return a < b ? a : b;
-}
-
-static float greater(float a, float b) {
-    return a > b ? a : b;
-}
-
-static Box box_at(const float *corners) {
-    Box box = {lesser(corners[0], corners[2]), lesser(corners[1], corners[3]),
-               greater(corners[0], corners[2]), greater(corners[1], corners[3])};
+/* The same in every lane. */
+static Boxes box_at(const float *corners) {
+    const vf32 y0 = v_splat(corners[0]), x0 = v_splat(corners[1]);
+    const vf32 y1 = v_splat(corners[2]), x1 = v_splat(corners[3]);
+    Boxes box = {v_lesser_of(y0, y1), v_lesser_of(x0, x1), v_greater_of(y0, y1),
+                 v_greater_of(x0, x1)};
     box.area = (box.right - box.left) * (box.bottom - box.top);
     return box;
 }
 
-static bool overlaps_any(Box box, const Box *others, int64_t count, float most_overlap) {
-    for (const Box *other = others; other < others + count; other++) {
-        float width = lesser(box.right, other->right) - greater(box.left, other->left);
-        float height = lesser(box.bottom, other->bottom) - greater(box.top, other->top);
-        if (!(lesser(width, height) > 0))
-            continue;
-        float shared = width * height;
-        if (shared / (box.area + other->area - shared) > most_overlap)
+/* Adds a box after `count` others. It fills the spare lanes too, where it changes no answer. */
+static void keep_box(Boxes *kept, int64_t count, Boxes box) {
+    Boxes *last = &kept[count / LANES];
+    const vi32 held = v_first(count % LANES);
+    if (count % LANES)
+        box = (Boxes){v_select(held, last->top, box.top), v_select(held, last->left, box.left),
+                      v_select(held, last->bottom, box.bottom),
+                      v_select(held, last->right, box.right), v_select(held, last->area, box.area)};
+    *last = box;
+}
+
+static bool overlaps_any(Boxes box, const Boxes *others, int64_t count, float most_overlap) {
+    for (const Boxes *other = others; count > 0; count -= LANES, other++) {
+        vf32 width = v_lesser_of(box.right, other->right) - v_greater_of(box.left, other->left);
+        vf32 height = v_lesser_of(box.bottom, other->bottom) - v_greater_of(box.top, other->top);
+        vf32 shared = width * height, overlap = shared / (box.area + other->area - shared);
+        if (v_any((v_lesser_of(width, height) > 0) & (overlap > most_overlap)))
             return true;
     }
     return false;
@@ -58,8 +63,9 @@ const char *tile_suppress(ingot_tiling *step) {
             kept->shape[2] <= shape[2],
         "suppression has operands of the wrong type or shape");
     step->block_dim = operand_elements(kept) ? shape[0] * shape[1] : 0;
-    step->scratch_bytes =
-        step->block_dim ? saturating_mul(shape[2], 2 * sizeof(SortEntry) + sizeof(Box)) : 0;
+    if (step->block_dim)
+        step->scratch_bytes =
+            saturating_mul(ceil_div(shape[2], LANES), sizeof(Boxes) + 2 * sizeof(SortEntry[LANES]));
     step->cost = saturating_mul(operand_elements(&in[SCORES]), 8 * SCALAR_STEP_COST);
     return NULL;
 }
@@ -72,8 +78,8 @@ int32_t run_suppress(const void *block, ingot_work *work) {
     float most_overlap = *(const float *)args->data[MOST_OVERLAP];
     bool filtered = operand_present(&in[LEAST_SCORE]);
     float least_score = filtered ? *(const float *)args->data[LEAST_SCORE] : 0;
-    SortEntry *candidates = work->scratch, *spare = candidates + n;
-    Box *kept_boxes = (Box *)(spare + n);
+    Boxes *kept_boxes = work->scratch;
+    SortEntry *candidates = (SortEntry *)(kept_boxes + ceil_div(n, LANES)), *spare = candidates + n;
     for (int64_t item = work->begin; item < work->end; item++) {
         const float *corners = (const float *)args->data[BOXES] + item / classes * n * 4;
         const float *scores = (const float *)args->data[SCORES] + item * n;
@@ -87,10 +93,10 @@ int32_t run_suppress(const void *block, ingot_work *work) {
         }
         sort_entries(candidates, spare, count);
         for (int64_t i = 0; i < count && kept_count < room; i++) {
-            Box box = box_at(corners + candidates[i].index * 4);
+            Boxes box = box_at(corners + candidates[i].index * 4);
             if (overlaps_any(box, kept_boxes, kept_count, most_overlap))
                 continue;
-            kept_boxes[kept_count] = box;
+            keep_box(kept_boxes, kept_count, box);
             kept[kept_count++] = candidates[i].index;
         }
         while (kept_count < room)
