@@ -2,7 +2,7 @@
  * in double, so the error does not grow with the length. */
 #include "kernels/builtin/core_step.h"
 #include "kernels/simd/scalar.h"
-#include "kernels/simd/vector_bits.h"
+#include "kernels/simd/vector.h"
 
 enum { RUN = 32, CHAINS = 4 };
 
@@ -12,10 +12,12 @@ typedef struct {
     double (*combine_totals)(double, double);
 } Reduction;
 
-/* `step` is in bytes. */
+/* At any alignment. `step` is in bytes. */
 INLINE vf32 load_floats(const char *from, int64_t step, int64_t count) {
-    return (vf32)(count == LANES ? v_load_any(from, 32, step / 4, LANES)
-                                 : v_load_any(from, 32, step / 4, count));
+    const float *x = (const float *)from;
+    if (step == sizeof(float))
+        return count == LANES ? v_load(x) : v_load_part(x, count);
+    return step ? v_load_strided(x, step / 4, count) : v_splat(*(const f32_unaligned *)from);
 }
 
 INLINE float reduce_run(const char *x, int64_t step, int64_t length, Reduction r) {
