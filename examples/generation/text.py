@@ -30,8 +30,10 @@ def chat_template(folder: Path, setting: str | list[dict[str, str]] | None) -> s
     """A file of its own comes before the tokenizer's setting, which may list several by name."""
     if (path := folder / "chat_template.jinja").is_file():
         return path.read_text("utf-8")
-    if not setting or isinstance(setting, str):
-        return setting or None
+    if not setting:
+        return None
+    if isinstance(setting, str):
+        return setting
     templates = {each["name"]: each["template"] for each in setting}
     if "default" not in templates:
         raise ValueError(
