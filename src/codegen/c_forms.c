@@ -39,6 +39,7 @@ typedef struct {
 
 /* By opcode and type. These also serve vectors that have no row of their own. */
 static const Row scalar_forms[] = {
+    {V_WORDS, ANY, {"(($T *)$0)"}},
     {V_SCRATCH, ANY, {"$T *const $N = (void *)((char *)work->scratch + $0);"}},
     {V_FIRST_ITEM, ANY, {"work->begin"}},
     {V_END_ITEM, ANY, {"work->end"}},
@@ -57,6 +58,7 @@ static const Row scalar_forms[] = {
     {V_GREATER, ANY, {"at_least($0, $1)"}},
     {V_ARRAY, ANY, {"_Alignas(sizeof($T[$0]) < 64 ? 0 : 64) $T $N[$0];"}},
     {V_ELEMENT, ANY, {"$0[$1]"}},
+    {V_LOAD, BOOL, {"$0 != 0"}},
     {V_LOAD, ANY, {"$0"}},
     {V_STORE, ANY, {"$0 = $1;"}},
     {V_PREFETCH, ANY, {"prefetch($0, $1, sizeof *$0);"}},
@@ -70,6 +72,7 @@ static const Row scalar_forms[] = {
     {V_LOOP, ANY, {"for (i64 $N = $0; $N < $1; $N += $2) {"}},
     {V_IF_LESS, ANY, {"if ($0 < $1) {"}},
     {V_RARELY_IF_LESS, ANY, {"if (__builtin_expect($0 < $1, 0)) {"}},
+    {V_ELSE, ANY, {"} else {"}},
     {V_END, ANY, {"}"}},
 };
 

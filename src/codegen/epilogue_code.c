@@ -8,18 +8,11 @@ static Dim result_columns(const Nest *nest) {
 
 /* Each row of the block is cut into segments of `length`, which are the rows of the nest. */
 static void lower_segments(VectorProgram *p, Vectorised nest, NestSite site, Dim length) {
-    VectorOp *width = emit_size(p, length), *zero = emit_number(p, 0), *one = emit_number(p, 1);
-    VectorOp *first = EMIT(p, V_QUOTIENT, site.first, width);
-    VectorOp *last = EMIT(p, V_QUOTIENT, EMIT(p, V_MINUS, site.end, one), width);
-    VectorOp *end = EMIT(p, V_COPY, EMIT(p, V_PLUS, last, one));
-    VectorOp *segment = EMIT(p, V_LOOP, first, end, one);
-    VectorOp *start = EMIT(p, V_TIMES, segment, width);
+    VectorOp *width = emit_size(p, length), *segment = loop_over_segments(p, &site, width);
     VectorOp *per_row = emit_size(p, dim_div(result_columns(nest.nest), length));
     site.row = EMIT(p, V_COPY, emit_term(p, segment, site.row, per_row));
-    site.first = EMIT(p, V_COPY, EMIT(p, V_GREATER, EMIT(p, V_MINUS, site.first, start), zero));
-    site.end = EMIT(p, V_COPY, EMIT(p, V_LESSER, EMIT(p, V_MINUS, site.end, start), width));
     site.whole_vectors = false;
-    site.product_start = EMIT(p, V_PLUS, site.product_start, start);
+    site.product_start = emit_term(p, site.product_start, segment, width);
     lower_nest(p, nest, site);
     emit_end(p);
 }

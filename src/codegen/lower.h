@@ -26,9 +26,11 @@ static inline bool has_one_loop(const Nest *nest) {
 /* What surrounds a nest. */
 typedef struct {
     VectorOp *row;         /* numbers the iterations of its row axes */
+    VectorOp *rows;        /* if set, the lanes take this many rows from `row` on */
     VectorOp *first, *end; /* if set, its first loop covers only these */
     bool whole_vectors;    /* whether `first` is a multiple of the lanes, and `end` one or the
                               loop's extent */
+    bool seldom;           /* whether it is an unlikely version, whose code should be short */
     const Region *region;  /* or NULL */
     VectorOp **row_locals; /* a pointer for each of the region's */
     /* In an epilogue: the producer's values, and where among them its first loop would start. */
@@ -42,6 +44,10 @@ typedef struct {
 /* Comes before any loads, so that a tensor that a kernel writes and reads has one name. */
 void declare_outputs(Kernel *k, const Nest *nest, const Region *region);
 void lower_nest(VectorProgram *p, Vectorised vectorised, NestSite site);
+
+/* Opens a loop over the segments of `length` that the site's `first` and `end` reach into, and
+ * makes those relative to the current one. */
+VectorOp *loop_over_segments(VectorProgram *p, NestSite *site, VectorOp *length);
 
 typedef struct Reduction Reduction;
 

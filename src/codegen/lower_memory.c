@@ -41,6 +41,8 @@ static VectorOp *element_of(const NestIteration *it, Storage *storage, DType dty
         position = add_axes(it, emit_size(p, at.offset), at, it->nest->row_axes);
     } else {
         pointer = tensor_pointer(p, storage, &at.offset);
+        if (dtype_size(dtype) != dtype_size(storage->dtype))
+            pointer = EMIT_SCALAR(p, V_WORDS, dtype, pointer);
         position = position_of(it, at);
     }
     if (further)
@@ -118,6 +120,10 @@ VectorOp *lower_load(const NestIteration *it, const Expr *load) {
     Dim stride = lane_stride(it, load->at);
     if (dim_is(stride, 0))
         return EMIT_SCALAR(p, V_LOAD, load->dtype, element);
+    /* The remainder shows the C compiler that a broadcast's lanes never lie apart. */
+    if (is_dense(stride) && !dim_is(stride, 1))
+        return load_bits(p, V_LOAD_STRIDED, element, it->count,
+                         EMIT(p, V_REMAINDER, emit_size(p, stride), emit_number(p, 2)));
     if (!dim_is(stride, 1))
         return load_bits(
             p, is_interleaved(load->dtype, stride, p->lanes) ? V_LOAD_INTERLEAVED : V_LOAD_STRIDED,
@@ -125,9 +131,10 @@ VectorOp *lower_load(const NestIteration *it, const Expr *load) {
     /* A tile's columns are more streams than the CPU's prefetchers follow. */
     if (it->tile_axis != NO_AXIS && load->storage &&
         dim_estimate(it->nest->axes[it->tile_axis].extent) > p->lanes &&
-        dim_estimate(load->at.strides[it->tile_axis]) > FAR_COLUMNS)
+        dim_highest(load->at.strides[it->tile_axis]) > FAR_COLUMNS)
         EMIT(p, V_PREFETCH, element->operands[0],
-             emit_arithmetic(p, V_PLUS, element->operands[1], emit_number(p, 2 * p->lanes)));
+             emit_arithmetic(p, V_PLUS, element->operands[1],
+                             emit_number(p, 2 * CACHE_LINE / dtype_size(load->dtype))));
     if (is_number(it->count, p->lanes))
         return EMIT_VECTOR(p, V_LOAD, load->dtype, element);
     return EMIT_VECTOR(p, V_LOAD_MASKED, load->dtype, element, it->count);
@@ -157,10 +164,12 @@ void lower_tile_store(const NestIteration *it, const Store *store, VectorOp *col
 /* Its tail may then be a whole vector. A load that follows a masked store would wait for it. */
 static bool fills_row_local(const NestIteration *it, const Store *store) {
     const Nest *nest = it->nest;
-    return find_row_local(it->site->region, store->storage) >= 0 &&
-           nest->axis_count == nest->row_axes + 1 && !store->reduces &&
-           dim_is(store->at.offset, 0) &&
-           dim_same(nest_extent(nest, 0, nest->axis_count), store->storage->elements);
+    if (find_row_local(it->site->region, store->storage) < 0)
+        return false;
+    return it->site->rows ||
+           (nest->axis_count == nest->row_axes + 1 && !store->reduces &&
+            dim_is(store->at.offset, 0) &&
+            dim_same(nest_extent(nest, 0, nest->axis_count), store->storage->elements));
 }
 
 void lower_store(const NestIteration *it, const Store *store, VectorOp *value) {

@@ -202,7 +202,8 @@ static void lower_vector_loop(NestLowering *l, int axis, VectorOp *first, Vector
     bool has_tail = !whole_vectors || !dim_divide_exactly(extent, dim_of(p->lanes), &vectors);
     bool masks_are_cheap = p->lanes == 16 && axis == nest->axis_count - 1 &&
                            nest_cost(nest) >= MIN_MASKED_COST && is_dense_along(nest, axis);
-    if (!has_tail || (masks_are_cheap && dim_highest(extent) > p->lanes)) {
+    bool masks_anyway = l->it.site->seldom && l->it.tile_axis != NO_AXIS;
+    if (!has_tail || masks_anyway || (masks_are_cheap && dim_highest(extent) > p->lanes)) {
         lower_vectors(l, axis, first, end, has_tail);
         return;
     }
@@ -246,7 +247,7 @@ static void lower_tile_loop(NestLowering *l, int axis, VectorOp *end) {
     VectorProgram *p = it->program;
     const Nest *nest = it->nest;
     VectorOp *zero = emit_number(p, 0), *lanes = emit_number(p, p->lanes);
-    bool once = is_empty(lanes, end);
+    bool once = dim_highest(nest->axes[axis].extent) <= p->lanes;
     VectorOp *first = it->positions[axis] = once ? zero : EMIT(p, V_LOOP, zero, end, lanes);
     VectorOp *columns =
         once ? end : EMIT(p, V_COPY, EMIT(p, V_LESSER, EMIT(p, V_MINUS, end, first), lanes));
@@ -345,6 +346,17 @@ void locate_row(NestIteration *it) {
     }
 }
 
+VectorOp *loop_over_segments(VectorProgram *p, NestSite *site, VectorOp *length) {
+    VectorOp *zero = emit_number(p, 0), *one = emit_number(p, 1);
+    VectorOp *beyond = EMIT(p, V_PLUS, site->end, EMIT(p, V_MINUS, length, one));
+    VectorOp *end = EMIT(p, V_COPY, EMIT(p, V_QUOTIENT, beyond, length));
+    VectorOp *segment = EMIT(p, V_LOOP, EMIT(p, V_QUOTIENT, site->first, length), end, one);
+    VectorOp *start = EMIT(p, V_TIMES, segment, length);
+    site->first = EMIT(p, V_COPY, EMIT(p, V_GREATER, EMIT(p, V_MINUS, site->first, start), zero));
+    site->end = EMIT(p, V_COPY, EMIT(p, V_LESSER, EMIT(p, V_MINUS, site->end, start), length));
+    return segment;
+}
+
 void declare_outputs(Kernel *k, const Nest *nest, const Region *region) {
     EACH (store, nest->stores) {
         Dim offset = store->at.offset;
@@ -358,7 +370,7 @@ void lower_nest(VectorProgram *p, Vectorised vectorised, NestSite site) {
     Launch *launch = &p->kernel->launch;
     int sharing_axis =
         vectorised.sharing_axis >= nest->row_axes ? vectorised.sharing_axis : NO_AXIS;
-    NestLowering l = {{p, nest, &site, vectorised.axis, vectorised.tile_axis,
+    NestLowering l = {{p, nest, &site, vectorised.axis, vectorised.tile_axis, .count = site.rows,
                        .store_tiles = NEW(p->arena, VectorOp *, nest->stores.count),
                        .values = NEW(p->arena, VectorOp *, nest->exprs.count),
                        .tiles = NEW(p->arena, VectorOp *, nest->exprs.count),
@@ -367,7 +379,7 @@ void lower_nest(VectorProgram *p, Vectorised vectorised, NestSite site) {
                       sharing_axis};
     EACH (origin, nest->sources)
         origins_add(p->arena, &launch->sources, *origin);
-    if (!launch->slow_path && nest->axis_count > nest->row_axes &&
+    if (!launch->slow_path && !site.seldom && nest->axis_count > nest->row_axes &&
         dim_estimate(nest_extent(nest, 0, nest->axis_count)) >= MIN_SLOW_ITERATIONS)
         launch->slow_path = scalar_work(p->kernel->generator->arena, vectorised, p->lanes);
     locate_row(&l.it);

@@ -4,7 +4,6 @@
 enum {
     /* Row locals up to this total go on the stack, where the C compiler can see through them. */
     STACK_BYTES = 16 << 10,
-    CACHE_LINE = 64,
     /* A smaller tensor is probably in cache. */
     STREAM_ELEMENTS = 32 << 10,
     /* A lone nest is cut into items of about this many iterations... */
@@ -13,15 +12,16 @@ enum {
     ITEM_ALIGNMENT = 16,
 };
 
-/* Each has room for whole vectors. Adds what they take of the scratch to `*scratch`. */
-static VectorOp **place_row_locals(VectorProgram *p, const Region *region, Dim *scratch) {
+/* Each has room for whole vectors of `rows` rows. Adds what they take of the scratch to `*scratch`.
+ */
+static VectorOp **place_row_locals(VectorProgram *p, const Region *region, int rows, Dim *scratch) {
     VectorOp **pointers = NEW(p->arena, VectorOp *, region->row_locals.count);
     int64_t stack = 0;
     for (int i = 0; i < region->row_locals.count; i++) {
         const Storage *storage = region->row_locals.items[i];
         Dim elements = dim_of(0);
         dim_divide_exactly(storage->elements, region->rows, &elements);
-        elements = dim_mul(dim_ceil_div(elements, dim_of(p->lanes)), dim_of(p->lanes));
+        elements = dim_mul(dim_ceil_div(elements, dim_of(p->lanes / rows)), dim_of(p->lanes));
         Dim bytes = dim_mul(elements, dim_of(dtype_size(storage->dtype)));
         if (dim_is_static(bytes) && bytes.constant > 0 && stack + bytes.constant <= STACK_BYTES) {
             stack += bytes.constant;
@@ -91,25 +91,33 @@ static RowStreams *share_out_prefetches(Arena *arena, const Region *region) {
     return shares;
 }
 
-static KernelWork lower_rows(VectorProgram *p, const Region *region, const Target *target) {
-    KernelWork work = {.items = region->rows};
-    NestSite site = {.region = region,
-                     .row_locals = place_row_locals(p, region, &work.scratch_bytes)};
+static KernelWork lower_rows(VectorProgram *p, const Region *region, const Vectorised *nests,
+                             NestSite site) {
+    int together = nests->axis != NO_AXIS && nests->axis < nests->nest->row_axes ? p->lanes : 1;
+    KernelWork work = {.items = dim_ceil_div(region->rows, dim_of(together))};
+    site.region = region;
+    site.row_locals = place_row_locals(p, region, together, &work.scratch_bytes);
     site.row = dim_is(region->rows, 1) ? emit_number(p, 0) : loop_over_items(p);
+    if (together > 1) {
+        VectorOp *lanes = emit_number(p, together);
+        site.row = EMIT(p, V_TIMES, site.row, lanes);
+        VectorOp *left = EMIT(p, V_MINUS, emit_size(p, region->rows), site.row);
+        site.rows = EMIT(p, V_COPY, EMIT(p, V_LESSER, left, lanes));
+    }
     const RowStreams *shares = share_out_prefetches(p->arena, region);
     for (int i = 0; i < region->nests.count; i++) {
-        Vectorised nest = vectorise(p->arena, region->nests.items[i], target);
         site.prefetches = shares[i];
-        lower_nest(p, nest, site);
-        add_work(&work, nest);
+        lower_nest(p, nests[i], site);
+        add_work(&work, nests[i]);
     }
     if (!dim_is(region->rows, 1))
         emit_end(p);
     return work;
 }
 
-/* An item is one position of the axes outside some axis, and a span of that axis. */
-static KernelWork lower_lone_nest(VectorProgram *p, Vectorised nest) {
+/* An item is one position of the axes outside some axis, and a span of that axis. Spans that
+ * follow each other are one loop, since open sizes may leave little in each. */
+static KernelWork lower_lone_nest(VectorProgram *p, Vectorised nest, NestSite site) {
     const Axis *axes = nest.nest->axes;
     int count = nest.nest->axis_count;
     int axis = nest_parallel_axes(nest.nest) - 1;
@@ -126,39 +134,56 @@ static KernelWork lower_lone_nest(VectorProgram *p, Vectorised nest) {
     Dim spans = dim_ceil_div(axes[axis].extent, dim_of(span));
     nest.nest->row_axes = axis;
 
-    VectorOp *item = loop_over_items(p), *part = item, *length = emit_number(p, span);
-    NestSite site = {.row = emit_number(p, 0), .whole_vectors = true};
-    if (axis > 0) {
-        site.row = EMIT(p, V_COPY, emit_arithmetic(p, V_QUOTIENT, item, emit_size(p, spans)));
-        part = EMIT(p, V_REMAINDER, item, emit_size(p, spans));
-    }
-    site.first = EMIT(p, V_COPY, emit_arithmetic(p, V_TIMES, part, length));
-    VectorOp *end = EMIT(p, V_PLUS, site.first, length);
+    site.first = EMIT(p, V_FIRST_ITEM, NULL);
+    site.end = EMIT(p, V_END_ITEM, NULL);
+    site.row = axis > 0 ? loop_over_segments(p, &site, emit_size(p, spans)) : emit_number(p, 0);
+    site.first = EMIT(p, V_COPY, emit_arithmetic(p, V_TIMES, site.first, emit_number(p, span)));
+    VectorOp *end = emit_arithmetic(p, V_TIMES, site.end, emit_number(p, span));
     site.end = EMIT(p, V_COPY, EMIT(p, V_LESSER, end, emit_size(p, axes[axis].extent)));
+    site.whole_vectors = true;
     lower_nest(p, nest, site);
-    emit_end(p);
+    if (axis > 0)
+        emit_end(p);
     KernelWork work = {.items = dim_mul(nest_extent(nest.nest, 0, axis), spans)};
     add_work(&work, nest);
     return work;
 }
 
-static bool is_worth_sharing_out(const Region *region) {
-    const Nest *nest = region->nests.items[0];
-    return region->nests.count == 1 && nest_parallel_axes(nest) > 0 &&
-           dim_highest(nest_extent(nest, 0, nest->axis_count)) > ITEM_ITERATIONS;
+static KernelWork lower_version(VectorProgram *p, const Region *region, const Vectorised *nests,
+                                bool seldom) {
+    const Nest *nest = nests->nest;
+    bool worth_cutting = region->nests.count == 1 && nest_parallel_axes(nest) > 0 &&
+                         dim_highest(nest_extent(nest, 0, nest->axis_count)) > ITEM_ITERATIONS;
+    NestSite site = {.seldom = seldom};
+    return worth_cutting ? lower_lone_nest(p, *nests, site) : lower_rows(p, region, nests, site);
+}
+
+static KernelWork lower_versions(VectorProgram *p, const Region *region, const Target *target) {
+    Vectorised *usual = NEW(p->arena, Vectorised, region->nests.count);
+    for (int i = 0; i < region->nests.count; i++)
+        usual[i] = vectorise(p->arena, region->nests.items[i], target);
+    Version other = version_for_short_axis(p->arena, region, usual, target);
+    if (dim_is_static(other.condition))
+        return lower_version(p, region, other.condition.constant ? other.nests : usual, false);
+    EMIT(p, V_IF_LESS, emit_size(p, other.condition), emit_number(p, 1));
+    KernelWork work = lower_version(p, region, usual, false);
+    EMIT(p, V_ELSE, NULL);
+    KernelWork instead = lower_version(p, region, other.nests, true);
+    emit_end(p);
+    work.items = dim_select(other.condition, instead.items, work.items);
+    work.scratch_bytes = dim_select(other.condition, instead.scratch_bytes, work.scratch_bytes);
+    return work;
 }
 
 void emit_region(Generator *g, const Region *region) {
     const char *label =
         describe_nests(g->arena, (const Nest *const *)region->nests.items, region->nests.count);
     Kernel *k = kernel_create(g, *label ? label : "copy");
+    k->launch.takes_any_byte = true;
     EACH (nest, region->nests)
         declare_outputs(k, *nest, region);
     VectorProgram *p = vector_program(k);
-    KernelWork work =
-        is_worth_sharing_out(region)
-            ? lower_lone_nest(p, vectorise(k->arena, region->nests.items[0], g->target))
-            : lower_rows(p, region, g->target);
+    KernelWork work = lower_versions(p, region, g->target);
     print_program(p);
     kernel_end(k, work);
 }

@@ -16,6 +16,7 @@ typedef enum {
     V_SIZE,    /* `size` */
     V_LITERAL, /* `bits` */
     V_TENSOR,  /* a pointer to `view` */
+    V_WORDS,   /* (pointer): the same address, as one of wider elements */
     V_SCRATCH, /* (byte offset): a pointer into the thread's scratch */
     V_FIRST_ITEM,
     V_END_ITEM,
@@ -80,6 +81,7 @@ typedef enum {
     V_LOOP,    /* (first, end, step): the loop's variable */
     V_IF_LESS, /* (a, b) */
     V_RARELY_IF_LESS,
+    V_ELSE,
     V_END,
     V_OPCODE_COUNT
 } VectorOpcode;

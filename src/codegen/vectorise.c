@@ -64,8 +64,7 @@ bool is_interleaved(DType dtype, Dim stride, int lanes) {
            stride.constant <= lanes / (is_wide(dtype) ? 4 : 2);
 }
 
-/* A symbolic stride that cannot exceed 1 belongs to a broadcast. */
-static bool is_dense(Dim stride) {
+bool is_dense(Dim stride) {
     return dim_lowest(stride) >= 0 && dim_highest(stride) <= 1;
 }
 
@@ -133,11 +132,12 @@ bool is_bytewise(Arena *arena, const Nest *nest) {
 }
 
 /* An axis along which a load or a store is contiguous although it is not along `axis`. In a
- * reduction that can only be the last, and it pays only for rows that are shorter than a vector. */
+ * reduction that can only be the last, and it pays only for short rows. */
 static int find_tile_axis(const Nest *nest, int axis, int lanes) {
     int last = nest->axis_count - 1;
     bool reduces = nest->axes[last].reduced;
-    if (reduces && (axis == last || dim_highest(nest->axes[last].extent) >= lanes))
+    if (reduces &&
+        (axis == last || dim_highest(nest->axes[last].extent) >= short_row(nest, axis, lanes)))
         return NO_AXIS;
     for (int other = reduces ? last : nest->row_axes; other <= last; other++) {
         EACH (expr, nest->exprs)
@@ -159,7 +159,6 @@ static int64_t move_cost(DType dtype, Dim stride, int64_t lanes) {
 
 /* Lanes that each write a cache line of their own evict one another's before those are full. */
 static int64_t store_cost(DType dtype, Dim stride, int64_t lanes) {
-    enum { CACHE_LINE = 64 };
     bool far_apart = dim_estimate(stride) >= CACHE_LINE / dtype_size(dtype);
     return move_cost(dtype, stride, lanes) + (far_apart ? lanes : 0);
 }
@@ -316,12 +315,32 @@ static void read_lines_whole(Arena *arena, Nest *nest) {
     nest_reorder(arena, nest, order, count);
 }
 
+static double scalar_cost(const Nest *nest) {
+    return (double)(nest_cost(nest) + (is_unrolled(nest) ? -1 : LOOP_COST));
+}
+
+Vectorised vectorise_along(Arena *arena, const Nest *nest, int axis, int lanes) {
+    double cost = axis == NO_AXIS ? scalar_cost(nest) : cost_along(arena, nest, axis, lanes);
+    /* An instruction takes about as long as a vector of multiply-adds. */
+    Vectorised result = {nest_copy(arena, nest), axis, NO_AXIS, NO_AXIS,
+                         (int64_t)(cost * lanes) + 1};
+    if (axis == NO_AXIS)
+        read_lines_whole(arena, result.nest);
+    if (axis == NO_AXIS || nest->axes[axis].reduced)
+        return result;
+    result.tile_axis = find_tile_axis(nest, axis, lanes);
+    if (axis < nest->row_axes)
+        return result;
+    order_loops(arena, &result);
+    result.sharing_axis = find_sharing_axis(arena, &result);
+    return result;
+}
+
 Vectorised vectorise(Arena *arena, const Nest *nest, const Target *target) {
-    int parallel = nest_parallel_axes(nest);
     int best = NO_AXIS;
-    double least = (double)(nest_cost(nest) + (is_unrolled(nest) ? -1 : LOOP_COST));
+    double least = scalar_cost(nest);
     for (int axis = nest->axis_count - 1; axis >= nest->row_axes; axis--) {
-        if (axis >= parallel && axis < nest->axis_count - 1)
+        if (nest->axes[axis].reduced && axis < nest->axis_count - 1)
             continue;
         double cost = cost_along(arena, nest, axis, target->lanes);
         if (cost < least) {
@@ -329,17 +348,7 @@ Vectorised vectorise(Arena *arena, const Nest *nest, const Target *target) {
             best = axis;
         }
     }
-    /* An instruction takes about as long as a vector of multiply-adds. */
-    Vectorised result = {nest_copy(arena, nest), best, NO_AXIS, NO_AXIS,
-                         (int64_t)(least * target->lanes) + 1};
-    if (best == NO_AXIS)
-        read_lines_whole(arena, result.nest);
-    if (best == NO_AXIS || best >= parallel)
-        return result;
-    result.tile_axis = find_tile_axis(nest, best, target->lanes);
-    order_loops(arena, &result);
-    result.sharing_axis = find_sharing_axis(arena, &result);
-    return result;
+    return vectorise_along(arena, nest, best, target->lanes);
 }
 
 const char *scalar_work(Arena *arena, Vectorised vectorised, int lanes) {

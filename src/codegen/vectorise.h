@@ -1,10 +1,10 @@
 /* Chooses which loop of a nest runs across the lanes of vectors. */
 #pragma once
 
-#include "planner/nest.h"
+#include "planner/region.h"
 #include "target/target.h"
 
-enum { NO_AXIS = -1, GROUP = 4 /* vectors that some loops take side by side */ };
+enum { NO_AXIS = -1, CACHE_LINE = 64, GROUP = 4 /* vectors that some loops take side by side */ };
 
 typedef struct {
     Nest *nest; /* reordered, so that only reduced, repeating and tile axes follow `axis` */
@@ -19,6 +19,19 @@ typedef struct {
 } Vectorised;
 
 Vectorised vectorise(Arena *arena, const Nest *nest, const Target *target);
+/* With the lanes along this axis, whatever that costs. */
+Vectorised vectorise_along(Arena *arena, const Nest *nest, int axis, int lanes);
+
+/* A region's nests, for the sizes at which `condition` holds. */
+typedef struct {
+    Dim condition;
+    Vectorised *nests;
+} Version;
+
+/* short_axes.c: what replaces the usual nests where the axis of their lanes turns out short. The
+ * lanes of several nests then run along the region's rows, in its row locals too. */
+Version version_for_short_axis(Arena *arena, const Region *region, const Vectorised *usual,
+                               const Target *target);
 
 /* What the nest does an element at a time, in a user's words, or NULL. */
 const char *scalar_work(Arena *arena, Vectorised vectorised, int lanes);
@@ -28,6 +41,13 @@ const char *scalar_work(Arena *arena, Vectorised vectorised, int lanes);
 bool has_vector_form(const Expr *expr);
 /* The type that a cast passes through without changing its result, or INGOT_UNDEFINED. */
 DType cast_goes_through(DType from, DType to, bool vectors);
+/* Reductions take rows that are shorter than this by tiles. In a region's row one fold waits for
+ * another, so there it pays for longer. */
+static inline int64_t short_row(const Nest *nest, int axis, int lanes) {
+    return axis < nest->row_axes ? 3 * lanes : lanes;
+}
+/* Whether it is 0 or 1. Which, a broadcast may show only while running. */
+bool is_dense(Dim stride);
 /* Whether lanes this far apart are picked out of whole vectors. */
 bool is_interleaved(DType dtype, Dim stride, int lanes);
 bool loads_by_tiles(const Expr *expr, int vector_axis, int tile_axis, int lanes);

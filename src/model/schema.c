@@ -110,7 +110,8 @@ static const FieldType port_type = RECORD(PlanPort,
     FIELD(PlanPort, dim_names, LIST_OF(text_type)),
     FIELD(PlanPort, buffer, BUFFER),
     FIELD(PlanPort, fixed, U32),
-    FIELD(PlanPort, rank, LIST_OF(size_id_type)));
+    FIELD(PlanPort, rank, LIST_OF(size_id_type)),
+    FIELD(PlanPort, takes_any_byte, U32));
 
 static const FieldType metadata_type = RECORD(Metadata,
     FIELD(Metadata, key, TEXT),

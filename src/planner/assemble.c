@@ -14,6 +14,7 @@ typedef struct {
     uint32_t buffer;
     const Stage *stage;
     uint32_t first_step, last_step;
+    int exact_uses; /* those for which a bool must be 0 or 1 */
 } Lifetime;
 
 typedef struct {
@@ -47,6 +48,7 @@ static uint32_t touch(Assembler *a, Storage *storage) {
         PUSH(a->arena, a->plan->buffers, buffer_for(a, storage));
     }
     lifetime->last_step = a->step;
+    lifetime->exact_uses++;
     PlanBuffer *buffer = &a->plan->buffers.items[lifetime->buffer];
     if (buffer->kind == BUFFER_LOCAL && (!a->stage || lifetime->stage != a->stage))
         buffer->kind = BUFFER_CELL;
@@ -78,8 +80,11 @@ static PlanStep step_for(Assembler *a, const Launch *launch) {
                      .kernel = launch->kernel,
                      .label = launch->label,
                      .slow_path = launch->slow_path};
-    EACH (view, launch->inputs)
+    EACH (view, launch->inputs) {
         PUSH(a->arena, step.inputs, operand_for(a, view));
+        if (launch->takes_any_byte)
+            a->lifetimes[storage_memory(view->storage)->id].exact_uses--;
+    }
     EACH (view, launch->outputs)
         PUSH(a->arena, step.outputs, operand_for(a, view));
     step.params = size_ids(&a->sizes, launch->params.items, launch->params.count);
@@ -206,6 +211,16 @@ static void add_ports(Assembler *a, const Schedule *schedule) {
     }
 }
 
+/* The one use that remains is the port's own. */
+static void spare_bools_their_check(const Assembler *a, const Schedule *schedule) {
+    for (int i = 0; i < a->plan->inputs.count - schedule->module->state_count; i++) {
+        PlanPort *port = &a->plan->inputs.items[i];
+        port->takes_any_byte =
+            port->dtype == INGOT_BOOL && port->fixed == NOT_FIXED &&
+            a->lifetimes[storage_memory(schedule->inputs[i])->id].exact_uses == 1;
+    }
+}
+
 Plan *assemble_plan(Schedule *schedule, Blobs *blobs) {
     Arena *arena = schedule->arena;
     Plan *plan = NEW(arena, Plan, 1);
@@ -220,6 +235,7 @@ Plan *assemble_plan(Schedule *schedule, Blobs *blobs) {
         PUSH(arena, plan->stages, stage_for(&a, *stage));
     EACH (stage, schedule->stages)
         add_claims(&a, *stage, &plan->stages.items[(*stage)->index]);
+    spare_bools_their_check(&a, schedule);
     EACH (text, schedule->module->strings)
         PUSH(arena, plan->strings, *text);
     EACH (entry, schedule->module->metadata)

@@ -32,6 +32,7 @@ typedef struct Launch {
     Dim items, scratch_bytes, cost, flops;
     LIST(struct Launch) members;
     const char *label, *slow_path;
+    bool takes_any_byte; /* see PlanPort */
     Origins sources;
     const struct CustomCall *custom; /* for STEP_CUSTOM, where `kernel` indexes its launches */
     Dim rows, slice_rows;            /* for STEP_SLICED */

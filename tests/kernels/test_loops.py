@@ -223,6 +223,117 @@ def test_transposes_and_strides(build, dtype):
 
 @every_build
 @each(MOVED)
+def test_transposes_of_open_sizes(build, dtype):
+    formulas = [
+        (node("Transpose", "x", name, perm=order), lambda x, order=order: x.transpose(order))
+        for name, order in [("planes", (0, 2, 1)), ("runs", (1, 0, 2))]
+    ]
+    shapes = [(2, 37, n) for n in (0, 1, 2, 3, 4, 5, 17, 70)] + [(40, 3, 3), (19, 33, 4)]
+    shapes += [(count, columns, rows) for count, rows, columns in shapes]
+    feeds = [{"x": values(dtype, *shape)} for shape in shapes]
+    check_all(build, {"x": (dtype, ["l", "m", "n"])}, formulas, feeds)
+
+
+@every_build
+@each(MOVED)
+def test_transposes_of_short_runs(build, dtype):
+    feeds = {f"x{run}": values(dtype, 20, 37, run) for run in (2, 3, 4, 8)}
+    formulas = [
+        (node("Transpose", x, x + "t", perm=(1, 0, 2)), lambda x=x, **f: f[x].swapaxes(0, 1))
+        for x in feeds
+    ]
+    formulas += [
+        (node("Slice", "x2 one end", "rest"), lambda x2, **_: x2[1:]),
+        (node("Transpose", "rest", "y", perm=(1, 0, 2)), lambda x2, **_: x2[1:].swapaxes(0, 1)),
+    ]
+    check_all(build, feeds, formulas, [feeds], {"one": [1], "end": [99]})
+
+
+def log_softmax(x):
+    shifted = x.astype("f8") - x.max(1, keepdims=True)
+    return (shifted - np.log(np.exp(shifted).sum(1, keepdims=True))).astype(x.dtype)
+
+
+@every_build
+@pytest.mark.parametrize(
+    ("dtype", "length"), [("f4", "n"), ("f2", "n"), ("f8", "n"), ("f4", 17), ("f4", 47)]
+)
+@pytest.mark.parametrize(
+    "formula",
+    [
+        (node("ArgMax", "x", "y", axis=1, keepdims=0), lambda x: x.argmax(1)),
+        (node("ReduceMax", "x last", "y", keepdims=0), lambda x: x.max(1)),
+        (node("LogSoftmax", "x", "y"), log_softmax),
+    ],
+    ids=lambda formula: formula[0].op_type,
+)
+def test_rows_that_turn_out_short(build, dtype, length, formula):
+    feeds = []
+    for n in (1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 33, 47, 48) if length == "n" else [length]:
+        for rows in (0, 3, 16, 45, 3001):
+            x = np.random.default_rng(n).integers(-8, 8, (rows, n)).astype(dtype)
+            x[1::7, n // 2], x[2::9, 0] = np.nan, -np.inf
+            feeds.append({"x": x})
+    tolerance = 8 * np.finfo(dtype).eps
+    inputs = {"x": (dtype, ["rows", length])}
+    check_all(build, inputs, [formula], feeds, {"last": [1]}, tolerance, tolerance)
+
+
+@every_build
+def test_short_rows_pass_values_between_their_loops(build):
+    """The exponentials are kept for each row, and one of them is picked by an index."""
+    nodes = [
+        node("Softmax", "x", "chances"),
+        node("ArgMax", "chances", "best", axis=1),
+        node("GatherElements", "chances best", "top", axis=1),
+        node("Mul", "x weights", "weighted"),
+        node("ReduceSum", "weighted last", "score"),
+    ]
+    inputs = {"x": ("f4", ["rows", "n"]), "weights": ("f4", ["m"])}
+    cases = []
+    for n in (2, 5, 19, 50):
+        x = np.random.default_rng(n).standard_normal((45, n), "f4")
+        top = np.exp(log_softmax(x).max(1, keepdims=True))
+        cases += [
+            ({"x": x, "weights": w}, [top, x @ np.resize(w, (n, 1))]) for w in (x[0], x[0, :1])
+        ]
+    check_build(make_model(nodes, inputs, "top score", {"last": [1]}), build, cases)
+
+
+@every_build
+def test_open_axes_that_are_broadcast_alike(build):
+    pairs = [((7, 7), (1, 1)), ((7, 7), (7, 7)), ((5, 7), (5, 1)), ((5, 7), (1, 7))]
+    pairs += [((7, 1), (1, 1)), ((1, 1), (70, 90)), ((7, 1), (1, 7)), ((0, 3), (1, 1))]
+    feeds = [{"a": values("f4", 9, *a), "b": values("f4", 9, *b, seed=1)} for a, b in pairs]
+    inputs = {"a": ("f4", ["c", "h", "w"]), "b": ("f4", ["c", "i", "j"])}
+    check_all(build, inputs, [(node("Sub", "a b", "y"), lambda a, b: a - b)], feeds)
+
+
+@every_build
+@pytest.mark.parametrize("shape", [(1, 1), (3, 2), (37, 50), ("m", "n")], ids=str)
+def test_any_byte_but_zero_is_true(build, shape):
+    formulas = [
+        (node("Xor", "a b", "differ"), lambda a, b, **_: a ^ b),
+        (node("Equal", "a b", "same"), lambda a, b, **_: a == b),
+        (node("Cast", "a", "numbers", to=onnx.TensorProto.FLOAT), lambda a, **_: a.astype("f4")),
+        (node("Transpose", "a", "turned"), lambda a, **_: a.T),
+        (node("Gather", "b zero", "column", axis=1), lambda b, **_: b[:, [0]]),
+        (node("Identity", "c", "copy"), lambda c, **_: c),
+        (node("BitCast", "d", "bytes", to=onnx.TensorProto.UINT8), lambda d, **_: d.astype("u1")),
+    ]
+    nodes = [n for n, _ in formulas]
+    inputs = dict.fromkeys("abcd", (BOOL, shape))
+    model = make_model(nodes, inputs, [n.output[0] for n in nodes], {"zero": [0]}, opset=26)
+    sizes = (21, 70) if "m" in shape else shape
+    raw = {x: np.random.default_rng(ord(x)).choice(np.uint8([0, 1, 2, 255]), sizes) for x in inputs}
+    options = {key: value for key, value in build.items() if key != "cc"}
+    results = session(model, **options).run(None, {x: raw[x].view(bool) for x in raw})
+    for result, (_, formula) in zip(results, formulas, strict=True):
+        assert result.tobytes() == formula(**{x: raw[x] != 0 for x in raw}).tobytes()
+
+
+@every_build
+@each(MOVED)
 def test_open_sizes_may_be_broadcast(build, dtype):
     inputs = {"c": (BOOL, ["l"]), "a": (dtype, ["m"]), "b": (dtype, ["n"])}
     formulas = [(node("Where", "c a b", "y"), lambda c, a, b: np.where(c, a, b))]

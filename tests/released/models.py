@@ -144,7 +144,22 @@ def squeezed_runs():
         yield {"x": wave(*shape)}, [wave(*shape).squeeze()]
 
 
+def negated_runs():
+    flags = (wave(70) > 0) * np.uint8(6)
+    yield {"flags": flags.view(bool)}, [flags == 0]
+
+
 KEPT = {
+    "1-flags.ingot": Kept(
+        lambda path: ingot.compile(
+            make_model([node("Not", "flags", "y")], {"flags": (bool, ["n"])}, "y"),
+            path,
+            target="x86-64",
+            require_codegen=True,
+        ),
+        negated_runs,
+        True,
+    ),
     "1-open-rank.ingot": Kept(
         lambda path: ingot.compile(
             make_model([node("Squeeze", "x", "y")], {"x": (F, ["m", "n"])}, "y"),

@@ -106,8 +106,7 @@ INLINE void v_store_rounded_bytes(void *to, const vf32 *x, int vectors, int64_t 
     UNROLL for (int v = 0; v < 4; v++) {
         if (v >= vectors)
             continue;
-        /* Once 1.5 * 2^23 is added, the last bit is worth 1. */
-        const vf32 rounded = v_lesser_of(v_greater_of(x[v], lowest), highest) + 0x1.8p23F;
+        const vf32 rounded = v_lesser_of(v_greater_of(x[v], lowest), highest) + ROUNDER;
         v_store_low_bytes((char *)to + v * LANES, (vi32)rounded + (zero + flip),
                           v == vectors - 1 ? last_lanes : LANES);
     }

@@ -73,11 +73,17 @@
         return a >= (F)highest ? highest : a > (F)lowest ? (T)a : a == a ? lowest : 0;             \
     }
 
+/* Doubles divide sooner than wide integers do, and near enough to truncate. `b` is not 0 or -1. */
+static inline i64 quotient_of(i64 a, i64 b) {
+    const bool exact = (u64)a + (UINT64_C(1) << 52) < UINT64_C(1) << 53;
+    return exact && !__builtin_constant_p(b) ? (i64)((f64)a / (f64)b) : a / b;
+}
+
 #define SCALAR_SIGNED(T, U, lowest, highest)                                                       \
     SCALAR_INTEGER(T, U, lowest, highest)                                                          \
     SCALAR_1(abs, T, a < 0 ? neg_##T(a) : a)                                                       \
-    SCALAR_2(div, T, b == 0 ? 0 : b == -1 ? neg_##T(a) : a / b)                                    \
-    SCALAR_2(rem, T, b == 0 || b == -1 ? 0 : a % b)                                                \
+    SCALAR_2(div, T, b == 0 ? 0 : b == -1 ? neg_##T(a) : quotient_of(a, b))                        \
+    SCALAR_2(rem, T, b == 0 || b == -1 ? 0 : a - quotient_of(a, b) * b)                            \
     SCALAR_2(pow, T, b >= 0 || a == 1 || a == -1 ? power_##T(a, (U)b) : 0)                         \
     SCALAR_2(shift_right, T, (U)b < 8 * sizeof(T) ? a >> b : -(a < 0))                             \
     static inline T mod_##T(T a, T b) {                                                            \

@@ -41,6 +41,9 @@
 #define UNROLL _Pragma("GCC unroll 32")
 #endif
 
+/* Adding this rounds a small float to an integer, which lands in the low bits of the sum. */
+#define ROUNDER 0x1.8p23f
+
 typedef float vf32 __attribute__((vector_size(4 * LANES)));
 /* Also the type of a comparison, whose lanes are all ones or all zeros. */
 typedef int32_t vi32 __attribute__((vector_size(4 * LANES)));
@@ -376,18 +379,21 @@ INLINE float v_fold(vf32 x, vf32 (*combine)(vf32, vf32)) {
 /* The even or the odd groups of four lanes. */
 #define UNZIPPED_QUAD(i, odd) ((i) / 4 * 8 + (odd)*4 + (i) % 4)
 
+/* Transposes the 4 x 4 matrix that each group of four lanes holds. */
+INLINE void v_transpose_quads(vf32 rows[4]) {
+    vf32 a = V_SHUFFLE(rows[0], rows[1], ZIPPED_LANE, 0);
+    vf32 b = V_SHUFFLE(rows[0], rows[1], ZIPPED_LANE, 1);
+    vf32 c = V_SHUFFLE(rows[2], rows[3], ZIPPED_LANE, 0);
+    vf32 d = V_SHUFFLE(rows[2], rows[3], ZIPPED_LANE, 1);
+    rows[0] = V_SHUFFLE(a, c, ZIPPED_PAIR, 0);
+    rows[1] = V_SHUFFLE(a, c, ZIPPED_PAIR, 1);
+    rows[2] = V_SHUFFLE(b, d, ZIPPED_PAIR, 0);
+    rows[3] = V_SHUFFLE(b, d, ZIPPED_PAIR, 1);
+}
+
 /* Transposes a LANES x LANES matrix. On x86 no step needs a vector of indices. */
 INLINE void v_transpose(vf32 rows[LANES]) {
-    UNROLL for (int i = 0; i < LANES; i += 4) {
-        vf32 a = V_SHUFFLE(rows[i], rows[i + 1], ZIPPED_LANE, 0);
-        vf32 b = V_SHUFFLE(rows[i], rows[i + 1], ZIPPED_LANE, 1);
-        vf32 c = V_SHUFFLE(rows[i + 2], rows[i + 3], ZIPPED_LANE, 0);
-        vf32 d = V_SHUFFLE(rows[i + 2], rows[i + 3], ZIPPED_LANE, 1);
-        rows[i] = V_SHUFFLE(a, c, ZIPPED_PAIR, 0);
-        rows[i + 1] = V_SHUFFLE(a, c, ZIPPED_PAIR, 1);
-        rows[i + 2] = V_SHUFFLE(b, d, ZIPPED_PAIR, 0);
-        rows[i + 3] = V_SHUFFLE(b, d, ZIPPED_PAIR, 1);
-    }
+    UNROLL for (int i = 0; i < LANES; i += 4) v_transpose_quads(rows + i);
     UNROLL for (int round = 1; round <= LANES / 8; round++) {
         UNROLL for (int pair = 0; pair < LANES / 2; pair++) {
             int distance = 4 * round, i = pair + pair / distance * distance;

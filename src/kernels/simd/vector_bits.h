@@ -233,8 +233,11 @@ INLINE vi32 v_load_interleaved(const void *from, int bits, int stride, i64 count
 INLINE void v_load_tile(vi32 tile[LANES], const void *from, int bits, i64 stride, i64 rows,
                         i64 columns) {
     vf32 loaded[LANES];
-    UNROLL for (int r = 0; r < LANES; r++) loaded[r] =
-        (vf32)v_load_bits(from, bits, at_most(r, rows - 1) * stride, columns);
+    i64 first = 0;
+    UNROLL for (int r = 0; r < LANES; r++) {
+        loaded[r] = (vf32)v_load_bits(from, bits, first, columns);
+        first += r + 1 < rows ? stride : 0;
+    }
     v_transpose(loaded);
     UNROLL for (int c = 0; c < LANES; c++) tile[c] = (vi32)loaded[c];
 }
@@ -248,7 +251,16 @@ INLINE void v_store_tile(void *to, int bits, const vi32 *tile, i64 stride, i64 r
         v_store_any((u8 *)to + r * stride * (bits / 8), bits, 1, (vi32)turned[r], columns);
 }
 
-/* Likewise, for a constant number of columns, up to 7, with no gap between the rows. */
+/* For a whole square of bytes. Four columns share a lane, which leaves little to transpose. */
+INLINE void v_store_byte_square(u8 *to, const vi32 *tile, i64 stride) {
+    vu32 words[4] = {0};
+    UNROLL for (int c = 0; c < LANES; c++) words[c / 4] |= ((vu32)tile[c] & UINT8_MAX) << c % 4 * 8;
+    v_transpose_quads((vf32 *)words);
+    UNROLL for (int r = 0; r < LANES; r++)
+        __builtin_memcpy(to + r * stride, (const u32 *)&words[r % 4] + r / 4 * 4, LANES);
+}
+
+/* As v_store_tile, for a constant number of columns, up to 7, with no gap between the rows. */
 INLINE void v_store_interleaved(void *to, int bits, const vi32 *tile, i64 rows, int columns) {
     UNROLL for (int part = 0; part < 7; part++) {
         vi32 place = v_lane_numbers() + part * LANES, x = {0};
@@ -260,19 +272,64 @@ INLINE void v_store_interleaved(void *to, int bits, const vi32 *tile, i64 rows, 
     }
 }
 
+/* Lane i of the result is lane `lanes[i]`, modulo 4 * LANES, of four vectors. */
+INLINE vf32 v_permute_four(const vf32 *x, vi32 lanes) {
+    return v_select((lanes & 2 * LANES) == 0, v_permute_pair(x[0], x[1], lanes),
+                    v_permute_pair(x[2], x[3], lanes));
+}
+
+/* A compact tile has up to four columns, and lies within a `span` of four vectors. It is quicker
+ * picked out of those than transposed. */
+INLINE bool is_compact(i64 span, i64 columns) {
+    return LANES > 4 && columns <= 4 && (u64)(span - columns) <= (u64)(4 * LANES - columns);
+}
+
+INLINE void v_load_compact_tile(vi32 *tile, const void *from, int bits, i32 stride, i64 span) {
+    vf32 x[4] = {0};
+    UNROLL for (int i = 0; i < 4; i++) {
+        if (span >= (i + 1) * LANES)
+            x[i] = (vf32)v_load_bits(from, bits, i * LANES, LANES);
+        else if (span > i * LANES)
+            x[i] = (vf32)v_load_bits(from, bits, i * LANES, span - i * LANES);
+    }
+    UNROLL for (int c = 0; c < 4; c++) tile[c] =
+        (vi32)v_permute_four(x, v_lane_numbers() * stride + c);
+}
+
+/* As v_store_interleaved, for columns whose number is known only while running. */
+INLINE void v_store_compact_tile(void *to, int bits, const vi32 *tile, i64 span, i32 columns) {
+    static const i32 reciprocals[] = {0, 256, 128, 86, 64};
+    UNROLL for (int i = 0; i < 4; i++) {
+        const vi32 place = v_lane_numbers() + i * LANES, row = place * reciprocals[columns] >> 8;
+        const vf32 x = v_permute_four((const vf32 *)tile, (place - row * columns) * LANES + row);
+        if (span <= (i + 1) * LANES) {
+            v_store_any((u8 *)to + i * LANES * (bits / 8), bits, 1, (vi32)x, span - i * LANES);
+            return;
+        }
+        v_store_any((u8 *)to + i * LANES * (bits / 8), bits, 1, (vi32)x, LANES);
+    }
+}
+
 /* Not inlined, since they are long and pay for a call. */
 #define V_MOVE_TILE(bits)                                                                          \
     static __attribute__((noinline, unused)) void v_load_tile_##bits(                              \
         vi32 tile[LANES], const void *from, i64 stride, i64 rows, i64 columns) {                   \
+        const i64 span = (rows - 1) * stride + columns;                                            \
         if (rows == LANES && columns == LANES)                                                     \
             v_load_tile(tile, from, bits, stride, LANES, LANES);                                   \
+        else if (is_compact(span, columns))                                                        \
+            v_load_compact_tile(tile, from, bits, rows > 1 ? (i32)stride : 0, span);               \
         else                                                                                       \
             v_load_tile(tile, from, bits, stride, rows, columns);                                  \
     }                                                                                              \
     static __attribute__((noinline, unused)) void v_store_tile_##bits(                             \
         void *to, const vi32 *tile, i64 stride, i64 rows, i64 columns) {                           \
-        if (rows == LANES && columns == LANES)                                                     \
+        if (rows == LANES && columns == LANES && bits == 8)                                        \
+            v_store_byte_square(to, tile, stride);                                                 \
+        else if (rows == LANES && columns == LANES)                                                \
             v_store_tile(to, bits, tile, stride, LANES, LANES);                                    \
+        else if (stride == columns && is_compact(rows * columns, columns))                         \
+            v_store_compact_tile(to, bits, tile, rows *columns, (i32)columns);                     \
         else                                                                                       \
             v_store_tile(to, bits, tile, stride, rows, columns);                                   \
     }

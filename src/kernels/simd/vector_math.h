@@ -13,8 +13,6 @@
 
 #define V_INFINITY __builtin_inff()
 #define V_NAN __builtin_nanf("")
-/* Adding this rounds a small float to an integer, which lands in the low bits of the sum. */
-#define ROUNDER 0x1.8p23f
 
 typedef double vf64 __attribute__((vector_size(8 * LANES)));
 

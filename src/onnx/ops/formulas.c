@@ -41,9 +41,10 @@ Value *arg_extreme(Builder *b, ScalarOp op, Value *x, int axis, bool last) {
 }
 
 Value *log_sum_of_shifted(Builder *b, Value *shifted, uint32_t axes) {
-    Value *is_peak = equals_number(b, shifted, 0), *zero = ir_like(b, shifted, 0);
-    Value *rest =
-        ir_reduce(b, S_ADD, ir_select(b, is_peak, zero, ir_unary(b, S_EXP, shifted)), axes);
+    /* Each sum has a test of its own. To share one, the planner would store `shifted`. */
+    Value *zero = ir_like(b, shifted, 0), *is_peak = ir_binary(b, S_LESS_EQUAL, zero, shifted);
+    Value *others = ir_select(b, equals_number(b, shifted, 0), zero, ir_unary(b, S_EXP, shifted));
+    Value *rest = ir_reduce(b, S_ADD, others, axes);
     Value *peaks = ir_reduce(b, S_ADD, zero_unless(b, is_peak, ir_like(b, shifted, 1)), axes);
     return ir_unary(b, S_LOG1P, ir_add(b, rest, plus(b, peaks, -1)));
 }

@@ -38,10 +38,11 @@ static Value *split(Rewriter *r, const Node *node) {
     for (int axis = first; axis < shape.rank; axis++)
         line = others >> axis & 1 ? dim_mul(line, shape.dims[axis]) : line;
     /* An open batch is taken to be small. */
-    Dim rows = shape_elements((Shape){first, shape.dims});
+    int64_t rows = first ? dim_magnitude(shape.dims[0]) : 1;
+    if (first > 1)
+        rows = saturating_mul(rows, dim_estimate(shape_span(shape, 1, first)));
     Dim row = shape_elements((Shape){shape.rank - first, shape.dims + first});
-    if (dim_magnitude(rows) > FEW_ROWS || dim_estimate(row) < LARGE_ELEMENTS ||
-        dim_estimate(line) < SHORTEST_LINE)
+    if (rows > FEW_ROWS || dim_estimate(row) < LARGE_ELEMENTS || dim_estimate(line) < SHORTEST_LINE)
         return NULL;
     Value *lines = ir_reduce(r->b, node->reduce.op, rewritten(r, node->inputs[0]), others);
     return ir_reduce(r->b, node->reduce.op, lines, 1u << first);

@@ -24,7 +24,8 @@ void ports_create(ingot_context *context) {
     for (int i = 0; i < plan->inputs.count; i++) {
         BoundPort *port = &context->inputs[i];
         create_port(context, port, &plan->inputs.items[i]);
-        port->plain &= port->dtype != INGOT_BOOL && port->plan->fixed == NOT_FIXED;
+        port->plain &= (port->dtype != INGOT_BOOL || port->plan->takes_any_byte) &&
+                       port->plan->fixed == NOT_FIXED;
         if (i < context->given_inputs)
             PUSH(&context->arena, context->transient, &port->buffer.own);
     }

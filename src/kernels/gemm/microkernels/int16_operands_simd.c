@@ -77,7 +77,7 @@ INLINE vf32 squared_lengths(RowsOfA a, int64_t first, int64_t rows) {
 
 /* Each segment may write a vector too far. */
 INLINE void round_row(RowsOfA a, int64_t row, vf32 factor, char *out) {
-    const vf32 rounder = v_splat(0x1.8p23F); /* once it is added, the low bits are the integer */
+    const vf32 rounder = v_splat(ROUNDER);
     for (int64_t s = 0; s < a.segments; s++, out += 2 * a.depth) {
         const float *from = segment_of(a, row, s);
         int64_t k = 0;
