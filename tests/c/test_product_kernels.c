@@ -204,7 +204,8 @@ static const struct {
     {INGOT_FLOAT, INGOT_BFLOAT16, 0, WEIGHT_ONLY_DEPTH_UNIT},
     {INGOT_FLOAT, INGOT_INT8, 0, WEIGHT_ONLY_DEPTH_UNIT},
     {INGOT_FLOAT, INGOT_INT4, 0, WEIGHT_ONLY_DEPTH_UNIT},
-    {INGOT_FLOAT, INGOT_INT4, GEMM_A_IN_BYTES, A_IN_BYTES_GROUP, 3e-2},
+    {INGOT_FLOAT, INGOT_INT4, GEMM_A_IN_BYTES, A_IN_BYTES_GROUP, 1e-4},
+    {INGOT_FLOAT, INGOT_INT8, GEMM_A_IN_BYTES, A_IN_BYTES_GROUP, 1e-4},
 };
 
 static Layer drawn_product(size_t kind) {
@@ -224,6 +225,10 @@ static Layer drawn_product(size_t kind) {
     for (int i = 0; i < rank; i++)
         l.window.axes[i] = axis_of(1 + draw(8), 1 + draw(3), 1 + draw(2), 1 + !draw(4));
     draw_operands(&l);
+    /* With this as the largest of each group, rounding to bytes changes nothing. */
+    for (int64_t i = 0; kinds[kind].shortcuts == GEMM_A_IN_BYTES && i < elements_of(&l.a);
+         i += unit)
+        set_number(&l.a, i + draw(unit), INT8_MAX);
     if (l.block && !l.scales.data)
         l.block = l.k;
     return l;
@@ -270,7 +275,7 @@ static void every_microkernel_stays_within_its_memory(void **state) {
     for (int isa = 0; isa < ISA_COUNT && kernels[isa]; isa++) {
         uint64_t seen = 0;
         unsigned orders = 0;
-        for (int trial = 0; trial < 900; trial++)
+        for (int trial = 0; trial < 1500; trial++)
             seen |= UINT64_C(1) << run_product(kernels[isa], tables[isa], &orders);
         assert_int_equal(orders, 1 << GEMM_BLOCKED | 1 << GEMM_RESIDENT | 1 << GEMM_STREAMING);
         for (int i = 0; i < tables[isa]->count; i++) {

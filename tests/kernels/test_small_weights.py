@@ -76,6 +76,7 @@ def test_accuracy_level_4_rounds_the_activations_in_groups(target):
     outputs, weights = zip(
         random_nbits(g, "x", depth, 181, accuracy_level=4, scale_type=ml_dtypes.bfloat16),
         random_nbits(g, "x", depth, 192, accuracy_level=4, zero_points=True, block=64),
+        random_nbits(g, "x", depth, 192, bits=8, accuracy_level=4, zero_points=True),
         strict=True,
     )
     compiled = compile_for(g.model({"x": (f32, ["batch", "rows", depth])}, outputs), target)

@@ -316,8 +316,7 @@ const OpDef microsoft_quantized_ops[] = {
      FLOATS,
      lower_matmul_nbits,
      MICROSOFT,
-     .note = "2, 4 or 8 bits, without `g_idx`. `accuracy_level` 4 rounds the input of 4-bit "
-             "weights to 8 bits."},
+     .note = "2, 4 or 8 bits, without `g_idx`. `accuracy_level` 4 rounds the input to 8 bits."},
     {"GatherBlockQuantized", 1, {3, 4}, INTEGERS, lower_gather_blocks, MICROSOFT},
     {"MatMulIntegerToFloat", 1, {4, 7}, INTEGERS, lower_matmul_to_float, MICROSOFT},
     {"DynamicQuantizeMatMul", 1, {3, 5}, FLOATS, lower_dynamic_matmul, MICROSOFT},

@@ -1,11 +1,13 @@
-/* Lets 4-bit products round their input to 8 bits, where the model allows it. */
+/* Lets products of 4-bit and 8-bit weights round their input to 8 bits, where the model allows it.
+ */
 #include "kernels/gemm/gemm.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
 static Value *take_rounding(Rewriter *r, const Node *node) {
     if (!is_product(node->primitive) || !(node->product.allowed & SHORTCUT_A_IN_BYTES) ||
-        node->inputs[PRODUCT_B]->dtype != INGOT_INT4 ||
+        node->inputs[PRODUCT_A]->dtype != INGOT_FLOAT ||
+        !dtype_is_integer(node->inputs[PRODUCT_B]->dtype) ||
         node->product.block % A_IN_BYTES_GROUP != 0 ||
         product_depth(node).constant % A_IN_BYTES_GROUP != 0)
         return NULL;

@@ -17,8 +17,8 @@ PREPACKED(int8_pairs_centred)
 PREPACKED(int8_pairs)
 MICROKERNEL(int8_widened)
 
-PREPACKED(int4_dot)
-PREPACKED(int4_pairs)
+PREPACKED(groups_dot)
+PREPACKED(groups_pairs)
 PREPACKED(weight_only)
 
 #undef MICROKERNEL

@@ -7,8 +7,8 @@
  *
  * - With float16, a vector of words holds the halves of its first depth, and then those of its
  *   second.
- * - With GEMM_A_IN_BYTES, 8 is added to each code, and the first four depths are in the low halves
- *   of the word's bytes. */
+ * - With GEMM_A_IN_BYTES, code_offset is added to each code. With 4 bits, the first four depths
+ *   are then in the low halves of the word's bytes. */
 #pragma once
 
 #include "kernels/gemm/microkernel.h"
@@ -19,7 +19,6 @@ enum {
     PANEL_VECTORS = TILE_MAX_VECTORS,
     PANEL_WIDTH = PANEL_VECTORS * LANES,
     STEP_BYTES = 4 * PANEL_WIDTH, /* a word for each column */
-    CODE_OFFSET = 8,
 };
 
 Measure PER_ISA(measure_weight_only);
@@ -27,6 +26,11 @@ PackB PER_ISA(pack_weight_only);
 
 INLINE int code_bits(int64_t type) {
     return type == INGOT_INT4 ? 4 : type == INGOT_INT8 ? 8 : 16;
+}
+
+/* What makes a code unsigned. */
+INLINE int code_offset(int bits) {
+    return 1 << (bits - 1);
 }
 
 INLINE int64_t parameter_bytes(int64_t type) {

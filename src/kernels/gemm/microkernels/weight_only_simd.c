@@ -28,7 +28,7 @@ static void pack_codes(const GemmPlan *plan, const MatrixB *b, int64_t k, Span c
     const int bits = code_bits(p->b_type), field = (int)(k % (32 / bits));
     const int64_t first = k * b->depth_stride + columns.begin * b->column_stride;
     const bool offset = p->shortcuts & GEMM_A_IN_BYTES;
-    const int bit = offset ? field % 4 * 8 + field / 4 * 4 : field * bits;
+    const int bit = offset && bits == 4 ? field % 4 * 8 + field / 4 * 4 : field * bits;
     for (int64_t n = 0; n < span_length(columns); n++) {
         int64_t place = first + n * b->column_stride, byte = 4 * n + bit / 8;
         if (p->b_type == INGOT_FLOAT16)
@@ -36,7 +36,8 @@ static void pack_codes(const GemmPlan *plan, const MatrixB *b, int64_t k, Span c
         if (bits == 16) {
             memcpy(step + byte, (const uint16_t *)b->data + place, 2);
         } else {
-            unsigned code = ((const uint8_t *)b->data)[place] + (offset ? CODE_OFFSET : 0U);
+            unsigned code =
+                ((const uint8_t *)b->data)[place] + (unsigned)(offset ? code_offset(bits) : 0);
             ((uint8_t *)step)[byte] |= (uint8_t)((code & ((1U << bits) - 1)) << bit % 8);
         }
     }
