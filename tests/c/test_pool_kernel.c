@@ -21,6 +21,12 @@ static PoolAxis draw_axis(int64_t most_size, int64_t most_taps) {
 static PoolProblem draw_problem(void) {
     static const int64_t channels[] = {1, 1, 1, 2, 3, 8, 16, 17, 64, 300};
     PoolProblem p = {draw(2) ? POOLING_MAX : draw(4), 1 + draw(3), channels[draw(10)]};
+    if (!draw(4))
+        return (PoolProblem){
+            p.kind,
+            1 + draw(60),
+            1,
+            {UNUSED_POOL_AXIS, UNUSED_POOL_AXIS, draw_axis(12, 5), draw_axis(1 + draw(34), 6)}};
     const int64_t rank = 1 + draw(POOL_AXES);
     for (int i = 0; i < POOL_AXES - 1; i++)
         p.axes[i] = i < POOL_AXES - rank ? (PoolAxis)UNUSED_POOL_AXIS : draw_axis(8 / rank, 3);
@@ -88,7 +94,7 @@ static void pools_stay_within_their_memory(void **state) {
     const LibraryKernel *kernels[ISA_COUNT] = RUNNABLE(pool_kernel);
     const ingot_generated_table table = {INGOT_ABI_VERSION, 1, (ingot_kernel *[]){store_block}};
     const ingot_services services = {.generated = &table};
-    for (int trial = 0; trial < 600; trial++) {
+    for (int trial = 0; trial < 800; trial++) {
         PoolDescriptor d = {
             draw_problem(), draw(2), {.kind = EPILOGUE_GENERATED, .first_tensor = 1}};
         const PoolProblem *p = &d.problem;

@@ -1,6 +1,8 @@
 #include "base/common.h"
 #include "kernels/pool/pool.h"
 
+#include <string.h>
+
 enum {
     COST_PER_TAP = 4,
     /* An item's inputs aim to stay in the first-level cache, and must stay in the second. */
@@ -66,6 +68,23 @@ static bool lines_pay(const PoolPlan *plan, int lanes) {
     return by_lines < by_window * (double)plan->run;
 }
 
+/* Every window must meet a line. A maximum of many taps along a long line is better doubled. */
+static bool has_small_planes(const PoolPlan *plan, int lanes) {
+    const PoolProblem *p = &plan->problem;
+    const PoolAxis unused = UNUSED_POOL_AXIS, *down = &p->axes[POOL_AXES - 2], *across = down + 1;
+    if (lanes < PLANES_FEWEST_LANES || p->channels > 1 || across->taps > PLANES_MOST_TAPS ||
+        across->size >= (pool_doubles(plan) ? 1 : 2) * lanes || across->positions > 2 * lanes ||
+        down->positions > USUAL_ITEM_FLOATS / lanes)
+        return false;
+    for (const PoolAxis *axis = p->axes; axis < down; axis++)
+        if (memcmp(axis, &unused, sizeof unused) != 0)
+            return false;
+    for (int64_t line = 0; line < down->positions; line++)
+        if (!pool_span(p, POOL_AXES - 2, line).count)
+            return false;
+    return true;
+}
+
 void pool_geometry(PoolPlan *plan, int lanes, ingot_tiling *tiling) {
     *plan = (PoolPlan){plan->problem};
     const PoolProblem *p = &plan->problem;
@@ -81,7 +100,14 @@ void pool_geometry(PoolPlan *plan, int lanes, ingot_tiling *tiling) {
     plan->run = results && taps ? choose_run(p) : 0;
     if (plan->run)
         choose_sweep(plan, lanes);
-    if (plan->run && lines_pay(plan, lanes)) {
+    if (plan->run && has_small_planes(plan, lanes)) {
+        const PoolAxis *down = last - 1;
+        plan->sweep = SWEEP_SHUFFLING;
+        const int64_t plane = larger(down->size * last->size, results / p->images);
+        plan->band = round_up(ceil_div(USUAL_ITEM_FLOATS, plane), PLANES_TOGETHER);
+        floats = plan->band * down->positions * last->positions + lanes;
+        tiling->block_dim = ceil_div(p->images, plan->band);
+    } else if (plan->run && lines_pay(plan, lanes)) {
         /* Loads and stores are of whole vectors, so each row, and the results, have a spare one. */
         plan->pitch = (input_vectors(plan, lanes) + 1) * lanes;
         int64_t fitting = plan->run == last->positions ? USUAL_ITEM_FLOATS / plan->pitch : 1;
@@ -89,7 +115,10 @@ void pool_geometry(PoolPlan *plan, int lanes, ingot_tiling *tiling) {
         plan->results = plan->band * plan->pitch;
         plan->factors =
             plan->results + round_up(plan->band * plan->run * p->channels, lanes) + lanes;
-        floats = plan->factors + (p->kind == POOLING_MAX ? 0 : plan->run * p->channels + lanes);
+        const int64_t row =
+            p->kind == POOLING_MAX ? 0 : (plan->run * p->channels / lanes + 2) * lanes;
+        plan->divisors = plan->factors + row;
+        floats = plan->divisors + row;
         tiling->block_dim =
             saturating_mul(ceil_div(lines, plan->band), ceil_div(last->positions, plan->run));
     } else {

@@ -11,8 +11,8 @@ typedef struct {
     int64_t first, count; /* positions on the last axis */
     float *rows;
     double divisors[LINES_MOST_BAND]; /* by line: the other axes' factor of a mean's */
-    /* What the row of factors was last made for. Most lines share it. */
-    int64_t factors_first;
+    /* What the padding of the rows, and the factors, were last made for. Most lines share them. */
+    int64_t padded_first, factors_first;
     double factors_divisor;
 } Item;
 
@@ -76,21 +76,24 @@ INLINE void combine_lines(bool is_max, bool volume, const PoolPlan *plan, const 
     find_tap_steps(p, steps);
     const int64_t line_step =
         at_most(p->axes[LAST - 1].stride, p->axes[LAST - 1].size) * axis->size * channels;
+    for (int64_t r = 0; item->padded_first != item->first && r < plan->band; r++) {
+        float *row = item->rows + r * plan->pitch;
+        fill(row, before * channels, neutral(is_max));
+        fill(row + (before + inside) * channels, (pixels - before - inside) * channels,
+             neutral(is_max));
+    }
+    item->padded_first = item->first;
     for (int64_t r = 0, alike; r < item->lines; r += alike, advance(p, &line, alike)) {
         alike = at_most(lines_alike(p, &line), item->lines - r);
         float *row = item->rows + r * plan->pitch;
         const PoolSpan *spans = line.spans;
-        const int64_t filled =
-            inside && spans[0].count && spans[1].count && spans[2].count ? before + inside : 0;
-        for (int64_t i = 0; i < alike; i++) {
-            fill(row + i * plan->pitch, before * channels, neutral(is_max));
-            fill(row + i * plan->pitch + filled * channels, (pixels - filled) * channels,
-                 neutral(is_max));
-            if (!is_max)
-                item->divisors[r + i] = i ? item->divisors[r] : pool_divisor(p, spans);
-        }
-        if (!filled)
+        const double divisor = pool_divisor(p, spans);
+        for (int64_t i = 0; !is_max && i < alike; i++)
+            item->divisors[r + i] = divisor;
+        if (!inside || !spans[0].count || !spans[1].count || !spans[2].count) {
+            fill(row, (alike - 1) * plan->pitch + pixels * channels, neutral(is_max));
             continue;
+        }
         int64_t pixel = pool_pixel(p, line.image, spans, (int64_t[POOL_AXES]){0});
         Taps lines = {x + (pixel + start + before) * channels,
                       {1, volume ? spans[0].count : 1, volume ? spans[1].count : 1, spans[2].count},
@@ -143,37 +146,48 @@ INLINE float fold_window(bool is_max, const float *from, int64_t taps) {
 /* What turns a line's sums into means. Only near its ends does a divisor leave out some taps. */
 static void make_factors(const PoolPlan *plan, Item *item, double line_divisor) {
     const PoolProblem *p = &plan->problem;
-    for (int64_t i = 0, end; i < item->count; i = end) {
+    float *divisors = item->rows + plan->divisors;
+    for (int64_t i = 0, end; item->factors_first != item->first && i < item->count; i = end) {
         int64_t divisor = pool_span(p, LAST, item->first + i).divisor;
         end = divisor == p->axes[LAST].taps ? item->count : i + 1;
         while (pool_span(p, LAST, item->first + end - 1).divisor != divisor)
             end--;
-        float factor = p->kind == POOLING_SUM ? 1 : 1 / (float)(line_divisor * (double)divisor);
-        fill(item->rows + plan->factors + i * p->channels, (end - i) * p->channels,
-             v_splat(factor));
+        fill(divisors + i * p->channels, (end - i) * p->channels,
+             v_splat(p->kind == POOLING_SUM ? 1 : (float)divisor));
     }
+    for (int64_t at = 0; at < item->count * p->channels; at += LANES)
+        v_store(item->rows + plan->factors + at, 1 / (v_load(divisors + at) * (float)line_divisor));
     item->factors_first = item->first;
     item->factors_divisor = line_divisor;
+}
+
+INLINE void sweep_packed(bool is_max, const PoolPlan *plan, const float *row, int64_t count,
+                         RowWindow window, vi32 lanes, Rows to) {
+    const int64_t channels = plan->problem.channels, packed = plan->packed;
+    const int64_t step = count > 1 ? plan->problem.axes[LAST].stride * channels : 0;
+    for (int64_t i = 0; i < count; i += packed) {
+        const int64_t floats = at_most(packed, count - i) * channels;
+        const vf32 factors = is_max ? v_splat(1) : v_load(to.factors + i * channels);
+        for (int64_t r = 0; r < to.count; r++) {
+            vf32 results;
+            combine_vectors(is_max, taps_along(row + r * to.step, window), i * step, 1, LANES,
+                            &results);
+            results = v_permute(results, lanes);
+            v_store_part(to.first + r * to.pitch + i * channels,
+                         is_max ? results : results * factors, floats);
+        }
+    }
 }
 
 /* Combines the windows along the rows that start at `row`. */
 INLINE void sweep_rows(bool is_max, const PoolPlan *plan, const float *row, int64_t count,
                        RowWindow window, vi32 lanes, Rows to) {
-    const int64_t channels = plan->problem.channels, packed = plan->packed;
+    const int64_t channels = plan->problem.channels;
     const int64_t step = count > 1 ? plan->problem.axes[LAST].stride * channels : 0;
-    if (plan->sweep == SWEEP_PACKED) {
-        for (int64_t i = 0; i < count; i += packed) {
-            const int64_t floats = at_most(packed, count - i) * channels;
-            const vf32 factors = is_max ? v_splat(1) : v_load(to.factors + i * channels);
-            for (int64_t r = 0; r < to.count; r++) {
-                vf32 results;
-                combine_vectors(is_max, taps_along(row + r * to.step, window), i * step, 1, LANES,
-                                &results);
-                results = v_permute(results, lanes);
-                v_store_part(to.first + r * to.pitch + i * channels,
-                             is_max ? results : results * factors, floats);
-            }
-        }
+    if (plan->sweep == SWEEP_PACKED && window.taps == 3) {
+        sweep_packed(is_max, plan, row, count, (RowWindow){3, window.step}, lanes, to);
+    } else if (plan->sweep == SWEEP_PACKED) {
+        sweep_packed(is_max, plan, row, count, window, lanes, to);
     } else if (plan->sweep == SWEEP_FOLDING) {
         for (int64_t r = 0; r < to.count; r++, row += to.step, to.first += to.pitch)
             for (int64_t i = 0; i < count; i++)
@@ -219,7 +233,7 @@ INLINE void pool_items(bool is_max, const PoolPlan *plan, const float *x, const 
     CONTRACT(plan->band <= LINES_MOST_BAND && (plan->band == 1 || runs == 1));
     Item item;
     item.rows = work->scratch;
-    item.factors_first = -1;
+    item.padded_first = item.factors_first = -1;
     item.factors_divisor = 0;
     for (int64_t number = work->begin; number < work->end; number++) {
         const int64_t line = number / runs * plan->band;
@@ -235,6 +249,7 @@ INLINE void pool_items(bool is_max, const PoolPlan *plan, const float *x, const 
         if (doubles) {
             int64_t last_row = pool_pixels_under(axis, item.count) * channels;
             window = double_taps(item.rows, (item.lines - 1) * plan->pitch + last_row, window);
+            item.padded_first = -1;
         }
         const int64_t pixel = line * axis->positions + item.first;
         float *results = sink ? item.rows + plan->results : y + pixel * channels;

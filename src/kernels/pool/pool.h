@@ -12,6 +12,9 @@ enum {
     POOL_ITEM_CHANNELS = 256,
     LINES_MOST_BAND = 32,
     LINES_MOST_DIRECT_TAPS = 6, /* for each stride; a maximum of more is found by doubling */
+    PLANES_TOGETHER = 4,
+    PLANES_MOST_TAPS = 16,
+    PLANES_FEWEST_LANES = 8, /* with fewer, shuffles are slow or lines too long */
 };
 
 /* Stored in model files, and in the order of PoolKind. */
@@ -44,6 +47,7 @@ typedef enum {
     SWEEP_PACKED,  /* a vector holds the starts of one or several, which are then moved together */
     SWEEP_PIXELS,  /* one by one, along their channels */
     SWEEP_FOLDING, /* one by one, along their taps: for long windows of one channel */
+    SWEEP_SHUFFLING, /* in registers, for small planes (planes_simd.c), which `band` then counts */
 } PoolSweep;
 
 /* Float32 is pooled line by line, which is separable and fills its vectors however few the channels
@@ -56,10 +60,11 @@ typedef struct {
      * window, these are 0. */
     int64_t run, band;
     PoolSweep sweep;
-    int64_t packed;  /* the windows in a vector of SWEEP_PACKED */
-    int64_t pitch;   /* scratch memory starts with `band` rows of inputs, this many floats apart */
-    int64_t results; /* and goes on with the results, from this float */
-    int64_t factors; /* a sum's go on with a row of the factors that make a line's means */
+    int64_t packed;   /* the windows in a vector of SWEEP_PACKED */
+    int64_t pitch;    /* scratch memory starts with `band` rows of inputs, this many floats apart */
+    int64_t results;  /* and goes on with the results, from this float */
+    int64_t factors;  /* a sum's go on with a row of the factors that make a line's means, */
+    int64_t divisors; /* and one of the last axis's shares of their divisors */
 } PoolPlan;
 
 /* Completes a plan that has its problem, and sets the work items, scratch memory and cost. */
@@ -73,6 +78,8 @@ DECLARE_PER_ISA(const int, pool_lanes);
 /* The results go to `sink`, or else, if that is NULL, to the dense `y`. */
 void PER_ISA(pool_lines)(const PoolPlan *plan, const float *x, const Sink *sink, float *y,
                          const ingot_work *work);
+void PER_ISA(pool_planes)(const PoolPlan *plan, const float *x, const Sink *sink, float *y,
+                          const ingot_work *work);
 #endif
 
 /* Whether a window spreads over more than the last two axes. If not, kernels save two loops. */

@@ -1,14 +1,6 @@
 /* Pooling of float32 images: the kernel, and its way of going window by window. */
+#include "kernels/library/linked.h"
 #include "kernels/pool/rows.h"
-
-INLINE void scale(float *x, int64_t length, double divisor) {
-    const float factor = 1 / (float)divisor;
-    int64_t at = 0;
-    for (; at + LANES <= length; at += LANES)
-        v_store(x + at, v_load(x + at) * factor);
-    if (at < length)
-        v_store_part(x + at, v_load_part(x + at, length - at) * factor, length - at);
-}
 
 /* Fills `out` with a block's results. `x` is the first of its channels in the input, `first` its
  * first position on the last axis, and `spans` has the other axes'. */
@@ -24,44 +16,49 @@ INLINE void combine_windows(bool is_max, bool volume, const PoolProblem *p, cons
     for (int64_t i = 0; i < block.rows; i++, out += block.stride) {
         spans[LAST] = pool_span(p, LAST, first + i);
         taps.counts[LAST] = spans[LAST].count;
+        const float factor = is_max ? 0 : 1 / (float)pool_divisor(p, spans);
         if (has_lines && spans[LAST].count) {
             taps.first = x + (line + spans[LAST].first) * p->channels;
-            combine_rows(is_max, taps, block.columns, (Rows){out, 1});
+            combine_rows(is_max, taps, block.columns, (Rows){out, 1, .factor = factor});
         } else {
-            fill(out, block.columns, neutral(is_max));
+            for (int64_t at = 0; at < block.columns; at += LANES)
+                v_store_part(out + at, is_max ? neutral(true) : v_splat(0 * factor),
+                             lanes_from(at, block.columns));
         }
-        if (!is_max && p->kind != POOLING_SUM)
-            scale(out, block.columns, pool_divisor(p, spans));
     }
 }
 
-static void pool_windows(const PoolProblem *p, const float *x, const Sink *sink,
+static void pool_windows(const PoolProblem *p, const float *x, const Sink *sink, float *y,
                          const ingot_work *work) {
     float *scratch = work->scratch;
     int64_t positions = p->axes[LAST].positions;
     int64_t runs = (positions + POOL_ITEM_PIXELS - 1) / POOL_ITEM_PIXELS;
     int64_t groups = (p->channels + POOL_ITEM_CHANNELS - 1) / POOL_ITEM_CHANNELS;
     int64_t stride = at_most(POOL_ITEM_CHANNELS, (p->channels + LANES - 1) / LANES * LANES);
+    /* The runtime, which is to be small, does without the shorter loops. */
+    const bool volume = !IS_LINKED(L_POOL) || pool_is_volume(p);
     for (int64_t item = work->begin; item < work->end; item++) {
         int64_t line = item / groups / runs, first = item / groups % runs * POOL_ITEM_PIXELS;
         Block block = {.values = scratch,
-                       .stride = stride,
+                       .stride = sink ? stride : p->channels,
                        .row = line * positions + first,
                        .rows = at_most(POOL_ITEM_PIXELS, positions - first),
                        .column = item % groups * POOL_ITEM_CHANNELS};
         block.columns = at_most(POOL_ITEM_CHANNELS, p->channels - block.column);
+        float *out = sink ? scratch : y + block.row * p->channels + block.column;
         PoolSpan spans[POOL_AXES];
         int64_t image = pool_line(p, line, spans);
         const float *channels = x + block.column;
-        if (pool_is_volume(p) && p->kind == POOLING_MAX)
-            combine_windows(true, true, p, channels, image, spans, first, block, scratch);
-        else if (pool_is_volume(p))
-            combine_windows(false, true, p, channels, image, spans, first, block, scratch);
+        if (volume && p->kind == POOLING_MAX)
+            combine_windows(true, true, p, channels, image, spans, first, block, out);
+        else if (volume)
+            combine_windows(false, true, p, channels, image, spans, first, block, out);
         else if (p->kind == POOLING_MAX)
-            combine_windows(true, false, p, channels, image, spans, first, block, scratch);
+            combine_windows(true, false, p, channels, image, spans, first, block, out);
         else
-            combine_windows(false, false, p, channels, image, spans, first, block, scratch);
-        sink_deliver(sink, block);
+            combine_windows(false, false, p, channels, image, spans, first, block, out);
+        if (sink)
+            sink_deliver(sink, block);
     }
 }
 
@@ -69,14 +66,14 @@ static void pool_windows(const PoolProblem *p, const float *x, const Sink *sink,
 static int32_t pool(const BuiltinArgs *args, const EpilogueDescriptor *epilogue, ingot_work *work) {
     const PoolPlan *plan = args->tiling->tiling_data;
     CONTRACT(work->begin < work->end && work->end <= args->tiling->block_dim);
-    PostOp store;
-    const Sink sink = epilogue
-                          ? PER_ISA(sink_of_step)(args, epilogue, work)
-                          : PER_ISA(sink_of_matrix)(args->data + 1, plan->problem.channels, &store);
-    if (plan->run)
-        PER_ISA(pool_lines)(plan, args->data[0], epilogue ? &sink : NULL, args->data[1], work);
+    const Sink own = epilogue ? PER_ISA(sink_of_step)(args, epilogue, work) : (Sink){0};
+    const Sink *sink = epilogue ? &own : NULL;
+    if (LANES >= PLANES_FEWEST_LANES && plan->sweep == SWEEP_SHUFFLING)
+        PER_ISA(pool_planes)(plan, args->data[0], sink, args->data[1], work);
+    else if (plan->run)
+        PER_ISA(pool_lines)(plan, args->data[0], sink, args->data[1], work);
     else
-        pool_windows(&plan->problem, args->data[0], &sink, work);
+        pool_windows(&plan->problem, args->data[0], sink, args->data[1], work);
     return INGOT_KERNEL_OK;
 }
 

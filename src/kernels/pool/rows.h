@@ -61,11 +61,13 @@ INLINE void combine_vectors(bool is_max, Taps taps, int64_t at, int vectors, int
 }
 
 /* Where results go: `count` rows of them, for which the taps move on by `step` each time. They are
- * multiplied by the `factors`, if any, which have room for whole vectors. */
+ * multiplied by the `factors`, if any, which have room for whole vectors, or else by a `factor`
+ * that is not 0. */
 typedef struct {
     float *first;
     int64_t count, step, pitch;
     const float *factors;
+    float factor;
 } Rows;
 
 INLINE void store_vectors(bool is_max, Taps taps, int64_t at, int vectors, int64_t count, Rows to) {
@@ -75,6 +77,8 @@ INLINE void store_vectors(bool is_max, Taps taps, int64_t at, int vectors, int64
         UNROLL for (int v = 0; v < vectors; v++) {
             if (to.factors)
                 results[v] *= v_load(to.factors + at + v * LANES);
+            else if (to.factor != 0)
+                results[v] *= to.factor;
             v_store_part(to.first + at + v * LANES, results[v], v == vectors - 1 ? count : LANES);
         }
     }

@@ -1,6 +1,7 @@
 /* The steps of recurrent cells, a hidden unit to a lane. */
 #include "kernels/recurrent/recurrent.h"
 
+#include "kernels/library/linked.h"
 #include "kernels/recurrent/state_product.h"
 #include "kernels/simd/vector_math.h"
 
@@ -159,7 +160,7 @@ static void update_all(const Batch *batch, int64_t step, CellPart part) {
 
 static void take_steps(const Batch *batch) {
     const RecurrentProblem *p = batch->p;
-    const bool in_bytes = p->packed == PACKED_BYTES;
+    const bool in_bytes = IS_LINKED(L_RECURRENT) && p->packed == PACKED_BYTES;
     const StateProduct direct = {
         .states = batch->scratch,
         .weights = batch->data[RC_WEIGHTS],

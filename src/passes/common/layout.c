@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-enum { LOOKAHEAD_NODES = 48, SHORTEST_POOLED_LINE = 24 };
+enum { LOOKAHEAD_NODES = 48, SHORTEST_POOLED_LINE = 6, SHORTEST_LINE_OF_VOLUME = 24 };
 
 static bool same_order(Shape shape, AxisOrder a, AxisOrder b) {
     for (int i = 0, j = 0;; i++, j++) {
@@ -261,10 +261,12 @@ static Value *sink_pool(Rewriter *r, const Node *node) {
     AxisOrder order, planes = {last + 1, {0, last}};
     for (int i = 1; i < last; i++)
         planes.axes[i + 1] = i;
-    int64_t line = dim_estimate(from_end(x->shape, 2));
+    const int64_t line = dim_estimate(from_end(x->shape, 2));
+    const int shortest =
+        node->pool.window->rank > 2 ? SHORTEST_LINE_OF_VOLUME : SHORTEST_POOLED_LINE;
     if (x->dtype != INGOT_FLOAT || !is_transposed(x, &order) ||
         !same_order(x->shape, order, planes) ||
-        line < smaller(dim_estimate(x->shape.dims[last]), SHORTEST_POOLED_LINE))
+        line < smaller(dim_estimate(x->shape.dims[last]), shortest))
         return NULL;
     Shape result = node->outputs->shape;
     Dim images[MAX_RANK] = {dim_mul(result.dims[0], result.dims[last])}, stored[MAX_RANK];
