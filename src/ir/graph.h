@@ -103,7 +103,8 @@ enum {
     SHORTCUT_A_IN_BYTES = 1, /* A is rounded to 8 bits in short groups, to meet 4-bit weights */
     SHORTCUT_16_BITS = 2,    /* both operands are rounded to 16 bits */
     SHORTCUT_WINOGRAD = 4,
-    SHORTCUT_LIMIT = 8
+    SHORTCUT_FIP = 8, /* Winograd's fast inner product */
+    SHORTCUT_LIMIT = 16
 };
 
 typedef enum { KERNEL_UNCHOSEN, KERNEL_GEMM, KERNEL_DEPTHWISE, KERNEL_WINOGRAD } ProductKernel;

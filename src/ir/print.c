@@ -66,7 +66,7 @@ static void print_window(Printer *p, const Window *window) {
 }
 
 static void print_shortcuts(Printer *p, const char *name, unsigned shortcuts) {
-    static const char *const names[] = {"a_in_bytes", "16_bits", "winograd"};
+    static const char *const names[] = {"a_in_bytes", "16_bits", "winograd", "fip"};
     for (size_t i = 0; i < COUNT(names); i++)
         if (shortcuts >> i & 1)
             text_printf(p->out, " %s=%s", name, names[i]);
@@ -74,7 +74,7 @@ static void print_shortcuts(Printer *p, const char *name, unsigned shortcuts) {
 
 static void print_product(Printer *p, const Product *product) {
     static const char *const kernels[] = {
-        [KERNEL_GEMM] = "gemm", [KERNEL_DEPTHWISE] = "depthwise", [KERNEL_WINOGRAD] = "winograd"};
+        [KERNEL_GEMM] = "gemm", [KERNEL_DEPTHWISE] = "depthwise", [KERNEL_WINOGRAD] = "winograd", "fip"};
     if (product->window) {
         print_window(p, product->window);
         text_printf(p->out, " groups=%" PRId64, product->groups);

@@ -17,16 +17,16 @@ static const RowLimits fast_l3 = {96 * KB, 64 * KB, 32 * KB, 256 * KB, 128 * KB,
  * follows from the makers' figures for caches and execution units. */
 const Tuning tunings[TUNING_COUNT] = {
     /* clang-format off */
-    /*                        name            L2         MC   NC   KC   16, 8 bits streams  rows */
-    [TUNING_SSE]          = {"SSE",           256 * KB,  72,  256, 256, 1.5, 1,    true,    &slow_l3},
-    [TUNING_HASWELL]      = {"Haswell",       256 * KB,  72,  256, 256, 1.3, 1.5,  true,    &slow_l3},
-    [TUNING_ZEN_3]        = {"Zen 3",         512 * KB,  144, 256, 384, 1.6, 2,    true,    &slow_l3},
-    [TUNING_ALDER_LAKE]   = {"Alder Lake",    1280 * KB, 240, 384, 512, 2,   4,    true,    &slow_l3},
-    [TUNING_SKYLAKE_X]    = {"Skylake-X",     1024 * KB, 240, 384, 512, 1,   1.3,  true,    &slow_l3},
-    [TUNING_CASCADE_LAKE] = {"Cascade Lake",  1024 * KB, 240, 384, 512, 2,   4,    true,    &slow_l3},
-    [TUNING_ZEN_5]        = {"Zen 5",         1024 * KB, 240, 384, 512, 2,   4,    false,   &fast_l3},
-    [TUNING_NEOVERSE_N1]  = {"Neoverse N1",   512 * KB,  144, 256, 384, 1,   4,    true,    &slow_l3},
-    [TUNING_NEOVERSE_V1]  = {"Neoverse V1",   1024 * KB, 144, 256, 384, 2,   4,    true,    &slow_l3},
+    /*                        name            L2         MC   NC   KC   16, 8 bits FIP   streams  rows */
+    [TUNING_SSE]          = {"SSE",           256 * KB,  72,  256, 256, 1.5, 1,    1,    true,    &slow_l3},
+    [TUNING_HASWELL]      = {"Haswell",       256 * KB,  72,  256, 256, 1.3, 1.5,  1,    true,    &slow_l3},
+    [TUNING_ZEN_3]        = {"Zen 3",         512 * KB,  144, 256, 384, 1.6, 2,    1,    true,    &slow_l3},
+    [TUNING_ALDER_LAKE]   = {"Alder Lake",    1280 * KB, 240, 384, 512, 2,   4,    1,    true,    &slow_l3},
+    [TUNING_SKYLAKE_X]    = {"Skylake-X",     1024 * KB, 240, 384, 512, 1,   1.3,  1,    true,    &slow_l3},
+    [TUNING_CASCADE_LAKE] = {"Cascade Lake",  1024 * KB, 240, 384, 512, 2,   4,    1,    true,    &slow_l3},
+    [TUNING_ZEN_5]        = {"Zen 5",         1024 * KB, 240, 384, 512, 2,   4,    1.35, false,   &fast_l3},
+    [TUNING_NEOVERSE_N1]  = {"Neoverse N1",   512 * KB,  144, 256, 384, 1,   4,    1,    true,    &slow_l3},
+    [TUNING_NEOVERSE_V1]  = {"Neoverse V1",   1024 * KB, 144, 256, 384, 2,   4,    1,    true,    &slow_l3},
     /* clang-format on */
 };
 

@@ -35,11 +35,10 @@ typedef struct {
 } Chunk;
 
 static Chunk first_chunk(const GemmPlan *plan, RowsOfA a) {
-    enum { DEPTH_UNIT = 16 };
     if (a.segments * a.depth <= plan->kc)
         return (Chunk){0, a.segments, 0, a.depth};
     if (a.depth > plan->kc)
-        return (Chunk){0, 1, 0, even_part(a.depth, plan->kc, DEPTH_UNIT)};
+        return (Chunk){0, 1, 0, even_part(a.depth, plan->kc, plan->depth_unit)};
     return (Chunk){0, even_part(a.segments, plan->kc / a.depth, 1), 0, a.depth};
 }
 

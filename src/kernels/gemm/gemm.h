@@ -10,7 +10,7 @@
 enum { GEMM_MAX_BATCH_RANK = INGOT_MAX_RANK - 2 };
 
 /* What a product may do to its float32 operands, as the model or the user allows. */
-enum { GEMM_A_IN_BYTES = 1, GEMM_IN_16_BITS = 2 };
+enum { GEMM_A_IN_BYTES = 1, GEMM_IN_16_BITS = 2, GEMM_BY_FIP = 4 };
 
 /* Where A is float32 and B has fewer bits, the depth and B's blocks are multiples of the first, and
  * with GEMM_A_IN_BYTES of the second. */
@@ -83,6 +83,7 @@ typedef struct {
     int64_t prefix_bytes; /* before a group's panels */
     int64_t sum_bytes;    /* of one element of C */
     int64_t mc, kc;       /* kc is K, unless it `splits_depth` */
+    int64_t depth_unit; /* if so, into multiples of this */
     bool splits_depth;
     bool takes_blocks;          /* if so, its strips have all the rows of a block */
     int64_t b_stride;           /* not 0 if it reads an unpacked B in place, with this stride */
@@ -130,6 +131,8 @@ typedef struct {
 
 /* Their time, in float32 multiply-adds. `rate` is 1, or the tuning's for 16 bits. */
 double gemm_time(GemmSizes sizes, const Cpu *cpu, double rate);
+/* The same with GEMM_BY_FIP, at the tuning's rate for that. */
+double gemm_time_by_fip(GemmSizes sizes, const Cpu *cpu, double rate);
 
 /* B before it is packed. Zero points and scales are [block][column]. */
 typedef struct {

@@ -160,7 +160,8 @@ void gemm_geometry(const MicrokernelTable *table, const GemmProblem *p, const Cp
                        .width_unit = cpu->lanes,
                        .sum_bytes = 4,
                        .mc = cpu->mc,
-                       .kc = p->k};
+                       .kc = p->k,
+.depth_unit = 16};
     join_matrices(plan);
     find_segments(plan);
     GemmProblem joined = *p;
@@ -192,6 +193,15 @@ double gemm_time(GemmSizes s, const Cpu *cpu, double rate) {
                             PER_VECTOR_OF_DEPTH * s.depth + PER_VECTOR_OF_COLUMNS * columns;
     return weights * (s.rows > fetching ? s.rows : fetching) / rate +
            (rate > 1 ? s.matrices * s.rows * rounding + (s.rows == 1 ? CALL_COST : 0) : 0);
+}
+
+double gemm_time_by_fip(GemmSizes s, const Cpu *cpu, double rate) {
+    /* What balancing adds to a row on a Zen 5, in vector instructions. */
+    enum { PER_ROW = 60, PER_VECTOR_OF_DEPTH = 10, PER_VECTOR_OF_COLUMNS = 3 };
+    const double balancing = s.rows * (PER_ROW * (double)cpu->lanes + PER_VECTOR_OF_DEPTH * s.depth +
+                                       PER_VECTOR_OF_COLUMNS * s.columns);
+    s.rows /= rate;
+    return gemm_time(s, cpu, 1) + s.matrices * balancing;
 }
 
 void gemm_pack(const GemmPlan *plan, const MatrixB *b, void *out) {

@@ -17,14 +17,38 @@ static bool weights_suit_winograd(Rewriter *r, const Node *conv) {
     return suits;
 }
 
+/* Zeros would send most rows the direct way, at a loss. Weights on a coarse grid, such as whole
+ * numbers, may have exact sums, which must stay exact. */
+static bool weights_suit_fip(Rewriter *r, const Node *node) {
+    const Value *weights = before_broadcast(node->inputs[PRODUCT_B]);
+    const int64_t count = shape_elements(weights->shape).constant;
+    Arena *arena = arena_child(r->scratch);
+    const float *w = ir_evaluate(r->b->module, weights, arena);
+    int64_t zeros = 0, extremes = 0, fine = 0;
+    for (int64_t i = 0; i < count; i++) {
+        zeros += w[i] == 0;
+        extremes += !(fabsf(w[i]) < 0x1p30F);
+        fine += !extremes && w[i] * 256 != (float)(int64_t)(w[i] * 256);
+    }
+    arena_release(arena);
+    return !extremes && 4 * zeros < count && 2 * fine > count;
+}
+
 /* The quickest way to a product with constant float32 weights, by these shortcuts at most. */
 static Product quickest(const Node *node, const Target *target, unsigned shortcuts) {
     const Cpu cpu = target_cpu(target);
+    const Tuning *tuning = &tunings[target->tuning];
     Product best = node->product;
     double least = INFINITY;
     for (unsigned bits = 0; bits <= (shortcuts & SHORTCUT_16_BITS); bits += SHORTCUT_16_BITS) {
-        const double rate = bits ? tunings[target->tuning].rate_16 : 1;
+        const double rate = bits ? tuning->rate_16 : 1;
         double time = gemm_time(likely_sizes(node), &cpu, rate);
+        unsigned taken = bits;
+        if (!bits && shortcuts & SHORTCUT_FIP) {
+            const double by_fip = gemm_time_by_fip(likely_sizes(node), &cpu, tuning->rate_fip);
+            taken = by_fip < time ? SHORTCUT_FIP : 0U;
+            time = fmin(time, by_fip);
+        }
         int form = -1;
         /* The transforms magnify rounding errors, for which bfloat16 has no bits to spare. */
         if (shortcuts & SHORTCUT_WINOGRAD && !(bits && target->features & CPU_NEON_BF16)) {
@@ -35,7 +59,7 @@ static Product quickest(const Node *node, const Target *target, unsigned shortcu
             least = time;
             best.kernel = form < 0 ? KERNEL_GEMM : KERNEL_WINOGRAD;
             best.form = (int)larger(form, 0);
-            best.taken = bits | (form < 0 ? 0U : SHORTCUT_WINOGRAD);
+            best.taken = form < 0 ? taken : bits | SHORTCUT_WINOGRAD;
         }
     }
     return best;
@@ -55,6 +79,8 @@ static Product quickest_for_weights(Rewriter *r, const Node *node, const Target 
     if (quickest(node, target, shortcuts).taken & SHORTCUT_WINOGRAD &&
         !weights_suit_winograd(r, node))
         shortcuts &= ~(unsigned)SHORTCUT_WINOGRAD;
+    if (quickest(node, target, shortcuts).taken & SHORTCUT_FIP && !weights_suit_fip(r, node))
+        shortcuts &= ~(unsigned)SHORTCUT_FIP;
     return quickest(node, target, shortcuts);
 }
 

@@ -7,8 +7,12 @@
  *     tile_step        one multiply-add
  *     tile_end         turns the sums into results
  *
- * and gets multiply_by_tiles. */
+ * and gets multiply_by_tiles. One with another kind of step defines TILE_HEIGHT, its MR for each
+ * number of vectors, and multiply_segments, instead of TILE_KR and tile_step. */
 #pragma once
+
+#ifndef TILE_HEIGHT
+#define TILE_HEIGHT TILE_ROWS
 
 /* The hardware alone does not bring a wide panel from L2 in time. One line a step is enough. */
 INLINE void multiply_step(Tile *tile, int rows, int vectors, const char *const *a, int64_t at,
@@ -56,6 +60,7 @@ INLINE void multiply_segments(Tile *tile, int rows, int vectors, Strip *strip, i
     } while (--segments);
     strip->prefetch.next = ahead;
 }
+#endif
 
 INLINE void prefetch_results(const Strip *strip, int64_t first, int rows, int vectors) {
     for (int i = 0; i < strip->result_streams; i++) {
@@ -75,7 +80,7 @@ INLINE void multiply_tiles(Strip *strip, int64_t first, int64_t end, int rows, i
     const int64_t last_lanes = strip->columns - (vectors - 1) * LANES;
     /* Post-ops take more code than the rest of a tile, so only the two usual heights have them. */
     const bool in_registers =
-        rows >= TILE_ROWS(vectors) - 1 && sink_takes_tiles(strip->sink, TILE_POST_OPS, last_lanes);
+        rows >= TILE_HEIGHT(vectors) - 1 && sink_takes_tiles(strip->sink, TILE_POST_OPS, last_lanes);
     for (int64_t row = first; row < end; row += rows) {
         if (strip->sink)
             prefetch_results(strip, row, rows, vectors);
@@ -98,7 +103,7 @@ INLINE void multiply_tiles(Strip *strip, int64_t first, int64_t end, int rows, i
 
 typedef void TileFunction(Strip *strip, int64_t first, int64_t end);
 
-#define HAS_TILE(rows, vectors) ((vectors) <= TILE_MAX_VECTORS && (rows) <= TILE_ROWS(vectors))
+#define HAS_TILE(rows, vectors) ((vectors) <= TILE_MAX_VECTORS && (rows) <= TILE_HEIGHT(vectors))
 #define DEFINE_TILE(rows, vectors)                                                                 \
     NOT_INLINED void tiles_##rows##x##vectors(Strip *strip, int64_t first, int64_t end) {          \
         if (HAS_TILE(rows, vectors))                                                               \
@@ -111,16 +116,20 @@ typedef void TileFunction(Strip *strip, int64_t first, int64_t end);
 EACH_TILE(DEFINE_TILE)
 
 /* The rows fall into tiles of two neighbouring heights, which leaves no thin remainder. */
-static void multiply_by_tiles(Strip *strip) {
+INLINE void multiply_rows(Strip *strip, int64_t first, int64_t end) {
     static TileFunction *const functions[] = {EACH_TILE(LIST_TILE)};
-    static const uint8_t tallest[] = {TILE_ROWS(1), TILE_ROWS(2), TILE_ROWS(3), TILE_ROWS(4)};
+    static const uint8_t tallest[] = {TILE_HEIGHT(1), TILE_HEIGHT(2), TILE_HEIGHT(3), TILE_HEIGHT(4)};
     const uint32_t vectors = (uint32_t)(strip->columns + LANES - 1) / LANES;
-    const uint32_t rows = (uint32_t)strip->rows;
-    CONTRACT(rows > 0 && vectors > 0 && vectors <= TILE_MAX_VECTORS && strip->a.depth > 0);
+    const uint32_t rows = (uint32_t)(end - first);
+    CONTRACT(rows > 0 && vectors > 0 && HAS_TILE(1, vectors) && strip->a.depth > 0);
     TileFunction *const *of_height = functions + (vectors - 1) * TILE_MAX_ROWS;
     const uint32_t tiles = (rows + tallest[vectors - 1] - 1) / tallest[vectors - 1];
     const uint32_t height = rows / tiles, taller_rows = rows % tiles * (height + 1);
     if (taller_rows)
-        of_height[height](strip, 0, taller_rows);
-    of_height[height - 1](strip, taller_rows, rows);
+        of_height[height](strip, first, first + taller_rows);
+    of_height[height - 1](strip, first + taller_rows, end);
+}
+
+static inline void multiply_by_tiles(Strip *strip) {
+    multiply_rows(strip, 0, strip->rows);
 }

@@ -1,0 +1,49 @@
+/* Float32 products by Winograd's fast inner product (FIP), for CPUs whose adders are idle while
+ * their multipliers work. Two terms of a sum take one multiply-add and two additions:
+ *
+ *     a0 b0 + a1 b1 = (a0 + b1) (a1 + b0) - a0 a1 - b0 b1
+ *
+ * The sum of all a0 a1 is one correction for a whole row of A, and that of all b0 b1 one for a
+ * column of B. Every third term is multiplied directly, which keeps both kinds of unit busy.
+ *
+ * Adding a to b loses the smaller one's digits, so the operands are balanced first. Each row, depth
+ * and column is scaled by a power of two, which is exact. A result's error is then in proportion to
+ * the lengths of its row and column. A direct sum does better only if the large elements of the row
+ * all meet tiny weights, so a row is an exception, and is summed directly, unless it has more large
+ * elements than any column has tiny weights. So is a row that is not finite.
+ *
+ * The depth is padded with zeros to whole steps. A panel holds a scale for each column, a
+ * correction for each, and then [depth][column]. */
+#pragma once
+
+#include "kernels/gemm/microkernel.h"
+
+enum {
+    FIP_STEP = 3,
+    FIP_LANES = 16,                   /* of the only vectors that it is built for */
+    FIP_UNIT = FIP_STEP * FIP_LANES,  /* a depth of whole steps and whole vectors */
+    FIP_HEADER_ROWS = 2               /* of a panel */
+};
+
+/* Comes before a group's panels. */
+typedef struct {
+    float tiny_weights; /* the most in any column */
+    _Alignas(64) float depth_scales[]; /* A is multiplied by them, and B was divided */
+} FipPrefix;
+
+/* Follows a prepared row, whose depth is padded to a multiple of FIP_UNIT. */
+typedef struct {
+    float scale, correction;
+    bool is_exception;
+} FipRow;
+
+INLINE int64_t fip_row_bytes(int64_t depth) {
+    return (int64_t)((uint64_t)(depth + FIP_UNIT - 1) / FIP_UNIT * FIP_UNIT * sizeof(float));
+}
+
+/* Of a positive normal number. */
+INLINE vf32 power_of_two_below(vf32 x) {
+    return (vf32)((vi32)x & 0x7F800000);
+}
+
+PackB PER_ISA(pack_fip);

@@ -1,0 +1,221 @@
+/* The tiles of fip.h, and the rows that they read. */
+#include "kernels/gemm/microkernels/fip.h"
+
+#include "kernels/epilogue/apply_post_ops.h"
+#include "kernels/gemm/dots.h"
+
+#include <math.h>
+
+/* A step keeps two rows of B, two elements of A and two factors in registers beside the sums. */
+#define TILE_HEIGHT(vectors) ((vectors) <= 2 ? 8 : (vectors) == 3 ? 7 : 0)
+
+static void measure(GemmPlan *plan) {
+    const GemmProblem *p = plan->problem;
+    int64_t vectors = ceil_div(p->n, FIP_LANES);
+    /* A last panel of one vector would be bound by its loads. */
+    vectors = vectors <= 3 ? vectors : vectors % 3 == 1 && vectors % 2 == 0 ? 2 : 3;
+    plan->mr = TILE_HEIGHT(vectors);
+    plan->nr = vectors * FIP_LANES;
+    plan->prefix_bytes = (int64_t)sizeof(FipPrefix) + fip_row_bytes(p->k);
+    plan->column_bytes = (FIP_HEADER_ROWS + round_up(p->k, FIP_STEP)) * (int64_t)sizeof(float);
+    plan->kc = round_up(plan->cpu.kc, FIP_UNIT);
+    plan->depth_unit = FIP_UNIT;
+    plan->splits_depth = true;
+    plan_prepared_rows(plan, fip_row_bytes(p->k) + FIP_LANES * (int64_t)sizeof(float));
+}
+
+#if LANES == 16
+enum { TILE_POST_OPS = FLOAT_POST_OPS };
+
+#define LARGE_ELEMENT 0x1p-9F /* of its row's length */
+
+/* Copies the rows times the depths' scales. Lane i of the result has row i's sum of squares. */
+INLINE vf32 copy_rows(RowsOfA a, const int64_t rows[DOTS], const float *scales,
+                      float *const to[DOTS]) {
+    vf32 sums[DOTS] = {0};
+    for (int64_t s = 0, at = 0; s < a.segments; s++, at += a.depth) {
+        const float *from[DOTS];
+        UNROLL for (int i = 0; i < DOTS; i++) {
+            from[i] = segment_of(a, rows[i], s);
+        }
+        /* This is the first to touch the rows, which tend to be evenly spaced. */
+        const uintptr_t ahead = 2 * DOTS * ((uintptr_t)from[1] - (uintptr_t)from[0]);
+        for (int64_t k = 0; k < a.depth; k += LANES) {
+            const int64_t count = smaller(a.depth - k, LANES);
+            const vf32 scale = v_load_part(scales + at + k, count);
+            UNROLL for (int i = 0; i < DOTS; i++) {
+                const vf32 x = v_load_part(from[i] + k, count) * scale;
+                v_store(to[i] + at + k, x);
+                sums[i] = v_fma(x, x, sums[i]);
+                prefetch_to_l2((uintptr_t)(from[i] + k) + ahead);
+            }
+        }
+    }
+    return fold_dots(sums);
+}
+
+/* Scales a copied row. Its correction, and its elements of at least `large`, are summed by lane. */
+INLINE void scale_row(float *row, int64_t padded, float factor, float large, vf32 *out_pairs,
+                      vf32 *out_count) {
+    vf32 pairs[FIP_STEP] = {0};
+    vi32 count = {0};
+    for (int64_t k = 0; k < padded; k += FIP_UNIT)
+        UNROLL for (int v = 0; v < FIP_STEP; v++) {
+            float *at = row + k + v * LANES;
+            const vf32 x = v_load(at) * factor;
+            pairs[v] = v_fma(x, v_load(at + 1), pairs[v]);
+            count -= v_abs(x) >= large;
+            v_store(at, x);
+        }
+    /* Each lane starts a pair in just one of the three vectors. */
+    const vi32 phase = v_lane_numbers() % FIP_STEP;
+    *out_pairs = v_select(phase == 0, pairs[0], v_select(phase == 2, pairs[1], pairs[2])) * -factor;
+    *out_count = __builtin_convertvector(count, vf32);
+}
+
+static void prepare(Strip *block, void *out) {
+    const FipPrefix *prefix = block->prefix;
+    const int64_t depth = block->plan->problem->k, pitch = block->plan->prepared_row_bytes;
+    const int64_t padded = fip_row_bytes(depth) / (int64_t)sizeof(float);
+    /* About that of a column, and a square root of 2 more, since factors are rounded down. */
+    const float wanted_length = sqrtf(3 * (float)depth);
+    block->has_exceptions = false;
+    for (int64_t first = 0; first < block->rows; first += DOTS) {
+        const int64_t count = smaller(block->rows - first, DOTS);
+        int64_t rows[DOTS];
+        float *to[DOTS], factors[DOTS];
+        UNROLL for (int i = 0; i < DOTS; i++) {
+            rows[i] = first + smaller(i, count - 1);
+            to[i] = (float *)((char *)out + rows[i] * pitch);
+            UNROLL for (int k = -FIP_UNIT; k < 0; k += LANES) {
+                v_store(to[i] + padded + k, (vf32){0});
+            }
+        }
+        const vf32 squares = copy_rows(block->source, rows, prefix->depth_scales, to);
+        vf32 pairs[DOTS] = {0}, large[DOTS] = {0};
+        for (int i = 0; i < count; i++) {
+            const float length = sqrtf(squares[i]);
+            const bool is_ordinary = length > 0x1p-50F && length < 0x1p50F;
+            /* Extreme rows are only moved away from the end of the range. */
+            factors[i] = is_ordinary  ? power_of_two_below(v_splat(wanted_length / length))[0]
+                         : length < 1 ? 0x1p32F
+                                      : 0x1p-32F;
+            scale_row(to[i], padded, factors[i],
+                      is_ordinary ? length * factors[i] * LARGE_ELEMENT : NAN, &pairs[i],
+                      &large[i]);
+        }
+        const vf32 corrections = fold_dots(pairs), counts = fold_dots(large);
+        for (int i = 0; i < count; i++) {
+            const bool is_exception = counts[i] <= prefix->tiny_weights;
+            *(FipRow *)(to[i] + padded) = (FipRow){1 / factors[i], corrections[i], is_exception};
+            block->has_exceptions |= is_exception;
+        }
+    }
+}
+
+INLINE const FipRow *row_of(const Strip *strip, int64_t row) {
+    return (const FipRow *)(strip->a.starts[row] + strip->plan->prepared_row_bytes - VECTOR_BYTES);
+}
+
+INLINE const float *tile_begin(Tile *tile, int rows, int vectors, const Strip *strip, int64_t row) {
+    const float *panel = strip->panel;
+    if (strip->accumulates)
+        tile_load(tile, rows, vectors, (float *)strip->sums + row * strip->sums_stride,
+                  strip->sums_stride);
+    else if (row_of(strip, row)->is_exception)
+        tile_clear(tile, rows, vectors);
+    else
+        FOR_EACH_SUM (r, v, rows, vectors)
+            tile->at[r][v] =
+                v_load(panel + (vectors + v) * LANES) + row_of(strip, row + r)->correction;
+    return panel + (FIP_HEADER_ROWS + strip->k) * vectors * LANES;
+}
+
+INLINE void add_term(Tile *tile, int rows, int vectors, const float *const *a, int64_t k,
+                     const float *b) {
+    FOR_EACH_SUM (r, v, rows, vectors)
+        tile->at[r][v] = v_fma(v_splat(a[r][k]), v_load(b + v * LANES), tile->at[r][v]);
+}
+
+INLINE void add_pair(Tile *tile, int rows, int vectors, const float *const *a, int64_t k,
+                     const float *b) {
+    vf32 b0[TILE_MAX_VECTORS], b1[TILE_MAX_VECTORS];
+    FOR_EACH_VECTOR (v, vectors) {
+        b0[v] = v_load(b + v * LANES);
+        b1[v] = v_load(b + (vectors + v) * LANES);
+        IN_REGISTER(b0[v]);
+        IN_REGISTER(b1[v]);
+    }
+    FOR_EACH_ROW (r, rows) {
+        vf32 a0 = v_splat(a[r][k]), a1 = v_splat(a[r][k + 1]);
+        IN_REGISTER(a0);
+        IN_REGISTER(a1);
+        FOR_EACH_VECTOR (v, vectors)
+            tile->at[r][v] = v_fma(a0 + b1[v], a1 + b0[v], tile->at[r][v]);
+    }
+}
+
+/* A tile's rows are all exceptions, or none is. */
+INLINE void multiply_segments(Tile *tile, int rows, int vectors, Strip *strip, int64_t first,
+                              const float *b) {
+    const int64_t depth = (int64_t)((uint64_t)(strip->a.depth + FIP_STEP - 1) / FIP_STEP * FIP_STEP);
+    const float *a[TILE_MAX_ROWS];
+    FOR_EACH_ROW (r, rows)
+        a[r] = segment_of(strip->a, first + r, 0) + depth;
+    if (__builtin_expect(row_of(strip, first)->is_exception, 0)) {
+        for (int64_t k = -depth; k; k++, b += vectors * LANES)
+            add_term(tile, rows, vectors, a, k, b);
+        return;
+    }
+    /* Few rows mean few tiles to share the prefetching of a panel. */
+    const int prefetches = rows >= TILE_HEIGHT(vectors) - 2 ? vectors : vectors * FIP_STEP;
+    uintptr_t ahead = strip->prefetch.next;
+    const uintptr_t step = strip->prefetch.step * FIP_STEP / (unsigned)prefetches;
+    for (int64_t k = -depth; k; k += FIP_STEP, b += FIP_STEP * vectors * LANES) {
+        UNROLL for (int i = 0; i < prefetches; i++, ahead += step) {
+            prefetch_to_l2(ahead);
+        }
+        FOR_EACH_VECTOR (v, vectors)
+            prefetch_to_l1((uintptr_t)(b + v * FIP_STEP * LANES) + 1024);
+        add_pair(tile, rows, vectors, a, k, b);
+        add_term(tile, rows, vectors, a, k + 2, b + 2 * vectors * LANES);
+    }
+    strip->prefetch.next = ahead;
+}
+
+/* Adding 0 gives the zeros of an unused column the sign that a direct sum would. */
+INLINE void tile_end(Tile *tile, int rows, int vectors, const Strip *strip, int64_t row) {
+    if (strip->sink)
+        FOR_EACH_SUM (r, v, rows, vectors)
+            tile->at[r][v] = v_fma(tile->at[r][v] * row_of(strip, row + r)->scale,
+                                   v_load((const float *)strip->panel + v * LANES), (vf32){0});
+}
+
+#include "kernels/gemm/microkernels/tiles.h"
+
+static void multiply_runs(Strip *strip) {
+    CONTRACT(strip->a.segments == 1 && strip->k % FIP_STEP == 0);
+    for (int64_t first = 0, end; first < strip->rows; first = end) {
+        end = strip->has_exceptions ? first + 1 : strip->rows;
+        while (end < strip->rows &&
+               row_of(strip, end)->is_exception == row_of(strip, first)->is_exception)
+            end++;
+        multiply_rows(strip, first, end);
+    }
+}
+#else
+#define prepare NULL
+#define multiply_runs NULL
+#endif
+
+const Microkernel PER_ISA(f32_fip) = {
+    .label = "fip",
+    .a_types = TYPE(FLOAT),
+    .b_types = TYPE(FLOAT),
+    .shortcut = GEMM_BY_FIP,
+    .kr = 1,
+    .measure = measure,
+    .pack_b = PER_ISA(pack_fip),
+    .prepare_a = prepare,
+    .multiply = multiply_runs,
+};
