@@ -5,7 +5,10 @@
 #include "kernels/simd/hints.h"
 
 /* Each row takes a general register for its address, which allows no more than 8. */
-enum { TILE_MAX_ROWS = 8, TILE_MAX_VECTORS = VECTOR_REGISTERS / 8 };
+#ifndef TILE_MAX_ROWS
+#define TILE_MAX_ROWS 8
+#endif
+enum { TILE_MAX_VECTORS = VECTOR_REGISTERS / 8 };
 
 /* Integer sums lie here too, as their bits. */
 typedef struct {

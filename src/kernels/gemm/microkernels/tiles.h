@@ -110,7 +110,7 @@ typedef void TileFunction(Strip *strip, int64_t first, int64_t end);
             multiply_tiles(strip, first, end, rows, vectors);                                      \
     }
 #define LIST_TILE(rows, vectors) HAS_TILE(rows, vectors) ? tiles_##rows##x##vectors : NULL,
-#define EACH_HEIGHT(F, v) F(1, v) F(2, v) F(3, v) F(4, v) F(5, v) F(6, v) F(7, v) F(8, v)
+#define EACH_HEIGHT(F, v) F(1, v) F(2, v) F(3, v) F(4, v) F(5, v) F(6, v) F(7, v) F(8, v) F(9, v) F(10, v)
 #define EACH_TILE(F) EACH_HEIGHT(F, 1) EACH_HEIGHT(F, 2) EACH_HEIGHT(F, 3) EACH_HEIGHT(F, 4)
 
 EACH_TILE(DEFINE_TILE)
@@ -122,7 +122,7 @@ INLINE void multiply_rows(Strip *strip, int64_t first, int64_t end) {
     const uint32_t vectors = (uint32_t)(strip->columns + LANES - 1) / LANES;
     const uint32_t rows = (uint32_t)(end - first);
     CONTRACT(rows > 0 && vectors > 0 && HAS_TILE(1, vectors) && strip->a.depth > 0);
-    TileFunction *const *of_height = functions + (vectors - 1) * TILE_MAX_ROWS;
+    TileFunction *const *of_height = functions + (vectors - 1) * (COUNT(functions) / COUNT(tallest));
     const uint32_t tiles = (rows + tallest[vectors - 1] - 1) / tallest[vectors - 1];
     const uint32_t height = rows / tiles, taller_rows = rows % tiles * (height + 1);
     if (taller_rows)
