@@ -9,32 +9,33 @@
  * Adding a to b loses the smaller one's digits, so the operands are balanced first. Each row, depth
  * and column is scaled by a power of two, which is exact. A result's error is then in proportion to
  * the lengths of its row and column. A direct sum does better only if the large elements of the row
- * all meet tiny weights, so a row is an exception, and is summed directly, unless it has more large
- * elements than any column has tiny weights. So is a row that is not finite.
+ * all meet tiny weights. So a row is summed directly with a panel, unless it has more large
+ * elements than any column there has tiny weights. A row that is not finite counts none.
  *
- * The depth is padded with zeros to whole steps. A panel holds a scale for each column, a
- * correction for each, and then [depth][column]. */
+ * A group's prefix holds the depths' scales, which multiply A and have divided B. A panel has the
+ * rows of FipHeader, and then [depth][column], with zeros to complete the last step. */
 #pragma once
 
 #include "kernels/gemm/microkernel.h"
 
 enum {
     FIP_STEP = 3,
-    FIP_LANES = 16,                   /* of the only vectors that it is built for */
-    FIP_UNIT = FIP_STEP * FIP_LANES,  /* a depth of whole steps and whole vectors */
-    FIP_HEADER_ROWS = 2               /* of a panel */
+    FIP_LANES = 16,                  /* of the only vectors that it is built for */
+    FIP_UNIT = FIP_STEP * FIP_LANES, /* a depth of whole steps and whole vectors */
 };
 
-/* Comes before a group's panels. */
-typedef struct {
-    float tiny_weights; /* the most in any column */
-    _Alignas(64) float depth_scales[]; /* A is multiplied by them, and B was divided */
-} FipPrefix;
+typedef enum {
+    FIP_SCALES,
+    FIP_CORRECTIONS,
+    FIP_TINY_WEIGHTS, /* its first element has the most of any column */
+    FIP_HEADER_ROWS
+} FipHeader;
 
 /* Follows a prepared row, whose depth is padded to a multiple of FIP_UNIT. */
 typedef struct {
-    float scale, correction;
-    bool is_exception;
+    float scale;
+    float corrections[2]; /* to add once it is scaled back; the second is 0, for a direct sum */
+    float large_elements;
 } FipRow;
 
 INLINE int64_t fip_row_bytes(int64_t depth) {

@@ -15,11 +15,12 @@ static void measure(GemmPlan *plan) {
     const GemmProblem *p = plan->problem;
     plan->mr = TILE_MAX_ROWS;
     plan->nr = p->n > FIP_LANES ? 2 * FIP_LANES : FIP_LANES;
-    plan->prefix_bytes = (int64_t)sizeof(FipPrefix) + fip_row_bytes(p->k);
+    plan->prefix_bytes = fip_row_bytes(p->k);
     plan->column_bytes = (FIP_HEADER_ROWS + round_up(p->k, FIP_STEP)) * (int64_t)sizeof(float);
     plan->kc = round_up(plan->cpu.kc, FIP_UNIT);
     plan->depth_unit = FIP_UNIT;
     plan->splits_depth = true;
+    plan->own_scratch_bytes = sizeof(float); /* the fewest large elements of a row in the block */
     plan_prepared_rows(plan, fip_row_bytes(p->k) + FIP_LANES * (int64_t)sizeof(float));
 }
 
@@ -68,17 +69,16 @@ INLINE void scale_row(float *row, int64_t padded, float factor, float large, vf3
         }
     /* Each lane starts a pair in just one of the three vectors. */
     const vi32 phase = v_lane_numbers() % FIP_STEP;
-    *out_pairs = v_select(phase == 0, pairs[0], v_select(phase == 2, pairs[1], pairs[2])) * -factor;
+    *out_pairs = -v_select(phase == 0, pairs[0], v_select(phase == 2, pairs[1], pairs[2])) ;
     *out_count = __builtin_convertvector(count, vf32);
 }
 
 static void prepare(Strip *block, void *out) {
-    const FipPrefix *prefix = block->prefix;
     const int64_t depth = block->plan->problem->k, pitch = block->plan->prepared_row_bytes;
     const int64_t padded = fip_row_bytes(depth) / (int64_t)sizeof(float);
     /* About that of a column, and a square root of 2 more, since factors are rounded down. */
     const float wanted_length = sqrtf(3 * (float)depth);
-    block->has_exceptions = false;
+    float fewest = INFINITY;
     for (int64_t first = 0; first < block->rows; first += DOTS) {
         const int64_t count = smaller(block->rows - first, DOTS);
         int64_t rows[DOTS];
@@ -90,7 +90,7 @@ static void prepare(Strip *block, void *out) {
                 v_store(to[i] + padded + k, (vf32){0});
             }
         }
-        const vf32 squares = copy_rows(block->source, rows, prefix->depth_scales, to);
+        const vf32 squares = copy_rows(block->source, rows, block->prefix, to);
         vf32 pairs[DOTS] = {0}, large[DOTS] = {0};
         for (int i = 0; i < count; i++) {
             const float length = sqrtf(squares[i]);
@@ -105,15 +105,16 @@ static void prepare(Strip *block, void *out) {
         }
         const vf32 corrections = fold_dots(pairs), counts = fold_dots(large);
         for (int i = 0; i < count; i++) {
-            const bool is_exception = counts[i] <= prefix->tiny_weights;
-            *(FipRow *)(to[i] + padded) = (FipRow){1 / factors[i], corrections[i], is_exception};
-            block->has_exceptions |= is_exception;
+            *(FipRow *)(to[i] + padded) = (FipRow){1 / factors[i], {corrections[i], 0}, counts[i]};
+            fewest = counts[i] < fewest ? counts[i] : fewest;
         }
     }
+    *(float *)block->scratch = fewest;
 }
 
 INLINE const FipRow *row_of(const Strip *strip, int64_t row) {
-    return (const FipRow *)(strip->a.starts[row] + strip->plan->prepared_row_bytes - VECTOR_BYTES);
+    const int64_t pitch = strip->plan->prepared_row_bytes;
+    return (const FipRow *)(strip->a.starts[0] + (row + 1) * pitch - VECTOR_BYTES);
 }
 
 INLINE const float *tile_begin(Tile *tile, int rows, int vectors, const Strip *strip, int64_t row) {
@@ -121,12 +122,11 @@ INLINE const float *tile_begin(Tile *tile, int rows, int vectors, const Strip *s
     if (strip->accumulates)
         tile_load(tile, rows, vectors, (float *)strip->sums + row * strip->sums_stride,
                   strip->sums_stride);
-    else if (row_of(strip, row)->is_exception)
+    else if (strip->has_exceptions)
         tile_clear(tile, rows, vectors);
     else
         FOR_EACH_SUM (r, v, rows, vectors)
-            tile->at[r][v] =
-                v_load(panel + (vectors + v) * LANES) + row_of(strip, row + r)->correction;
+            tile->at[r][v] = v_load(panel + (FIP_CORRECTIONS * vectors + v) * LANES);
     return panel + (FIP_HEADER_ROWS + strip->k) * vectors * LANES;
 }
 
@@ -174,7 +174,6 @@ INLINE void multiply_step(Tile *tile, int rows, int vectors, const RowCursor *a,
     }
 }
 
-/* A tile's rows are all exceptions, or none is. */
 INLINE void multiply_segments(Tile *tile, int rows, int vectors, Strip *strip, int64_t first,
                               const float *b) {
     const int64_t steps = (int64_t)((uint64_t)(strip->a.depth + FIP_STEP - 1) / FIP_STEP);
@@ -182,7 +181,7 @@ INLINE void multiply_segments(Tile *tile, int rows, int vectors, Strip *strip, i
     RowCursor a = {.at = {-bytes, strip->plan->prepared_row_bytes - bytes}};
     FOR_EACH_ROW (r, (rows + 1) / 2)
         a.starts[r] = strip->a.starts[first + 2 * r] + strip->a.offset + bytes;
-    if (__builtin_expect(row_of(strip, first)->is_exception, 0)) {
+    if (__builtin_expect(strip->has_exceptions, 0)) {
         for (; a.at[0]; advance(&a, 1), b += vectors * LANES)
             FOR_EACH_SUM (r, v, rows, vectors)
                 tile->at[r][v] =
@@ -204,20 +203,33 @@ INLINE void multiply_segments(Tile *tile, int rows, int vectors, Strip *strip, i
 
 /* Adding 0 gives the zeros of an unused column the sign that a direct sum would. */
 INLINE void tile_end(Tile *tile, int rows, int vectors, const Strip *strip, int64_t row) {
-    if (strip->sink)
-        FOR_EACH_SUM (r, v, rows, vectors)
-            tile->at[r][v] = v_fma(tile->at[r][v] * row_of(strip, row + r)->scale,
+    if (!strip->sink)
+        return;
+    const char *next = (const char *)row_of(strip, row);
+    const int64_t pitch = strip->plan->prepared_row_bytes;
+    FOR_EACH_ROW (r, rows) {
+        const FipRow *own = (const FipRow *)next;
+        const vf32 correction = v_splat(own->corrections[strip->has_exceptions]);
+        FOR_EACH_VECTOR (v, vectors)
+            tile->at[r][v] = v_fma(v_fma(tile->at[r][v], v_splat(own->scale), correction),
                                    v_load((const float *)strip->panel + v * LANES), (vf32){0});
+        next += pitch;
+        OPAQUE(next);
+    }
 }
 
 #include "kernels/gemm/microkernels/tiles.h"
 
+/* The tiles take runs of rows that are all summed directly, or all not. */
 static void multiply_runs(Strip *strip) {
     CONTRACT(strip->a.segments == 1 && strip->k % FIP_STEP == 0);
+    const float tiny = ((const float *)strip->panel)[FIP_TINY_WEIGHTS * strip->b_stride];
+    const bool has_none = *(const float *)strip->scratch > tiny;
     for (int64_t first = 0, end; first < strip->rows; first = end) {
-        end = strip->has_exceptions ? first + 1 : strip->rows;
+        strip->has_exceptions = row_of(strip, first)->large_elements <= tiny;
+        end = has_none ? strip->rows : first + 1;
         while (end < strip->rows &&
-               row_of(strip, end)->is_exception == row_of(strip, first)->is_exception)
+               (row_of(strip, end)->large_elements <= tiny) == strip->has_exceptions)
             end++;
         multiply_rows(strip, first, end);
     }

@@ -7,6 +7,7 @@
 enum { MAX_VECTORS = 64 / LANES };
 
 #define TINY_WEIGHT 0x1p-6F /* of its column's mean */
+#define DEAD_COLUMN 0x1p-50F /* a scale that only weight decay leaves, whose errors cannot show */
 #define LEAST_DEPTH_SCALE 0x1p-60F
 
 /* Up to 64 columns of B. */
@@ -79,35 +80,35 @@ static void balance_columns(Columns c, const float *depth_scales, vf32 *scales) 
 }
 
 void PER_ISA(pack_fip)(const GemmPlan *plan, const MatrixB *b, Span depths, Span columns,
-                       void *panel, void *out_prefix) {
-    FipPrefix *prefix = out_prefix;
+                       void *panel, void *prefix) {
+    float *depth_scales = prefix, *header = panel;
     const Columns c = columns_of(plan, b, columns.begin, columns.end);
     const int64_t width = panel_width(plan, c.count);
     CONTRACT(depths.begin == 0 && b->column_stride == 1 && c.count == span_length(columns));
     if (columns.begin % plan->problem->n == 0)
-        balance_depths(plan, b, columns.begin, prefix->depth_scales);
+        balance_depths(plan, b, columns.begin, depth_scales);
     vf32 scales[MAX_VECTORS], factors[MAX_VECTORS];
     vi32 tiny[MAX_VECTORS] = {0};
-    balance_columns(c, prefix->depth_scales, scales);
+    balance_columns(c, depth_scales, scales);
     for (int64_t v = 0; v * LANES < c.count; v++) {
-        v_store((float *)panel + v * LANES, scales[v]);
+        v_store(header + FIP_SCALES * width + v * LANES, scales[v]);
         factors[v] = v_select(scales[v] > 0.0F, 1.0F / scales[v], (vf32){0});
     }
     double corrections[MAX_VECTORS * LANES] = {0};
-    float *row = (float *)panel + FIP_HEADER_ROWS * width;
+    float *row = header + FIP_HEADER_ROWS * width;
     for (int64_t k = 0; k < depths.end; k++, row += width) {
-        const float factor = reciprocal_or_zero(prefix->depth_scales[k]);
+        const float factor = reciprocal_or_zero(depth_scales[k]);
         for (int64_t v = 0; factor != 0 && v * LANES < c.count; v++) {
             const vf32 w = weights_at(c, k, v) * factor * factors[v];
             v_store(row + v * LANES, w);
-            /* A column with the least scale is too small for its errors to show. */
-            tiny[v] -= (v_abs(w) < TINY_WEIGHT) & (scales[v] > FLT_MIN);
+            tiny[v] -= (v_abs(w) < TINY_WEIGHT) & (scales[v] > DEAD_COLUMN);
         }
         for (int64_t n = 0; k % FIP_STEP == 1 && n < c.count; n++)
             corrections[n] -= (double)row[n - width] * row[n];
     }
+    float *most = header + FIP_TINY_WEIGHTS * width;
     for (int64_t n = 0; n < c.count; n++) {
-        ((float *)panel)[width + n] = (float)corrections[n];
-        prefix->tiny_weights = fmaxf(prefix->tiny_weights, (float)tiny[n / LANES][n % LANES]);
+        header[FIP_CORRECTIONS * width + n] = (float)corrections[n];
+        *most = fmaxf(*most, (float)tiny[n / LANES][n % LANES]);
     }
 }
