@@ -37,7 +37,7 @@ typedef struct {
 } KernelWork;
 void kernel_end(Kernel *k, KernelWork work);
 
-/* A header of kernels/, such as "gemm/gemv.h". */
+/* A header of kernels/, such as "gemm/inlined.h". */
 void kernel_include(Kernel *k, const char *header);
 /* Adds a line to the body. Indentation follows the braces. */
 void kernel_line(Kernel *k, const char *format, ...) PRINTF_LIKE(2);
@@ -64,6 +64,6 @@ typedef struct {
 View packed_view(struct Generator *g, Packing packing);
 const char *kernel_packed(Kernel *k, Packing packing);
 
-/* The name of the Epilogue (kernels/gemm/gemv.h) that takes the node's result. Its blocks
+/* The name of the Epilogue (kernels/gemm/inlined.h) that takes the node's result. Its blocks
  * must start at a multiple of the lanes, and end at one or with the row. */
 const char *kernel_epilogue(Kernel *k);

@@ -10,8 +10,9 @@
 enum {
     /* A zero point within this of the lowest byte leaves the activations small without centring. */
     MAX_LIFT = 16,
-    /* A single row that meets no more weights is over so soon that a call's own cost shows. */
-    MAX_INLINED_WEIGHTS = 1 << 16,
+    /* A product no larger than these is over so soon that a call's own cost shows. */
+    MAX_INLINED_ROWS = 4,
+    MAX_INLINED_TERMS = 1 << 16,
 };
 
 /* The constant that B is, or that it repeats over the batch. NULL if it cannot be packed now. */
@@ -132,24 +133,28 @@ static void complete_label(const HeavyJob *job, Launch *call, const GemmPlan *pl
     extend_label(job, call, own);
 }
 
-static bool is_small_row(const HeavyJob *job, const GemmPlan *plan) {
+static bool is_small(const HeavyJob *job, const GemmPlan *plan) {
     const GemmProblem *p = plan->problem;
-    const Shape out = job->node->outputs->shape;
-    return dim_is(shape_span(out, 0, out.rank - 1), 1) && p->b_type == INGOT_FLOAT &&
-           !p->shortcuts && p->groups == 1 && p->k * p->n <= MAX_INLINED_WEIGHTS &&
-           !plan->has_window && shape_is_static(job->node->inputs[PRODUCT_A]->shape);
+    const Strided a = job->inputs[PRODUCT_A].layout;
+    const bool is_static = shape_is_static(a.shape) &&
+                           (plan->m == 1 || shape_is_static((Shape){a.shape.rank, a.strides}));
+    return is_static && plan->batch_rank == 0 &&
+           plan->m <= MAX_INLINED_ROWS && plan->m * p->k * p->n <= MAX_INLINED_TERMS &&
+           p->b_type == INGOT_FLOAT && !p->shortcuts && p->groups == 1 && !plan->has_window;
 }
 
 /* As generated code, it can join its neighbours in a super kernel. */
-static void emit_small_row(const HeavyJob *job, const Launch *call, const GemmPlan *plan,
+static void emit_small(const HeavyJob *job, const Launch *call, const GemmPlan *plan,
                            Packing packing) {
     const bool by_dots = plan->width_unit == 1; /* only f32_dots leaves its panels unpadded */
     Kernel *k = kernel_begin(job, call->label);
-    kernel_include(k, "gemm/gemv.h");
+    kernel_include(k, "gemm/inlined.h");
     const char *a = kernel_read(k, job->inputs[PRODUCT_A]), *b = kernel_packed(k, packing);
-    kernel_line(k, "row_by_%s(%s, %s, %" PRId64 ", %" PRId64 ", %" PRId64 ", %s, args);",
-                by_dots ? "dots" : "panels", a, b, plan->problem->k, plan->problem->n, plan->nr,
-                kernel_epilogue(k));
+    kernel_line(k,
+                "rows_by_%s((SmallProduct){%s, %s, .rows = %" PRId64 ", .a_stride = %" PRId64
+                ", .depth = %" PRId64 ", .columns = %" PRId64 ", .nr = %" PRId64 "}, %s, args);",
+                by_dots ? "dots" : "panels", a, b, plan->m, plan->a_stride, plan->problem->k,
+                plan->problem->n, plan->nr, kernel_epilogue(k));
     kernel_end(k, (KernelWork){.items = dim_of(1),
                                .cost = dim_of(plan->workload.cost),
                                .flops = call->flops});
@@ -168,8 +173,8 @@ void emit_gemm(const HeavyJob *job) {
     if (weights) {
         const Packing packing = packing_for(job, plan, weights);
         PROBLEM(b_packed_by) = dim_of(1 + plan->row);
-        if (!job->generator->task->interpreted && is_small_row(job, plan)) {
-            emit_small_row(job, call, plan, packing);
+        if (!job->generator->task->interpreted && is_small(job, plan)) {
+            emit_small(job, call, plan, packing);
             return;
         }
         b = packed_view(job->generator, packing);

@@ -4,7 +4,10 @@
 #include "passes/passes.h"
 #include "passes/per_target/problems.h"
 
-enum { MAX_16_BIT_DEPTH = 1 << 15 }; /* more would leave too few bits for each element */
+enum {
+    MAX_16_BIT_DEPTH = 1 << 15, /* more would leave too few bits for each element */
+    SMALL_WEIGHTS = 1 << 17,
+};
 
 static bool weights_suit_winograd(Rewriter *r, const Node *conv) {
     const Value *weights = conv->inputs[PRODUCT_B];
@@ -32,6 +35,13 @@ static bool weights_suit_fip(Rewriter *r, const Node *node) {
     }
     arena_release(arena);
     return !extremes && 4 * zeros < count && 2 * fine > count;
+}
+
+/* An open batch of vectors is often a single one, where a small layer would feel the balancing. */
+static bool may_be_small_row(const Node *node) {
+    const Shape a = node->inputs[PRODUCT_A]->shape;
+    const GemmSizes sizes = likely_sizes(node);
+    return a.rank == 2 && !dim_is_static(a.dims[0]) && sizes.depth * sizes.columns < SMALL_WEIGHTS;
 }
 
 /* The quickest way to a product with constant float32 weights, by these shortcuts at most. */
@@ -71,6 +81,8 @@ static Product quickest_for_weights(Rewriter *r, const Node *node, const Target 
     unsigned shortcuts = node->product.allowed;
     if (node->product.groups > 1 || !weights->constant)
         shortcuts &= ~(unsigned)SHORTCUT_WINOGRAD;
+    if (may_be_small_row(node))
+        shortcuts &= ~(unsigned)SHORTCUT_FIP;
     if (product_depth(node).constant > MAX_16_BIT_DEPTH)
         shortcuts &= ~(unsigned)SHORTCUT_16_BITS;
     if (quickest(node, target, shortcuts).taken & SHORTCUT_16_BITS &&

@@ -1,4 +1,5 @@
 /* Float32 products of a single row, on the panels of f32_simd.c. */
+#include "kernels/epilogue/apply_post_ops.h"
 #include "kernels/gemm/gemv.h"
 #include "kernels/gemm/microkernel.h"
 
@@ -16,12 +17,21 @@ static void measure(GemmPlan *plan) {
 
 INLINE void multiply_row(const Strip *strip, int vectors) {
     const float *a = segment_of(strip->a, 0, 0);
+    const int64_t last_lanes = strip->columns - (vectors - 1) * LANES;
+    Tile tile;
     if (vectors > TILE_MAX_VECTORS)
         __builtin_unreachable();
     else if (strip->plan->order == GEMM_STREAMING && strip->plan->cpu.prefers_streams)
-        gemv_panel(a, strip->panel, strip->a.depth, vectors, true, strip->sums);
+        gemv_panel(&tile, a, strip->panel, strip->a.depth, vectors, true);
     else
-        gemv_panel(a, strip->panel, strip->a.depth, vectors, false, strip->sums);
+        gemv_panel(&tile, a, strip->panel, strip->a.depth, vectors, false);
+    if (sink_takes_tiles(strip->sink, FLOAT_POST_OPS, last_lanes)) {
+        apply_post_ops(&tile, (TilePlace){strip->row, strip->column, 1, vectors, last_lanes},
+                       FLOAT_POST_OPS, strip->sink->params, strip->sink->tensors);
+    } else {
+        tile_store(&tile, 1, vectors, strip->sums, 0);
+        deliver_rows(strip, 0, 1);
+    }
 }
 
 static void multiply(Strip *strip) {
@@ -33,7 +43,6 @@ static void multiply(Strip *strip) {
     case 3: multiply_row(strip, 3); break;
     default: multiply_row(strip, 4);
     }
-    deliver_rows(strip, 0, 1);
 }
 
 const Microkernel PER_ISA(f32_gemv) = {

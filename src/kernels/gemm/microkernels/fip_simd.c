@@ -4,6 +4,7 @@
 
 #include "kernels/epilogue/apply_post_ops.h"
 #include "kernels/gemm/dots.h"
+#include "kernels/gemm/gemv.h"
 
 #include <math.h>
 
@@ -17,7 +18,7 @@ static void measure(GemmPlan *plan) {
     plan->nr = p->n > FIP_LANES ? 2 * FIP_LANES : FIP_LANES;
     plan->prefix_bytes = fip_row_bytes(p->k);
     plan->column_bytes = (FIP_HEADER_ROWS + round_up(p->k, FIP_STEP)) * (int64_t)sizeof(float);
-    plan->kc = round_up(plan->cpu.kc, FIP_UNIT);
+    plan->kc = plan->m == 1 ? p->k : round_up(plan->cpu.kc, FIP_UNIT);
     plan->depth_unit = FIP_UNIT;
     plan->splits_depth = true;
     plan->own_scratch_bytes = sizeof(float); /* the fewest large elements of a row in the block */
@@ -220,9 +221,25 @@ INLINE void tile_end(Tile *tile, int rows, int vectors, const Strip *strip, int6
 
 #include "kernels/gemm/microkernels/tiles.h"
 
+/* One row is bound by its loads, and is quickest directly. */
+INLINE void multiply_only_row(const Strip *strip, int vectors) {
+    Tile tile;
+    gemv_panel(&tile, segment_of(strip->a, 0, 0),
+               (const float *)strip->panel + FIP_HEADER_ROWS * vectors * LANES, strip->a.depth,
+               vectors, false);
+    tile_end(&tile, 1, vectors, strip, 0);
+    tile_store(&tile, 1, vectors, strip->sums, 0);
+    deliver_rows(strip, 0, 1);
+}
+
 /* The tiles take runs of rows that are all summed directly, or all not. */
 static void multiply_runs(Strip *strip) {
     CONTRACT(strip->a.segments == 1 && strip->k % FIP_STEP == 0);
+    if (strip->plan->m == 1) {
+        strip->has_exceptions = true;
+        strip->b_stride == LANES ? multiply_only_row(strip, 1) : multiply_only_row(strip, 2);
+        return;
+    }
     const float tiny = ((const float *)strip->panel)[FIP_TINY_WEIGHTS * strip->b_stride];
     const bool has_none = *(const float *)strip->scratch > tiny;
     for (int64_t first = 0, end; first < strip->rows; first = end) {
