@@ -30,8 +30,10 @@ static bool has_compilers(Arena *arena, Targets targets) {
 BuildKey build_key(const Compilation *compilation, Digest work, Targets targets) {
     Sha256 hash = {0};
     sha256_add(&hash, &work, sizeof work);
-    EACH (target, targets)
+    EACH (target, targets) {
         sha256_add_text(&hash, (*target)->name);
+        sha256_add_text(&hash, target_tuning(*target)->name);
+    }
     BuildKey key = {sha256_finish(hash)};
     sha256_add_text(&hash, "compilers");
     EACH (target, targets)

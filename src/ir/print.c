@@ -73,8 +73,10 @@ static void print_shortcuts(Printer *p, const char *name, unsigned shortcuts) {
 }
 
 static void print_product(Printer *p, const Product *product) {
-    static const char *const kernels[] = {
-        [KERNEL_GEMM] = "gemm", [KERNEL_DEPTHWISE] = "depthwise", [KERNEL_WINOGRAD] = "winograd", "fip"};
+    static const char *const kernels[] = {[KERNEL_GEMM] = "gemm",
+                                          [KERNEL_DEPTHWISE] = "depthwise",
+                                          [KERNEL_WINOGRAD] = "winograd",
+                                          "fip"};
     if (product->window) {
         print_window(p, product->window);
         text_printf(p->out, " groups=%" PRId64, product->groups);

@@ -28,7 +28,7 @@ static const Target targets[] = {
      TUNING_ALDER_LAKE},
     {"x86-64-v4", EM_X86_64, X86_LEVEL_4, 16, 32, FLAGS(V4_FLAGS), TUNING_SKYLAKE_X},
     {"x86-64-v4-vnni", EM_X86_64, X86_LEVEL_4 | CPU_AVX512_VNNI, 16, 32, FLAGS(V4_FLAGS),
-     TUNING_ZEN_5},
+     TUNING_CASCADE_LAKE},
     {"aarch64", EM_AARCH64, 0, 4, 32, FLAGS("-march=armv8-a"), TUNING_NEOVERSE_N1},
     {"aarch64-dotprod", EM_AARCH64, CPU_NEON_DOT, 4, 32, FLAGS("-march=armv8.2-a"),
      TUNING_NEOVERSE_N1},
@@ -36,10 +36,10 @@ static const Target targets[] = {
      FLAGS("-march=armv8.2-a"), TUNING_NEOVERSE_V1},
 };
 
-/* Where a target is tuned for AMD, the row for another maker's CPU that runs it. */
+/* The rows of the two makers' CPUs that run one target. */
 static const struct {
     TuningId amd, other;
-} other_makers[] = {{TUNING_ZEN_3, TUNING_HASWELL}, {TUNING_ZEN_5, TUNING_CASCADE_LAKE}};
+} makers[] = {{TUNING_ZEN_3, TUNING_HASWELL}, {TUNING_ZEN_5, TUNING_CASCADE_LAKE}};
 
 static const struct {
     const char *alias, *name;
@@ -66,9 +66,9 @@ static void find_native(void) {
     for (size_t i = 0; i < COUNT(targets); i++)
         if (cpu_meets(targets[i].elf_machine, targets[i].features))
             native = targets[i];
-    for (size_t i = 0; i < COUNT(other_makers); i++)
-        if (native.tuning == other_makers[i].amd && !cpu_is_amd())
-            native.tuning = other_makers[i].other;
+    for (size_t i = 0; i < COUNT(makers); i++)
+        if (native.tuning == makers[i].amd || native.tuning == makers[i].other)
+            native.tuning = cpu_is_amd() ? makers[i].amd : makers[i].other;
 }
 
 const Target *native_target(void) {

@@ -138,14 +138,14 @@ static bool is_small(const HeavyJob *job, const GemmPlan *plan) {
     const Strided a = job->inputs[PRODUCT_A].layout;
     const bool is_static = shape_is_static(a.shape) &&
                            (plan->m == 1 || shape_is_static((Shape){a.shape.rank, a.strides}));
-    return is_static && plan->batch_rank == 0 &&
-           plan->m <= MAX_INLINED_ROWS && plan->m * p->k * p->n <= MAX_INLINED_TERMS &&
-           p->b_type == INGOT_FLOAT && !p->shortcuts && p->groups == 1 && !plan->has_window;
+    return is_static && plan->batch_rank == 0 && plan->m <= MAX_INLINED_ROWS &&
+           plan->m * p->k * p->n <= MAX_INLINED_TERMS && p->b_type == INGOT_FLOAT &&
+           !p->shortcuts && p->groups == 1 && !plan->has_window;
 }
 
 /* As generated code, it can join its neighbours in a super kernel. */
 static void emit_small(const HeavyJob *job, const Launch *call, const GemmPlan *plan,
-                           Packing packing) {
+                       Packing packing) {
     const bool by_dots = plan->width_unit == 1; /* only f32_dots leaves its panels unpadded */
     Kernel *k = kernel_begin(job, call->label);
     kernel_include(k, "gemm/inlined.h");

@@ -60,7 +60,7 @@ View product_view(const HeavyJob *job, int input) {
 Dim gemm_shortcuts(const Node *node) {
     return dim_of((node->product.taken & SHORTCUT_A_IN_BYTES ? GEMM_A_IN_BYTES : 0) |
                   (node->product.taken & SHORTCUT_16_BITS ? GEMM_IN_16_BITS : 0) |
-(node->product.taken & SHORTCUT_FIP ? GEMM_BY_FIP : 0));
+                  (node->product.taken & SHORTCUT_FIP ? GEMM_BY_FIP : 0));
 }
 
 void emit_product(const HeavyJob *job) {

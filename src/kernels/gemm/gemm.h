@@ -15,6 +15,8 @@ enum { GEMM_A_IN_BYTES = 1, GEMM_IN_16_BITS = 2, GEMM_BY_FIP = 4 };
 /* Where A is float32 and B has fewer bits, the depth and B's blocks are multiples of the first, and
  * with GEMM_A_IN_BYTES of the second. */
 enum { WEIGHT_ONLY_DEPTH_UNIT = 8, A_IN_BYTES_GROUP = 32 };
+/* With GEMM_BY_FIP, the columns of such a B are a multiple of this. */
+enum { WEIGHT_ONLY_FIP_COLUMNS = 32 };
 
 typedef struct {
     int64_t size, a_stride, b_stride; /* with packed weights, `b_stride` counts matrices */
@@ -83,7 +85,7 @@ typedef struct {
     int64_t prefix_bytes; /* before a group's panels */
     int64_t sum_bytes;    /* of one element of C */
     int64_t mc, kc;       /* kc is K, unless it `splits_depth` */
-    int64_t depth_unit; /* if so, into multiples of this */
+    int64_t depth_unit;   /* if so, into multiples of this */
     bool splits_depth;
     bool takes_blocks;          /* if so, its strips have all the rows of a block */
     int64_t b_stride;           /* not 0 if it reads an unpacked B in place, with this stride */

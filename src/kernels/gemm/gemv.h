@@ -8,9 +8,11 @@
 
 enum { GEMV_PREFETCH_BYTES = 2048 };
 
-/* Sets the tile's first row. With `streams`, each sum takes a stretch of the depth, and prefetches it: most CPUs fetch several
- * streams from memory faster than one. `vectors` and `streams` must be constants. */
-INLINE void gemv_panel(Tile *tile, const float *a, const float *b, int64_t depth, int vectors, bool streams) {
+/* Sets the tile's first row. With `streams`, each sum takes a stretch of the depth, and prefetches
+ * it: most CPUs fetch several streams from memory faster than one. `vectors` and `streams` must be
+ * constants. */
+INLINE void gemv_panel(Tile *tile, const float *a, const float *b, int64_t depth, int vectors,
+                       bool streams) {
     const int parts = vectors == 1 ? 8 : streams || vectors == 2 ? 4 : 2;
     const int64_t length = (int64_t)((uint64_t)depth / (unsigned)parts), width = vectors * LANES;
     tile_clear(tile, parts, vectors);
@@ -29,7 +31,8 @@ INLINE void gemv_panel(Tile *tile, const float *a, const float *b, int64_t depth
     }
     for (int64_t k = parts * length; k < depth; k++)
         FOR_EACH_VECTOR (v, vectors)
-            tile->at[0][v] = v_fma(v_splat(a[k]), v_load(b + k * width + v * LANES), tile->at[0][v]);
+            tile->at[0][v] =
+                v_fma(v_splat(a[k]), v_load(b + k * width + v * LANES), tile->at[0][v]);
     UNROLL for (int half = parts / 2; half > 0; half /= 2) {
         FOR_EACH_SUM (i, v, half, vectors)
             tile->at[i][v] += tile->at[i + half][v];

@@ -161,7 +161,7 @@ void gemm_geometry(const MicrokernelTable *table, const GemmProblem *p, const Cp
                        .sum_bytes = 4,
                        .mc = cpu->mc,
                        .kc = p->k,
-.depth_unit = 16};
+                       .depth_unit = 16};
     join_matrices(plan);
     find_segments(plan);
     GemmProblem joined = *p;
@@ -198,8 +198,9 @@ double gemm_time(GemmSizes s, const Cpu *cpu, double rate) {
 double gemm_time_by_fip(GemmSizes s, const Cpu *cpu, double rate) {
     /* What balancing adds to a row on a Zen 5, in vector instructions. */
     enum { PER_ROW = 60, PER_VECTOR_OF_DEPTH = 10, PER_VECTOR_OF_COLUMNS = 3 };
-    const double balancing = s.rows * (PER_ROW * (double)cpu->lanes + PER_VECTOR_OF_DEPTH * s.depth +
-                                       PER_VECTOR_OF_COLUMNS * s.columns);
+    const double balancing =
+        s.rows * (PER_ROW * (double)cpu->lanes + PER_VECTOR_OF_DEPTH * s.depth +
+                  PER_VECTOR_OF_COLUMNS * s.columns);
     s.rows /= rate;
     return gemm_time(s, cpu, 1) + s.matrices * balancing;
 }

@@ -35,6 +35,16 @@ INLINE vf32 v_accumulate(vf32 sum, vf32 a, vf32 b) {
 #endif
 }
 
+/* The same, and these stay in the order in which they are written. */
+INLINE vf32 v_accumulate_in_order(vf32 sum, vf32 a, vf32 b) {
+#ifdef VECTOR_AVX512
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return v_fma(a, b, sum);
+#endif
+}
+
 enum { CACHE_LINE = 64 };
 
 /* An address to prefetch may lie outside every object, so it is no pointer. */

@@ -47,14 +47,14 @@ static bool may_be_small_row(const Node *node) {
 /* The quickest way to a product with constant float32 weights, by these shortcuts at most. */
 static Product quickest(const Node *node, const Target *target, unsigned shortcuts) {
     const Cpu cpu = target_cpu(target);
-    const Tuning *tuning = &tunings[target->tuning];
+    const Tuning *tuning = target_tuning(target);
     Product best = node->product;
     double least = INFINITY;
     for (unsigned bits = 0; bits <= (shortcuts & SHORTCUT_16_BITS); bits += SHORTCUT_16_BITS) {
         const double rate = bits ? tuning->rate_16 : 1;
         double time = gemm_time(likely_sizes(node), &cpu, rate);
         unsigned taken = bits;
-        if (!bits && shortcuts & SHORTCUT_FIP) {
+        if (!bits && shortcuts & SHORTCUT_FIP && tuning->rate_fip > 1) {
             const double by_fip = gemm_time_by_fip(likely_sizes(node), &cpu, tuning->rate_fip);
             taken = by_fip < time ? SHORTCUT_FIP : 0U;
             time = fmin(time, by_fip);
@@ -94,6 +94,12 @@ static Product quickest_for_weights(Rewriter *r, const Node *node, const Target 
     if (quickest(node, target, shortcuts).taken & SHORTCUT_FIP && !weights_suit_fip(r, node))
         shortcuts &= ~(unsigned)SHORTCUT_FIP;
     return quickest(node, target, shortcuts);
+}
+
+bool takes_fip(Rewriter *r, const Node *node, const Target *target) {
+    Node direct = *node;
+    direct.product.allowed &= SHORTCUT_FIP;
+    return quickest_for_weights(r, &direct, target).taken & SHORTCUT_FIP;
 }
 
 Product choose_kernel(Rewriter *r, const Node *node, const Target *target) {

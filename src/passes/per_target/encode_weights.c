@@ -2,6 +2,7 @@
  * widens from halves, or from `(cast(codes) - zero points) * scales`. */
 #include "kernels/gemm/gemm.h"
 #include "passes/passes.h"
+#include "passes/per_target/choose_kernels.h"
 #include "passes/per_target/problems.h"
 #include "tensor/cast.h"
 
@@ -106,8 +107,11 @@ static Value *encode(Rewriter *r, const Node *node) {
                !read_integers(r, node, weights, core, inputs, &product.block)) {
         return NULL;
     }
-    return inputs[PRODUCT_B]->constant ? ir_product_as(r->b, node, product, inputs, PRODUCT_INPUTS)
-                                       : NULL;
+    if (!inputs[PRODUCT_B]->constant)
+        return NULL;
+    if (columns % WEIGHT_ONLY_FIP_COLUMNS == 0 && takes_fip(r, node, target))
+        product.taken |= SHORTCUT_FIP;
+    return ir_product_as(r->b, node, product, inputs, PRODUCT_INPUTS);
 }
 
 void encode_weights(Module *module, const Target *target) {

@@ -12,7 +12,7 @@ static Value *take_rounding(Rewriter *r, const Node *node) {
         product_depth(node).constant % A_IN_BYTES_GROUP != 0)
         return NULL;
     Product product = node->product;
-    product.taken |= SHORTCUT_A_IN_BYTES;
+    product.taken = SHORTCUT_A_IN_BYTES;
     return ir_product_as(r->b, node, product, operands_of(r, node), node->input_count);
 }
 

@@ -22,6 +22,7 @@ enum {
     FIP_STEP = 3,
     FIP_LANES = 16,                  /* of the only vectors that it is built for */
     FIP_UNIT = FIP_STEP * FIP_LANES, /* a depth of whole steps and whole vectors */
+    FIP_NR = WEIGHT_ONLY_FIP_COLUMNS,
 };
 
 typedef enum {
@@ -47,4 +48,23 @@ INLINE vf32 power_of_two_below(vf32 x) {
     return (vf32)((vi32)x & 0x7F800000);
 }
 
-PackB PER_ISA(pack_fip);
+/* Of a scale, which is a power of two, or 0 for weights that are all 0. */
+INLINE vf32 fip_reciprocal(vf32 scale) {
+    return (vf32)((0x7F000000U - (vu32)scale) & (vu32)(scale != 0.0F));
+}
+
+/* Weights in fewer bits are balanced only as they are widened. Their columns are a multiple of
+ * FIP_NR, and the headers of such panels follow the depths' scales in the prefix. */
+INLINE int64_t fip_header_offset(int64_t depth, int64_t column) {
+    return fip_row_bytes(depth) + column * FIP_HEADER_ROWS * (int64_t)sizeof(float);
+}
+
+/* Fills a panel's header, and its `rows` unless that is NULL. A group's first panel also sets the
+ * depths' scales. */
+void PER_ISA(balance_panel)(const GemmPlan *plan, const MatrixB *b, Span columns,
+                            float *depth_scales, float *header, float *rows);
+
+/* Sets MR, and plans the prepared rows and the start of the microkernel's own scratch memory. */
+Measure PER_ISA(measure_fip_rows);
+PrepareA PER_ISA(prepare_fip);
+Multiply PER_ISA(multiply_fip);

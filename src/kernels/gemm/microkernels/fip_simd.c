@@ -12,17 +12,29 @@
  * Wider tiles would be too short. */
 #define TILE_HEIGHT(vectors) ((vectors) <= 2 ? TILE_MAX_ROWS : 0)
 
+void PER_ISA(measure_fip_rows)(GemmPlan *plan) {
+    plan->mr = TILE_MAX_ROWS;
+    plan->own_scratch_bytes = CACHE_LINE; /* for the fewest large elements in a row of the block */
+    plan_prepared_rows(plan, fip_row_bytes(plan->problem->k) + CACHE_LINE);
+}
+
 static void measure(GemmPlan *plan) {
     const GemmProblem *p = plan->problem;
-    plan->mr = TILE_MAX_ROWS;
-    plan->nr = p->n > FIP_LANES ? 2 * FIP_LANES : FIP_LANES;
+    PER_ISA(measure_fip_rows)(plan);
+    plan->nr = FIP_NR;
     plan->prefix_bytes = fip_row_bytes(p->k);
     plan->column_bytes = (FIP_HEADER_ROWS + round_up(p->k, FIP_STEP)) * (int64_t)sizeof(float);
     plan->kc = plan->m == 1 ? p->k : round_up(plan->cpu.kc, FIP_UNIT);
     plan->depth_unit = FIP_UNIT;
     plan->splits_depth = true;
-    plan->own_scratch_bytes = sizeof(float); /* the fewest large elements of a row in the block */
-    plan_prepared_rows(plan, fip_row_bytes(p->k) + FIP_LANES * (int64_t)sizeof(float));
+}
+
+static void pack(const GemmPlan *plan, const MatrixB *b, Span depths, Span columns, void *panel,
+                 void *prefix) {
+    (void)depths;
+    float *header = panel;
+    PER_ISA(balance_panel)(plan, b, columns, prefix, header,
+                           header + FIP_HEADER_ROWS * panel_width(plan, span_length(columns)));
 }
 
 #if LANES == 16
@@ -70,11 +82,11 @@ INLINE void scale_row(float *row, int64_t padded, float factor, float large, vf3
         }
     /* Each lane starts a pair in just one of the three vectors. */
     const vi32 phase = v_lane_numbers() % FIP_STEP;
-    *out_pairs = -v_select(phase == 0, pairs[0], v_select(phase == 2, pairs[1], pairs[2])) ;
+    *out_pairs = -v_select(phase == 0, pairs[0], v_select(phase == 2, pairs[1], pairs[2]));
     *out_count = __builtin_convertvector(count, vf32);
 }
 
-static void prepare(Strip *block, void *out) {
+void PER_ISA(prepare_fip)(Strip *block, void *out) {
     const int64_t depth = block->plan->problem->k, pitch = block->plan->prepared_row_bytes;
     const int64_t padded = fip_row_bytes(depth) / (int64_t)sizeof(float);
     /* About that of a column, and a square root of 2 more, since factors are rounded down. */
@@ -115,7 +127,7 @@ static void prepare(Strip *block, void *out) {
 
 INLINE const FipRow *row_of(const Strip *strip, int64_t row) {
     const int64_t pitch = strip->plan->prepared_row_bytes;
-    return (const FipRow *)(strip->a.starts[0] + (row + 1) * pitch - VECTOR_BYTES);
+    return (const FipRow *)(strip->a.starts[0] + (row + 1) * pitch - CACHE_LINE);
 }
 
 INLINE const float *tile_begin(Tile *tile, int rows, int vectors, const Strip *strip, int64_t row) {
@@ -148,18 +160,9 @@ INLINE void advance(RowCursor *a, int depth) {
     }
 }
 
-#define PF 3
-INLINE vf32 accumulate_in_order(vf32 sum, vf32 a, vf32 b) {
-#ifdef VECTOR_AVX512
-    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    return sum;
-#else
-    return v_fma(a, b, sum);
-#endif
-}
-
 /* The order gives adders and multipliers work in turn, and is 10% quicker than pairs first. */
-INLINE void multiply_step(Tile *tile, int rows, int vectors, const RowCursor *a, const float *from) {
+INLINE void multiply_step(Tile *tile, int rows, int vectors, const RowCursor *a,
+                          const float *from) {
     vf32 b[FIP_STEP][TILE_MAX_VECTORS];
     FOR_UP_TO (k, FIP_STEP, FIP_STEP)
         FOR_EACH_VECTOR (v, vectors)
@@ -169,8 +172,8 @@ INLINE void multiply_step(Tile *tile, int rows, int vectors, const RowCursor *a,
                    a2 = splat_element(a, r, 2);
         FOR_EACH_VECTOR (v, vectors) {
             const vf32 factor = a0 + b[1][v];
-            tile->at[r][v] = accumulate_in_order(tile->at[r][v], a2, b[2][v]);
-            tile->at[r][v] = accumulate_in_order(tile->at[r][v], factor, a1 + b[0][v]);
+            tile->at[r][v] = v_accumulate_in_order(tile->at[r][v], a2, b[2][v]);
+            tile->at[r][v] = v_accumulate_in_order(tile->at[r][v], factor, a1 + b[0][v]);
         }
     }
 }
@@ -190,12 +193,14 @@ INLINE void multiply_segments(Tile *tile, int rows, int vectors, Strip *strip, i
         return;
     }
     /* Few rows mean few tiles to share the prefetching of a panel. */
-    const int prefetches = rows > 5 ? PF : vectors * FIP_STEP;
+    const uintptr_t step = strip->prefetch.step * FIP_STEP;
     uintptr_t ahead = strip->prefetch.next;
-    const uintptr_t step = strip->prefetch.step * FIP_STEP / (unsigned)prefetches;
-    for (; a.at[0]; advance(&a, FIP_STEP), b += FIP_STEP * vectors * LANES) {
-        UNROLL for (int i = 0; i < prefetches; i++, ahead += step) {
-            prefetch_to_l2(ahead);
+    for (; a.at[0]; advance(&a, FIP_STEP), b += FIP_STEP * vectors * LANES, ahead += step) {
+        prefetch_to_l2(ahead);
+        UNROLL for (int line = 1; line < FIP_STEP * vectors; line++) {
+            if (step <= (uintptr_t)line * CACHE_LINE)
+                break;
+            prefetch_to_l2(ahead + (uintptr_t)line * CACHE_LINE);
         }
         multiply_step(tile, rows, vectors, &a, b);
     }
@@ -233,7 +238,7 @@ INLINE void multiply_only_row(const Strip *strip, int vectors) {
 }
 
 /* The tiles take runs of rows that are all summed directly, or all not. */
-static void multiply_runs(Strip *strip) {
+void PER_ISA(multiply_fip)(Strip *strip) {
     CONTRACT(strip->a.segments == 1 && strip->k % FIP_STEP == 0);
     if (strip->plan->m == 1) {
         strip->has_exceptions = true;
@@ -251,9 +256,6 @@ static void multiply_runs(Strip *strip) {
         multiply_rows(strip, first, end);
     }
 }
-#else
-#define prepare NULL
-#define multiply_runs NULL
 #endif
 
 const Microkernel PER_ISA(f32_fip) = {
@@ -263,7 +265,9 @@ const Microkernel PER_ISA(f32_fip) = {
     .shortcut = GEMM_BY_FIP,
     .kr = 1,
     .measure = measure,
-    .pack_b = PER_ISA(pack_fip),
-    .prepare_a = prepare,
-    .multiply = multiply_runs,
+    .pack_b = pack,
+#if LANES == 16
+    .prepare_a = PER_ISA(prepare_fip),
+    .multiply = PER_ISA(multiply_fip),
+#endif
 };

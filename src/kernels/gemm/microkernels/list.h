@@ -20,6 +20,7 @@ MICROKERNEL(int8_widened)
 
 PREPACKED(groups_dot)
 PREPACKED(groups_pairs)
+PREPACKED(weight_only_fip)
 PREPACKED(weight_only)
 
 #undef MICROKERNEL

@@ -79,8 +79,8 @@ INLINE void prefetch_results(const Strip *strip, int64_t first, int rows, int ve
 INLINE void multiply_tiles(Strip *strip, int64_t first, int64_t end, int rows, int vectors) {
     const int64_t last_lanes = strip->columns - (vectors - 1) * LANES;
     /* Post-ops take more code than the rest of a tile, so only the two usual heights have them. */
-    const bool in_registers =
-        rows >= TILE_HEIGHT(vectors) - 1 && sink_takes_tiles(strip->sink, TILE_POST_OPS, last_lanes);
+    const bool in_registers = rows >= TILE_HEIGHT(vectors) - 1 &&
+                              sink_takes_tiles(strip->sink, TILE_POST_OPS, last_lanes);
     for (int64_t row = first; row < end; row += rows) {
         if (strip->sink)
             prefetch_results(strip, row, rows, vectors);
@@ -110,7 +110,8 @@ typedef void TileFunction(Strip *strip, int64_t first, int64_t end);
             multiply_tiles(strip, first, end, rows, vectors);                                      \
     }
 #define LIST_TILE(rows, vectors) HAS_TILE(rows, vectors) ? tiles_##rows##x##vectors : NULL,
-#define EACH_HEIGHT(F, v) F(1, v) F(2, v) F(3, v) F(4, v) F(5, v) F(6, v) F(7, v) F(8, v) F(9, v) F(10, v)
+#define EACH_HEIGHT(F, v)                                                                          \
+    F(1, v) F(2, v) F(3, v) F(4, v) F(5, v) F(6, v) F(7, v) F(8, v) F(9, v) F(10, v)
 #define EACH_TILE(F) EACH_HEIGHT(F, 1) EACH_HEIGHT(F, 2) EACH_HEIGHT(F, 3) EACH_HEIGHT(F, 4)
 
 EACH_TILE(DEFINE_TILE)
@@ -118,11 +119,13 @@ EACH_TILE(DEFINE_TILE)
 /* The rows fall into tiles of two neighbouring heights, which leaves no thin remainder. */
 INLINE void multiply_rows(Strip *strip, int64_t first, int64_t end) {
     static TileFunction *const functions[] = {EACH_TILE(LIST_TILE)};
-    static const uint8_t tallest[] = {TILE_HEIGHT(1), TILE_HEIGHT(2), TILE_HEIGHT(3), TILE_HEIGHT(4)};
+    static const uint8_t tallest[] = {TILE_HEIGHT(1), TILE_HEIGHT(2), TILE_HEIGHT(3),
+                                      TILE_HEIGHT(4)};
     const uint32_t vectors = (uint32_t)(strip->columns + LANES - 1) / LANES;
     const uint32_t rows = (uint32_t)(end - first);
     CONTRACT(rows > 0 && vectors > 0 && HAS_TILE(1, vectors) && strip->a.depth > 0);
-    TileFunction *const *of_height = functions + (vectors - 1) * (COUNT(functions) / COUNT(tallest));
+    TileFunction *const *of_height =
+        functions + (vectors - 1) * (COUNT(functions) / COUNT(tallest));
     const uint32_t tiles = (rows + tallest[vectors - 1] - 1) / tallest[vectors - 1];
     const uint32_t height = rows / tiles, taller_rows = rows % tiles * (height + 1);
     if (taller_rows)

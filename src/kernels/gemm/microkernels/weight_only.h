@@ -8,7 +8,9 @@
  * - With float16, a vector of words holds the halves of its first depth, and then those of its
  *   second.
  * - With GEMM_A_IN_BYTES, code_offset is added to each code. With 4 bits, the first four depths
- *   are then in the low halves of the word's bytes. */
+ *   are then in the low halves of the word's bytes.
+ *
+ * With GEMM_BY_FIP, the prefix holds what fip.h needs. */
 #pragma once
 
 #include "kernels/gemm/microkernel.h"
@@ -74,4 +76,54 @@ INLINE vf32 load_scales(const GemmProblem *p, const char *block, int vector) {
 INLINE vf32 load_zeros(const GemmProblem *p, const char *block, int vector) {
     return load_parameters(block + PANEL_WIDTH * parameter_bytes(p->b_scale_type), vector,
                            p->b_zero_type, 0);
+}
+
+/* The codes of one of a step's depths. `type` must be a constant. */
+INLINE vf32 widen_field(const char *step, int vector, int field, int type) {
+    if (type == INGOT_FLOAT16)
+        return load_parameters(step, 2 * vector + field, type, 0);
+    vu32 words = load_words(step, vector);
+    if (type == INGOT_BFLOAT16)
+        return field ? (vf32)(words & 0xFFFF0000) : (vf32)(words << 16);
+#ifdef VECTOR_AVX512 /* where a permutation reads only the low four bits of each lane */
+    if (type == INGOT_INT4)
+        return v_permute((vf32){0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1},
+                         (vi32)(words >> 4 * field));
+#endif
+    int bits = code_bits(type);
+    return __builtin_convertvector((vi32)(words << (32 - bits * (field + 1))) >> (32 - bits), vf32);
+}
+
+/* A place in a panel. */
+typedef struct {
+    const char *next;
+    int64_t left_in_block;
+    vf32 scales[PANEL_VECTORS], zeros[PANEL_VECTORS];
+} PanelCursor;
+
+/* Stores one vector of weights of a slab's depth `k`. */
+typedef void StoreWeights(void *slab, int64_t k, int vector, vf32 weights);
+
+/* Widens the next `depth` rows of a panel to the float32 that they stand for. */
+INLINE void widen_slab(const GemmProblem *p, PanelCursor *at, int64_t depth, int type,
+                       StoreWeights *store, void *slab) {
+    const int fields = 32 / code_bits(type);
+    PanelCursor c = *at;
+    for (int64_t k = 0; k < depth; k += fields, c.left_in_block -= fields, c.next += STEP_BYTES) {
+        if (c.left_in_block == 0) {
+            FOR_EACH_VECTOR (v, PANEL_VECTORS) {
+                c.scales[v] = load_scales(p, c.next, v);
+                c.zeros[v] = load_zeros(p, c.next, v);
+            }
+            c.next += block_header_bytes(p) * PANEL_WIDTH;
+            c.left_in_block = p->b_block;
+        }
+        FOR_EACH_VECTOR (v, PANEL_VECTORS)
+            UNROLL for (int field = 0; field < fields; field++) {
+                vf32 w = widen_field(c.next, v, field, type);
+                store(slab, k + field, v,
+                      code_bits(type) == 16 ? w : (w - c.zeros[v]) * c.scales[v]);
+            }
+    }
+    *at = c;
 }

@@ -2,6 +2,8 @@
  * and for more rows into a slab that stays in L1. */
 #include "kernels/gemm/microkernels/weight_only.h"
 
+#include "kernels/gemm/microkernels/fip.h"
+
 enum { FEW_ROWS = 2, SLAB_DEPTH = 96, FIRST_ROWS = TILE_ROWS(PANEL_VECTORS) };
 
 void PER_ISA(measure_weight_only)(GemmPlan *plan) {
@@ -11,6 +13,8 @@ void PER_ISA(measure_weight_only)(GemmPlan *plan) {
     plan->column_bytes =
         ceil_div(p->k, p->b_block) * block_header_bytes(p) + p->k * code_bits(p->b_type) / 8;
     plan->takes_blocks = true;
+    if (p->shortcuts & GEMM_BY_FIP)
+        plan->prefix_bytes = fip_header_offset(p->k, p->n);
 }
 
 static char *pack_parameters(const GemmPlan *plan, const void *values, int64_t type, int64_t block,
@@ -45,11 +49,13 @@ static void pack_codes(const GemmPlan *plan, const MatrixB *b, int64_t k, Span c
 
 void PER_ISA(pack_weight_only)(const GemmPlan *plan, const MatrixB *b, Span depths, Span columns,
                                void *panel, void *prefix) {
-    (void)prefix;
     const GemmProblem *p = plan->problem;
     const int fields = 32 / code_bits(p->b_type);
     CONTRACT(p->groups == 1 && p->k % WEIGHT_ONLY_DEPTH_UNIT == 0 &&
              p->b_block % WEIGHT_ONLY_DEPTH_UNIT == 0);
+    for (int64_t n = columns.begin; p->shortcuts & GEMM_BY_FIP && n < columns.end; n += FIP_NR)
+        PER_ISA(balance_panel)(plan, b, (Span){n, n + FIP_NR}, prefix,
+                               (float *)((char *)prefix + fip_header_offset(p->k, n)), NULL);
     char *out = panel;
     for (int64_t k = 0; k < depths.end; k++) {
         if (k % p->b_block == 0) {
@@ -60,22 +66,6 @@ void PER_ISA(pack_weight_only)(const GemmPlan *plan, const MatrixB *b, Span dept
         pack_codes(plan, b, k, columns, out);
         out += (k + 1) % fields == 0 ? 4 * plan->nr : 0;
     }
-}
-
-/* The codes of one of a step's depths. `type` must be a constant. */
-INLINE vf32 widen_field(const char *step, int vector, int field, int type) {
-    if (type == INGOT_FLOAT16)
-        return load_parameters(step, 2 * vector + field, type, 0);
-    vu32 words = load_words(step, vector);
-    if (type == INGOT_BFLOAT16)
-        return field ? (vf32)(words & 0xFFFF0000) : (vf32)(words << 16);
-#ifdef VECTOR_AVX512 /* where a permutation reads only the low four bits of each lane */
-    if (type == INGOT_INT4)
-        return v_permute((vf32){0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1},
-                         (vi32)(words >> 4 * field));
-#endif
-    int bits = code_bits(type);
-    return __builtin_convertvector((vi32)(words << (32 - bits * (field + 1))) >> (32 - bits), vf32);
 }
 
 /* Scales are applied to each block's sums. Zero points cannot be: that would cancel digits, and
@@ -111,34 +101,8 @@ INLINE void multiply_row(const Strip *strip, int64_t row, int type, bool has_zer
         v_store((float *)strip->sums + row * PANEL_WIDTH + v * LANES, totals[v]);
 }
 
-/* A place in a panel. */
-typedef struct {
-    const char *next;
-    int64_t left_in_block;
-    vf32 scales[PANEL_VECTORS], zeros[PANEL_VECTORS];
-} PanelCursor;
-
-INLINE void widen_slab(const GemmProblem *p, PanelCursor *at, int64_t depth, float *slab,
-                       int type) {
-    const int fields = 32 / code_bits(type);
-    PanelCursor c = *at;
-    for (int64_t k = 0; k < depth; k += fields, c.left_in_block -= fields, c.next += STEP_BYTES) {
-        if (c.left_in_block == 0) {
-            FOR_EACH_VECTOR (v, PANEL_VECTORS) {
-                c.scales[v] = load_scales(p, c.next, v);
-                c.zeros[v] = load_zeros(p, c.next, v);
-            }
-            c.next += block_header_bytes(p) * PANEL_WIDTH;
-            c.left_in_block = p->b_block;
-        }
-        FOR_EACH_VECTOR (v, PANEL_VECTORS)
-            UNROLL for (int field = 0; field < fields; field++) {
-                vf32 w = widen_field(c.next, v, field, type);
-                v_store(slab + (k + field) * PANEL_WIDTH + v * LANES,
-                        code_bits(type) == 16 ? w : (w - c.zeros[v]) * c.scales[v]);
-            }
-    }
-    *at = c;
+INLINE void store_weights(void *slab, int64_t k, int vector, vf32 weights) {
+    v_store((float *)slab + k * PANEL_WIDTH + vector * LANES, weights);
 }
 
 /* As widen_slab for halves, and also multiplies the strip's first tile. Widening then costs no
@@ -182,7 +146,7 @@ INLINE void multiply_slabs(const Strip *strip, int type) {
         if (first_rows)
             widen_under_tile(&part, &at, type);
         else
-            widen_slab(p, &at, part.a.depth, strip->scratch, type);
+            widen_slab(p, &at, part.a.depth, type, store_weights, strip->scratch);
         Strip rest = part;
         rest.rows -= first_rows;
         rest.row += first_rows;
