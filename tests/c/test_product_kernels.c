@@ -206,6 +206,12 @@ static const struct {
     {INGOT_FLOAT, INGOT_INT4, 0, WEIGHT_ONLY_DEPTH_UNIT},
     {INGOT_FLOAT, INGOT_INT4, GEMM_A_IN_BYTES, A_IN_BYTES_GROUP, 1e-4},
     {INGOT_FLOAT, INGOT_INT8, GEMM_A_IN_BYTES, A_IN_BYTES_GROUP, 1e-4},
+    {INGOT_FLOAT, INGOT_FLOAT, GEMM_BY_FIP, 1, 2e-6},
+    {INGOT_FLOAT, INGOT_FLOAT, GEMM_BY_FIP, 1, 2e-6},
+    {INGOT_FLOAT, INGOT_FLOAT16, GEMM_BY_FIP, WEIGHT_ONLY_DEPTH_UNIT, 2e-6},
+    {INGOT_FLOAT, INGOT_BFLOAT16, GEMM_BY_FIP, WEIGHT_ONLY_DEPTH_UNIT, 2e-6},
+    {INGOT_FLOAT, INGOT_INT8, GEMM_BY_FIP, WEIGHT_ONLY_DEPTH_UNIT, 2e-6},
+    {INGOT_FLOAT, INGOT_INT4, GEMM_BY_FIP, WEIGHT_ONLY_DEPTH_UNIT, 2e-6},
 };
 
 static Layer drawn_product(size_t kind) {
@@ -221,7 +227,9 @@ static Layer drawn_product(size_t kind) {
                                    : 1,
                .groups = rank && unit == 1 && !draw(3) ? 2 + draw(2) : 1,
                .n = 1 + draw(draw(3) ? 140 : 4)};
-    l.window = (ConvWindow){rank, .channels = l.groups * round_up(1 + draw(rank ? 40 : 200), unit)};
+    if (kinds[kind].shortcuts == GEMM_BY_FIP && unit > 1)
+        l.n = round_up(l.n, FIP_NR);
+    l.window = (ConvWindow){rank, .channels = l.groups * round_up(1 + draw(rank ? 40 : 250), unit)};
     for (int i = 0; i < rank; i++)
         l.window.axes[i] = axis_of(1 + draw(8), 1 + draw(3), 1 + draw(2), 1 + !draw(4));
     draw_operands(&l);
@@ -237,7 +245,10 @@ static Layer drawn_product(size_t kind) {
 /* Returns the row of the microkernel that ran it, and sets the bit of its loop order. */
 static int run_product(const LibraryKernel *kernel, const MicrokernelTable *table,
                        unsigned *orders) {
-    const size_t kind = (size_t)draw(COUNT(kinds));
+    size_t kind;
+    do
+        kind = (size_t)draw(COUNT(kinds));
+    while (kinds[kind].shortcuts == GEMM_BY_FIP && table->lanes != FIP_LANES);
     const Layer l = drawn_product(kind);
     const int64_t columns = l.groups * l.n;
     Parameters p = {.gemm = {{l.m, l.groups, l.n, l.k, kinds[kind].shortcuts, l.a_type, l.k,
@@ -280,9 +291,11 @@ static void every_microkernel_stays_within_its_memory(void **state) {
         assert_int_equal(orders, 1 << GEMM_BLOCKED | 1 << GEMM_RESIDENT | 1 << GEMM_STREAMING);
         for (int i = 0; i < tables[isa]->count; i++) {
             const Microkernel *row = tables[isa]->rows[i];
-            if (!row->features || row->features & tables[isa]->features & cpu_features())
-                if (!(seen >> i & 1))
-                    fail_msg("row %d was never chosen", i);
+            const bool runs =
+                !row->features || row->features & tables[isa]->features & cpu_features();
+            if (runs && (row->shortcut != GEMM_BY_FIP || tables[isa]->lanes == FIP_LANES) &&
+                !(seen >> i & 1))
+                fail_msg("row %d was never chosen", i);
         }
     }
 }

@@ -15,8 +15,8 @@ enum { GEMM_A_IN_BYTES = 1, GEMM_IN_16_BITS = 2, GEMM_BY_FIP = 4 };
 /* Where A is float32 and B has fewer bits, the depth and B's blocks are multiples of the first, and
  * with GEMM_A_IN_BYTES of the second. */
 enum { WEIGHT_ONLY_DEPTH_UNIT = 8, A_IN_BYTES_GROUP = 32 };
-/* With GEMM_BY_FIP, the columns of such a B are a multiple of this. */
-enum { WEIGHT_ONLY_FIP_COLUMNS = 32 };
+/* GEMM_BY_FIP needs vectors of these lanes, and such a B in whole panels of this width. */
+enum { FIP_LANES = 16, FIP_NR = 2 * FIP_LANES };
 
 typedef struct {
     int64_t size, a_stride, b_stride; /* with packed weights, `b_stride` counts matrices */
@@ -135,6 +135,9 @@ typedef struct {
 double gemm_time(GemmSizes sizes, const Cpu *cpu, double rate);
 /* The same with GEMM_BY_FIP, at the tuning's rate for that. */
 double gemm_time_by_fip(GemmSizes sizes, const Cpu *cpu, double rate);
+
+/* Whether a dense matrix of weights may take GEMM_BY_FIP. */
+bool fip_suits_weights(const float *weights, int64_t depth, int64_t columns);
 
 /* B before it is packed. Zero points and scales are [block][column]. */
 typedef struct {

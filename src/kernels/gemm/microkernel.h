@@ -27,7 +27,7 @@ typedef struct {
     /* With a prepare_a: the block's rows as they were, and what it made of them. */
     RowsOfA source;
     const void *prepared;
-    bool has_exceptions; /* from prepare_a to multiply: some rows could not be converted */
+    bool has_exceptions; /* the microkernel's own: some rows must be summed plainly in float32 */
 
     const void *panel, *prefix;
     int64_t k;        /* where the chunk starts in the panel */

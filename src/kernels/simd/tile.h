@@ -4,7 +4,8 @@
 
 #include "kernels/simd/hints.h"
 
-/* Each row takes a general register for its address, which allows no more than 8. */
+/* Each row takes a general register for its address, which allows no more than 8. A file that
+ * spends fewer may set a higher limit. */
 #ifndef TILE_MAX_ROWS
 #define TILE_MAX_ROWS 8
 #endif

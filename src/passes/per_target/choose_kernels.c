@@ -20,21 +20,14 @@ static bool weights_suit_winograd(Rewriter *r, const Node *conv) {
     return suits;
 }
 
-/* Zeros would send most rows the direct way, at a loss. Weights on a coarse grid, such as whole
- * numbers, may have exact sums, which must stay exact. */
 static bool weights_suit_fip(Rewriter *r, const Node *node) {
     const Value *weights = before_broadcast(node->inputs[PRODUCT_B]);
-    const int64_t count = shape_elements(weights->shape).constant;
+    const int64_t columns = from_end(weights->shape, 1).constant;
     Arena *arena = arena_child(r->scratch);
-    const float *w = ir_evaluate(r->b->module, weights, arena);
-    int64_t zeros = 0, extremes = 0, fine = 0;
-    for (int64_t i = 0; i < count; i++) {
-        zeros += w[i] == 0;
-        extremes += !(fabsf(w[i]) < 0x1p30F);
-        fine += !extremes && w[i] * 256 != (float)(int64_t)(w[i] * 256);
-    }
+    bool suits = fip_suits_weights(ir_evaluate(r->b->module, weights, arena),
+                                   shape_elements(weights->shape).constant / columns, columns);
     arena_release(arena);
-    return !extremes && 4 * zeros < count && 2 * fine > count;
+    return suits;
 }
 
 /* An open batch of vectors is often a single one, where a small layer would feel the balancing. */

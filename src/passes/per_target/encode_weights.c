@@ -109,7 +109,7 @@ static Value *encode(Rewriter *r, const Node *node) {
     }
     if (!inputs[PRODUCT_B]->constant)
         return NULL;
-    if (columns % WEIGHT_ONLY_FIP_COLUMNS == 0 && takes_fip(r, node, target))
+    if (columns % FIP_NR == 0 && takes_fip(r, node, target))
         product.taken |= SHORTCUT_FIP;
     return ir_product_as(r->b, node, product, inputs, PRODUCT_INPUTS);
 }

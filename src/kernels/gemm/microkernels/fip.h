@@ -20,9 +20,8 @@
 
 enum {
     FIP_STEP = 3,
-    FIP_LANES = 16,                  /* of the only vectors that it is built for */
     FIP_UNIT = FIP_STEP * FIP_LANES, /* a depth of whole steps and whole vectors */
-    FIP_NR = WEIGHT_ONLY_FIP_COLUMNS,
+
 };
 
 typedef enum {

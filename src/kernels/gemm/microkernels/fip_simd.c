@@ -1,5 +1,5 @@
 /* The tiles of fip.h, and the rows that they read. */
-#define TILE_MAX_ROWS 10
+#define TILE_MAX_ROWS 10 /* see RowCursor */
 #include "kernels/gemm/microkernels/fip.h"
 
 #include "kernels/epilogue/apply_post_ops.h"
@@ -21,6 +21,7 @@ void PER_ISA(measure_fip_rows)(GemmPlan *plan) {
 static void measure(GemmPlan *plan) {
     const GemmProblem *p = plan->problem;
     PER_ISA(measure_fip_rows)(plan);
+    plan->mc = larger(plan->mc, 7 * plan->mr); /* only a chunk of deep rows need stay in L2 */
     plan->nr = FIP_NR;
     plan->prefix_bytes = fip_row_bytes(p->k);
     plan->column_bytes = (FIP_HEADER_ROWS + round_up(p->k, FIP_STEP)) * (int64_t)sizeof(float);

@@ -39,7 +39,9 @@ static void load_depth(PanelOfB panel, int64_t k, vf32 out[VECTORS]) {
         const vf32 code =
             p->b_type != INGOT_INT4
                 ? load_parameters(codes, v, p->b_type, 0)
-                : __builtin_convertvector((vi32)((vu32)v_widen_bytes(codes + v * LANES, LANES, false) << 28) >> 28, vf32);
+                : __builtin_convertvector(
+                      (vi32)((vu32)v_widen_bytes(codes + v * LANES, LANES, false) << 28) >> 28,
+                      vf32);
         out[v] = (code - load_parameters(zeros, v, p->b_zero_type, 0)) *
                  load_parameters(scales, v, p->b_scale_type, 1);
     }

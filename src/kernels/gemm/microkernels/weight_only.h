@@ -104,23 +104,24 @@ typedef struct {
 /* Stores one vector of weights of a slab's depth `k`. */
 typedef void StoreWeights(void *slab, int64_t k, int vector, vf32 weights);
 
-/* Widens the next `depth` rows of a panel to the float32 that they stand for. */
-INLINE void widen_slab(const GemmProblem *p, PanelCursor *at, int64_t depth, int type,
-                       StoreWeights *store, void *slab) {
+/* Widens some vectors of a panel's next `depth` rows to the float32 that they stand for. */
+INLINE void widen_slab(const GemmProblem *p, PanelCursor *at, int64_t depth, int first, int vectors,
+                       int type, StoreWeights *store, void *slab) {
     const int fields = 32 / code_bits(type);
     PanelCursor c = *at;
     for (int64_t k = 0; k < depth; k += fields, c.left_in_block -= fields, c.next += STEP_BYTES) {
         if (c.left_in_block == 0) {
-            FOR_EACH_VECTOR (v, PANEL_VECTORS) {
-                c.scales[v] = load_scales(p, c.next, v);
-                c.zeros[v] = load_zeros(p, c.next, v);
+            FOR_EACH_VECTOR (v, vectors) {
+                c.scales[v] = load_scales(p, c.next, first + v);
+                c.zeros[v] = load_zeros(p, c.next, first + v);
             }
             c.next += block_header_bytes(p) * PANEL_WIDTH;
             c.left_in_block = p->b_block;
         }
-        FOR_EACH_VECTOR (v, PANEL_VECTORS)
+        prefetch_weights(c.next + first * VECTOR_BYTES, vectors * VECTOR_BYTES);
+        FOR_EACH_VECTOR (v, vectors)
             UNROLL for (int field = 0; field < fields; field++) {
-                vf32 w = widen_field(c.next, v, field, type);
+                vf32 w = widen_field(c.next, first + v, field, type);
                 store(slab, k + field, v,
                       code_bits(type) == 16 ? w : (w - c.zeros[v]) * c.scales[v]);
             }

@@ -1,22 +1,18 @@
 /* The products of weight_only.h for many rows, by the tiles of fip.h. A slab of weights is widened
- * and balanced into two of their panels. */
+ * and balanced into one of their panels, which stays in L1. */
 #include "kernels/gemm/microkernels/fip.h"
 #include "kernels/gemm/microkernels/weight_only.h"
 
 enum {
-    LEAST_ROWS = 8, /* that repay balancing the weights */
+    LEAST_ROWS = 8,    /* that repay balancing the weights */
+    LEAST_BLOCK = 130, /* rows, since each block widens them all again */
     SLAB_DEPTH = 4 * FIP_UNIT,
-    HALVES = 2,
 };
 
 typedef struct {
     float header[FIP_HEADER_ROWS][FIP_NR], rows[SLAB_DEPTH][FIP_NR];
-} WidenedPanel;
-
-typedef struct {
     float depth_factors[SLAB_DEPTH];
-    WidenedPanel halves[HALVES];
-} Scratch;
+} Slab;
 
 static bool suits(const GemmProblem *p, const Cpu *cpu) {
     (void)cpu;
@@ -26,69 +22,75 @@ static bool suits(const GemmProblem *p, const Cpu *cpu) {
 static void measure(GemmPlan *plan) {
     PER_ISA(measure_weight_only)(plan);
     PER_ISA(measure_fip_rows)(plan);
-    plan->own_scratch_bytes += sizeof(Scratch);
+    plan->mc = larger(plan->mc, LEAST_BLOCK);
+    plan->own_scratch_bytes += sizeof(Slab);
 }
 
 #if LANES == 16
+enum { SLAB_VECTORS = FIP_NR / LANES };
+
 typedef struct {
-    Scratch *scratch;
-    vf32 column_factors[PANEL_VECTORS];
-} Slab;
+    Slab *slab;
+    vf32 column_factors[SLAB_VECTORS];
+} Balancer;
 
 INLINE void store_balanced(void *to, int64_t k, int vector, vf32 weights) {
-    const Slab *slab = to;
-    v_store(slab->scratch->halves[vector / 2].rows[k] + vector % 2 * LANES,
-            weights * slab->scratch->depth_factors[k] * slab->column_factors[vector]);
+    const Balancer *b = to;
+    v_store(b->slab->rows[k] + vector * LANES,
+            weights * b->slab->depth_factors[k] * b->column_factors[vector]);
 }
 
-static void widen(const GemmProblem *p, PanelCursor *at, int64_t depth, Slab slab) {
+static void widen(const GemmProblem *p, PanelCursor *at, int64_t depth, int first, Slab *slab) {
+    Balancer b = {slab};
+    FOR_EACH_VECTOR (v, SLAB_VECTORS)
+        b.column_factors[v] = fip_reciprocal(v_load(slab->header[FIP_SCALES] + v * LANES));
+#define WIDEN(type) widen_slab(p, at, depth, first, SLAB_VECTORS, type, store_balanced, &b)
     switch (p->b_type) {
-    case INGOT_INT4: widen_slab(p, at, depth, INGOT_INT4, store_balanced, &slab); break;
-    case INGOT_INT8: widen_slab(p, at, depth, INGOT_INT8, store_balanced, &slab); break;
-    case INGOT_FLOAT16: widen_slab(p, at, depth, INGOT_FLOAT16, store_balanced, &slab); break;
-    default: widen_slab(p, at, depth, INGOT_BFLOAT16, store_balanced, &slab);
+    case INGOT_INT4: WIDEN(INGOT_INT4); break;
+    case INGOT_INT8: WIDEN(INGOT_INT8); break;
+    case INGOT_FLOAT16: WIDEN(INGOT_FLOAT16); break;
+    default: WIDEN(INGOT_BFLOAT16);
     }
     for (int64_t k = depth; k % FIP_STEP; k++)
-        FOR_EACH_VECTOR (v, PANEL_VECTORS)
-            v_store(slab.scratch->halves[v / 2].rows[k] + v % 2 * LANES, (vf32){0});
+        memset(slab->rows[k], 0, sizeof slab->rows[k]);
 }
 
-static void multiply(Strip *strip) {
+/* Multiplies the strip's FIP_NR columns from `column` on. */
+static void multiply_slabs(const Strip *strip, int64_t column, Prefetch *prefetch) {
     const GemmProblem *p = strip->plan->problem;
-    const int64_t halves = strip->columns / FIP_NR;
-    const int64_t tiles = halves * ceil_div(strip->rows, strip->plan->mr);
-    CONTRACT(strip->columns % FIP_NR == 0 && strip->sums_stride == PANEL_WIDTH);
-    Scratch *scratch = (Scratch *)((char *)strip->scratch + CACHE_LINE);
-    Slab slab = {scratch};
-    for (int64_t i = 0; i < halves; i++) {
-        WidenedPanel *half = &scratch->halves[i];
-        memcpy(half->header,
-               (const char *)strip->prefix + fip_header_offset(p->k, strip->column + i * FIP_NR),
-               sizeof half->header);
-        for (int v = 0; v < 2; v++)
-            slab.column_factors[2 * i + v] =
-                fip_reciprocal(v_load(half->header[FIP_SCALES] + v * LANES));
-    }
+    const float *depth_scales = strip->prefix;
+    Slab *slab = (Slab *)((char *)strip->scratch + CACHE_LINE);
     PanelCursor at = {strip->panel};
     Strip part = *strip;
+    part.panel = slab;
+    part.column += column;
     part.columns = part.b_stride = FIP_NR;
+    part.sums = (float *)strip->sums + column;
+    part.prefetch = *prefetch;
+    memcpy(slab->header, (const char *)strip->prefix + fip_header_offset(p->k, part.column),
+           sizeof slab->header);
     for (int64_t k = 0; k < p->k; k += SLAB_DEPTH, part.a.offset += SLAB_DEPTH * sizeof(float)) {
         part.a.depth = smaller(SLAB_DEPTH, p->k - k);
         part.accumulates = k > 0;
         part.sink = k + SLAB_DEPTH >= p->k ? strip->sink : NULL;
         for (int64_t i = 0; i < part.a.depth; i += LANES)
-            v_store(scratch->depth_factors + i,
-                    fip_reciprocal(v_load((const float *)strip->prefix + k + i)));
-        widen(p, &at, part.a.depth, slab);
-        part.prefetch = (Prefetch){
-            (uintptr_t)at.next, (uintptr_t)ceil_div(PANEL_WIDTH * code_bits(p->b_type) / 8, tiles)};
-        for (int64_t i = 0; i < halves; i++) {
-            part.panel = &scratch->halves[i];
-            part.column = strip->column + i * FIP_NR;
-            part.sums = (float *)strip->sums + i * FIP_NR;
-            PER_ISA(multiply_fip)(&part);
-        }
+            v_store(slab->depth_factors + i, fip_reciprocal(v_load(depth_scales + k + i)));
+        widen(p, &at, part.a.depth, (int)column / LANES, slab);
+        PER_ISA(multiply_fip)(&part);
     }
+    *prefetch = part.prefetch;
+}
+
+/* Its tiles together prefetch the next panel. */
+static void multiply(Strip *strip) {
+    const GemmPlan *plan = strip->plan;
+    CONTRACT(strip->columns % FIP_NR == 0 && strip->sums_stride == PANEL_WIDTH);
+    const int64_t tiles = PANEL_WIDTH / FIP_NR * ceil_div(strip->rows, plan->mr);
+    const int64_t panel_bytes = PANEL_WIDTH * plan->column_bytes;
+    Prefetch prefetch = {(uintptr_t)strip->panel + (uintptr_t)panel_bytes,
+                         (uintptr_t)ceil_div(panel_bytes, tiles * plan->problem->k)};
+    for (int64_t column = 0; column < strip->columns; column += FIP_NR)
+        multiply_slabs(strip, column, &prefetch);
 }
 #endif
 

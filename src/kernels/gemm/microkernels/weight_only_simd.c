@@ -146,7 +146,7 @@ INLINE void multiply_slabs(const Strip *strip, int type) {
         if (first_rows)
             widen_under_tile(&part, &at, type);
         else
-            widen_slab(p, &at, part.a.depth, type, store_weights, strip->scratch);
+            widen_slab(p, &at, part.a.depth, 0, PANEL_VECTORS, type, store_weights, strip->scratch);
         Strip rest = part;
         rest.rows -= first_rows;
         rest.row += first_rows;

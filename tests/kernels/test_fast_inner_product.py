@@ -1,0 +1,125 @@
+"""The fast inner product adds inputs to weights, yet must be as right as a sum of their products."""
+
+import platform
+
+import numpy as np
+import pytest
+from onnx import TensorProto
+
+from support import make_model, node, session, steps
+
+F = np.float32
+ROWS, DEPTH, COLUMNS = 75, 700, 288
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it is tuned for a Zen 5")
+
+# This target takes the method on any x86-64 CPU, and the native one on a Zen 5.
+PORTABLE = "x86-64-split16"
+on_both_targets = pytest.mark.parametrize("target", [PORTABLE, "native"])
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(F)
+
+
+def product(w):
+    nodes = [node("MatMul", "x w", "y")]
+    if w.dtype != F:
+        nodes = [node("Cast", "w", "wide", to=TensorProto.FLOAT), node("MatMul", "x wide", "y")]
+    return make_model(nodes, {"x": (F, [1, "rows", len(w)])}, "y", {"w": w})
+
+
+def takes_it(model, *flags):
+    found = steps(model, "--target", PORTABLE, "--compile-loops=none", *flags)
+    return any("fip" in step["label"] for step in found)
+
+
+def powers(count, decades, seed):
+    return (10 ** np.random.default_rng(seed).uniform(-decades, decades, count)).astype(F)
+
+
+def weights():
+    usual = normal(DEPTH, COLUMNS)
+    yield usual
+    yield np.abs(usual)
+    yield usual.astype(np.float16)
+    yield usual * powers(COLUMNS, 4, 1) * powers(DEPTH, 4, 2)[:, None]
+    gaps = usual.copy()
+    gaps[:, 5] = gaps[9] = gaps[: DEPTH // 2, 40:60] = gaps[3, 100] = gaps[1:, 200] = 0
+    yield gaps
+
+
+def inputs():
+    usual = normal(ROWS, DEPTH)
+    yield from (usual, usual[:1], usual[:7], np.abs(usual) + 5, np.maximum(usual - 2, 0))
+    yield usual * powers(ROWS, 25, 3)[:, None]
+    yield usual / powers(DEPTH, 4, 2)
+    yield np.eye(ROWS, DEPTH, dtype=F)
+    for depths in (3, 9, slice(2), slice(DEPTH // 2)):  # which some weights ignore
+        for factor in (1e2, 1e4, 1e20):
+            spoilt = usual.copy()
+            spoilt[::3, depths] *= factor
+            yield spoilt
+    for value in (np.nan, np.inf, 0):
+        spoilt = usual.copy()
+        spoilt[4, 9] = spoilt[20:23, 30] = spoilt[50] = value
+        yield spoilt
+
+
+@on_both_targets
+@pytest.mark.parametrize("w", weights())
+def test_the_error_is_small_beside_the_terms_of_each_sum(w, target):
+    model = product(w)
+    assert takes_it(model)
+    compiled = session(model, target=target, compile_loops="none")
+    for x in inputs():
+        (y,) = compiled.run(None, {"x": x[None]})
+        with np.errstate(invalid="ignore"):
+            expected = x.astype(float) @ w.astype(float)
+            terms = np.abs(x).astype(float) @ np.abs(w).astype(float)
+        finite = np.isfinite(expected)
+        np.testing.assert_array_equal(y[0][~finite], expected[~finite])
+        assert (np.abs(y[0][finite] - expected[finite]) <= 3e-5 * terms[finite]).all()
+
+
+@on_both_targets
+@pytest.mark.parametrize("lift", [0, 3])
+def test_dense_operands_lose_less_than_two_bits(lift, target):
+    x, w = normal(ROWS, DEPTH) + lift, normal(DEPTH, COLUMNS) + lift
+    expected = x.astype(float) @ w
+    (y,) = session(product(w), target=target, compile_loops="none").run(None, {"x": x[None]})
+    direct = np.zeros_like(y[0])
+    for k in range(DEPTH):
+        direct += x[:, k, None] * w[k]
+    assert np.linalg.norm(y[0] - expected) < 4 * np.linalg.norm(direct - expected)
+
+
+@on_both_targets
+def test_a_row_has_the_same_bits_among_any_others_and_on_any_threads(target):
+    x, model = normal(300, DEPTH), product(normal(DEPTH, COLUMNS))
+    x[::7, 1:] = 0
+    one, two = (session(model, target=target, compile_loops="none", threads=n) for n in (1, 2))
+    (whole,) = one.run(None, {"x": x[None]})
+    np.testing.assert_array_equal(two.run(None, {"x": x[None]})[0], whole)
+    np.testing.assert_array_equal(one.run(None, {"x": x[None, 3:12]})[0], whole[:, 3:12])
+
+
+def test_weights_whose_sums_may_be_exact_or_that_cannot_be_balanced_are_applied_directly():
+    usual = normal(DEPTH, COLUMNS)
+    infinite, counting = usual.copy(), usual.copy()
+    infinite[3, 4], counting[:, 7] = np.inf, 1
+    for w in (
+        np.round(usual * 50),
+        np.round(usual * 8) / 8,
+        usual * (usual > 0),
+        infinite,
+        counting,
+    ):
+        assert not takes_it(product(w))
+
+
+def test_it_can_be_refused_and_named_targets_do_without():
+    model = product(normal(DEPTH, COLUMNS))
+    assert not takes_it(model, "--disable-pass", "winograd")
+    found = steps(model, "--target", "x86-64-v4-vnni", "--compile-loops=none")
+    assert not any("fip" in step["label"] for step in found)
