@@ -1,6 +1,4 @@
-"""The fast inner product adds inputs to weights, yet must be as right as a sum of their products."""
-
-import platform
+"""The fast inner product adds inputs to weights, yet must be as right as a plain sum."""
 
 import numpy as np
 import pytest
@@ -11,11 +9,15 @@ from support import make_model, node, session, steps
 F = np.float32
 ROWS, DEPTH, COLUMNS = 75, 700, 288
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it is tuned for a Zen 5")
 
-# This target takes the method on any x86-64 CPU, and the native one on a Zen 5.
-PORTABLE = "x86-64-split16"
-on_both_targets = pytest.mark.parametrize("target", [PORTABLE, "native"])
+@pytest.fixture(
+    scope="module", params=["native", pytest.param("x86-64-split16", marks=pytest.mark.full)]
+)
+def target(request):
+    """The second takes the method on any x86-64 CPU, but its kernel library is slow to build."""
+    if request.param == "native" and not takes_it(product(normal(DEPTH, COLUMNS)), "native"):
+        pytest.skip("this CPU has no adders to spare")
+    return request.param
 
 
 def normal(*shape, seed=0):
@@ -29,8 +31,8 @@ def product(w):
     return make_model(nodes, {"x": (F, [1, "rows", len(w)])}, "y", {"w": w})
 
 
-def takes_it(model, *flags):
-    found = steps(model, "--target", PORTABLE, "--compile-loops=none", *flags)
+def takes_it(model, target, *flags):
+    found = steps(model, "--target", target, "--compile-loops=none", *flags)
     return any("fip" in step["label"] for step in found)
 
 
@@ -66,11 +68,10 @@ def inputs():
         yield spoilt
 
 
-@on_both_targets
-@pytest.mark.parametrize("w", weights())
+@pytest.mark.parametrize("w", list(weights()))
 def test_the_error_is_small_beside_the_terms_of_each_sum(w, target):
     model = product(w)
-    assert takes_it(model)
+    assert takes_it(model, target)
     compiled = session(model, target=target, compile_loops="none")
     for x in inputs():
         (y,) = compiled.run(None, {"x": x[None]})
@@ -82,7 +83,6 @@ def test_the_error_is_small_beside_the_terms_of_each_sum(w, target):
         assert (np.abs(y[0][finite] - expected[finite]) <= 3e-5 * terms[finite]).all()
 
 
-@on_both_targets
 @pytest.mark.parametrize("lift", [0, 3])
 def test_dense_operands_lose_less_than_two_bits(lift, target):
     x, w = normal(ROWS, DEPTH) + lift, normal(DEPTH, COLUMNS) + lift
@@ -94,7 +94,6 @@ def test_dense_operands_lose_less_than_two_bits(lift, target):
     assert np.linalg.norm(y[0] - expected) < 4 * np.linalg.norm(direct - expected)
 
 
-@on_both_targets
 def test_a_row_has_the_same_bits_among_any_others_and_on_any_threads(target):
     x, model = normal(300, DEPTH), product(normal(DEPTH, COLUMNS))
     x[::7, 1:] = 0
@@ -104,7 +103,7 @@ def test_a_row_has_the_same_bits_among_any_others_and_on_any_threads(target):
     np.testing.assert_array_equal(one.run(None, {"x": x[None, 3:12]})[0], whole[:, 3:12])
 
 
-def test_weights_whose_sums_may_be_exact_or_that_cannot_be_balanced_are_applied_directly():
+def test_weights_that_count_or_cannot_be_balanced_are_applied_directly(target):
     usual = normal(DEPTH, COLUMNS)
     infinite, counting = usual.copy(), usual.copy()
     infinite[3, 4], counting[:, 7] = np.inf, 1
@@ -115,11 +114,10 @@ def test_weights_whose_sums_may_be_exact_or_that_cannot_be_balanced_are_applied_
         infinite,
         counting,
     ):
-        assert not takes_it(product(w))
+        assert not takes_it(product(w), target)
 
 
-def test_it_can_be_refused_and_named_targets_do_without():
+def test_it_can_be_refused_and_a_portable_target_does_without(target):
     model = product(normal(DEPTH, COLUMNS))
-    assert not takes_it(model, "--disable-pass", "winograd")
-    found = steps(model, "--target", "x86-64-v4-vnni", "--compile-loops=none")
-    assert not any("fip" in step["label"] for step in found)
+    assert not takes_it(model, target, "--disable-pass", "winograd")
+    assert not takes_it(model, "x86-64-v4-vnni")

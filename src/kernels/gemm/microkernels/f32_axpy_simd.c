@@ -6,7 +6,7 @@ enum { MOST_ROWS = 3, WIDEST_PANEL = 1024, DEPTHS = 4 };
 
 static bool suits(const GemmProblem *p, const Cpu *cpu) {
     return !p->b_is_constant && !p->window.rank && p->m <= MOST_ROWS && p->b_column_stride == 1 &&
-           p->b_depth_stride > 0 && p->n > TILE_MAX_VECTORS * cpu->lanes &&
+           p->b_depth_stride > 0 && p->n > cpu->registers / 8 * cpu->lanes &&
            saturating_mul(p->k, p->n) > cpu->l2_bytes / 16;
 }
 
