@@ -116,12 +116,14 @@ static PassOptions pass_options(Compilation *compilation) {
                          options->keep_float32, options->import.padding_mask};
 }
 
-static const Module *import_and_rewrite(Compilation *compilation, ImportOptions import) {
+static const Module *import_and_rewrite(Compilation *compilation, ImportOptions import,
+                                        bool has_gears) {
     report_progress(compilation, compilation->arena, "reading the model");
     import.out_needs = &compilation->needs;
     const Source *source = compilation->source;
     import.external = source->external;
     Module *module = onnx_import(compilation->arena, source->bytes, source->path, &import);
+    module->has_gears = has_gears;
     if (!compilation->batching) /* what holds for the general module holds for its gears */
         compilation->batching = batching_obstacle(module);
     const PassOptions passes = pass_options(compilation);
@@ -142,7 +144,7 @@ static Modules prepare_modules(Compilation *compilation) {
     compilation->batching = NULL;
     ImportOptions import = options->import;
     import.custom_operators = compilation->operators;
-    PUSH(arena, modules, import_and_rewrite(compilation, import));
+    PUSH(arena, modules, import_and_rewrite(compilation, import, gears > 1));
     for (int64_t gear = 0; gears > 1 && gear < gears; gear++) {
         import.dims = (__typeof__(import.dims)){0};
         int64_t rest = gear;
@@ -150,7 +152,7 @@ static Modules prepare_modules(Compilation *compilation) {
             PUSH(arena, import.dims, {choice->input, choice->sizes[rest % choice->rank]});
             rest /= choice->rank;
         }
-        PUSH(arena, modules, import_and_rewrite(compilation, import));
+        PUSH(arena, modules, import_and_rewrite(compilation, import, gears > 1));
     }
     return modules;
 }

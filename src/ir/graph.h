@@ -277,6 +277,7 @@ typedef struct {
     /* The last `state_count` inputs and outputs are pairs that a context keeps; see PlanState. */
     int state_count;
     int64_t state_capacity;
+    bool has_gears; /* the file also holds this model with other sizes fixed, on the same weights */
     int value_count;
     struct ModuleTables *tables; /* the builder's own */
 } Module;

@@ -6,7 +6,8 @@
 
 enum {
     MAX_16_BIT_DEPTH = 1 << 15, /* more would leave too few bits for each element */
-    SMALL_WEIGHTS = 1 << 17,
+    SMALL_LAYER = 1 << 17,      /* weights */
+    MANY_ROWS = 128,
 };
 
 static bool weights_suit_winograd(Rewriter *r, const Node *conv) {
@@ -20,7 +21,27 @@ static bool weights_suit_winograd(Rewriter *r, const Node *conv) {
     return suits;
 }
 
-static bool weights_suit_fip(Rewriter *r, const Node *node) {
+/* Whether products with other numbers of rows may read these weights: in another gear or branch, or
+ * elsewhere in the graph. All must then choose alike, or the weights would be packed twice. */
+static bool may_share_weights(const Rewriter *r, const Node *node) {
+    return r->b->module->has_gears || r->b->outer || use_count(r, node->inputs[PRODUCT_B]) > 1;
+}
+
+static bool fip_pays(const Rewriter *r, const Node *node, const Target *target) {
+    const Shape a = node->inputs[PRODUCT_A]->shape;
+    GemmSizes sizes = likely_sizes(node);
+    if (may_share_weights(r, node))
+        sizes.rows = MANY_ROWS;
+    else if (a.rank == 2 && !dim_is_static(a.dims[0]) && sizes.depth * sizes.columns < SMALL_LAYER)
+        sizes.rows = 1; /* an open batch of vectors often is, and a small layer then feels it */
+    const Cpu cpu = target_cpu(target);
+    return gemm_time_by_fip(sizes, &cpu, target_tuning(target)->rate_fip) <
+           gemm_time(sizes, &cpu, 1);
+}
+
+bool takes_fip(Rewriter *r, const Node *node, const Target *target) {
+    if (!(node->product.allowed & SHORTCUT_FIP) || !fip_pays(r, node, target))
+        return false;
     const Value *weights = before_broadcast(node->inputs[PRODUCT_B]);
     const int64_t columns = from_end(weights->shape, 1).constant;
     Arena *arena = arena_child(r->scratch);
@@ -28,13 +49,6 @@ static bool weights_suit_fip(Rewriter *r, const Node *node) {
                                    shape_elements(weights->shape).constant / columns, columns);
     arena_release(arena);
     return suits;
-}
-
-/* An open batch of vectors is often a single one, where a small layer would feel the balancing. */
-static bool may_be_small_row(const Node *node) {
-    const Shape a = node->inputs[PRODUCT_A]->shape;
-    const GemmSizes sizes = likely_sizes(node);
-    return a.rank == 2 && !dim_is_static(a.dims[0]) && sizes.depth * sizes.columns < SMALL_WEIGHTS;
 }
 
 /* The quickest way to a product with constant float32 weights, by these shortcuts at most. */
@@ -46,12 +60,6 @@ static Product quickest(const Node *node, const Target *target, unsigned shortcu
     for (unsigned bits = 0; bits <= (shortcuts & SHORTCUT_16_BITS); bits += SHORTCUT_16_BITS) {
         const double rate = bits ? tuning->rate_16 : 1;
         double time = gemm_time(likely_sizes(node), &cpu, rate);
-        unsigned taken = bits;
-        if (!bits && shortcuts & SHORTCUT_FIP && tuning->rate_fip > 1) {
-            const double by_fip = gemm_time_by_fip(likely_sizes(node), &cpu, tuning->rate_fip);
-            taken = by_fip < time ? SHORTCUT_FIP : 0U;
-            time = fmin(time, by_fip);
-        }
         int form = -1;
         /* The transforms magnify rounding errors, for which bfloat16 has no bits to spare. */
         if (shortcuts & SHORTCUT_WINOGRAD && !(bits && target->features & CPU_NEON_BF16)) {
@@ -62,7 +70,7 @@ static Product quickest(const Node *node, const Target *target, unsigned shortcu
             least = time;
             best.kernel = form < 0 ? KERNEL_GEMM : KERNEL_WINOGRAD;
             best.form = (int)larger(form, 0);
-            best.taken = form < 0 ? taken : bits | SHORTCUT_WINOGRAD;
+            best.taken = bits | (form < 0 ? 0U : SHORTCUT_WINOGRAD);
         }
     }
     return best;
@@ -74,8 +82,6 @@ static Product quickest_for_weights(Rewriter *r, const Node *node, const Target 
     unsigned shortcuts = node->product.allowed;
     if (node->product.groups > 1 || !weights->constant)
         shortcuts &= ~(unsigned)SHORTCUT_WINOGRAD;
-    if (may_be_small_row(node))
-        shortcuts &= ~(unsigned)SHORTCUT_FIP;
     if (product_depth(node).constant > MAX_16_BIT_DEPTH)
         shortcuts &= ~(unsigned)SHORTCUT_16_BITS;
     if (quickest(node, target, shortcuts).taken & SHORTCUT_16_BITS &&
@@ -84,15 +90,10 @@ static Product quickest_for_weights(Rewriter *r, const Node *node, const Target 
     if (quickest(node, target, shortcuts).taken & SHORTCUT_WINOGRAD &&
         !weights_suit_winograd(r, node))
         shortcuts &= ~(unsigned)SHORTCUT_WINOGRAD;
-    if (quickest(node, target, shortcuts).taken & SHORTCUT_FIP && !weights_suit_fip(r, node))
-        shortcuts &= ~(unsigned)SHORTCUT_FIP;
-    return quickest(node, target, shortcuts);
-}
-
-bool takes_fip(Rewriter *r, const Node *node, const Target *target) {
-    Node direct = *node;
-    direct.product.allowed &= SHORTCUT_FIP;
-    return quickest_for_weights(r, &direct, target).taken & SHORTCUT_FIP;
+    Product product = quickest(node, target, shortcuts);
+    if (!product.taken && takes_fip(r, node, target))
+        product.taken = SHORTCUT_FIP;
+    return product;
 }
 
 Product choose_kernel(Rewriter *r, const Node *node, const Target *target) {
