@@ -100,15 +100,24 @@ uint32_t sliced_axis(const PlanStep *step) {
     return first->outputs.count ? first->outputs.items->cut_axis : 0;
 }
 
-static const char *slice_count_text(Arena *arena, const Plan *plan, const PlanStep *step) {
-    const PlanSize *rows = &plan->sizes.items[step->rows],
-                   *each = &plan->sizes.items[step->slice_rows];
-    if (rows->op != SIZE_CONSTANT || each->op != SIZE_CONSTANT || each->constant <= 0)
-        return "enough";
-    return arena_printf(arena, "%lld", (long long)ceil_div(rows->constant, each->constant));
+static void print_slices(Arena *arena, const Plan *plan, const PlanStep *step) {
+    const PlanSize *rows = &plan->sizes.items[step->rows];
+    const PlanSize *each = &plan->sizes.items[step->slice_rows];
+    printf("          %s rows along axis %u, ", plain(arena, size_text(arena, plan, step->rows)),
+           sliced_axis(step));
+    SizeId slice_rows = step->slice_rows;
+    if (each->op == SIZE_SELECT && each->b == step->rows) {
+        printf("whole if %s, or else ", plain(arena, size_text(arena, plan, each->a)));
+        slice_rows = each->c;
+    }
+    if (rows->op == SIZE_CONSTANT && each->op == SIZE_CONSTANT && each->constant > 0)
+        printf("in %lld", (long long)ceil_div(rows->constant, each->constant));
+    else
+        printf("in enough");
+    printf(" slices of %s\n", plain(arena, size_text(arena, plan, slice_rows)));
 }
 
-/* `number` is "" for a member of a super kernel. */
+/* `number` is "" for a member of another step. */
 static void print_step(Arena *arena, const Plan *plan, const PlanStep *step, const char *number) {
     printf("  %4s  %s%s%s", number, *number ? "" : "- ", plain(arena, step->label),
            step_format(step)->note);
@@ -120,10 +129,7 @@ static void print_step(Arena *arena, const Plan *plan, const PlanStep *step, con
     if (step->sources.count && !step->members.count)
         printf("          from %s\n", sources_text(arena, step->sources, 8));
     if (step->kind == STEP_SLICED)
-        printf("          %s rows along axis %u, in %s slices of %s\n",
-               plain(arena, size_text(arena, plan, step->rows)), sliced_axis(step),
-               slice_count_text(arena, plan, step),
-               plain(arena, size_text(arena, plan, step->slice_rows)));
+        print_slices(arena, plan, step);
     if (*step->args_format && !step->members.count)
         printf("          args %s\n", plain(arena, step->args_format));
     if (*step->slow_path)

@@ -50,16 +50,20 @@ static Profile make_profile(Arena *arena, const Plan *plan) {
     Profile profile = {arena, .first_rows = NEW(arena, int, plan->stages.count)};
     for (int i = 0; i < plan->stages.count; i++) {
         profile.first_rows[i] = profile.row_count;
-        profile.row_count += plan->stages.items[i].steps.count;
+        EACH (step, plan->stages.items[i].steps)
+            profile.row_count += 1 + sliced_members(step);
     }
     profile.rows = NEW(arena, Row, profile.row_count);
+    Row *row = profile.rows;
     int number = 0;
     EACH (stage, plan->stages) {
         EACH (step, stage->steps) {
-            profile.rows[number].step = step;
-            profile.rows[number].number = number;
-            profile.rows[number].steps = 1;
-            profile.rows[number].slow_path = step->slow_path;
+            for (int i = 0; i <= sliced_members(step); i++, row++) {
+                row->step = i ? &step->members.items[i - 1] : step;
+                row->number = number;
+                row->steps = 1;
+                row->slow_path = row->step->slow_path;
+            }
             number++;
         }
     }

@@ -2,6 +2,7 @@
 
 #include "codegen/heavy.h"
 #include "codegen/interpreted/interpreted.h"
+#include "planner/slicing.h"
 
 static void (*const emitters[PRIMITIVE_COUNT])(const HeavyJob *job) = {
     [P_MATMUL] = emit_product,      [P_CONV] = emit_product,        [P_POOL] = emit_pool,
@@ -73,6 +74,7 @@ Strings generate_code(Schedule *schedule, const Target *target, LoopChoice loops
                 emit_heavy(&g, task->heavy);
             arena_release(g.scratch);
         }
+        join_chains(arena, g.stage);
         join_small_launches(&g);
     }
     return write_units(&g);

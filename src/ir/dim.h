@@ -74,6 +74,8 @@ Dim dim_max(Dim a, Dim b);
 Dim dim_less(Dim a, Dim b); /* 1 or 0 */
 Dim dim_equal(Dim a, Dim b);
 Dim dim_select(Dim condition, Dim a, Dim b);
+/* As many of the rows as a slice has; see SIZE_SLICE. */
+Dim dim_slice(DimPool *pool, Dim rows);
 
 /* Whether a = b * quotient as polynomials. */
 bool dim_divide_exactly(Dim a, Dim b, Dim *out_quotient);

@@ -27,6 +27,7 @@ typedef enum {
     SIZE_LESS, /* 1 or 0 */
     SIZE_EQUAL,
     SIZE_SELECT, /* a ? b : c */
+    SIZE_SLICE,  /* a, which counts rows; but to the members of a sliced step, one slice's rows */
 } SizeOp;
 
 typedef struct {
@@ -129,7 +130,8 @@ typedef struct PlanStep {
     const char *slow_path; /* why it is slower than it could be, or "" */
 
     PlanCustom custom; /* for STEP_CUSTOM */
-    /* For STEP_SLICED: the size of every cut axis, and that of each slice but the tail. */
+    /* For STEP_SLICED: the size of every cut axis, and that of each slice but the tail. A member's
+     * cut operands have all the rows, and its other sizes may depend on a SIZE_SLICE. */
     SizeId rows, slice_rows;
 } PlanStep;
 
@@ -232,6 +234,11 @@ static inline int step_operand_count(const PlanStep *step) {
 static inline PlanOperand *step_operand(const PlanStep *step, int index) {
     return index < step->inputs.count ? &step->inputs.items[index]
                                       : &step->outputs.items[index - step->inputs.count];
+}
+
+/* Unlike those of a super kernel, they may run as steps of their own. */
+static inline int sliced_members(const PlanStep *step) {
+    return step->kind == STEP_SLICED ? step->members.count : 0;
 }
 
 static inline int64_t tensors_in(ArgPorts ports) {

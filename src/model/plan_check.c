@@ -45,7 +45,7 @@ static BufferKind kind_of(const Checker *c, uint32_t buffer) {
 static void check_sizes(const Checker *c) {
     for (int i = 0; i < c->plan->sizes.count; i++) {
         const PlanSize *size = &c->plan->sizes.items[i];
-        require_known(c, size->op <= SIZE_SELECT, "an operation on sizes");
+        require_known(c, size->op <= SIZE_SLICE, "an operation on sizes");
         const SizeId operands[] = {size->a, size->b, size->c};
         for (int k = 0; k < size_operand_count(size->op); k++)
             require(c, within(operands[k], i), "a size depends on a later one");

@@ -14,6 +14,7 @@ int64_t size_op_apply(SizeOp op, int64_t a, int64_t b, int64_t c) {
     case SIZE_LARGER: return larger(a, b);
     case SIZE_LESS: return a < b;
     case SIZE_EQUAL: return a == b;
+    case SIZE_SLICE: return a;
     default: return a ? b : c;
     }
 }
@@ -49,6 +50,8 @@ static void print_size(Text *text, const Plan *plan, SizeId id, bool bracket_sum
         text_printf(text, "%" PRId64, size->constant);
     } else if (size->op == SIZE_VARIABLE) {
         text_printf(text, "%s", size->name && *size->name ? size->name : "?");
+    } else if (size->op == SIZE_SLICE) {
+        print_size(text, plan, size->a, bracket_sums, depth + 1);
     } else if (size->op == SIZE_ADD || size->op == SIZE_MUL) {
         bool sum = size->op == SIZE_ADD;
         text_printf(text, "%s", sum && bracket_sums ? "(" : "");

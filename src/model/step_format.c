@@ -7,5 +7,6 @@ const StepFormat step_formats[] = {
                         .embedded = true},
     [STEP_CUSTOM] = {""},
     [STEP_SLICED] = {"", "", .fixed_format = true,
-                     .member_kinds = KIND_BIT(STEP_BUILTIN) | KIND_BIT(STEP_CUSTOM)},
+                     .member_kinds = KIND_BIT(STEP_BUILTIN) | KIND_BIT(STEP_CUSTOM) |
+                                     KIND_BIT(STEP_GENERATED) | KIND_BIT(STEP_LIBRARY)},
 };

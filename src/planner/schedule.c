@@ -392,7 +392,10 @@ Schedule *schedule_module(const Module *module, const BackEnd *back_end, const T
     schedule->straight = schedule->stages.count == 1;
     form_regions(schedule);
     verify_nests(schedule);
-    slice_chains(schedule);
     compute_in_place(schedule);
+    slice_chains(schedule);
+    if (back_end == &built_in_back_end) /* no code generator will */
+        EACH (stage, schedule->stages)
+            join_chains(arena, *stage);
     return schedule;
 }

@@ -1,252 +1,350 @@
-/* A launch can be sliced if leading axes of its operands are independent rows. Neighbours with
- * equal rows form a chain if each reads, of what the others write, only the same row. A chain is
- * worth slicing if it has a custom operator, which gets threads that way, or if it keeps a large
+/* A chain goes on for as long as each member reads, of what the others write, only the same row. It
+ * is worth slicing if it has a custom operator, which gets threads that way, or if it keeps a large
  * tensor from ever being whole. */
 #include "planner/slicing.h"
 
 #include "ir/custom.h"
-#include "kernels/builtin/core.h"
+#include "planner/chain.h"
+#include "planner/region.h"
 
 enum {
     MAX_CHAIN = 32,
-    SLICE_BYTES = 32 << 10,       /* of one tensor, so that a chain's few stay in cache */
-    SLICE_COST = 400 * 1000,      /* of a custom operator, so that threads can share it evenly */
-    LONGEST_ROW_BYTES = 64 << 10, /* beyond this, built-in kernels do better on their own */
-    LARGE_TENSOR_BYTES = 512 << 10,
+    SLICE_COST = 400 * 1000, /* of a custom operator, so that threads can share it evenly */
     MOST_SLICES = 4096,
 };
 
 typedef struct {
-    Arena *arena;
-    Dim rows;
-    Launches members;
-} Chain;
+    const Schedule *schedule;
+    const RowLimits *limits;
+    const Stage *stage;
+    /* By the id of a storage that is memory of its own. */
+    int *accesses;           /* by all tasks, to it and to the storages that overwrite it */
+    const Stage **claimants; /* the stage that claims it */
+} Slicer;
 
-static int operand_count(const Launch *launch) {
-    return launch->inputs.count + launch->outputs.count;
-}
-
-static View *operand(const Launch *launch, int index) {
-    return index < launch->inputs.count ? &launch->inputs.items[index]
-                                        : &launch->outputs.items[index - launch->inputs.count];
-}
-
-/* How many leading axes may be rows. */
-static int row_axes_limit(const Launch *launch) {
-    int rank = launch->outputs.items->layout.shape.rank;
-    if (launch->custom)
-        return launch->custom->expression ? rank : launch->custom->cut_axis + 1;
-    switch (launch->kernel) {
-    case K_COPY:
-    case K_SCALAR:
-    case K_SELECT:
-    case K_CAST: return rank;
-    case K_REDUCE:
-        return __builtin_ctzll((uint64_t)launch->params.items[1].constant | UINT64_C(1) << rank);
-    default: return 0;
-    }
-}
-
-static Dim rows_of(const Launch *launch, int axes) {
-    return shape_elements((Shape){axes, launch->outputs.items->layout.shape.dims});
-}
-
-/* Rewrites the view as [1, ..., 1, rows, the other axes], if its strides allow. */
-static bool merge_rows(Arena *arena, View *view, int axes, Dim rows) {
-    Shape shape = view->layout.shape;
-    Dim *dims = COPY(arena, Dim, shape.dims, shape.rank);
-    Dim *strides = COPY(arena, Dim, view->layout.strides, shape.rank);
-    Dim stride = strides[axes - 1], span = shape_span(shape, 0, axes);
-    if (!dim_is(span, 1) && !joint_stride(view->layout, 0, axes, &stride))
-        return false;
-    for (int axis = 0; axis < axes; axis++)
-        dims[axis] = dim_of(1);
-    dims[axes - 1] = rows;
-    strides[axes - 1] = stride;
-    view->layout.shape.dims = dims;
-    view->layout.strides = strides;
-    view->cut = OPERAND_CUT;
-    view->cut_axis = axes - 1;
-    return dim_same(span, rows);
-}
-
-static Dim row_stride(const View *view) {
-    return view->layout.strides[view->cut_axis];
-}
-
-static Dim row_elements(const View *view) {
-    Shape shape = view->layout.shape;
-    return shape_elements(
-        (Shape){shape.rank - view->cut_axis - 1, shape.dims + view->cut_axis + 1});
-}
-
-/* Whether row i lies within [i * stride, (i + 1) * stride). */
-static bool keeps_to_its_row(const View *view) {
-    Strided layout = view->layout;
-    Dim end = dim_add(layout.offset, dim_of(1));
-    for (int axis = view->cut_axis + 1; axis < layout.shape.rank; axis++) {
-        if (dim_lowest(layout.strides[axis]) < 0)
-            return false;
-        end = dim_add(end,
-                      dim_mul(dim_sub(layout.shape.dims[axis], dim_of(1)), layout.strides[axis]));
-    }
-    return dim_lowest(layout.offset) >= 0 && dim_at_most(end, row_stride(view));
-}
-
-static const View *written_view(const Chain *chain, const Storage *storage) {
-    EACH (member, chain->members)
-        EACH (output, member->outputs)
-            if (output->storage == storage)
-                return output;
-    return NULL;
-}
-
-static bool fits_chain(const Chain *chain, const Launch *launch) {
-    EACH (output, launch->outputs)
-        if (output->storage->cell || output->storage->writers != 1 || !keeps_to_its_row(output) ||
-            !dim_same(row_stride(output), row_elements(output)))
-            return false;
-    EACH (input, launch->inputs) {
-        const View *written = written_view(chain, input->storage);
-        if (written && !(input->cut && dim_same(row_stride(input), row_stride(written)) &&
-                         keeps_to_its_row(input)))
-            return false;
-    }
-    return true;
-}
-
-static const Launch *only_launch(const Task *task) {
-    return task->launches.count == 1 && task->launches.items->outputs.count ? task->launches.items
-                                                                            : NULL;
-}
-
-static bool extend(Chain *chain, const Launch *original) {
-    const CustomCall *custom = original->custom;
-    bool own_axis = custom && !custom->expression;
-    int axes = row_axes_limit(original);
-    while (axes > 0 && !own_axis && !dim_same(rows_of(original, axes), chain->rows))
-        axes--;
-    if (axes == 0)
-        return false;
-    Launch launch = *original;
-    launch.inputs.items = COPY(chain->arena, View, launch.inputs.items, launch.inputs.count);
-    launch.outputs.items = COPY(chain->arena, View, launch.outputs.items, launch.outputs.count);
-    for (int i = 0; i < operand_count(&launch); i++)
-        if ((!own_axis || custom->cut.items[i]) &&
-            !merge_rows(chain->arena, operand(&launch, i), axes, chain->rows))
-            return false;
-    if (!fits_chain(chain, &launch))
-        return false;
-    PUSH(chain->arena, chain->members, launch);
-    return true;
-}
-
-static bool is_private(const Chain *chain, const Storage *storage) {
-    int readers = 0;
-    EACH (member, chain->members)
-        EACH (input, member->inputs)
-            readers += input->storage == storage;
-    return storage->kind == STORAGE_TEMPORARY && storage->readers == readers;
-}
+/* Forming chains. */
 
 typedef struct {
-    Dim row_bytes, row_cost; /* the largest of any tensor, and of any custom operator */
-    int64_t windowed_bytes;  /* estimated */
-    bool has_custom;
-} Measures;
+    bool regions, products, launches, custom;
+} MemberKinds;
 
-static Measures measure(const Chain *chain) {
-    Measures m = {dim_of(1), dim_of(1)};
+static MemberKinds kinds_in(const Chain *chain) {
+    MemberKinds has = {0};
     EACH (member, chain->members) {
-        for (int i = 0; i < operand_count(member); i++) {
-            const View *view = operand(member, i);
-            if (!view->cut)
-                continue;
-            Dim bytes = dim_mul(row_elements(view), dim_of(dtype_size(view->dtype)));
-            m.row_bytes = dim_max(m.row_bytes, bytes);
-            if (i >= member->inputs.count && is_private(chain, view->storage))
-                m.windowed_bytes += dim_estimate(dim_mul(bytes, chain->rows));
-        }
-        if (member->custom) {
-            Dim cost = dim_of(operator_cost(member->custom->instance->op));
-            m.row_cost = dim_max(m.row_cost, dim_mul(cost, row_elements(member->outputs.items)));
-            m.has_custom = true;
-        }
+        has.regions |= member->region != NULL;
+        has.products |= member->heavy != NULL;
+        has.launches |= member->launches.count > 0;
+        has.custom |= member->launches.count && member->launches.items->custom;
     }
-    return m;
+    return has;
 }
 
-static Dim slice_rows(const Chain *chain, Measures m) {
-    Dim wanted =
-        dim_min(dim_div(dim_of(SLICE_BYTES), m.row_bytes), dim_div(dim_of(SLICE_COST), m.row_cost));
-    return dim_max(dim_max(wanted, dim_of(1)), dim_ceil_div(chain->rows, dim_of(MOST_SLICES)));
+static bool share_memory(const RowAccess *a, const RowAccess *b) {
+    return storage_memory(a->storage) == storage_memory(b->storage);
 }
 
-/* The bytes that never leave the cache, or negative if the chain is not worth slicing. */
-static int64_t worth(const Chain *chain) {
-    Measures m = measure(chain);
-    if (!chain->members.count || dim_at_most(chain->rows, slice_rows(chain, m)))
+static bool rows_stay_apart(const Chain *chain, const RowAccess *access) {
+    if (access->writes && access->storage->cell)
+        return false;
+    EACH (other, chain->accesses)
+        if ((access->writes || other->writes) && share_memory(access, other) &&
+            !(access->own_row && other->own_row && dim_same(access->step, other->step)))
+            return false;
+    return true;
+}
+
+static int64_t likely_row_bytes(const Chain *chain) {
+    int64_t bytes = 0;
+    EACH (access, chain->accesses)
+        bytes = larger(bytes, dim_estimate(access->row_bytes));
+    return bytes;
+}
+
+/* A product needs many rows to repay reading its weights, and a custom operator needs few to be
+ * shared among threads. So no chain has both. */
+static bool extend(const Slicer *s, Chain *chain, const Task *task) {
+    Chain longer = *chain;
+    if (!chain_add(&longer, task))
+        return false;
+    for (int i = chain->accesses.count; i < longer.accesses.count; i++)
+        if (!rows_stay_apart(&longer, &longer.accesses.items[i]))
+            return false;
+    MemberKinds has = kinds_in(&longer);
+    if ((has.products && has.launches) ||
+        ((has.regions || has.products) && likely_row_bytes(&longer) > s->limits->sliced_row))
+        return false;
+    *chain = longer;
+    return true;
+}
+
+/* Memory that only the chain uses, and that need hold only the slices in hand. */
+typedef struct {
+    Storage *memory;
+    Dim row_bytes;
+    int first_member, last_member;
+} Windowed;
+
+typedef LIST(Windowed) Windows;
+
+static Windows windows_of(const Slicer *s, const Chain *chain) {
+    Windows windows = {0};
+    EACH (access, chain->accesses) {
+        Storage *memory = storage_memory(access->storage);
+        if (!access->writes || access->storage != memory || memory->kind != STORAGE_TEMPORARY ||
+            s->claimants[memory->id] != s->stage)
+            continue;
+        Windowed window = {memory, access->row_bytes, access->member};
+        int count = 0;
+        bool is_first = true;
+        EACH (other, chain->accesses) {
+            if (!share_memory(access, other))
+                continue;
+            is_first &= !other->writes || other >= access;
+            window.last_member = other->member;
+            count++;
+        }
+        if (is_first && count == s->accesses[memory->id])
+            PUSH(chain->arena, windows, window);
+    }
+    return windows;
+}
+
+/* Of the widest tensor that a window stands for. */
+static Dim widest_window_bytes(const Chain *chain, Windows windows) {
+    Dim widest = dim_of(0);
+    EACH (window, windows)
+        widest = dim_max(widest, window->row_bytes);
+    return dim_mul(widest, chain->rows);
+}
+
+static Dim rows_for_cache(const Slicer *s, const Chain *chain) {
+    Dim row_bytes = dim_of(1), row_cost = dim_of(1);
+    EACH (access, chain->accesses)
+        row_bytes = dim_max(row_bytes, access->row_bytes);
+    if (kinds_in(chain).products) { /* whole blocks, each of which reads the weights anyway */
+        const int64_t mc = s->schedule->tuning->mc;
+        Dim blocks = dim_div(dim_of(s->limits->block_bytes / mc), row_bytes);
+        return dim_mul(dim_max(blocks, dim_of(1)), dim_of(mc));
+    }
+    EACH (member, chain->members) {
+        const Launch *launch = member->launches.items;
+        if (!launch || !launch->custom)
+            continue;
+        const View *result = launch->outputs.items;
+        Shape shape = result->layout.shape;
+        Dim cost = dim_of(operator_cost(launch->custom->instance->op));
+        row_cost =
+            dim_max(row_cost, dim_mul(cost, shape_span(shape, result->cut_axis + 1, shape.rank)));
+    }
+    Dim rows = dim_min(dim_div(dim_of(s->limits->slice_bytes), row_bytes),
+                       dim_div(dim_of(SLICE_COST), row_cost));
+    return dim_max(rows, dim_of(1));
+}
+
+/* Sets the rows of a slice. Returns the bytes that are likely never to leave the cache, or a
+ * negative number if the chain is not worth slicing. */
+static int64_t weigh(const Slicer *s, Chain *chain) {
+    if (!chain->members.count)
         return -1;
-    bool saves =
-        m.windowed_bytes >= LARGE_TENSOR_BYTES && dim_estimate(m.row_bytes) <= LONGEST_ROW_BYTES;
-    return saves || m.has_custom ? m.windowed_bytes : -1;
+    const MemberKinds has = kinds_in(chain);
+    const Windows windows = windows_of(s, chain);
+    int64_t saved = 0;
+    EACH (window, windows)
+        saved += dim_estimate(dim_mul(window->row_bytes, chain->rows));
+    if (!has.custom && !windows.count)
+        return -1;
+    chain->slice_rows =
+        dim_max(rows_for_cache(s, chain), dim_ceil_div(chain->rows, dim_of(MOST_SLICES)));
+    if (dim_at_most(chain->rows, chain->slice_rows))
+        return -1;
+    if (has.custom)
+        return saved;
+    if (!has.regions && !has.products)
+        return saved >= s->limits->large_bytes && likely_row_bytes(chain) <= s->limits->sliced_row
+                   ? saved
+                   : -1;
+    /* Generated steps lose little to the caches, so with fewer rows they are one slice. */
+    Dim widest = widest_window_bytes(chain, windows);
+    chain->slice_rows =
+        dim_select(dim_less(widest, dim_of(s->limits->huge_bytes)), chain->rows, chain->slice_rows);
+    return dim_highest(widest) >= s->limits->huge_bytes ? saved : -1;
 }
 
-/* Tries each axis of the first launch. Of equal chains, that with the finest rows wins. */
-static Chain best_chain(Arena *arena, const Task *tasks, int count) {
+static bool is_window(Windows windows, const Storage *memory) {
+    EACH (window, windows)
+        if (window->memory == memory)
+            return true;
+    return false;
+}
+
+/* The likely bytes in one row of the temporaries that members [first, end) use, but for windows. */
+static int64_t workspace_of(const Chain *chain, int first, int end, Windows windows) {
+    int64_t bytes = 0;
+    EACH (access, chain->accesses) {
+        const Storage *memory = storage_memory(access->storage);
+        bool counts = access->member >= first && access->member < end &&
+                      memory->kind == STORAGE_TEMPORARY && !is_window(windows, memory);
+        for (const RowAccess *earlier = chain->accesses.items; counts && earlier < access;
+             earlier++)
+            counts = earlier->member < first || !share_memory(access, earlier);
+        bytes += counts ? dim_estimate(access->row_bytes) : 0;
+    }
+    return bytes;
+}
+
+/* While slices run, all the tensors that enter or leave the chain are alive at once. */
+static bool takes_more_memory(const Slicer *s, const Chain *chain) {
+    const int count = chain->members.count;
+    int64_t unsliced = 0;
+    for (int i = 0; i < count; i++)
+        unsliced = larger(unsliced, workspace_of(chain, i, i + 1, (Windows){0}));
+    return workspace_of(chain, 0, count, windows_of(s, chain)) > unsliced;
+}
+
+static void drop_last_member(Chain *chain) {
+    chain->members.count--;
+    while (chain->accesses.count &&
+           chain->accesses.items[chain->accesses.count - 1].member == chain->members.count)
+        chain->accesses.count--;
+}
+
+static Chain longest_chain(const Slicer *s, Arena *arena, Dim rows, const Task *tasks, int count) {
+    Chain chain = {arena, rows, dim_slice(s->schedule->module->dims, rows)};
+    for (int i = 0; i < count && i < MAX_CHAIN && extend(s, &chain, &tasks[i]);)
+        i++;
+    while (!kinds_in(&chain).launches && takes_more_memory(s, &chain))
+        drop_last_member(&chain);
+    return chain;
+}
+
+/* Of equal chains, that with the finest rows wins. A lone loop has merged its axes, so the task
+ * after a region says where rows may end too. */
+static Chain best_chain(const Slicer *s, Arena *arena, const Task *tasks, int count) {
+    Dims candidates = {0};
+    propose_chain_rows(arena, tasks, &candidates);
+    if (tasks->region && count > 1)
+        propose_chain_rows(arena, tasks + 1, &candidates);
     Chain best = {0};
     int64_t best_worth = -1;
-    for (int axes = only_launch(tasks) ? row_axes_limit(only_launch(tasks)) : 0; axes > 0; axes--) {
-        Chain chain = {arena, rows_of(only_launch(tasks), axes)};
-        for (int i = 0; i < count && i < MAX_CHAIN; i++)
-            if (!only_launch(&tasks[i]) || !extend(&chain, only_launch(&tasks[i])))
-                break;
-        int64_t value = worth(&chain);
-        if (value > best_worth) {
+    EACH (rows, candidates) {
+        Chain chain = longest_chain(s, arena, *rows, tasks, count);
+        int64_t worth = weigh(s, &chain);
+        if (worth > best_worth) {
             best = chain;
-            best_worth = value;
+            best_worth = worth;
         }
     }
     return best;
 }
 
-static Task task_for(Chain *chain) {
-    Arena *arena = chain->arena;
-    Launch sliced = {STEP_SLICED,
-                     .members = {chain->members.items, chain->members.count, chain->members.count},
-                     .rows = chain->rows, .slice_rows = slice_rows(chain, measure(chain))};
-    Text label = {arena};
-    EACH (member, chain->members) {
-        text_printf(&label, "%s%s", label.length ? " + " : "slices of ", member->label);
-        EACH (origin, member->sources)
-            origins_add(arena, &sliced.sources, *origin);
-        for (int i = 0; i < operand_count(member); i++) {
-            View *view = operand(member, i);
-            if (written_view(chain, view->storage) && is_private(chain, view->storage)) {
-                view->cut = OPERAND_WINDOWED;
-                view->storage->elements = dim_of(0);
-            }
+/* A window takes the memory of an earlier one that is as wide, and dead by then. */
+static void share_windows(Windows windows) {
+    EACH (window, windows) {
+        window->memory->windowed = true;
+        for (Windowed *earlier = windows.items; earlier < window; earlier++) {
+            if (earlier->memory->overwrites || earlier->last_member >= window->first_member ||
+                !dim_same(earlier->row_bytes, window->row_bytes))
+                continue;
+            window->memory->overwrites = earlier->memory;
+            earlier->last_member = window->last_member;
+            break;
         }
     }
+}
+
+static void adopt(const Slicer *s, Chain *chain, Task *tasks) {
+    weigh(s, chain);
+    share_windows(windows_of(s, chain));
+    EACH (member, chain->members) {
+        member->chain = chain;
+        *tasks++ = *member;
+        if (!member->region)
+            continue;
+        EACH (local, member->region->row_locals) {
+            Dim each = dim_of(0);
+            dim_divide_exactly((*local)->elements, chain->rows, &each);
+            (*local)->elements = dim_mul(each, chain->slice);
+        }
+    }
+}
+
+void slice_chains(Schedule *schedule) {
+    Arena *arena = schedule->arena, *trials = arena_child(arena);
+    Slicer s = {schedule, schedule->tuning->rows,
+                .accesses = NEW(arena, int, schedule->storages.count),
+                .claimants = NEW(arena, const Stage *, schedule->storages.count)};
+    EACH (storage, schedule->storages)
+        s.accesses[storage_memory(*storage)->id] += (*storage)->readers + (*storage)->writers;
+    EACH (stage, schedule->stages) {
+        s.stage = *stage;
+        EACH (storage, s.stage->claims)
+            s.claimants[(*storage)->id] = s.stage;
+        for (int i = 0; i < s.stage->tasks.count;) {
+            Task *tasks = &s.stage->tasks.items[i];
+            const Chain best = best_chain(&s, trials, tasks, s.stage->tasks.count - i);
+            arena_release(trials);
+            i += (int)larger(best.members.count, 1);
+            if (!best.members.count)
+                continue;
+            Chain chain = longest_chain(&s, arena, best.rows, tasks, best.members.count);
+            adopt(&s, COPY(arena, Chain, &chain, 1), tasks);
+        }
+    }
+}
+
+/* Joining launches. */
+
+/* Generated steps take only addresses from their operands, so any shape will do that shows the
+ * runtime the rows and their extent. */
+static void mark_rows(const Chain *chain, int member, View *view) {
+    EACH (access, chain->accesses) {
+        if (access->member != member || access->storage != view->storage || !access->own_row)
+            continue;
+        const Dim dims[] = {chain->rows, dim_sub(access->step, view->layout.offset)};
+        const Dim strides[] = {access->step, dim_of(1)};
+        view->layout.shape = (Shape){2, COPY(chain->arena, Dim, dims, 2)};
+        view->layout.strides = COPY(chain->arena, Dim, strides, 2);
+        view->cut = OPERAND_CUT;
+        view->cut_axis = 0;
+        return;
+    }
+}
+
+static Task sliced_task(Arena *arena, const Chain *chain, const Task *tasks) {
+    Launch sliced = {STEP_SLICED, .rows = chain->rows, .slice_rows = chain->slice_rows};
+    Text label = {arena};
+    for (int i = 0; i < chain->members.count; i++) {
+        const Launch *member = tasks[i].launches.items;
+        for (int k = 0; k < launch_operand_count(member); k++) {
+            View *view = launch_operand(member, k);
+            if (tasks[i].region || tasks[i].heavy)
+                mark_rows(chain, i, view);
+            if (view->cut && storage_memory(view->storage)->windowed)
+                view->cut = OPERAND_WINDOWED;
+        }
+        PUSH(arena, sliced.members, *member);
+        text_printf(&label, "%s%s", i ? "; " : "slices of ", member->label);
+        EACH (origin, member->sources)
+            origins_add(arena, &sliced.sources, *origin);
+        sliced.flops = dim_add(sliced.flops, member->flops);
+    }
     sliced.label = text_string(&label);
+    EACH (access, chain->accesses)
+        if (access->storage->windowed) /* the runtime adds the blocks for further threads */
+            access->storage->elements =
+                dim_mul(access->step, dim_min(chain->slice_rows, chain->rows));
     Task task = {0};
     PUSH(arena, task.launches, sliced);
     return task;
 }
 
-void slice_chains(Schedule *schedule) {
-    Arena *trials = arena_child(schedule->arena);
-    EACH (each, schedule->stages) {
-        Stage *stage = *each;
-        int kept = 0;
-        for (int i = 0; i < stage->tasks.count; kept++) {
-            const Task *tasks = &stage->tasks.items[i];
-            int length = best_chain(trials, tasks, stage->tasks.count - i).members.count;
-            arena_release(trials);
-            Chain chain = length ? best_chain(schedule->arena, tasks, length) : (Chain){0};
-            stage->tasks.items[kept] = length ? task_for(&chain) : *tasks;
-            i += length ? chain.members.count : 1;
-        }
-        stage->tasks.count = kept;
+void join_chains(Arena *arena, Stage *stage) {
+    int kept = 0;
+    for (int i = 0; i < stage->tasks.count; kept++) {
+        const Task *task = &stage->tasks.items[i];
+        const Chain *chain = task->chain;
+        stage->tasks.items[kept] = chain ? sliced_task(arena, chain, task) : *task;
+        i += chain ? chain->members.count : 1;
     }
+    stage->tasks.count = kept;
 }

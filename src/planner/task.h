@@ -17,6 +17,7 @@ struct Storage {
      * A port of a gear names the general schedule's port in the same way. */
     Storage *cell;
     Storage *overwrites;  /* one of its size that is dead by then, and whose memory it takes */
+    bool windowed;        /* it holds only the slices in hand */
     int readers, writers; /* the loads and stores of all tasks */
 };
 
@@ -54,6 +55,7 @@ typedef struct {
     struct Region *region;
     HeavyTask *heavy;
     bool interpreted; /* its region or epilogue goes to the interpreter, not to the C compiler */
+    const struct Chain *chain; /* the one that it is a member of, until their launches are joined */
     Launches launches;
 } Task;
 
@@ -126,7 +128,9 @@ View view_from(Arena *arena, Storage *storage, Dim offset);
 static inline Storage *storage_memory(Storage *storage) {
     while (storage->cell && storage->cell != storage)
         storage = storage->cell;
-    return storage->overwrites ? storage->overwrites : storage;
+    while (storage->overwrites)
+        storage = storage->overwrites;
+    return storage;
 }
 
 static inline Views one_view(Arena *arena, View view) {

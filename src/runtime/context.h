@@ -46,7 +46,7 @@ struct ingot_context {
     ingot_model *model;
     const Plan *plan;
     Arena arena;
-    Arena *temporary; /* for use while stages are created */
+    Arena *temporary; /* for use while stages and slices are created */
     SizeValues sizes;
     Buffer **buffers; /* by the plan's index; NULL for locals */
     BoundPort *inputs, *outputs;

@@ -5,7 +5,7 @@
 
 typedef struct {
     const PlanStep *step;     /* lives as long as the model */
-    int stage, index;         /* its place in the plan */
+    int stage, index;         /* its place, where a sliced step is followed by its members */
     int64_t start_ns, end_ns; /* on the monotonic clock */
     int64_t flops;
     int threads;

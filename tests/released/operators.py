@@ -14,12 +14,12 @@ from .kept import F, Kept, wave
 FLAGS = ["-O2", "-shared", "-fPIC", "-s", "-fno-ident", "-Wl,--build-id=none", "-Iinclude"]
 
 
-def compile_with(model, path, *sources):
+def compile_with(model, path, *sources, **options):
     with tempfile.TemporaryDirectory() as folder:
         libraries = [Path(folder, Path(source).stem) for source in sources]
         for source, library in zip(sources, libraries, strict=True):
             subprocess.run(["cc", *FLAGS, source, "-lm", "-o", library], cwd=ROOT, check=True)
-        ingot.compile(model, path, ops=libraries, no_codegen=True)
+        ingot.compile(model, path, ops=libraries, **options or {"no_codegen": True})
 
 
 def make_examples(path):
@@ -61,7 +61,26 @@ def launch_runs():
         yield {"x": x, "rows": rows}, [counted, 2 * x, np.cumsum(-rows * x, 1)]
 
 
+def make_sliced(path):
+    """Generated loops in the slices of an operator."""
+    nodes = [
+        node("Neg", "rows", "negated"),
+        node("RowSum", "negated x", "sums notes", domain="test"),
+        node("ReduceMax", "sums last", "peaks"),
+    ]
+    inputs = {"x": (F, [20]), "rows": (F, ["m", 20])}
+    model = make_model(nodes, inputs, "peaks", {"last": [1]}, domains={"test": 1})
+    compile_with(model, path, "tests/c/libraries/operators.c", target="x86-64", compile_loops="all")
+
+
+def sliced_runs():
+    for count in (2001, 3):
+        x, rows = wave(20), wave(count, 20)
+        yield {"x": x, "rows": rows}, [np.cumsum(-rows * x, 1).max(1, keepdims=True)]
+
+
 KEPT = {
+    "1-sliced.ingot": Kept(make_sliced, sliced_runs, True),
     "1-custom.ingot": Kept(make_examples, example_runs, True),
     "1-launches.ingot": Kept(make_launches, launch_runs, True),
 }

@@ -218,7 +218,7 @@ ROW_SUM = model_of(
 )
 
 
-@pytest.mark.parametrize("codegen", [False, True])
+@pytest.mark.parametrize("codegen", [False, True, "interpreted"])
 def test_a_cut_operator_runs_in_slices_on_all_threads(ops, codegen):
     alone, together = (session(ROW_SUM, codegen, threads, ops=ops) for threads in (1, 3))
     for shape in [(1, 1), (3, 1001), (0, 5), (1, 128), (2, 20_000), (1, 129)]:
@@ -238,6 +238,12 @@ def test_a_cut_operator_runs_in_slices_on_all_threads(ops, codegen):
     for compiled in (alone, together):
         with pytest.raises(ingot.Error, match=r"RowSum node.*starts with 300 has a NaN"):
             compiled.run(None, feeds)
+
+
+@pytest.mark.parametrize("loops", ["all", "none"])
+def test_loops_share_the_slices_of_a_custom_operator(ops, loops):
+    members = steps(ROW_SUM, "--ops", ops, f"--compile-loops={loops}")
+    assert [member["outputs"][0]["windowed"] for member in members] == [True, True, False]
 
 
 def test_slices_choose_their_tiling(ops):

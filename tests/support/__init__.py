@@ -149,7 +149,7 @@ def faulty_compiler(folder, script):
 
 
 def steps(model, *flags):
-    """The steps that `ingot inspect --json` lists, with super kernels opened into their members."""
+    """The steps that `ingot inspect --json` lists, each opened into its members, if it has any."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         onnx.save(model, path)

@@ -134,6 +134,18 @@ def _context(model, threads):
         _runtime().ingot_context_free(context)
 
 
+def workspace_size(path, shape):
+    """On one thread, for a file with one float32 input."""
+    model, room = c_void_p(), c_size_t()
+    _call("ingot_model_load", bytes(path), None, byref(model))
+    sizes = (c_int64 * len(shape))(*shape)
+    given = Tensor(None, 0, sizes, len(shape), type_number("", np.dtype(np.float32)))
+    with _context(model, 1) as context:
+        _call("ingot_workspace_size", context, byref(given), c_size_t(1), byref(room))
+    _runtime().ingot_model_free(model)
+    return room.value
+
+
 def _fence_input(port, array, place, kept):
     if array is None:
         return Tensor(), None

@@ -60,6 +60,7 @@ void bound_atom(DimAtom *atom) {
     case SIZE_SMALLER: r = (Interval){smaller(a.low, b.low), smaller(a.high, b.high)}; break;
     case SIZE_LARGER: r = (Interval){larger(a.low, b.low), larger(a.high, b.high)}; break;
     case SIZE_SELECT: r = (Interval){smaller(b.low, c.low), larger(b.high, c.high)}; break;
+    case SIZE_SLICE: r = (Interval){smaller(a.low, 1), a.high}; break;
     default: break;
     }
     atom->low = r.low;

@@ -145,8 +145,7 @@ static int depth_of(Dim d) {
     return (int)depth;
 }
 
-Dim atom_of(SizeOp op, Dim a, Dim b, Dim c) {
-    DimPool *pool = a.terms ? a.terms->pool : pool_of(b, c);
+static Dim atom_in(DimPool *pool, SizeOp op, Dim a, Dim b, Dim c) {
     const Dim key[] = {dim_of(op), a, b, c};
     AtomRecord *record = map_get(&pool->atoms, key, sizeof key);
     if (!record) {
@@ -166,6 +165,14 @@ Dim atom_of(SizeOp op, Dim a, Dim b, Dim c) {
         *map_slot(&pool->atoms, key, sizeof key) = record;
     }
     return from_atom(pool, &record->atom);
+}
+
+Dim atom_of(SizeOp op, Dim a, Dim b, Dim c) {
+    return atom_in(a.terms ? a.terms->pool : pool_of(b, c), op, a, b, c);
+}
+
+Dim dim_slice(DimPool *pool, Dim rows) {
+    return atom_in(pool, SIZE_SLICE, rows, dim_of(0), dim_of(0));
 }
 
 static Dim hidden(Dim d) {

@@ -21,6 +21,9 @@ static void write_atom(Text *out, const DimAtom *atom) {
         [SIZE_DIV] = " / ", [SIZE_LESS] = " < ", [SIZE_EQUAL] = " == ", [SIZE_SELECT] = " ? "};
     if (atom->op == SIZE_VARIABLE) {
         text_printf(out, "%s", atom->name);
+    } else if (atom->op == SIZE_SLICE) {
+        text_printf(out, "slice of ");
+        write_operand(out, atom->a);
     } else if (atom->op == SIZE_SMALLER || atom->op == SIZE_LARGER) {
         text_printf(out, "%s(", atom->op == SIZE_SMALLER ? "min" : "max");
         write_dim(out, atom->a);

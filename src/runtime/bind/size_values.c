@@ -92,6 +92,15 @@ Status size_values_evaluate(SizeValues *table, const Formula *formula) {
     return OK;
 }
 
+Status size_values_evaluate_slice(SizeValues *table, const Formula *formula, int64_t rows) {
+    EACH (id, formula->computed)
+        if (table->plan->sizes.items[*id].op == SIZE_SLICE)
+            table->values[*id] = rows;
+        else if (!size_evaluate(table->plan, *id, table->values))
+            return sizes_overflow();
+    return OK;
+}
+
 Status sizes_overflow(void) {
     return fail(INGOT_ERROR_INPUT, "with these inputs a tensor's size overflows 64 bits");
 }

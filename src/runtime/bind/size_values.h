@@ -34,4 +34,7 @@ Formula size_values_gather(Arena *arena, SizeValues *table, const FieldType *typ
 Variables size_values_depends(const SizeValues *table, const FieldType *type, const void *value);
 
 MUST_CHECK Status size_values_evaluate(SizeValues *table, const Formula *formula);
+/* With every SIZE_SLICE at `rows`. size_values_evaluate undoes it. */
+MUST_CHECK Status size_values_evaluate_slice(SizeValues *table, const Formula *formula,
+                                             int64_t rows);
 MUST_CHECK Status sizes_overflow(void);

@@ -1,5 +1,6 @@
 #include "runtime/bind/stage.h"
 
+#include "runtime/bind/slices.h"
 #include "runtime/machine.h"
 #include "runtime/step_class.h"
 
@@ -27,15 +28,34 @@ static Status failed_check(const ingot_context *context, const PlanCheck *check)
     return fail(from_data ? INGOT_ERROR_RUN : INGOT_ERROR_INPUT, "%.*s", (int)length, message);
 }
 
-static Status bind_step(ingot_context *context, BoundStep *step) {
-    BoundKernel *bound = &step->kernel;
-    TRY(bound_kernel_measure(context, bound));
-    TRY(step_class(bound->step)->tile(context, bound));
-    step->stale = true;
+static void take_tiling(const ingot_context *context, BoundStep *step) {
+    const BoundKernel *bound = step->kernel;
     step->job.items = bound->tiling.block_dim;
     step->job.cost = bound->tiling.cost;
     step->flops = context->sizes.values[bound->step->flops];
+}
+
+static Status tile_step(ingot_context *context, BoundStep *step) {
+    BoundKernel *bound = step->kernel;
+    TRY(step_class(bound->step)->tile(context, bound));
+    take_tiling(context, step);
+    step->stale = true;
+    step->job.kernel = bound->run;
+    step->job.args = step_class(bound->step)->arguments(bound, step->block);
     return bound_kernel_fill(context, bound, step->block);
+}
+
+static Status bind_step(ingot_context *context, BoundStep *step) {
+    TRY(bound_kernel_measure(context, step->kernel));
+    TRY(tile_step(context, step));
+    for (int i = 0; i < step->members; i++) {
+        BoundStep *member = step + 1 + i;
+        if (slices_run_member(step->kernel, i, &member->job))
+            take_tiling(context, member);
+        else
+            TRY(tile_step(context, member));
+    }
+    return OK;
 }
 
 static Status outside_buffer(void) {
@@ -52,8 +72,19 @@ static void measure_use(const ingot_context *context, BufferUse *use) {
         use->needed = larger(use->needed, (*operand)->end);
 }
 
+static Lifetimes lifetimes_in(const BoundStage *stage) {
+    if (stage->steps.count == stage->plan->steps.count)
+        return BY_PLAN;
+    EACH (step, stage->steps)
+        if (step->members && step->job.items > 0)
+            return BY_PLAN;
+    return BY_MEMBER;
+}
+
 static Status place_locals(ingot_context *context, BoundStage *stage) {
-    bool resized = !stage->bound;
+    const Lifetimes lifetimes = lifetimes_in(stage);
+    bool resized = !stage->bound || lifetimes != stage->lifetimes;
+    stage->lifetimes = lifetimes;
     EACH (local, stage->locals) {
         BufferUse *use = *local;
         measure_use(context, use);
@@ -61,12 +92,12 @@ static Status place_locals(ingot_context *context, BoundStage *stage) {
             use->claimed = use->needed;
         if (use->needed > use->claimed)
             return outside_buffer();
-        resized |= use->placed->bytes != use->claimed;
-        use->placed->bytes = use->claimed;
+        resized |= use->placed[lifetimes]->bytes != use->claimed;
+        use->placed[lifetimes]->bytes = use->claimed;
     }
     if (resized) {
         stage->workspace = NULL;
-        stage->local_bytes = placer_place(&stage->placer);
+        stage->local_bytes = placer_place(&stage->placers[lifetimes]);
     }
     return stage->local_bytes < 0 ? sizes_overflow() : OK;
 }
@@ -80,7 +111,7 @@ static Status share_out(const ingot_context *context, BoundStage *stage) {
             context->threads > 1 ? threads_worth(job->items, job->cost, context->threads) : 1;
         stage->threads = (int)larger(stage->threads, job->threads);
         shared_cost += job->threads > 1 ? smaller(job->cost, INT32_MAX) : 0;
-        scratch = larger(scratch, job->items > 0 ? step->kernel.tiling.scratch_bytes : 0);
+        scratch = larger(scratch, job->items > 0 ? step->kernel->tiling.scratch_bytes : 0);
     }
     if (scratch > largest_scratch)
         return sizes_overflow();
@@ -102,9 +133,11 @@ static Status rebind(ingot_context *context, BoundStage *stage, Variables change
     EACH (check, plan->checks)
         if (!values[check->condition])
             return failed_check(context, check);
-    EACH (step, stage->steps)
+    EACH (step, stage->steps) {
         if (!stage->bound || (step->depends & changed))
             TRY(bind_step(context, step));
+        step += step->members;
+    }
     EACH (use, stage->movable)
         measure_use(context, *use);
     EACH (use, stage->constants) {
@@ -151,19 +184,21 @@ static Status attach_workspace(ingot_context *context, BoundStage *stage) {
     if (stage->workspace_bytes > context->workspace_room)
         TRY(context_reserve_workspace(context, stage->workspace_bytes));
     stage->workspace = context->workspace;
-    EACH (use, stage->locals)
-        if ((*use)->address != stage->workspace + (*use)->placed->offset)
-            move_use(*use, stage->workspace + (*use)->placed->offset);
+    EACH (use, stage->locals) {
+        uint8_t *address = stage->workspace + (*use)->placed[stage->lifetimes]->offset;
+        if ((*use)->address != address)
+            move_use(*use, address);
+    }
     EACH (step, stage->steps)
         step->job.scratch = stage->workspace + stage->local_bytes;
     return OK;
 }
 
 static Status refresh(ingot_context *context, BoundStep *step) {
-    if (step->job.items <= 0)
+    if (step->job.items <= 0 && !step->members)
         return OK;
     Status status =
-        step_class(step->kernel.step)->refresh(context, &step->kernel, step->block, step->stale);
+        step_class(step->kernel->step)->refresh(context, step->kernel, step->block, step->stale);
     step->stale = status != OK;
     return status;
 }

@@ -10,6 +10,12 @@ typedef struct {
     const BoundOperand *operand;
 } Patch;
 
+/* How long locals live. */
+typedef enum {
+    BY_PLAN,   /* as claimed, and so through the whole of a sliced step */
+    BY_MEMBER, /* from first use to last, while no sliced step interleaves its members */
+} Lifetimes;
+
 /* A stage's use of one buffer. */
 typedef struct {
     Buffer *buffer;   /* NULL for a local */
@@ -19,15 +25,16 @@ typedef struct {
     LIST(const BoundOperand *) operands;
     LIST(SizeId) claims;
     int64_t claimed;
-    Placed *placed; /* for a local */
-    bool window;    /* a local that is as large as its operands need */
+    Placed *placed[2]; /* for a local, by Lifetimes */
+    bool window;       /* a local that is as large as its operands need */
 } BufferUse;
 
 typedef struct {
     TeamJob job; /* no items: skipped */
     int64_t flops;
     Variables depends;
-    BoundKernel kernel;
+    BoundKernel *kernel;
+    int members; /* of a sliced step: the steps after it, which run in its place or not at all */
     uint8_t *block;
     bool stale; /* its shapes have changed since its block was refreshed */
 } BoundStep;
@@ -42,7 +49,8 @@ typedef struct BoundStage {
 
     LIST(BufferUse *) movable; /* inputs, outputs and cells */
     LIST(BufferUse *) constants, locals;
-    BufferPlacer placer;
+    BufferPlacer placers[2]; /* by Lifetimes; the second only if it has sliced steps */
+    Lifetimes lifetimes;
     int64_t local_bytes;
     int64_t workspace_bytes; /* the locals, and then each thread's scratch */
     uint8_t *workspace;      /* the one that the argument blocks point into, or NULL */

@@ -43,9 +43,9 @@ static void link_operands(Creation *c, BoundKernel *bound) {
 }
 
 static void add_patches(Creation *c, BoundStep *step) {
-    uint8_t *slots = step->block + step->kernel.slots_offset;
-    EACH (slot, step->kernel.layout.slots) {
-        const BoundKernel *owner = slot_owner(&step->kernel, slot);
+    uint8_t *slots = step->block + step->kernel->slots_offset;
+    EACH (slot, step->kernel->layout.slots) {
+        const BoundKernel *owner = slot_owner(step->kernel, slot);
         if (slot->kind == SLOT_TENSOR && owner->operands[slot->tensor].base) {
             BufferUse *use = use_of(c, step_operand(owner->step, slot->tensor)->buffer);
             PUSH(c->arena, use->patches,
@@ -54,19 +54,27 @@ static void add_patches(Creation *c, BoundStep *step) {
     }
 }
 
-static void create_step(Creation *c, BoundStep *step, const PlanStep *plan) {
-    BoundKernel *bound = &step->kernel;
-    step->depends = size_values_depends(&c->context->sizes, &step_type, plan);
+static BoundStep *add_step(Creation *c, BoundKernel *bound) {
+    BoundStep *step = &c->stage->steps.items[c->stage->steps.count++];
+    step->kernel = bound;
     step->job.services = &c->context->services;
-    bound_kernel_create(c->context, bound, plan);
-    link_operands(c, bound);
     step->block = NEW(c->arena, uint8_t, bound_kernel_lay_out(c->context, bound));
-    step->job.kernel = bound->run;
-    step->job.args = step_class(plan)->arguments(bound, step->block);
     if (bound->needs_refresh)
         PUSH(c->arena, c->stage->refreshing, step);
     else
         add_patches(c, step);
+    return step;
+}
+
+static void create_step(Creation *c, const PlanStep *plan) {
+    BoundKernel *bound = NEW(c->arena, BoundKernel, 1);
+    bound_kernel_create(c->context, bound, plan);
+    link_operands(c, bound);
+    BoundStep *step = add_step(c, bound);
+    step->depends = size_values_depends(&c->context->sizes, &step_type, plan);
+    step->members = sliced_members(plan);
+    for (int i = 0; i < step->members; i++)
+        add_step(c, &bound->members[i]);
 }
 
 static void create_claims(Creation *c) {
@@ -76,11 +84,39 @@ static void create_claims(Creation *c) {
         BufferUse *use = use_of(c, claim->buffer);
         PUSH(c->arena, use->claims, claim->bytes);
         if (!use->buffer) {
-            use->placed = &placed[count++];
-            *use->placed = (Placed){claim->first_step, claim->last_step, .bytes = -1};
+            use->placed[BY_PLAN] = &placed[count++];
+            *use->placed[BY_PLAN] = (Placed){claim->first_step, claim->last_step, .bytes = -1};
         }
     }
-    c->stage->placer = placer_create(c->arena, placed, count);
+    c->stage->placers[BY_PLAN] = placer_create(c->arena, placed, count);
+}
+
+static void note_uses(Creation *c, const PlanStep *step, uint32_t position) {
+    for (int i = 0; i < step_operand_count(step); i++) {
+        const PlanOperand *operand = step_operand(step, i);
+        Placed *placed = operand->dtype == INGOT_UNDEFINED
+                             ? NULL
+                             : use_of(c, operand->buffer)->placed[BY_MEMBER];
+        if (placed) {
+            placed->first_step = (uint32_t)smaller(placed->first_step, position);
+            placed->last_step = position;
+        }
+    }
+    for (int i = 0; !sliced_members(step) && i < step->members.count; i++)
+        note_uses(c, &step->members.items[i], position);
+}
+
+static void place_by_member(Creation *c) {
+    BoundStage *stage = c->stage;
+    const uint32_t end = (uint32_t)stage->steps.count;
+    Placed *placed = NEW(c->arena, Placed, stage->locals.count);
+    for (int i = 0; i < stage->locals.count; i++) {
+        placed[i] = (Placed){end, end, .bytes = -1};
+        stage->locals.items[i]->placed[BY_MEMBER] = &placed[i];
+    }
+    for (uint32_t i = 0; i < end; i++)
+        note_uses(c, stage->steps.items[i].kernel->step, i);
+    stage->placers[BY_MEMBER] = placer_create(c->arena, placed, stage->locals.count);
 }
 
 static void create_stage(Creation *c, const PlanStage *plan) {
@@ -102,13 +138,16 @@ static void create_stage(Creation *c, const PlanStage *plan) {
     stage->read_offsets = NEW(c->arena, int64_t, plan->reads.count);
 
     create_claims(c);
-    stage->steps.items = NEW(c->arena, BoundStep, plan->steps.count);
-    stage->steps.count = stage->steps.capacity = plan->steps.count;
+    EACH (step, plan->steps)
+        stage->steps.capacity += 1 + sliced_members(step);
+    stage->steps.items = NEW(c->arena, BoundStep, stage->steps.capacity);
     for (int i = 0; i < plan->steps.count; i++) {
-        create_step(c, &stage->steps.items[i], &plan->steps.items[i]);
+        create_step(c, &plan->steps.items[i]);
         if (i % 16 == 15)
             arena_release(c->context->temporary);
     }
+    if (stage->steps.count > plan->steps.count)
+        place_by_member(c);
 }
 
 void stages_create(ingot_context *context) {

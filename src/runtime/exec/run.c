@@ -25,12 +25,12 @@ static inline Status run_step(ingot_context *context, const BoundStep *step) {
     ingot_work work = {0, job->items, job->scratch, job->services};
     int32_t status = job->threads > 1 ? team_run(context->team, job, &work.fault)
                                       : job->kernel(job->args, &work);
-    return status ? step_class(step->kernel.step)->failure(&step->kernel, status, &work.fault) : OK;
+    return status ? step_class(step->kernel->step)->failure(step->kernel, status, &work.fault) : OK;
 }
 
 static Status run_observed_step(ingot_context *context, const BoundStage *stage,
                                 const BoundStep *step) {
-    StepTiming timing = {step->kernel.step, (int)(stage - context->stages),
+    StepTiming timing = {step->kernel->step, (int)(stage - context->stages),
                          (int)(step - stage->steps.items), .flops = step->flops,
                          .threads = step->job.threads};
     timing.start_ns = now_ns();
