@@ -120,14 +120,14 @@ VectorOp *lower_load(const NestIteration *it, const Expr *load) {
     Dim stride = lane_stride(it, load->at);
     if (dim_is(stride, 0))
         return EMIT_SCALAR(p, V_LOAD, load->dtype, element);
-    /* The remainder shows the C compiler that a broadcast's lanes never lie apart. */
-    if (is_dense(stride) && !dim_is(stride, 1))
-        return load_bits(p, V_LOAD_STRIDED, element, it->count,
-                         EMIT(p, V_REMAINDER, emit_size(p, stride), emit_number(p, 2)));
-    if (!dim_is(stride, 1))
+    if (!dim_is(stride, 1)) {
+        VectorOp *spacing = emit_size(p, stride);
+        if (is_dense(stride)) /* this shows the C compiler that the lanes never lie apart */
+            spacing = EMIT(p, V_REMAINDER, spacing, emit_number(p, 2));
         return load_bits(
             p, is_interleaved(load->dtype, stride, p->lanes) ? V_LOAD_INTERLEAVED : V_LOAD_STRIDED,
-            element, it->count, emit_size(p, stride));
+            element, it->count, spacing);
+    }
     /* A tile's columns are more streams than the CPU's prefetchers follow. */
     if (it->tile_axis != NO_AXIS && load->storage &&
         dim_estimate(it->nest->axes[it->tile_axis].extent) > p->lanes &&

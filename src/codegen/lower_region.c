@@ -1,4 +1,4 @@
-/* Lowers a region as one kernel, whose work items are its rows. */
+/* Lowers a region as one kernel, whose work items are its rows, or a vector of them. */
 #include "codegen/lower.h"
 
 enum {
