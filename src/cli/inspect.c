@@ -119,7 +119,8 @@ static void print_slices(Arena *arena, const Plan *plan, const PlanStep *step) {
 
 /* `number` is "" for a member of another step. */
 static void print_step(Arena *arena, const Plan *plan, const PlanStep *step, const char *number) {
-    printf("  %4s  %s%s%s", number, *number ? "" : "- ", plain(arena, step->label),
+    const char *label = step->kind == STEP_SLICED ? "slices" : step->label; /* its members follow */
+    printf("  %4s  %s%s%s", number, *number ? "" : "- ", plain(arena, label),
            step_format(step)->note);
     EACH (output, step->outputs)
         printf("%s%s%s", output == step->outputs.items ? " -> " : ", ",

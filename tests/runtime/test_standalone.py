@@ -102,6 +102,25 @@ def test_a_library_keeps_the_microkernels_of_winograds_method(tmp_path):
 
 
 @pytest.mark.full
+def test_a_library_runs_slices(tmp_path):
+    random = np.random.default_rng(0)
+    nodes = [
+        node("Mul", "pixels gains", "rows"),
+        node("MatMul", "rows up", "wide"),
+        node("Softmax", "wide", "chances"),
+        node("MatMul", "chances down", "narrow"),
+        node("ReduceMax", "narrow axes", "y"),
+    ]
+    shapes = {"gains": (20_000, 1), "up": (64, 256), "down": (256, 8)}
+    constants = {name: random.random(shape, np.float32) / 4 for name, shape in shapes.items()}
+    model = make_model(nodes, {"pixels": PIXELS}, "y", constants | {"axes": np.array([0])})
+    assert any(step["outputs"][0].get("windowed") for step in steps(model))
+    onnx.save(model, tmp_path / "model.onnx")
+    cli("compile", tmp_path / "model.onnx", "--standalone", tmp_path)
+    assert_prints([link(tmp_path, ["model"])], model)
+
+
+@pytest.mark.full
 def test_two_models_link_into_one_small_program(tmp_path):
     cli("compile", DIGITS, "--standalone", tmp_path)
     # An open batch takes the driver and every float32 tile, but no other microkernel.
