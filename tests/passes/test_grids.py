@@ -40,6 +40,7 @@ def test_any_rows_and_columns(dtype, pixel):
         feeds(40, 30, 37, np.arange(60) // 2, np.arange(111) // 3),
         feeds(3, 9, 200, [8, 0, -1, 3], np.arange(67) * 3),
         feeds(2, 5, 300, RANDOM.integers(-5, 5, 9), RANDOM.integers(-300, 300, 64)),
+        feeds(3, 4, 500, [0, 3, 3, 1], [9, 9, *range(3, 40), 0, *range(60, 470), 2, 1]),
         feeds(5, 3, 2, [2, 2, 0], [1, 0, 1]),
         feeds(1, 1, 1, [0, 0], [0] * 40),
         feeds(2, 3, 4, [], [1]),
@@ -79,12 +80,14 @@ def test_a_nearest_resize_to_fed_sizes():
     assert "gather_grid" in labels(model)
 
 
-@pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])
-def test_fed_pads_repeat_what_is_left_after_cropping(mode):
-    x = image(np.float32, 3, 12, 40)
+@pytest.mark.parametrize(
+    ("mode", "shape"), [("reflect", (3, 12, 40)), ("edge", (3, 12, 40)), ("wrap", (40, 12, 3))]
+)
+def test_fed_pads_repeat_what_is_left_after_cropping(mode, shape):
+    x = image(np.float32, *shape)
     model = make_model([node("Pad", "x pads", "y", mode=mode)], {"x": x, "pads": np.arange(6)}, "y")
     compiled = session(model)
-    for pads in [0, 2, 2, 0, 2, 2], [1, -3, 20, -1, 4, -5], [0, 0, -7, 0, 0, 9]:
+    for pads in [0, 2, 2, 0, 2, 2], [1, -3, 20, -1, 4, -1], [0, 0, -1, 0, 0, 9]:
         pairs = list(zip(pads[:3], pads[3:], strict=True))
         kept = x[tuple(slice(max(-a, 0), min(b, 0) or None) for a, b in pairs)]
         (y,) = compiled.run(None, {"x": x, "pads": np.array(pads)})

@@ -100,6 +100,8 @@ PROBES = [
     ),
     resize(FEATURES.open(2, 3), [1, 64, 112, 112], **PYTORCH_NEAREST),
     resize(f32(1, 3, 256, 256).open(2, 3), [1, 3, 512, 512], **PYTORCH_NEAREST),
+    resize(f32(1, 256, 20, 20).open(2, 3), [1, 256, 40, 40], **PYTORCH_NEAREST),
+    resize(u8(1, 1080, 1920, 3).open(1, 2), [1, 224, 224, 3], mode="linear"),
     resize(f32(1, 56, 56, 64).open(1, 2), [1, 112, 112, 64], **PYTORCH_NEAREST),
     single("Resize", FEATURES, None, None, fed(1, 64, 112, 112), **PYTORCH_NEAREST),
     resize(f32(1, 3, 1080, 1920).open(2, 3), [1, 3, 224, 224], mode="linear"),

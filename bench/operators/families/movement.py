@@ -82,4 +82,5 @@ PROBES = [
     single("Tile", f32(64, 64, 8), fed(2, 2, 4)),
     single("Expand", f32(2000, 1), fed(2000, 128)),
     *(single("Pad", IMAGE, fed(*BORDER), mode=mode) for mode in ("constant", "reflect")),
+    single("Pad", u8(480, 640, 3), fed(8, 8, 0, 8, 8, 0), mode="reflect"),
 ]

@@ -62,7 +62,7 @@ INLINE void combine_few_rows(bool is_max, Taps taps, int64_t length, Rows to) {
         combine_rows(is_max, taps, length, to);
 }
 
-/* Fills the item's rows, starting at `line`. `volume` is a constant; see pool_is_volume. */
+/* Fills the item's rows, starting at `line`. `volume` is a constant; see takes_all_loops. */
 INLINE void combine_lines(bool is_max, bool volume, const PoolPlan *plan, const float *x, Line line,
                           Item *item) {
     const PoolProblem *p = &plan->problem;
@@ -240,7 +240,7 @@ INLINE void pool_items(bool is_max, const PoolPlan *plan, const float *x, const 
         item.lines = at_most(plan->band, lines - line);
         item.first = number % runs * plan->run;
         item.count = at_most(plan->run, axis->positions - item.first);
-        if (pool_is_volume(p))
+        if (takes_all_loops(p))
             combine_lines(is_max, true, plan, x, line_at(p, line), &item);
         else
             combine_lines(is_max, false, plan, x, line_at(p, line), &item);

@@ -82,11 +82,6 @@ void PER_ISA(pool_planes)(const PoolPlan *plan, const float *x, const Sink *sink
                           const ingot_work *work);
 #endif
 
-/* Whether a window spreads over more than the last two axes. If not, kernels save two loops. */
-INLINE bool pool_is_volume(const PoolProblem *p) {
-    return p->axes[0].taps > 1 || p->axes[1].taps > 1;
-}
-
 INLINE bool pool_doubles(const PoolPlan *plan) {
     const PoolAxis *axis = &plan->problem.axes[POOL_AXES - 1];
     return plan->problem.kind == POOLING_MAX && plan->sweep != SWEEP_FOLDING &&

@@ -1,5 +1,4 @@
 /* Pooling of float32 images: the kernel, and its way of going window by window. */
-#include "kernels/library/linked.h"
 #include "kernels/pool/rows.h"
 
 /* Fills `out` with a block's results. `x` is the first of its channels in the input, `first` its
@@ -35,8 +34,7 @@ static void pool_windows(const PoolProblem *p, const float *x, const Sink *sink,
     int64_t runs = (positions + POOL_ITEM_PIXELS - 1) / POOL_ITEM_PIXELS;
     int64_t groups = (p->channels + POOL_ITEM_CHANNELS - 1) / POOL_ITEM_CHANNELS;
     int64_t stride = at_most(POOL_ITEM_CHANNELS, (p->channels + LANES - 1) / LANES * LANES);
-    /* The runtime, which is to be small, does without the shorter loops. */
-    const bool volume = !IS_LINKED(L_POOL) || pool_is_volume(p);
+    const bool volume = takes_all_loops(p);
     for (int64_t item = work->begin; item < work->end; item++) {
         int64_t line = item / groups / runs, first = item / groups % runs * POOL_ITEM_PIXELS;
         Block block = {.values = scratch,

@@ -1,9 +1,16 @@
 /* Combining rows of floats, as both ways of pooling do. `is_max` and `vectors` are constants. */
 #pragma once
 
+#include "kernels/library/linked.h"
 #include "kernels/pool/pool.h"
 
 enum { LAST = POOL_AXES - 1, MOST_VECTORS = 4 /* in flight, to hide the latency of combining */ };
+
+/* A window on only the last two axes saves two loops, except in the runtime, which is to be small.
+ */
+INLINE bool takes_all_loops(const PoolProblem *p) {
+    return !IS_LINKED(L_POOL) || p->axes[0].taps > 1 || p->axes[1].taps > 1;
+}
 
 /* v_max tests its first operand for NaN, so in this order no test waits for the results so far. */
 INLINE vf32 combine(bool is_max, vf32 so_far, vf32 value) {

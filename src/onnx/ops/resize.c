@@ -148,9 +148,13 @@ static bool may_hold_zero(Builder *b, Value *x) {
     return !ir_uniform_number(ir_reduce(b, S_MAX, zeros, 1), &any) || any != 0;
 }
 
+static DType blending_type(const Value *x) {
+    return dtype_size(x->dtype) >= 4 && x->dtype != INGOT_FLOAT ? INGOT_DOUBLE : INGOT_FLOAT;
+}
+
 /* With `guard`, a pixel of weight 0 gives 0 even if it is a NaN or an infinity. */
 static Value *weighted(Builder *b, Value *pixels, Value *weights, bool guard) {
-    Value *terms = ir_mul(b, pixels, weights);
+    Value *terms = ir_mul(b, ir_cast(b, pixels, weights->dtype), weights);
     return guard ? ir_select(b, equals_number(b, weights, 0), weights, terms) : terms;
 }
 
@@ -170,7 +174,7 @@ static Value *sum_of_taps(Builder *b, Value *x, int axis, Value *indices, Value 
 }
 
 static Value *blend(Builder *b, const Method *m, const Stretch *s, Value *x, Value *place) {
-    Value *taps, *weights = ir_cast(b, filter_weights(b, m, s, place, &taps), x->dtype);
+    Value *taps, *weights = ir_cast(b, filter_weights(b, m, s, place, &taps), blending_type(x));
     Value *indices = clamped_index(b, taps, s->from), *sum = NULL;
     Dim count = indices->shape.dims[1];
     bool guard = !m->finite && may_hold_zero(b, weights);
@@ -228,11 +232,8 @@ static Value *resize(const Lowering *l, const Method *m, Stretch *stretches, int
     Builder *b = l->b;
     Value *x = l->inputs[0], *inside = NULL;
     DType dtype = x->dtype;
-    if (m->interpolation != NEAREST) {
+    if (m->interpolation != NEAREST)
         require_type(l, x, NUMBERS, "an input that is interpolated");
-        bool wide = dtype_size(dtype) >= 4 && dtype != INGOT_FLOAT;
-        x = ir_cast(b, x, wide ? INGOT_DOUBLE : INGOT_FLOAT);
-    }
     for (int i = 0; i < count; i++)
         prepare_axis(b, m, &stretches[i]);
     /* A gather is slowest on an inner axis, so those run while the tensor is smallest: outer axes
@@ -240,6 +241,8 @@ static Value *resize(const Lowering *l, const Method *m, Stretch *stretches, int
     for (int i = 0; i < count; i++)
         if (shrinks(m, &stretches[i], l->inputs[0]->shape))
             x = resize_axis(b, m, &stretches[i], x, &inside);
+    if (m->interpolation != NEAREST) /* not earlier, since shrinking passes over many pixels */
+        x = ir_cast(b, x, blending_type(x));
     for (int i = count - 1; i >= 0; i--)
         if (!shrinks(m, &stretches[i], l->inputs[0]->shape))
             x = resize_axis(b, m, &stretches[i], x, &inside);

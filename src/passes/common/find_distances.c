@@ -4,7 +4,7 @@
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
-enum { RANK = 3, MIN_POINTS = 16, MIN_DEPTH = 8 };
+enum { RANK = 3, MIN_POINTS = 16, MIN_OTHERS = 4, MIN_DEPTH = 8 };
 
 /* An operand without the axis along which it is only repeated; NULL if it is not. */
 static Value *points_of(Builder *b, Value *operand, int repeated) {
@@ -36,7 +36,7 @@ static Value *find(Rewriter *r, const Node *node) {
     const Dim *sizes = gaps->outputs->shape.dims;
     const int depth = __builtin_ctz(node->reduce.axes);
     const int rows = depth == 0 ? 1 : 0, columns = depth == 2 ? 1 : 2;
-    if (dim_estimate(sizes[rows]) < MIN_POINTS || dim_estimate(sizes[columns]) < MIN_POINTS ||
+    if (dim_estimate(sizes[rows]) < MIN_POINTS || dim_estimate(sizes[columns]) < MIN_OTHERS ||
         dim_estimate(sizes[depth]) < MIN_DEPTH)
         return NULL;
     for (int i = 0; i < 2; i++) {

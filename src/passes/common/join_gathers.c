@@ -8,6 +8,7 @@ enum {
     MIN_ROW = 16,       /* elements that pay for an index of their own */
     MIN_GRID_ROWS = 32, /* that pay for working out how to shuffle their columns */
     MIN_GRID_COLUMNS = 8,
+    MOST_COLOURS = 4,
 };
 
 /* A constant index that is out of range must fail in its gather, and only if that runs. */
@@ -85,25 +86,32 @@ static Value *gather_rows(Rewriter *r, const Chain *c) {
     return ir_gather(r->b, table, joined_indices(r, c->gathers, c->first, c->last), c->first);
 }
 
-static bool suits_grid(const Chain *c, Shape result) {
-    return !picks_rows(c->gathers[c->last]) && dtype_size(c->source->dtype) <= 4 &&
-           dim_estimate(shape_span(result, 0, c->last)) >= MIN_GRID_ROWS &&
-           dim_estimate(row_after(result, c->last - 1)) >= MIN_GRID_COLUMNS;
+/* The axis that a grid's columns start at. Pixels are too short to be its rows. */
+static int first_column_axis(const Chain *c) {
+    const Dim pixel = row_after(c->source->shape, c->last - 1);
+    return c->last - (c->last - 1 > c->first && dim_highest(pixel) <= MOST_COLOURS);
 }
 
-/* Where the last gather picks elements or pixels, each of their elements is a column. */
+static bool suits_grid(const Chain *c, Shape result) {
+    const int split = first_column_axis(c);
+    return !picks_rows(c->gathers[c->last]) && dtype_size(c->source->dtype) <= 4 &&
+           dim_estimate(shape_span(result, 0, split)) >= MIN_GRID_ROWS &&
+           dim_estimate(row_after(result, split - 1)) >= MIN_GRID_COLUMNS;
+}
+
 static Value *gather_grid(Rewriter *r, const Chain *c, Shape result) {
     Builder *b = r->b;
     const Shape data = c->source->shape;
+    const int split = first_column_axis(c);
     const Dim planes = shape_span(data, 0, c->first), pixel = row_after(data, c->last);
-    const Dim rows = shape_span(result, c->first, c->last), width = row_after(result, c->last - 1);
-    Value *starts = ir_mul(b, joined_indices(r, c->gathers, c->last, c->last), ir_size(b, pixel));
+    const Dim rows = shape_span(result, c->first, split), width = row_after(result, split - 1);
+    Value *starts = ir_mul(b, joined_indices(r, c->gathers, split, c->last), ir_size(b, pixel));
+    Value *columns = ir_add(b, ir_unsqueeze(b, starts, starts->shape.rank), ir_iota(b, pixel));
     Value *operands[] = {
-        ir_reshape(
-            b, rewritten(r, c->source),
-            SHAPE(planes, shape_span(data, c->first, c->last), row_after(data, c->last - 1))),
-        ir_reshape(b, joined_indices(r, c->gathers, c->first, c->last - 1), SHAPE(rows)),
-        ir_reshape(b, ir_add(b, ir_unsqueeze(b, starts, 1), ir_iota(b, pixel)), SHAPE(width))};
+        ir_reshape(b, rewritten(r, c->source),
+                   SHAPE(planes, shape_span(data, c->first, split), row_after(data, split - 1))),
+        ir_reshape(b, joined_indices(r, c->gathers, c->first, split - 1), SHAPE(rows)),
+        ir_reshape(b, columns, SHAPE(width))};
     const TensorType type = {c->source->dtype, SHAPE(planes, rows, width)};
     const Call call = {K_GATHER_GRID, operands, COUNT(operands), &type, 1};
     return ir_reshape(b, ir_call(b, &call).items[0], result);

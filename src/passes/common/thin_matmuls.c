@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { FEW_COLUMNS = 8, TINY_SIZE = 4, MANY_RESULTS = 256, SHALLOW_DEPTH = 16 };
+enum { FEW_COLUMNS = 8, TINY_SIZE = 4, TINY_DEPTH = 2, MANY_RESULTS = 256, SHALLOW_DEPTH = 16 };
 
 /* As a sum of outer products, which loops vectorise along whichever axis is long. */
 static Value *multiply_elementwise(Builder *b, Value *x, Value *y) {
@@ -60,7 +60,7 @@ static Value *widen_matmul(Rewriter *r, const Node *node) {
     Value *x = rewritten(r, node->inputs[PRODUCT_A]), *y = rewritten(r, node->inputs[PRODUCT_B]);
     const bool tiny_side =
         is_at_most(from_end(out, 1), TINY_SIZE) || is_at_most(from_end(out, 2), TINY_SIZE);
-    if (is_at_most(product_depth(node), TINY_SIZE) && tiny_side &&
+    if (is_at_most(product_depth(node), tiny_side ? TINY_SIZE : TINY_DEPTH) &&
         dim_highest(shape_elements(out)) >= MANY_RESULTS)
         return multiply_elementwise(r->b, x, y);
     return is_at_most(from_end(out, 1), FEW_COLUMNS) ? multiply_transposed(r->b, x, y, out) : NULL;
