@@ -15,7 +15,8 @@ list(REMOVE_ITEM library_plain_sources ${library_simd_sources} ${library_table})
 # The built-in kernels use only a part of these, so the runtime has a smaller build of its own
 # (kernels/library/linked.h).
 set(trimmed_sources attention/query_block conv/depthwise epilogue/sink gemm/microkernels/f32
-                    gemm/microkernels/int16 gemm/microkernels/int8 interpreter/operations)
+                    gemm/microkernels/int16 gemm/microkernels/int8 interpreter/operations
+                    pool/lines pool/pool recurrent/recurrent)
 list(TRANSFORM trimmed_sources REPLACE "(.+)" "src/kernels/\\1_simd.c")
 list(REMOVE_ITEM library_simd_sources ${trimmed_sources})
 

@@ -58,9 +58,48 @@ static void cells_stay_within_their_memory_and_packing_changes_no_bit(void **sta
     }
 }
 
+static void weights_in_bytes_give_what_floats_do(void **state) {
+    (void)state;
+    const LibraryKernel *kernels[ISA_COUNT] = RUNNABLE(recurrent_kernel);
+    for (int trial = 0; trial < 60; trial++) {
+        const int isa = kernels[trial % ISA_COUNT] ? trial % ISA_COUNT : ISA_BASELINE;
+        RecurrentDescriptor d = {RECURRENCE_LSTM, draw(2), .clip = float_to_param(INFINITY)};
+        d.activations[1].function = d.activations[2].function = GATE_TANH;
+        KernelCall call = draw_call(&d);
+        Dense *weights = &call.operands[RC_WEIGHTS], *all = &call.operands[RC_ALL_HIDDEN];
+        const int64_t hidden = weights->shape[0], columns = weights->shape[1];
+        Dense centred = drawn(*weights), scales = drawn((Dense){INGOT_FLOAT, 1, {columns}});
+        for (int64_t n = 0; n < columns; n++) {
+            const int64_t zero = draw(256);
+            const float scale = ((float *)scales.data)[n] /= 1024;
+            for (int64_t i = n; i < hidden * columns; i += columns) {
+                ((float *)centred.data)[i] = (float)(draw(256) - zero);
+                ((float *)weights->data)[i] = ((float *)centred.data)[i] * scale;
+            }
+        }
+        run_guarded(kernels[isa], &call);
+        const Dense expected = *all;
+        *all = drawn(expected);
+
+        d.packed = PACKED_BYTES;
+        const int64_t floats = recurrent_packed_byte_floats(hidden, 4 << isa);
+        free(weights->data);
+        *weights = (Dense){INGOT_FLOAT, 1, {floats}, calloc((size_t)floats, sizeof(float))};
+        recurrent_pack_bytes(hidden, 4 << isa, centred.data, scales.data, weights->data);
+        run_guarded(kernels[isa], &call);
+        for (int64_t i = 0; i < elements_of(all); i++)
+            assert_true(fabsf(((float *)all->data)[i] - ((float *)expected.data)[i]) < 2e-4F);
+        free(centred.data);
+        free(scales.data);
+        free(expected.data);
+        free_operands(&call);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cells_stay_within_their_memory_and_packing_changes_no_bit),
+        cmocka_unit_test(weights_in_bytes_give_what_floats_do),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -38,3 +38,8 @@ DECLARE_PER_ISA(LinearStep, attend_linearly);
 /* A work item of K_DISTANCES is at most this many points by this many others. */
 enum { DISTANCE_ROWS = 6, DISTANCE_COLUMNS = 64 };
 DECLARE_PER_ISA(ingot_kernel, measure_distances);
+
+/* A work item of K_GATHER_GRID is a row of the result. Scratch memory has so many bytes for each
+ * column, and for as many more as the widest vector holds. The indices have been checked. */
+enum { GRID_BYTES_PER_COLUMN = 16, GRID_SPARE_COLUMNS = 16 };
+DECLARE_PER_ISA(ingot_kernel, gather_grid);

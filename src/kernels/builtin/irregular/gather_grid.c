@@ -1,6 +1,6 @@
-#include "kernels/builtin/irregular/gather_grid.h"
+#include "kernels/builtin/irregular/functions.h"
 
-enum { INPUT, ROWS, COLUMNS, RESULT };
+enum { INPUT, ROWS, COLUMNS };
 
 const char *tile_gather_grid(ingot_tiling *step) {
     REQUIRE(step_has(step, 3, 1, 0) && step_dense(step), "a grid has the wrong operands");
@@ -26,16 +26,5 @@ int32_t run_gather_grid(const void *block, ingot_work *work) {
             if (indices[i] < 0 || indices[i] >= x->shape[axis])
                 return kernel_bad_index(work, indices[i], x->shape[axis]);
     }
-    const Grid grid = {.input = args->data[INPUT],
-                       .result = args->data[RESULT],
-                       .rows = args->data[ROWS],
-                       .columns = args->data[COLUMNS],
-                       .height = x->shape[ROWS],
-                       .width = x->shape[COLUMNS],
-                       .row_count = y->shape[ROWS],
-                       .column_count = y->shape[COLUMNS],
-                       .input_elements = operand_elements(x),
-                       .element_bytes = dtype_size(x->dtype)};
-    PICK_ISA(gather_grid)(&grid, work);
-    return INGOT_KERNEL_OK;
+    return PICK_ISA(gather_grid)(block, work);
 }

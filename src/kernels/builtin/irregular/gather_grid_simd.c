@@ -1,7 +1,17 @@
-#include "kernels/builtin/irregular/gather_grid.h"
+/* Gathers along two axes at once, as in resizing or padding planes. Every row takes the same
+ * columns, so how to shuffle them is worked out once, which loops cannot do. */
+#include "kernels/builtin/irregular/functions.h"
 #include "kernels/simd/vector_bits.h"
 
 enum { MIN_COPIED = 256 }; /* bytes that pay for a call of memcpy */
+
+typedef struct {
+    const char *input;
+    const int64_t *rows, *columns;
+    char *result;
+    int64_t height, width; /* of a plane of the input */
+    int64_t row_count, column_count, input_elements, element_bytes;
+} Grid;
 
 /* A vector of results, as lanes of the fewest vectors of the row that hold them all. */
 typedef struct {
@@ -110,7 +120,19 @@ INLINE void gather_rows(const Grid *grid, Run run, const ingot_work *work, int b
     }
 }
 
-void PER_ISA(gather_grid)(const Grid *grid, const ingot_work *work) {
+int32_t PER_ISA(gather_grid)(const void *block, ingot_work *work) {
+    const BuiltinArgs *args = block;
+    const Operand *x = args->tiling->inputs, *y = args->tiling->outputs;
+    const Grid *grid = &(Grid){.input = args->data[0],
+                               .rows = args->data[1],
+                               .columns = args->data[2],
+                               .result = args->data[3],
+                               .height = x->shape[1],
+                               .width = x->shape[2],
+                               .row_count = y->shape[1],
+                               .column_count = y->shape[2],
+                               .input_elements = operand_elements(x),
+                               .element_bytes = dtype_size(x->dtype)};
     const Run run = longest_run(grid);
     const int64_t last = last_vector(grid);
     Shuffle *s = work->scratch;
@@ -124,4 +146,5 @@ void PER_ISA(gather_grid)(const Grid *grid, const ingot_work *work) {
         gather_rows(grid, run, work, 16);
     else
         gather_rows(grid, run, work, 32);
+    return INGOT_KERNEL_OK;
 }
