@@ -139,7 +139,10 @@ static Value *lower_mel_weights(Lowering *l) {
     edges = ir_mul(b, edges, size_as(b, dim_add(length, dim_of(1)), INGOT_DOUBLE));
     edges = ir_unary(b, S_FLOOR, ir_div(b, edges, size_as(b, rate, INGOT_DOUBLE)));
 
-    Value *bin = ir_cast(b, iota_along(b, half_spectrum(length), 0, 2), INGOT_DOUBLE);
+    /* From here on all are whole numbers, up to the one division. */
+    DType dtype = attr_dtype(l, "output_datatype", INGOT_FLOAT);
+    edges = ir_cast(b, edges, dtype == INGOT_DOUBLE ? dtype : INGOT_FLOAT);
+    Value *bin = ir_cast(b, iota_along(b, half_spectrum(length), 0, 2), edges->dtype);
     Value *centre = slice_range(b, edges, 0, dim_of(1), bands);
     Value *foot =
         ir_select(b, ir_binary(b, S_LESS, bin, centre), slice_range(b, edges, 0, dim_of(0), bands),
@@ -148,7 +151,7 @@ static Value *lower_mel_weights(Lowering *l) {
     Value *y = ir_select(b, ir_binary(b, S_EQUAL, bin, centre), ir_like(b, bin, 1),
                          zero_unless(b, within(b, slope, ir_like(b, bin, 0), ir_like(b, bin, 1)),
                                      ir_unary(b, S_ABS, slope)));
-    return ir_cast(b, y, attr_dtype(l, "output_datatype", INGOT_FLOAT));
+    return ir_cast(b, y, dtype);
 }
 
 const OpDef signal_ops[] = {
