@@ -194,6 +194,7 @@ static const struct {
     {INGOT_FLOAT, INGOT_FLOAT},
     {INGOT_FLOAT, INGOT_FLOAT},
     {INGOT_FLOAT, INGOT_FLOAT, GEMM_IN_16_BITS, 1, 2e-3},
+    {INGOT_FLOAT, INGOT_FLOAT, GEMM_IN_16_BITS | GEMM_BY_FIP, 1, 2e-3},
     {INGOT_DOUBLE, INGOT_DOUBLE},
     {INGOT_INT32, INGOT_INT32},
     {INGOT_INT64, INGOT_INT64},
@@ -248,7 +249,7 @@ static int run_product(const LibraryKernel *kernel, const MicrokernelTable *tabl
     size_t kind;
     do
         kind = (size_t)draw(COUNT(kinds));
-    while (kinds[kind].shortcuts == GEMM_BY_FIP && table->lanes != FIP_LANES);
+    while (kinds[kind].shortcuts & GEMM_BY_FIP && table->lanes != FIP_LANES);
     const Layer l = drawn_product(kind);
     const int64_t columns = l.groups * l.n;
     Parameters p = {.gemm = {{l.m, l.groups, l.n, l.k, kinds[kind].shortcuts, l.a_type, l.k,
@@ -293,7 +294,7 @@ static void every_microkernel_stays_within_its_memory(void **state) {
             const Microkernel *row = tables[isa]->rows[i];
             const bool runs =
                 !row->features || row->features & tables[isa]->features & cpu_features();
-            if (runs && (row->shortcut != GEMM_BY_FIP || tables[isa]->lanes == FIP_LANES) &&
+            if (runs && (!(row->shortcut & GEMM_BY_FIP) || tables[isa]->lanes == FIP_LANES) &&
                 !(seen >> i & 1))
                 fail_msg("row %d was never chosen", i);
         }

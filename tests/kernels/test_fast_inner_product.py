@@ -103,6 +103,23 @@ def test_a_row_has_the_same_bits_among_any_others_and_on_any_threads(target):
     np.testing.assert_array_equal(one.run(None, {"x": x[None, 3:12]})[0], whole[:, 3:12])
 
 
+@pytest.mark.parametrize("target", ["native"], indirect=True)
+def test_in_16_bits_no_sum_of_an_input_and_a_weight_wraps(target):
+    x, w = normal(ROWS, DEPTH + 1), normal(DEPTH + 1, COLUMNS)
+    for k in range(60):  # each lone element meets a lone weight, at every place in a step
+        x[k, k % 6], w[k // 10, k] = (-1) ** (k // 6) * 1e4, (-1) ** k * 1e4
+    x[70, 9] = np.inf
+    model = product(w)
+    assert takes_it(model, target, "--precision", "fast")
+    (y,) = session(model, target=target, compile_loops="none", precision="fast").run(
+        None, {"x": x[None]}
+    )
+    expected, finite = x.astype(float) @ w, np.arange(ROWS) != 70
+    lengths = np.outer(np.linalg.norm(x, axis=1), np.linalg.norm(w, axis=0))
+    assert (np.abs(y[0, finite] - expected[finite]) < 2e-4 * lengths[finite]).all()
+    np.testing.assert_array_equal(y[0, 70], expected[70])
+
+
 def test_weights_that_count_or_cannot_be_balanced_are_applied_directly(target):
     usual = normal(DEPTH, COLUMNS)
     infinite, counting = usual.copy(), usual.copy()

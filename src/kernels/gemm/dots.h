@@ -7,20 +7,28 @@
 
 enum { DOTS = 4, DOTS_PREFETCH_BYTES = 4096 };
 
-/* Sums pairs of lanes `distance` apart: those of `a` into the lower lane, and of `b` the upper. */
-INLINE vf32 merge_sums(vf32 a, vf32 b, int distance) {
+typedef vf32 Join(vf32 a, vf32 b);
+
+/* Joins pairs of lanes `distance` apart: those of `a` into the lower lane, and of `b` the upper.
+ */
+INLINE vf32 merge_lanes(vf32 a, vf32 b, int distance, Join *join) {
     vi32 upper = (v_lane_numbers() & distance) != 0;
-    return v_select(upper, b, a) + v_swap_lanes(v_select(upper, a, b), distance);
+    return join(v_select(upper, b, a), v_swap_lanes(v_select(upper, a, b), distance));
 }
 
-/* Lane i of the result is the sum of all lanes of sums[i]. */
-INLINE vf32 fold_dots(const vf32 sums[DOTS]) {
-    vf32 x = merge_sums(merge_sums(sums[0], sums[1], 1), merge_sums(sums[2], sums[3], 1), 2);
+/* Lane i of the result joins all lanes of x[i]. */
+INLINE vf32 fold_four(const vf32 x[DOTS], Join *join) {
+    vf32 y =
+        merge_lanes(merge_lanes(x[0], x[1], 1, join), merge_lanes(x[2], x[3], 1, join), 2, join);
     if (LANES > 4)
-        x += v_swap_lanes(x, 4);
+        y = join(y, v_swap_lanes(y, 4));
     if (LANES > 8)
-        x += v_swap_lanes(x, LANES / 2);
-    return x;
+        y = join(y, v_swap_lanes(y, LANES / 2));
+    return y;
+}
+
+INLINE vf32 fold_dots(const vf32 sums[DOTS]) {
+    return fold_four(sums, v_add);
 }
 
 /* With `streams`, the many come from afar, and more follow them. */

@@ -21,7 +21,7 @@ uint64_t gemm_candidates(const MicrokernelTable *table, const GemmProblem *p, co
         const bool takes_types = row->a_types >> p->a_type & row->b_types >> p->b_type & 1;
         const bool runs = !row->features || row->features & (uint64_t)cpu->features;
         const bool reads_b = !packer || (row->pack_b == packer->pack_b && row->kr == packer->kr);
-        const bool allowed = !row->shortcut || row->shortcut & p->shortcuts;
+        const bool allowed = !(row->shortcut & ~p->shortcuts);
         rows |= (uint64_t)(takes_types && runs && reads_b && allowed) << i;
     }
     return rows;

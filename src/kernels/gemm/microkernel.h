@@ -66,7 +66,7 @@ struct Microkernel {
     const char *label;         /* what it adds to a step's, or NULL */
     uint64_t a_types, b_types; /* a bit for each that it takes */
     uint64_t features;         /* if not 0, the CPU needs one of these */
-    int64_t shortcut;          /* if not 0, the problem must allow this one */
+    int64_t shortcut;          /* the problem must allow all of these */
     int kr;                    /* neighbours along the depth that one instruction sums */
     bool (*suits)(const GemmProblem *problem, const Cpu *cpu); /* NULL: whatever the above allow */
     Measure *measure;

@@ -28,6 +28,8 @@ static bool may_share_weights(const Rewriter *r, const Node *node) {
 }
 
 static bool fip_pays(const Rewriter *r, const Node *node, const Target *target) {
+    if (!(node->product.allowed & SHORTCUT_FIP))
+        return false;
     const Shape a = node->inputs[PRODUCT_A]->shape;
     GemmSizes sizes = likely_sizes(node);
     if (may_share_weights(r, node))
@@ -40,7 +42,7 @@ static bool fip_pays(const Rewriter *r, const Node *node, const Target *target) 
 }
 
 bool takes_fip(Rewriter *r, const Node *node, const Target *target) {
-    if (!(node->product.allowed & SHORTCUT_FIP) || !fip_pays(r, node, target))
+    if (!fip_pays(r, node, target))
         return false;
     const Value *weights = before_broadcast(node->inputs[PRODUCT_B]);
     const int64_t columns = from_end(weights->shape, 1).constant;
@@ -91,8 +93,10 @@ static Product quickest_for_weights(Rewriter *r, const Node *node, const Target 
         !weights_suit_winograd(r, node))
         shortcuts &= ~(unsigned)SHORTCUT_WINOGRAD;
     Product product = quickest(node, target, shortcuts);
-    if (!product.taken && takes_fip(r, node, target))
-        product.taken = SHORTCUT_FIP;
+    /* In integers it is exact, whatever the weights. Winograd's method would gain nothing. */
+    const bool by_vnni = product.taken == SHORTCUT_16_BITS && target->features & CPU_AVX512_VNNI;
+    if (by_vnni ? fip_pays(r, node, target) : !product.taken && takes_fip(r, node, target))
+        product.taken |= SHORTCUT_FIP;
     return product;
 }
 

@@ -55,9 +55,11 @@ static double kernel_time(const Layer *layer, Format format, const int64_t sizes
         return time * rows / gemm.rows;
     }
     gemm.rows = rows;
-    if (format != FORMAT_INT8 && layer->kernels[format].taken & SHORTCUT_FIP)
-        return gemm_time_by_fip(gemm, &cpu, target_tuning(target)->rate_fip);
-    return gemm_time(gemm, &cpu, rate);
+    if (format == FORMAT_INT8 || !(layer->kernels[format].taken & SHORTCUT_FIP))
+        return gemm_time(gemm, &cpu, rate);
+    const double rate_fip = target_tuning(target)->rate_fip;
+    return format == FORMAT_FLOAT32 ? gemm_time_by_fip(gemm, &cpu, rate_fip)
+                                    : gemm_time(gemm, &cpu, rate * rate_fip);
 }
 
 double layer_time(const Layer *layer, Format format, const int64_t sizes[LAYER_SIZES],

@@ -17,6 +17,7 @@
 #pragma once
 
 #include "kernels/gemm/microkernel.h"
+#include "kernels/simd/bytes.h"
 
 enum {
     FIP_STEP = 3,
@@ -31,6 +32,11 @@ typedef enum {
     FIP_HEADER_ROWS
 } FipHeader;
 
+/* How a tile walks its depth: by steps, and then by plain terms. */
+typedef struct {
+    int64_t steps, plain;
+} FipDepth;
+
 /* Follows a prepared row, whose depth is padded to a multiple of FIP_UNIT. */
 typedef struct {
     float scale;
@@ -40,6 +46,12 @@ typedef struct {
 
 INLINE int64_t fip_row_bytes(int64_t depth) {
     return (int64_t)((uint64_t)(depth + FIP_UNIT - 1) / FIP_UNIT * FIP_UNIT * sizeof(float));
+}
+
+/* Of the three vectors of a FIP_UNIT, each lane takes the one in which it starts a step. */
+INLINE vf32 fip_select_pairs(vf32 first, vf32 second, vf32 third) {
+    const vi32 phase = v_lane_numbers() % FIP_STEP;
+    return v_select(phase == 0, first, v_select(phase == 2, second, third));
 }
 
 /* Of a positive normal number. */

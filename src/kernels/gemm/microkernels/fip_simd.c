@@ -1,5 +1,5 @@
 /* The tiles of fip.h, and the rows that they read. */
-#define TILE_MAX_ROWS 10 /* see RowCursor */
+#define TILE_MAX_ROWS 10 /* see fip_tiles.h */
 #include "kernels/gemm/microkernels/fip.h"
 
 #include "kernels/epilogue/apply_post_ops.h"
@@ -7,10 +7,6 @@
 #include "kernels/gemm/gemv.h"
 
 #include <math.h>
-
-/* A step keeps three rows of B, three elements of A and two factors in registers beside the sums.
- * Wider tiles would be too short. */
-#define TILE_HEIGHT(vectors) ((vectors) <= 2 ? TILE_MAX_ROWS : 0)
 
 void PER_ISA(measure_fip_rows)(GemmPlan *plan) {
     plan->mr = TILE_MAX_ROWS;
@@ -81,9 +77,7 @@ INLINE void scale_row(float *row, int64_t padded, float factor, float large, vf3
             count -= v_abs(x) >= large;
             v_store(at, x);
         }
-    /* Each lane starts a pair in just one of the three vectors. */
-    const vi32 phase = v_lane_numbers() % FIP_STEP;
-    *out_pairs = -v_select(phase == 0, pairs[0], v_select(phase == 2, pairs[1], pairs[2]));
+    *out_pairs = -fip_select_pairs(pairs[0], pairs[1], pairs[2]);
     *out_count = __builtin_convertvector(count, vf32);
 }
 
@@ -144,68 +138,17 @@ INLINE const float *tile_begin(Tile *tile, int rows, int vectors, const Strip *s
     return panel + (FIP_HEADER_ROWS + strip->k) * vectors * LANES;
 }
 
-/* The rows are evenly spaced, so one register serves two of them, with an index for each. */
-typedef struct {
-    const char *starts[TILE_MAX_ROWS / 2];
-    int64_t at[2];
-} RowCursor;
-
-INLINE vf32 splat_element(const RowCursor *a, int row, int k) {
-    return v_splat(((const float *)(a->starts[row / 2] + a->at[row % 2]))[k]);
+INLINE vf32 fip_add(vf32 a, vf32 b) {
+    return a + b;
 }
 
-INLINE void advance(RowCursor *a, int depth) {
-    UNROLL for (int i = 0; i < 2; i++) {
-        a->at[i] += depth * (int64_t)sizeof(float);
-        OPAQUE(a->at[i]);
-    }
+INLINE vf32 fip_accumulate(vf32 sum, vf32 a, vf32 b) {
+    return v_accumulate_in_order(sum, a, b);
 }
 
-/* The order gives adders and multipliers work in turn, and is 10% quicker than pairs first. */
-INLINE void multiply_step(Tile *tile, int rows, int vectors, const RowCursor *a,
-                          const float *from) {
-    vf32 b[FIP_STEP][TILE_MAX_VECTORS];
-    FOR_UP_TO (k, FIP_STEP, FIP_STEP)
-        FOR_EACH_VECTOR (v, vectors)
-            b[k][v] = v_load(from + (k * vectors + v) * LANES);
-    FOR_EACH_ROW (r, rows) {
-        const vf32 a0 = splat_element(a, r, 0), a1 = splat_element(a, r, 1),
-                   a2 = splat_element(a, r, 2);
-        FOR_EACH_VECTOR (v, vectors) {
-            const vf32 factor = a0 + b[1][v];
-            tile->at[r][v] = v_accumulate_in_order(tile->at[r][v], a2, b[2][v]);
-            tile->at[r][v] = v_accumulate_in_order(tile->at[r][v], factor, a1 + b[0][v]);
-        }
-    }
-}
-
-INLINE void multiply_segments(Tile *tile, int rows, int vectors, Strip *strip, int64_t first,
-                              const float *b) {
+INLINE FipDepth fip_depth(const Strip *strip) {
     const int64_t steps = (int64_t)((uint64_t)(strip->a.depth + FIP_STEP - 1) / FIP_STEP);
-    const int64_t bytes = steps * FIP_STEP * (int64_t)sizeof(float);
-    RowCursor a = {.at = {-bytes, strip->plan->prepared_row_bytes - bytes}};
-    FOR_EACH_ROW (r, (rows + 1) / 2)
-        a.starts[r] = strip->a.starts[first + 2 * r] + strip->a.offset + bytes;
-    if (__builtin_expect(strip->has_exceptions, 0)) {
-        for (; a.at[0]; advance(&a, 1), b += vectors * LANES)
-            FOR_EACH_SUM (r, v, rows, vectors)
-                tile->at[r][v] =
-                    v_fma(splat_element(&a, r, 0), v_load(b + v * LANES), tile->at[r][v]);
-        return;
-    }
-    /* Few rows mean few tiles to share the prefetching of a panel. */
-    const uintptr_t step = strip->prefetch.step * FIP_STEP;
-    uintptr_t ahead = strip->prefetch.next;
-    for (; a.at[0]; advance(&a, FIP_STEP), b += FIP_STEP * vectors * LANES, ahead += step) {
-        prefetch_to_l2(ahead);
-        UNROLL for (int line = 1; line < FIP_STEP * vectors; line++) {
-            if (step <= (uintptr_t)line * CACHE_LINE)
-                break;
-            prefetch_to_l2(ahead + (uintptr_t)line * CACHE_LINE);
-        }
-        multiply_step(tile, rows, vectors, &a, b);
-    }
-    strip->prefetch.next = ahead;
+    return strip->has_exceptions ? (FipDepth){.plain = strip->a.depth} : (FipDepth){.steps = steps};
 }
 
 /* Adding 0 gives the zeros of an unused column the sign that a direct sum would. */
@@ -225,7 +168,7 @@ INLINE void tile_end(Tile *tile, int rows, int vectors, const Strip *strip, int6
     }
 }
 
-#include "kernels/gemm/microkernels/tiles.h"
+#include "kernels/gemm/microkernels/fip_tiles.h"
 
 /* One row is bound by its loads, and is quickest directly. */
 INLINE void multiply_only_row(const Strip *strip, int vectors) {

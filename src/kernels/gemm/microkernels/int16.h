@@ -14,27 +14,35 @@
 typedef struct {
     float scale;
     int32_t is_exception; /* it is not finite, or too long or short to scale; `scale` is then 0 */
+    uint32_t correction;  /* for int16_fip_simd.c */
 } RowScale;
 
 INLINE int64_t int16_row_bytes(int64_t depth) {
     return (depth + 1) / 2 * 4;
 }
 
-Measure PER_ISA(measure_int16);
+/* pack_int16 and prepare_int16, but with `halved` no element exceeds half the range of int16. */
+void PER_ISA(round_columns)(const GemmPlan *plan, const MatrixB *b, Span columns, void *panel,
+                            bool halved);
+void PER_ISA(round_rows)(Strip *block, void *out, bool halved);
+
 PackB PER_ISA(pack_int16);
 PrepareA PER_ISA(prepare_int16);
+
+Measure PER_ISA(measure_int16);
 /* Calls `tiles`, and computes the exceptions in float32. */
 void PER_ISA(multiply_int16)(Strip *strip, Multiply *tiles);
 
-/* For tiles.h. */
+/* The tile_begin and tile_end of tiles.h. */
 
-INLINE const float *tile_begin(Tile *tile, int rows, int vectors, const Strip *strip, int64_t row) {
+INLINE const float *begin_int16(Tile *tile, int rows, int vectors, const Strip *strip,
+                                int64_t row) {
     (void)row;
     tile_clear(tile, rows, vectors);
     return (const float *)strip->panel + vectors * LANES;
 }
 
-INLINE void tile_end(Tile *tile, int rows, int vectors, const Strip *strip, int64_t row) {
+INLINE void end_int16(Tile *tile, int rows, int vectors, const Strip *strip, int64_t row) {
     if (strip->plan->problem->a_type != INGOT_FLOAT)
         return;
     const int64_t end = strip->a.offset + int16_row_bytes(strip->a.depth);

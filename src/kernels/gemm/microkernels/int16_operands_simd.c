@@ -18,26 +18,26 @@ void PER_ISA(measure_int16)(GemmPlan *plan) {
     plan_prepared_rows(plan, round_up(bytes + (int64_t)sizeof(RowScale), VECTOR_BYTES));
 }
 
-void PER_ISA(pack_int16)(const GemmPlan *plan, const MatrixB *b, Span depths, Span columns,
-                         void *panel, void *prefix) {
-    (void)prefix;
-    const int64_t count = span_length(columns), width = panel_width(plan, count);
+void PER_ISA(round_columns)(const GemmPlan *plan, const MatrixB *b, Span columns, void *panel,
+                            bool halved) {
+    const int64_t depth = plan->problem->k, count = span_length(columns),
+                  width = panel_width(plan, count);
     const float *first = (const float *)b->data + columns.begin * b->column_stride;
     double squares[MAX_NR] = {0}, peaks[MAX_NR] = {0}, factors[MAX_NR];
-    CONTRACT(depths.begin == 0 && width <= MAX_NR);
-    for (int64_t k = 0; k < depths.end; k++)
+    CONTRACT(width <= MAX_NR);
+    for (int64_t k = 0; k < depth; k++)
         for (int64_t n = 0; n < count; n++) {
             double size = fabsf(first[k * b->depth_stride + n * b->column_stride]);
             squares[n] += size * size;
             peaks[n] = size > peaks[n] ? size : peaks[n];
         }
     for (int64_t n = 0; n < count; n++) {
-        double scale =
-            fmax(sqrt(squares[n]) / length_limit(UINT16_MAX, depths.end), peaks[n] / INT16_MAX);
+        double scale = fmax(sqrt(squares[n]) / length_limit(UINT16_MAX, depth),
+                            peaks[n] / (INT16_MAX >> halved));
         ((float *)panel)[n] = (float)scale;
         factors[n] = scale > 0 ? 1 / scale : 0;
     }
-    for (int64_t k = 0; k < depths.end; k++) {
+    for (int64_t k = 0; k < depth; k++) {
         int16_t *pairs = (int16_t *)((float *)panel + (1 + k / 2) * width) + k % 2;
         for (int64_t n = 0; n < count; n++) {
             double w = first[k * b->depth_stride + n * b->column_stride] * factors[n];
@@ -48,8 +48,15 @@ void PER_ISA(pack_int16)(const GemmPlan *plan, const MatrixB *b, Span depths, Sp
     }
 }
 
-/* Lane i has the sum of squares of row `first` + i. The last row repeats. */
-INLINE vf32 squared_lengths(RowsOfA a, int64_t first, int64_t rows) {
+void PER_ISA(pack_int16)(const GemmPlan *plan, const MatrixB *b, Span depths, Span columns,
+                         void *panel, void *prefix) {
+    (void)depths, (void)prefix;
+    PER_ISA(round_columns)(plan, b, columns, panel, false);
+}
+
+/* Lane i has the sum of squares of row `first` + i. The last row repeats. With `halved`, it is
+ * at least four times the sum in any one lane, and so the square of twice any element. */
+INLINE vf32 squared_lengths(RowsOfA a, int64_t first, int64_t rows, bool halved) {
     vf32 sums[DOTS] = {0};
     for (int64_t s = 0; s < a.segments; s++) {
         const float *from[DOTS];
@@ -72,7 +79,8 @@ INLINE vf32 squared_lengths(RowsOfA a, int64_t first, int64_t rows) {
                 sums[i] = v_fma(x, x, sums[i]);
             }
     }
-    return fold_dots(sums);
+    const vf32 squares = fold_dots(sums);
+    return halved ? v_greater_of(4.0F * fold_four(sums, v_greater_of), squares) : squares;
 }
 
 /* Each segment may write a vector too far. */
@@ -103,13 +111,13 @@ NOT_INLINED bool is_all_zeros(const RowsOfA *rows, int64_t row) {
     return !v_any(others);
 }
 
-INLINE void prepare_rows(Strip *block, RowsOfA a, char *out) {
+INLINE void prepare_rows(Strip *block, RowsOfA a, char *out, bool halved) {
     const int64_t rows = block->rows, pitch = block->plan->prepared_row_bytes;
     const int64_t depth = a.segments * a.depth, end = int16_row_bytes(depth);
     const float unit = (float)(1 / length_limit(INT16_MAX, depth));
     block->has_exceptions = false;
     for (int64_t first = 0; first < rows; first += DOTS) {
-        const vf32 squares = squared_lengths(a, first, rows);
+        const vf32 squares = squared_lengths(a, first, rows, halved);
         UNROLL for (int i = 0; i < DOTS; i++, out += pitch) {
             if (first + i >= rows)
                 break;
@@ -127,12 +135,16 @@ INLINE void prepare_rows(Strip *block, RowsOfA a, char *out) {
     }
 }
 
-void PER_ISA(prepare_int16)(Strip *block, void *out) {
+void PER_ISA(round_rows)(Strip *block, void *out, bool halved) {
     const RowsOfA a = block->source;
     if (a.segments == 1) /* short rows notice even an idle loop */
-        prepare_rows(block, (RowsOfA){a.starts, 0, a.offset, 1, a.depth}, out);
+        prepare_rows(block, (RowsOfA){a.starts, 0, a.offset, 1, a.depth}, out, halved);
     else
-        prepare_rows(block, a, out);
+        prepare_rows(block, a, out, halved);
+}
+
+void PER_ISA(prepare_int16)(Strip *block, void *out) {
+    PER_ISA(round_rows)(block, out, false);
 }
 
 static void multiply_in_floats(const Strip *strip, int64_t row) {

@@ -6,6 +6,9 @@
 
 enum { TILE_KR = 2, TILE_POST_OPS = FLOAT_POST_OPS };
 
+#define tile_begin begin_int16
+#define tile_end end_int16
+
 INLINE vf32 tile_step(vf32 sum, const char *a, vf32 b) {
     return (vf32)v_add_word_products((vu32)sum, (vi16)v_splat_quad(a), (vi16)b);
 }

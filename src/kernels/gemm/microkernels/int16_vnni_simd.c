@@ -4,6 +4,9 @@
 #ifdef VNNI
 enum { TILE_KR = 2, TILE_POST_OPS = FLOAT_POST_OPS };
 
+#define tile_begin begin_int16
+#define tile_end end_int16
+
 INLINE vf32 tile_step(vf32 sum, const char *a, vf32 b) {
     return (vf32)v_dot_words((vu32)sum, (vi16)v_splat_quad(a), (vi16)b);
 }

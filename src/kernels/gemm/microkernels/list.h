@@ -1,6 +1,7 @@
 /* The microkernels, from the most preferred. MICROKERNEL(name) lists the Microkernel PER_ISA(name),
  * which a file of this folder defines. A PREPACKED one needs a B that the compiler has packed. */
 MICROKERNEL(f32_dots)
+PREPACKED(int16_fip)
 PREPACKED(int16_vnni)
 PREPACKED(bfloat16_bfdot)
 PREPACKED(int16)

@@ -1,0 +1,77 @@
+/* The register tiles of the fast inner product (fip.h), for terms of four bytes: a float, or two
+ * int16. The file that includes this sets TILE_MAX_ROWS to 10 before all else. Besides what tiles.h
+ * asks of it, it defines
+ *
+ *     fip_add          adds a term of A to one of B
+ *     fip_accumulate   one multiply-add, which stays where it is written
+ *     fip_depth        the FipDepth of a strip */
+#pragma once
+
+/* A step keeps three rows of B, three terms of A and two factors in registers beside the sums.
+ * Wider tiles would be too short. */
+#define TILE_HEIGHT(vectors) ((vectors) <= 2 ? TILE_MAX_ROWS : 0)
+
+/* The rows are evenly spaced, so one register serves two of them, with an index for each. */
+typedef struct {
+    const char *starts[TILE_MAX_ROWS / 2];
+    int64_t at[2];
+} RowCursor;
+
+INLINE vf32 splat_term(const RowCursor *a, int row, int k) {
+    return (vf32)v_splat_quad(a->starts[row / 2] + a->at[row % 2] + 4 * k);
+}
+
+INLINE void advance(RowCursor *a, int terms) {
+    UNROLL for (int i = 0; i < 2; i++) {
+        a->at[i] += 4 * terms;
+        OPAQUE(a->at[i]);
+    }
+}
+
+/* The order gives adders and multipliers work in turn, and is 10% quicker than pairs first. */
+INLINE void multiply_step(Tile *tile, int rows, int vectors, const RowCursor *a,
+                          const float *from) {
+    vf32 b[FIP_STEP][TILE_MAX_VECTORS];
+    FOR_UP_TO (k, FIP_STEP, FIP_STEP)
+        FOR_EACH_VECTOR (v, vectors)
+            b[k][v] = v_load(from + (k * vectors + v) * LANES);
+    FOR_EACH_ROW (r, rows) {
+        const vf32 a0 = splat_term(a, r, 0), a1 = splat_term(a, r, 1), a2 = splat_term(a, r, 2);
+        FOR_EACH_VECTOR (v, vectors) {
+            const vf32 factor = fip_add(a0, b[1][v]);
+            tile->at[r][v] = fip_accumulate(tile->at[r][v], a2, b[2][v]);
+            tile->at[r][v] = fip_accumulate(tile->at[r][v], factor, fip_add(a1, b[0][v]));
+        }
+    }
+}
+
+INLINE void multiply_segments(Tile *tile, int rows, int vectors, Strip *strip, int64_t first,
+                              const float *b) {
+    const FipDepth depth = fip_depth(strip);
+    const char *const *starts = strip->a.starts + first;
+    const int64_t bytes = 4 * FIP_STEP * depth.steps;
+    RowCursor a = {.at = {-bytes, (rows > 1 ? starts[1] - starts[0] : 0) - bytes}};
+    FOR_EACH_ROW (r, (rows + 1) / 2)
+        a.starts[r] = starts[2 * r] + strip->a.offset + bytes;
+    /* Few rows mean few tiles to share the prefetching of a panel. */
+    const uintptr_t step = strip->prefetch.step * FIP_STEP;
+    uintptr_t ahead = strip->prefetch.next;
+    for (; a.at[0]; advance(&a, FIP_STEP), b += FIP_STEP * vectors * LANES, ahead += step) {
+        prefetch_to_l2(ahead);
+        UNROLL for (int line = 1; line < FIP_STEP * vectors; line++) {
+            if (step <= (uintptr_t)line * CACHE_LINE)
+                break;
+            prefetch_to_l2(ahead + (uintptr_t)line * CACHE_LINE);
+        }
+        multiply_step(tile, rows, vectors, &a, b);
+    }
+    for (; a.at[0] < 4 * depth.plain; advance(&a, 1), b += vectors * LANES) {
+        prefetch_to_l2(ahead += strip->prefetch.step);
+        FOR_EACH_SUM (r, v, rows, vectors)
+            tile->at[r][v] =
+                fip_accumulate(tile->at[r][v], splat_term(&a, r, 0), v_load(b + v * LANES));
+    }
+    strip->prefetch.next = ahead;
+}
+
+#include "kernels/gemm/microkernels/tiles.h"
