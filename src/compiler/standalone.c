@@ -4,6 +4,7 @@
 #include "compiler/folder.h"
 #include "compiler/kernel_library.h"
 #include "compiler/toolchain.h"
+#include "model/step_format.h"
 #include "runtime/load/plugins.h"
 
 #include <errno.h>
@@ -44,6 +45,7 @@ typedef struct {
     const Target *target;
     JobOptions jobs;
     LIST(KernelId) kernels; /* the built-in ones that the plan uses */
+    uint32_t step_kinds;    /* the KIND_BITs of its steps */
     LibraryUse library;
     LIST(const char *const *) commands;
     Strings objects;
@@ -52,6 +54,7 @@ typedef struct {
 static void note_kernels(Package *package, const PlanStep *step) {
     EACH (member, step->members)
         note_kernels(package, member);
+    package->step_kinds |= KIND_BIT(step->kind);
     if (step->kind != STEP_BUILTIN)
         return;
     EACH (kernel, package->kernels)
@@ -115,6 +118,7 @@ static void add_sources(Package *package, Strings units) {
              arena_printf(arena, "-DLINKED_MICROKERNELS=%#" PRIx64, package->library.microkernels));
         add_embedded(package, embedded_library_sources, true, flags);
     }
+    PUSH(arena, flags, arena_printf(arena, "-DLINKED_STEPS=%#" PRIx32, package->step_kinds));
     PUSH(arena, flags, "-Os"); /* little of a run's time is spent outside the kernels */
     add_embedded(package, embedded_runtime, false, flags);
     add_embedded(package, embedded_overrides, false, (Strings){0});

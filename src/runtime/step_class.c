@@ -108,6 +108,15 @@ static Status describe_fault(const BoundKernel *bound, int32_t status, const ing
     return fail(INGOT_ERROR_RUN, "%s: %s", source, fault->message ? fault->message : fallback);
 }
 
+/* A standalone library leaves out the classes that its model does without. */
+#ifndef LINKED_STEPS
+#define LINKED_STEPS UINT32_MAX /* their KIND_BITs */
+#endif
+#define IF_LINKED(kind, function) ((LINKED_STEPS)&KIND_BIT(kind) ? (function) : NULL)
+#define OPTIONAL_CLASS(kind, a, b, c, d, e, f)                                                     \
+    [kind] = {IF_LINKED(kind, a), IF_LINKED(kind, b), IF_LINKED(kind, c),                          \
+              IF_LINKED(kind, d), IF_LINKED(kind, e), IF_LINKED(kind, f)}
+
 const StepClass step_classes[] = {
     [STEP_BUILTIN] = {check_builtin, create_builtin, call_tiling_function, fill_again, whole_block,
                       describe_fault},
@@ -115,9 +124,9 @@ const StepClass step_classes[] = {
                       describe_fault},
     [STEP_GENERATED] = {check_generated, create_generated, read_planned_tiling, fill_again,
                         whole_block, describe_fault},
-    [STEP_CUSTOM] = {check_custom, custom_step_create, custom_step_tile, custom_step_refresh,
-                     custom_step_arguments, describe_fault},
-    [STEP_SLICED] = {check_members, slices_create, slices_tile, slices_refresh, slices_arguments,
-                     slices_failure},
+    OPTIONAL_CLASS(STEP_CUSTOM, check_custom, custom_step_create, custom_step_tile,
+                   custom_step_refresh, custom_step_arguments, describe_fault),
+    OPTIONAL_CLASS(STEP_SLICED, check_members, slices_create, slices_tile, slices_refresh,
+                   slices_arguments, slices_failure),
 };
 _Static_assert(COUNT(step_classes) == COUNT(step_formats), "every kind of step has a class");

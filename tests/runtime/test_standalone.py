@@ -107,8 +107,8 @@ def test_a_library_runs_slices(tmp_path):
     nodes = [
         node("Mul", "pixels gains", "rows"),
         node("MatMul", "rows up", "wide"),
-        node("Softmax", "wide", "chances"),
-        node("MatMul", "chances down", "narrow"),
+        node("Sqrt", "wide", "roots"),
+        node("MatMul", "roots down", "narrow"),
         node("ReduceMax", "narrow axes", "y"),
     ]
     shapes = {"gains": (20_000, 1), "up": (64, 256), "down": (256, 8)}
