@@ -34,7 +34,8 @@ typedef struct {
     Dim from, to;
     Value *scale;                 /* a float64 scalar */
     Value *crop_start, *crop_end; /* likewise, for CROP_AND_RESIZE */
-    Value *nearest;               /* the index of each element's source, if those are gathered */
+    Value *indices;          /* of each element's source [to], or of those it blends [taps, to] */
+    Value *weights, *unused; /* of the latter; whether each is 0, if any may be */
 } Stretch;
 
 /* The place in the input that each element of the result comes from. */
@@ -113,7 +114,7 @@ static Value *repeat(Builder *b, Value *x, const Stretch *s, int64_t count) {
     return ir_reshape(b, each, shape_with(b->arena, x->shape, s->axis, s->to));
 }
 
-/* The places [to, taps] that each element blends, and their weights. */
+/* The places [taps, to] that each element blends, and their weights. */
 static Value *filter_weights(Builder *b, const Method *m, const Stretch *s, Value *place,
                              Value **out_taps) {
     Value *one = ir_like(b, place, 1);
@@ -122,9 +123,8 @@ static Value *filter_weights(Builder *b, const Method *m, const Stretch *s, Valu
         b, S_CEIL, ir_div(b, ir_like(b, place, m->interpolation == CUBIC ? 2 : 1), squeeze));
     reach = ir_cast(b, clamp(b, reach, one, ir_like(b, one, WINDOW_LIMIT)), INGOT_INT64);
     Dim radius = dim_max(ir_elements(b, reach)[0], dim_of(1));
-    Value *offsets = ir_sub(b, iota_along(b, dim_mul(radius, dim_of(2)), 1, 2),
+    Value *offsets = ir_sub(b, iota_along(b, dim_mul(radius, dim_of(2)), 0, 2),
                             ir_size(b, dim_sub(radius, dim_of(1))));
-    place = ir_unsqueeze(b, place, 1);
     Value *taps = *out_taps =
         ir_add(b, ir_unary(b, S_FLOOR, place), ir_cast(b, offsets, place->dtype));
     Value *distance = ir_mul(b, ir_unary(b, S_ABS, ir_sub(b, taps, place)), squeeze);
@@ -138,7 +138,7 @@ static Value *filter_weights(Builder *b, const Method *m, const Stretch *s, Valu
                               weights);
     if (!m->exclude_outside && !m->antialias)
         return weights;
-    Value *sum = ir_reduce(b, S_ADD, weights, 1u << 1);
+    Value *sum = ir_reduce(b, S_ADD, weights, 1);
     return ir_div(b, weights, ir_select(b, equals_number(b, sum, 0), one, sum));
 }
 
@@ -152,38 +152,45 @@ static DType blending_type(const Value *x) {
     return dtype_size(x->dtype) >= 4 && x->dtype != INGOT_FLOAT ? INGOT_DOUBLE : INGOT_FLOAT;
 }
 
-/* With `guard`, a pixel of weight 0 gives 0 even if it is a NaN or an infinity. */
-static Value *weighted(Builder *b, Value *pixels, Value *weights, bool guard) {
+/* A pixel that is `unused`, if that is given, gives 0 even if it is a NaN or an infinity. */
+static Value *weighted(Builder *b, Value *pixels, Value *weights, Value *unused) {
     Value *terms = ir_mul(b, ir_cast(b, pixels, weights->dtype), weights);
-    return guard ? ir_select(b, equals_number(b, weights, 0), weights, terms) : terms;
+    return unused ? ir_select(b, unused, weights, terms) : terms;
 }
 
-/* `indices` and `weights` are [to, taps]. Lanes along the last axis would each gather from a place
- * of their own, so there the rows are turned into lanes first. */
-static Value *sum_of_taps(Builder *b, Value *x, int axis, Value *indices, Value *weights,
-                          bool guard) {
+/* A table [taps, to] or NULL, with axes of length 1 after it up to this rank. */
+static Value *with_rank(Builder *b, Value *table, int rank) {
+    while (table && table->shape.rank < rank)
+        table = ir_unsqueeze(b, table, 2);
+    return table;
+}
+
+/* Lanes along the last axis would each gather from a place of their own, so there the rows are
+ * turned into lanes first. */
+static Value *sum_of_taps(Builder *b, const Stretch *s, Value *x, int axis) {
     if (axis > 0 && axis == x->shape.rank - 1 &&
         dim_estimate(x->shape.dims[axis - 1]) >= MIN_TURNED_ROWS) {
-        x = sum_of_taps(b, ir_move_axis(b, x, axis, axis - 1), axis - 1, indices, weights, guard);
+        x = sum_of_taps(b, s, ir_move_axis(b, x, axis, axis - 1), axis - 1);
         return ir_move_axis(b, x, axis - 1, axis);
     }
-    while (weights->shape.rank < x->shape.rank + 1 - axis)
-        weights = ir_unsqueeze(b, weights, 2);
-    Value *terms = weighted(b, ir_gather(b, x, indices, axis), weights, guard);
-    return ir_squeeze(b, ir_reduce(b, S_ADD, terms, 1u << (axis + 1)), axis + 1);
+    const int rank = x->shape.rank + 1 - axis;
+    Value *terms = weighted(b, ir_gather(b, x, s->indices, axis), with_rank(b, s->weights, rank),
+                            with_rank(b, s->unused, rank));
+    return ir_squeeze(b, ir_reduce(b, S_ADD, terms, 1u << axis), axis);
 }
 
-static Value *blend(Builder *b, const Method *m, const Stretch *s, Value *x, Value *place) {
-    Value *taps, *weights = ir_cast(b, filter_weights(b, m, s, place, &taps), blending_type(x));
-    Value *indices = clamped_index(b, taps, s->from), *sum = NULL;
-    Dim count = indices->shape.dims[1];
-    bool guard = !m->finite && may_hold_zero(b, weights);
+static Value *blend(Builder *b, const Stretch *s, Value *x) {
+    const Dim count = s->indices->shape.dims[0];
     if (!dim_is_static(count) || count.constant > MOST_UNROLLED_TAPS)
-        return sum_of_taps(b, x, s->axis, indices, weights, guard);
+        return sum_of_taps(b, s, x, s->axis);
+    const int rank = x->shape.rank - s->axis + 1;
+    Value *weights = with_rank(b, s->weights, rank), *unused = with_rank(b, s->unused, rank);
+    Value *sum = NULL;
     for (int64_t tap = 0; tap < count.constant; tap++) {
-        Value *weight = along_axis(b, pick(b, weights, 1, tap), s->axis, x->shape.rank);
-        Value *pixels = ir_gather(b, x, pick(b, indices, 1, tap), s->axis);
-        sum = accumulate(b, S_ADD, sum, weighted(b, pixels, weight, guard));
+        Value *pixels = ir_gather(b, x, pick(b, s->indices, 0, tap), s->axis);
+        Value *term =
+            weighted(b, pixels, pick(b, weights, 0, tap), unused ? pick(b, unused, 0, tap) : NULL);
+        sum = accumulate(b, S_ADD, sum, term);
     }
     return sum;
 }
@@ -200,21 +207,25 @@ static Value *resize_axis(Builder *b, const Method *m, const Stretch *s, Value *
         *inside =
             accumulate(b, S_AND, *inside, along_axis(b, within_input, s->axis, x->shape.rank));
     }
-    if (s->nearest)
-        return ir_gather(b, x, s->nearest, s->axis);
-    return blend(b, m, s, x, source_coordinates(b, m->mapping, s, INGOT_DOUBLE));
+    return s->weights ? blend(b, s, x) : ir_gather(b, x, s->indices, s->axis);
 }
 
 /* This comes before any gather, so that nothing stands between those and they can share a loop. */
-static void prepare_axis(Builder *b, const Method *m, Stretch *s) {
+static void prepare_axis(Builder *b, const Method *m, Stretch *s, const Value *x) {
     if (plain_repeats(m, s))
         return;
     ir_require(b, dim_max(s->from, dim_equal(s->to, dim_of(0))),
                "an empty axis cannot be resized to {}", SHAPE(s->to));
-    if (m->interpolation != NEAREST)
+    if (m->interpolation == NEAREST) {
+        Value *pixels = round_to_pixel(b, m->rounding, s, nearest_coordinates(b, m, s));
+        s->indices = clamped_index(b, pixels, s->from);
         return;
-    Value *pixels = round_to_pixel(b, m->rounding, s, nearest_coordinates(b, m, s));
-    s->nearest = clamped_index(b, pixels, s->from);
+    }
+    Value *taps, *place = source_coordinates(b, m->mapping, s, INGOT_DOUBLE);
+    s->weights = ir_cast(b, filter_weights(b, m, s, place, &taps), blending_type(x));
+    s->indices = clamped_index(b, taps, s->from);
+    if (!m->finite && may_hold_zero(b, s->weights))
+        s->unused = equals_number(b, s->weights, 0);
 }
 
 /* Where the input's size is open, antialiasing shows that the author expects it to be larger. More
@@ -235,7 +246,7 @@ static Value *resize(const Lowering *l, const Method *m, Stretch *stretches, int
     if (m->interpolation != NEAREST)
         require_type(l, x, NUMBERS, "an input that is interpolated");
     for (int i = 0; i < count; i++)
-        prepare_axis(b, m, &stretches[i]);
+        prepare_axis(b, m, &stretches[i], x);
     /* A gather is slowest on an inner axis, so those run while the tensor is smallest: outer axes
      * shrink first, and grow last. */
     for (int i = 0; i < count; i++)
