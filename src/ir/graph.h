@@ -100,7 +100,7 @@ enum { PRODUCT_A, PRODUCT_B, PRODUCT_A_ZERO, PRODUCT_B_ZERO, PRODUCT_B_SCALE, PR
 
 /* Ways to a product's result that change it by more than the last place. */
 enum {
-    SHORTCUT_A_IN_BYTES = 1, /* A is rounded to 8 bits in short groups, to meet 4-bit weights */
+    SHORTCUT_A_IN_BYTES = 1, /* A is rounded to 8 bits in groups, to meet 4 or 8-bit weights */
     SHORTCUT_16_BITS = 2,    /* both operands are rounded to 16 bits */
     SHORTCUT_WINOGRAD = 4,
     SHORTCUT_FIP = 8, /* Winograd's fast inner product */
