@@ -21,7 +21,7 @@ typedef struct {
     int64_t mc, nc, kc;   /* the most rows, columns and depth in a block of a float32 product */
     double rate_16;       /* multiply-adds of 16 bits in a cycle, as a multiple of float32's */
     double rate_8;        /* the same for bytes */
-    double rate_fip;      /* what the fast inner product gains; 1 without spare adders */
+    double fip_gain;      /* what the fast inner product gains; 1 without spare adders */
     bool prefers_streams; /* whether one core reads memory faster in several places at once */
     const RowLimits *rows;
 } Tuning;

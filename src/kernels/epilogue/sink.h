@@ -12,7 +12,7 @@ typedef enum {
     EPILOGUE_POST_OPS,    /* see post_op.h */
 } EpilogueKind;
 
-enum { SINK_MAX_STREAMS = 2 };
+enum { SINK_MAX_STREAMS = 4 };
 
 /* The part of a descriptor that names the step's epilogue. */
 typedef struct {

@@ -111,13 +111,19 @@ static Prefetch prefetch_b(const Driver *d, const GemmBlock *block, int64_t pane
 static Prefetch prefetch_a(const Driver *d, const GemmBlock *block) {
     const GemmPlan *plan = d->plan;
     const GemmProblem *p = plan->problem;
-    if (plan->has_window || plan->a_stride <= 0 || plan->a_stride > 2 * p->k)
+    const int64_t element = element_bytes(p->a_type);
+    int64_t row_step = plan->a_stride;
+    uintptr_t next = (uintptr_t)d->a + (uintptr_t)(block->rows.end * row_step * element);
+    if (plan->has_window) { /* of which only what lies under the last tap is new */
+        const char *const *starts = (const char **)(d->scratch + plan->offsets.starts);
+        row_step *= last_axis(&p->window)->stride;
+        next = (uintptr_t)starts[plan->segments * span_length(block->rows) - 1];
+    }
+    if (row_step <= 0 || row_step > 2 * p->k)
         return idle_prefetch(d);
-    int64_t row_bytes = plan->a_stride * element_bytes(p->a_type);
     uint32_t steps =
         (uint32_t)(span_length(block->panels) * larger(p->k / plan->microkernel->kr, 1));
-    return (Prefetch){(uintptr_t)d->a + (uintptr_t)(block->rows.end * row_bytes),
-                      ((uint32_t)(plan->mr * row_bytes) + steps - 1) / steps};
+    return (Prefetch){next, ((uint32_t)(plan->mr * row_step * element) + steps - 1) / steps};
 }
 
 static void multiply_strips(Driver *d, const GemmBlock *block) {

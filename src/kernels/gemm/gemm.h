@@ -133,8 +133,8 @@ typedef struct {
 
 /* Their time, in float32 multiply-adds. `rate` is 1, or the tuning's for 16 bits. */
 double gemm_time(GemmSizes sizes, const Cpu *cpu, double rate);
-/* The same with GEMM_BY_FIP, at the tuning's rate for that. */
-double gemm_time_by_fip(GemmSizes sizes, const Cpu *cpu, double rate);
+/* The same with GEMM_BY_FIP, whose `gain` is the tuning's. */
+double gemm_time_by_fip(GemmSizes sizes, const Cpu *cpu, double rate, double gain);
 
 /* Whether a dense matrix of weights may take GEMM_BY_FIP. */
 bool fip_suits_weights(const float *weights, int64_t depth, int64_t columns);

@@ -195,14 +195,16 @@ double gemm_time(GemmSizes s, const Cpu *cpu, double rate) {
            (rate > 1 ? s.matrices * s.rows * rounding + (s.rows == 1 ? CALL_COST : 0) : 0);
 }
 
-double gemm_time_by_fip(GemmSizes s, const Cpu *cpu, double rate) {
+double gemm_time_by_fip(GemmSizes s, const Cpu *cpu, double rate, double gain) {
     /* What balancing adds to a row on a Zen 5, in vector instructions. */
-    enum { PER_ROW = 60, PER_VECTOR_OF_DEPTH = 10, PER_VECTOR_OF_COLUMNS = 3 };
+    enum { PER_ROW = 45, PER_VECTOR_OF_DEPTH = 16, PER_VECTOR_OF_COLUMNS = 10 };
     const double balancing =
         s.rows * (PER_ROW * (double)cpu->lanes + PER_VECTOR_OF_DEPTH * s.depth +
                   PER_VECTOR_OF_COLUMNS * s.columns);
-    s.rows /= rate;
-    return gemm_time(s, cpu, 1) + s.matrices * balancing;
+    const double share =
+        rate > 1 ? 0.35 : 1; /* rows that are rounded anyway need only a correction */
+    s.rows /= gain;
+    return gemm_time(s, cpu, rate) + s.matrices * balancing * share;
 }
 
 void gemm_pack(const GemmPlan *plan, const MatrixB *b, void *out) {

@@ -27,22 +27,22 @@ static bool may_share_weights(const Rewriter *r, const Node *node) {
     return r->b->module->has_gears || r->b->outer || use_count(r, node->inputs[PRODUCT_B]) > 1;
 }
 
-static bool fip_pays(const Rewriter *r, const Node *node, const Target *target) {
-    if (!(node->product.allowed & SHORTCUT_FIP))
+static bool fip_pays(const Rewriter *r, const Node *node, const Target *target, double rate) {
+    if (!(node->product.allowed & SHORTCUT_FIP) || target_tuning(target)->fip_gain <= 1)
         return false;
     const Shape a = node->inputs[PRODUCT_A]->shape;
     GemmSizes sizes = likely_sizes(node);
     if (may_share_weights(r, node))
         sizes.rows = MANY_ROWS;
     else if (a.rank == 2 && !dim_is_static(a.dims[0]) && sizes.depth * sizes.columns < SMALL_LAYER)
-        sizes.rows = 1; /* an open batch of vectors often is, and a small layer then feels it */
+        return false; /* an open batch is often one vector, and a small layer then loses */
     const Cpu cpu = target_cpu(target);
-    return gemm_time_by_fip(sizes, &cpu, target_tuning(target)->rate_fip) <
-           gemm_time(sizes, &cpu, 1);
+    return gemm_time_by_fip(sizes, &cpu, rate, target_tuning(target)->fip_gain) <
+           gemm_time(sizes, &cpu, rate);
 }
 
 bool takes_fip(Rewriter *r, const Node *node, const Target *target) {
-    if (!fip_pays(r, node, target))
+    if (!fip_pays(r, node, target, 1))
         return false;
     const Value *weights = before_broadcast(node->inputs[PRODUCT_B]);
     const int64_t columns = from_end(weights->shape, 1).constant;
@@ -95,7 +95,8 @@ static Product quickest_for_weights(Rewriter *r, const Node *node, const Target 
     Product product = quickest(node, target, shortcuts);
     /* In integers it is exact, whatever the weights. Winograd's method would gain nothing. */
     const bool by_vnni = product.taken == SHORTCUT_16_BITS && target->features & CPU_AVX512_VNNI;
-    if (by_vnni ? fip_pays(r, node, target) : !product.taken && takes_fip(r, node, target))
+    if (by_vnni ? fip_pays(r, node, target, target_tuning(target)->rate_16)
+                : !product.taken && takes_fip(r, node, target))
         product.taken |= SHORTCUT_FIP;
     return product;
 }

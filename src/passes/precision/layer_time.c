@@ -57,9 +57,7 @@ static double kernel_time(const Layer *layer, Format format, const int64_t sizes
     gemm.rows = rows;
     if (format == FORMAT_INT8 || !(layer->kernels[format].taken & SHORTCUT_FIP))
         return gemm_time(gemm, &cpu, rate);
-    const double rate_fip = target_tuning(target)->rate_fip;
-    return format == FORMAT_FLOAT32 ? gemm_time_by_fip(gemm, &cpu, rate_fip)
-                                    : gemm_time(gemm, &cpu, rate * rate_fip);
+    return gemm_time_by_fip(gemm, &cpu, rate, target_tuning(target)->fip_gain);
 }
 
 double layer_time(const Layer *layer, Format format, const int64_t sizes[LAYER_SIZES],

@@ -39,6 +39,13 @@ enum { TILE_POST_OPS = FLOAT_POST_OPS };
 
 #define LARGE_ELEMENT 0x1p-9F /* of its row's length */
 
+INLINE vf32 copy_vector(const float *from, const float *scales, int64_t count, float *to,
+                        vf32 squares) {
+    const vf32 x = v_load_part(from, count) * v_load_part(scales, count);
+    v_store(to, x);
+    return v_fma(x, x, squares);
+}
+
 /* Copies the rows times the depths' scales. Lane i of the result has row i's sum of squares. */
 INLINE vf32 copy_rows(RowsOfA a, const int64_t rows[DOTS], const float *scales,
                       float *const to[DOTS]) {
@@ -50,16 +57,17 @@ INLINE vf32 copy_rows(RowsOfA a, const int64_t rows[DOTS], const float *scales,
         }
         /* This is the first to touch the rows, which tend to be evenly spaced. */
         const uintptr_t ahead = 2 * DOTS * ((uintptr_t)from[1] - (uintptr_t)from[0]);
-        for (int64_t k = 0; k < a.depth; k += LANES) {
-            const int64_t count = smaller(a.depth - k, LANES);
-            const vf32 scale = v_load_part(scales + at + k, count);
+        int64_t k = 0;
+        for (; k + LANES <= a.depth; k += LANES)
             UNROLL for (int i = 0; i < DOTS; i++) {
-                const vf32 x = v_load_part(from[i] + k, count) * scale;
-                v_store(to[i] + at + k, x);
-                sums[i] = v_fma(x, x, sums[i]);
+                sums[i] = copy_vector(from[i] + k, scales + at + k, LANES, to[i] + at + k, sums[i]);
                 prefetch_to_l2((uintptr_t)(from[i] + k) + ahead);
             }
-        }
+        if (k < a.depth)
+            UNROLL for (int i = 0; i < DOTS; i++) {
+                sums[i] =
+                    copy_vector(from[i] + k, scales + at + k, a.depth - k, to[i] + at + k, sums[i]);
+            }
     }
     return fold_dots(sums);
 }
