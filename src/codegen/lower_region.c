@@ -158,20 +158,16 @@ static KernelWork lower_version(VectorProgram *p, const Region *region, const Ve
     return worth_cutting ? lower_lone_nest(p, *nests, site) : lower_rows(p, region, nests, site);
 }
 
-static KernelWork lower_versions(VectorProgram *p, const Region *region, const Target *target) {
-    Vectorised *usual = NEW(p->arena, Vectorised, region->nests.count);
-    for (int i = 0; i < region->nests.count; i++)
-        usual[i] = vectorise(p->arena, region->nests.items[i], target);
-    Version other = version_for_short_axis(p->arena, region, usual, target);
-    if (dim_is_static(other.condition))
-        return lower_version(p, region, other.condition.constant ? other.nests : usual, false);
-    EMIT(p, V_IF_LESS, emit_size(p, other.condition), emit_number(p, 1));
-    KernelWork work = lower_version(p, region, usual, false);
+static KernelWork lower_versions(VectorProgram *p, const Region *region, const Version *version) {
+    if (dim_is_static(version->condition))
+        return lower_version(p, region, version->nests, false);
+    EMIT(p, V_IF_LESS, emit_size(p, version->condition), emit_number(p, 1));
+    KernelWork work = lower_versions(p, region, version + 1);
     EMIT(p, V_ELSE, NULL);
-    KernelWork instead = lower_version(p, region, other.nests, true);
+    KernelWork instead = lower_version(p, region, version->nests, true);
     emit_end(p);
-    work.items = dim_select(other.condition, instead.items, work.items);
-    work.scratch_bytes = dim_select(other.condition, instead.scratch_bytes, work.scratch_bytes);
+    work.items = dim_select(version->condition, instead.items, work.items);
+    work.scratch_bytes = dim_select(version->condition, instead.scratch_bytes, work.scratch_bytes);
     return work;
 }
 
@@ -183,7 +179,11 @@ void emit_region(Generator *g, const Region *region) {
     EACH (nest, region->nests)
         declare_outputs(k, *nest, region);
     VectorProgram *p = vector_program(k);
-    KernelWork work = lower_versions(p, region, g->target);
+    Vectorised *usual = NEW(p->arena, Vectorised, region->nests.count);
+    for (int i = 0; i < region->nests.count; i++)
+        usual[i] = vectorise(p->arena, region->nests.items[i], g->target);
+    Versions versions = versions_for_short_axes(p->arena, region, usual, g->target);
+    KernelWork work = lower_versions(p, region, versions.items);
     print_program(p);
     kernel_end(k, work);
 }

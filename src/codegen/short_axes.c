@@ -61,10 +61,16 @@ static bool count_in_runs(const Nest *nest, Affine at, Dim run) {
     return divides;
 }
 
+static DType word_of(int64_t bytes) {
+    return bytes == 2   ? INGOT_UINT16
+           : bytes == 4 ? INGOT_INT32
+           : bytes == 8 ? INGOT_INT64
+                        : INGOT_UNDEFINED;
+}
+
 /* A transposition of runs that are no longer than a word, such as complex numbers or pixels, moves
  * each as one element. An open run is taken to be a pair, or four bytes. */
 static Version widen_runs(Arena *arena, const Nest *original, const Target *target) {
-    static const DType words[] = {[2] = INGOT_UINT16, [4] = INGOT_INT32, [8] = INGOT_INT64};
     int last = original->axis_count - 1;
     if (last < 2 || original->exprs.count > 1 || original->stores.count > 1)
         return (Version){0};
@@ -77,13 +83,14 @@ static Version widen_runs(Arena *arena, const Nest *original, const Target *targ
     Dim run = nest->axes[last].extent;
     int64_t size = dtype_size(load->dtype);
     int64_t length = dim_is_static(run) ? run.constant : size == 1 ? 4 : 2;
-    if (length * size > 8 || words[length * size] == INGOT_UNDEFINED ||
-        !count_in_runs(nest, load->at, run) || !count_in_runs(nest, store->at, run))
+    DType word = word_of(saturating_mul(length, size));
+    if (word == INGOT_UNDEFINED || !count_in_runs(nest, load->at, run) ||
+        !count_in_runs(nest, store->at, run))
         return (Version){0};
     bool transposes = false;
     for (int axis = 0; axis < last - 1; axis++)
         transposes |= dim_is(load->at.strides[axis], 1);
-    load->dtype = words[length * size];
+    load->dtype = word;
     nest->axis_count = last;
     return version_of(arena, transposes ? dim_equal(run, dim_of(length)) : dim_of(0),
                       vectorise(arena, nest, target));
@@ -146,18 +153,65 @@ static Version turn_folds(Arena *arena, const Region *region, const Vectorised *
     return (Version){dim_mul(dim_less(length, dim_of(smaller(limit, most))), fills_lanes), turned};
 }
 
-Version version_for_short_axis(Arena *arena, const Region *region, const Vectorised *usual,
-                               const Target *target) {
+static void divide_strides(const Nest *nest, Affine at, Dim one) {
+    for (int axis = 0; at.strides && axis < nest->axis_count; axis++) {
+        Dim quotient;
+        if (dim_divide_exactly(at.strides[axis], one, &quotient))
+            at.strides[axis] = quotient;
+    }
+}
+
+/* Chooses again for a copy whose runs are single elements, or for a reduction down a few columns.
+ */
+static Version choose_again(Arena *arena, Vectorised usual, const Target *target) {
+    enum { FEW_COLUMNS = 3, MAX_COST = 12 };
+    if (usual.axis == NO_AXIS || usual.nest->axis_count == 1 || nest_cost(usual.nest) > MAX_COST)
+        return (Version){0};
+    Axis lanes = usual.nest->axes[usual.axis];
+    bool reduces = nest_parallel_axes(usual.nest) < usual.nest->axis_count;
+    if (dim_is_static(lanes.extent) || lanes.reduced ||
+        (!reduces &&
+         (usual.nest->exprs.count > usual.nest->stores.count || usual.tile_axis != NO_AXIS)))
+        return (Version){0};
+    Nest *nest = nest_copy(arena, usual.nest);
+    Dim extent = reduces ? dim_min(lanes.extent, dim_of(FEW_COLUMNS)) : dim_of(1);
+    nest->axes[usual.axis].extent = extent;
+    nest_simplify(arena, nest);
+    if (!reduces) {
+        EACH (expr, nest->exprs)
+            divide_strides(nest, (*expr)->at, lanes.extent);
+        EACH (store, nest->stores)
+            divide_strides(nest, store->at, lanes.extent);
+    }
+    Vectorised again = vectorise(arena, nest, target);
+    if (again.axis == NO_AXIS || dim_same(again.nest->axes[again.axis].extent, extent))
+        return (Version){0};
+    return version_of(arena, dim_equal(lanes.extent, extent), again);
+}
+
+static void offer(Arena *arena, Versions *versions, Version version) {
+    bool settled = versions->count && dim_is_static(versions->items[versions->count - 1].condition);
+    if (!settled && !dim_is(version.condition, 0))
+        PUSH(arena, *versions, version);
+}
+
+Versions versions_for_short_axes(Arena *arena, const Region *region, Vectorised *usual,
+                                 const Target *target) {
     const Nest *nest = region->nests.items[0];
     int last = nest->axis_count - 1;
-    if (region->nests.count > 1 || nest_parallel_axes(nest) <= last)
-        return turn_folds(arena, region, usual, target->lanes);
-    Version runs = widen_runs(arena, nest, target);
-    if (!dim_is(runs.condition, 0))
-        return runs;
-    if (usual->tile_axis != NO_AXIS)
-        return turn_tiles(arena, *usual, target->lanes);
-    if (last > 0 && usual->axis == last && !dim_is_static(usual->nest->axes[last].extent))
-        return join_axes(arena, *usual, target->lanes);
-    return (Version){0};
+    Versions versions = {0};
+    if (region->nests.count > 1 || nest_parallel_axes(nest) <= last) {
+        offer(arena, &versions, turn_folds(arena, region, usual, target->lanes));
+    } else {
+        offer(arena, &versions, widen_runs(arena, nest, target));
+        if (!versions.count && usual->tile_axis != NO_AXIS)
+            offer(arena, &versions, turn_tiles(arena, *usual, target->lanes));
+        else if (!versions.count && last > 0 && usual->axis == last &&
+                 !dim_is_static(usual->nest->axes[last].extent))
+            offer(arena, &versions, join_axes(arena, *usual, target->lanes));
+    }
+    if (region->nests.count == 1)
+        offer(arena, &versions, choose_again(arena, *usual, target));
+    offer(arena, &versions, (Version){dim_of(1), usual});
+    return versions;
 }

@@ -69,10 +69,12 @@ bool is_dense(Dim stride) {
 }
 
 bool loads_by_tiles(const Expr *expr, int vector_axis, int tile_axis, int lanes) {
-    return tile_axis != NO_AXIS && expr->kind == E_LOAD && !is_wide(expr->dtype) &&
-           !expr->operand_count && dim_is(expr->at.strides[tile_axis], 1) &&
-           dim_highest(expr->at.strides[vector_axis]) > 1 &&
-           !is_interleaved(expr->dtype, expr->at.strides[vector_axis], lanes);
+    if (tile_axis == NO_AXIS || expr->kind != E_LOAD || is_wide(expr->dtype) || expr->operand_count)
+        return false;
+    Dim stride = expr->at.strides[vector_axis];
+    return dim_is(expr->at.strides[tile_axis], 1) && dim_highest(stride) > 1 &&
+           !(is_interleaved(expr->dtype, stride, lanes) &&
+             stride.constant <= MAX_INTERLEAVED_COLUMNS);
 }
 
 bool stores_interleaved(const Nest *nest, const Store *store, int vector_axis, int tile_axis,
@@ -199,9 +201,16 @@ static int64_t tile_cost(const Nest *nest, int tile_axis, int lanes) {
            ceil_div(lanes, 2 * larger(dim_estimate(nest->axes[tile_axis].extent), 1));
 }
 
+/* A nest that is likely to be tiny takes time only if its open sizes turn out larger. */
+static int64_t extent_that_matters(const Nest *nest, int axis, int lanes) {
+    Dim extent = nest->axes[axis].extent;
+    bool tiny = dim_estimate(nest_extent(nest, 0, nest->axis_count)) < GROUP * lanes;
+    return larger(dim_estimate(extent), tiny ? smaller(dim_highest(extent), GROUP * lanes) : 0);
+}
+
 /* The cost of an iteration of the original nest. */
 static double cost_along(Arena *arena, const Nest *nest, int axis, int target_lanes) {
-    int64_t extent = larger(dim_estimate(nest->axes[axis].extent), 1);
+    int64_t extent = larger(extent_that_matters(nest, axis, target_lanes), 1);
     int64_t lanes = smaller(extent, target_lanes);
     const bool *varying = find_varying(arena, nest, axis);
     int tile_axis = find_tile_axis(nest, axis, target_lanes);
@@ -257,15 +266,28 @@ static bool only_repeats(const Nest *nest, int axis) {
            nest_parallel_axes(nest) == nest->axis_count;
 }
 
+/* Whether the axis takes what lies between the lanes of a load, while that is in cache. */
+static bool reads_between_lanes(const Vectorised *v, int axis) {
+    const Nest *nest = v->nest;
+    if (nest->producer || axis < nest->row_axes || v->tile_axis != NO_AXIS ||
+        nest_parallel_axes(nest) < nest->axis_count)
+        return false;
+    EACH (expr, nest->exprs)
+        if ((*expr)->kind == E_LOAD && dim_is((*expr)->at.strides[axis], 1) &&
+            dim_same((*expr)->at.strides[v->axis], nest->axes[axis].extent))
+            return true;
+    return false;
+}
+
 /* From the outermost loops to the innermost. */
 typedef enum { OUTER_LOOP, VECTOR_LOOP, REPEATING_LOOP, TILE_LOOP, REDUCED_LOOP } LoopRole;
 
 static LoopRole role_of(const Vectorised *v, int axis) {
-    return v->nest->axes[axis].reduced   ? REDUCED_LOOP
-           : axis == v->tile_axis        ? TILE_LOOP
-           : axis == v->axis             ? VECTOR_LOOP
-           : only_repeats(v->nest, axis) ? REPEATING_LOOP
-                                         : OUTER_LOOP;
+    return v->nest->axes[axis].reduced                                   ? REDUCED_LOOP
+           : axis == v->tile_axis                                        ? TILE_LOOP
+           : axis == v->axis                                             ? VECTOR_LOOP
+           : only_repeats(v->nest, axis) || reads_between_lanes(v, axis) ? REPEATING_LOOP
+                                                                         : OUTER_LOOP;
 }
 
 static void order_loops(Arena *arena, Vectorised *v) {

@@ -27,11 +27,13 @@ typedef struct {
     Dim condition;
     Vectorised *nests;
 } Version;
+typedef LIST(Version) Versions;
 
 /* short_axes.c: what replaces the usual nests where the axis of their lanes turns out short. The
- * lanes of several nests then run along the region's rows, in its row locals too. */
-Version version_for_short_axis(Arena *arena, const Region *region, const Vectorised *usual,
-                               const Target *target);
+ * lanes of several nests then run along the region's rows, in its row locals too. The first whose
+ * condition holds is taken. That of the last, and of no other, is a constant: 1. */
+Versions versions_for_short_axes(Arena *arena, const Region *region, Vectorised *usual,
+                                 const Target *target);
 
 /* What the nest does an element at a time, in a user's words, or NULL. */
 const char *scalar_work(Arena *arena, Vectorised vectorised, int lanes);

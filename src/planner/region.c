@@ -94,6 +94,27 @@ static bool is_better_in_vectors(const Group *group, const Nest *nest, int64_t l
     return length < MIN_ROW_LENGTH && nest_cost(nest) > MAX_SCALAR_COST;
 }
 
+/* Whether it is a part of a concatenation or a split, and these rows do not follow the whole's. */
+static bool is_cut_across(const Group *group, const Nest *nest, Dim rows) {
+    bool across = false;
+    EACH (each, nest->exprs) {
+        const Expr *expr = *each;
+        if (expr->kind != E_LOAD)
+            continue;
+        if (passes_between_nests(group, expr->storage))
+            return false;
+        across |= group->usage[expr->storage->id].loads > 1 &&
+                  !keeps_to_own_row(nest, expr->storage, expr->at, rows);
+    }
+    EACH (store, nest->stores) {
+        if (passes_between_nests(group, store->storage))
+            return false;
+        across |= group->usage[store->storage->id].stores > 1 &&
+                  !keeps_to_own_row(nest, store->storage, store->at, rows);
+    }
+    return across;
+}
+
 static bool rows_suit(Group *group, Dim rows) {
     Dim iterations = dim_of(0);
     int64_t longest = 0;
@@ -101,6 +122,8 @@ static bool rows_suit(Group *group, Dim rows) {
     EACH (original, group->nests) {
         Nest *nest = nest_copy(group->trial, *original);
         if (!nest_cut_rows(group->trial, nest, rows) || !rows_are_independent(group, nest, rows))
+            return false;
+        if (nest->axis_count > (*original)->axis_count && is_cut_across(group, nest, rows))
             return false;
         Dim length = nest_extent(nest, nest->row_axes, nest->axis_count);
         iterations = dim_add(iterations, length);

@@ -249,6 +249,39 @@ def test_transposes_of_short_runs(build, dtype):
     check_all(build, feeds, formulas, [feeds], {"one": [1], "end": [99]})
 
 
+@pytest.mark.parametrize(
+    ("dtype", "run"), [*(("u1", run) for run in range(2, 10)), ("f2", 3), ("f2", 4), ("f4", 2)]
+)
+@every_build
+def test_runs_that_may_or_may_not_fill_a_word(build, dtype, run):
+    """Each model has one node, since loops that share a kernel do not move words."""
+    feeds = {"x": values(np.dtype(dtype), 45, 37, run)}
+    for formula in [
+        (node("Transpose", "x", "y", perm=(1, 0, 2)), lambda x: x.swapaxes(0, 1)),
+        (node("Tile", "x times", "y"), lambda x: np.tile(x, 4)),
+    ]:
+        check_all(build, feeds, [formula], [feeds], {"times": [1, 1, 4]})
+
+
+@every_build
+@each(MOVED[1::2])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        (node("Transpose", "x", "y", perm=(1, 0, 2)), lambda x: x.swapaxes(0, 1)),
+        (node("Transpose", "x", "y", perm=(0, 2, 1)), lambda x: x.swapaxes(1, 2)),
+        (node("Slice", "x one end two", "y"), lambda x: x[..., 1:]),
+        (node("ArgMax", "x", "y", axis=1, keepdims=0), lambda x: x.argmax(1)),
+    ],
+    ids=["runs", "planes", "slice", "argmax"],
+)
+def test_last_axis_that_turns_out_short(build, dtype, formula):
+    sizes = [(a, b, c) for a, b in [(1, 1), (45, 5), (3, 70), (300, 33)] for c in range(7)]
+    feeds = [{"x": values(dtype, *shape)} for shape in sizes]
+    numbers = {"one": [1], "two": [2], "end": [99]}
+    check_all(build, {"x": (dtype, ["a", "b", "c"])}, [formula], feeds, numbers)
+
+
 def log_softmax(x):
     shifted = x.astype("f8") - x.max(1, keepdims=True)
     return (shifted - np.log(np.exp(shifted).sum(1, keepdims=True))).astype(x.dtype)
