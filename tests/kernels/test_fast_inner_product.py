@@ -49,6 +49,9 @@ def weights():
     gaps = usual.copy()
     gaps[:, 5] = gaps[9] = gaps[: DEPTH // 2, 40:60] = gaps[3, 100] = gaps[1:, 200] = 0
     yield gaps
+    yield usual / 20
+    delays = np.arange(DEPTH)[:, None] - 2 * np.arange(COLUMNS) - 0.5 + usual[0] / 100
+    yield np.sinc(delays).astype(F)  # each column peaks in two neighbours
 
 
 def inputs():
@@ -58,10 +61,13 @@ def inputs():
     yield usual / powers(DEPTH, 4, 2)
     yield np.eye(ROWS, DEPTH, dtype=F)
     for depths in (3, 9, slice(2), slice(DEPTH // 2)):  # which some weights ignore
-        for factor in (1e2, 1e4, 1e20):
+        for factor in (1e2, 1e3, 1e4, 1e20):
             spoilt = usual.copy()
             spoilt[::3, depths] *= factor
             yield spoilt
+    no_data = usual.copy()
+    no_data[5, 77] = np.finfo(F).min
+    yield no_data
     for value in (np.nan, np.inf, 0):
         spoilt = usual.copy()
         spoilt[4, 9] = spoilt[20:23, 30] = spoilt[50] = value
@@ -78,9 +84,11 @@ def test_the_error_is_small_beside_the_terms_of_each_sum(w, target):
         with np.errstate(invalid="ignore"):
             expected = x.astype(float) @ w.astype(float)
             terms = np.abs(x).astype(float) @ np.abs(w).astype(float)
-        finite = np.isfinite(expected)
+        with np.errstate(over="ignore"):
+            finite = np.isfinite(expected.astype(F))
+            expected[~finite] = expected[~finite].astype(F)
         np.testing.assert_array_equal(y[0][~finite], expected[~finite])
-        assert (np.abs(y[0][finite] - expected[finite]) <= 3e-5 * terms[finite]).all()
+        assert (np.abs(y[0][finite] - expected[finite]) <= 1e-5 * terms[finite]).all()
 
 
 @pytest.mark.parametrize("lift", [0, 3])
@@ -122,16 +130,20 @@ def test_in_16_bits_no_sum_of_an_input_and_a_weight_wraps(target):
 
 def test_weights_that_count_or_cannot_be_balanced_are_applied_directly(target):
     usual = normal(DEPTH, COLUMNS)
-    infinite, counting = usual.copy(), usual.copy()
-    infinite[3, 4], counting[:, 7] = np.inf, 1
-    for w in (
-        np.round(usual * 50),
-        np.round(usual * 8) / 8,
-        usual * (usual > 0),
-        infinite,
-        counting,
-    ):
+    infinite, counting, twins = usual.copy(), usual.copy(), usual.copy()
+    infinite[3, 4], counting[:, 7], twins[:, 200] = np.inf, 1, usual[:, 2]
+    whole, fixed_point = np.round(usual * 1e4), np.round(usual * 30) / 1024
+    for w in (whole, fixed_point, usual * (usual > 0), infinite, counting, twins):
         assert not takes_it(product(w), target)
+    x, w = np.zeros((2, ROWS, DEPTH), F), np.stack([usual, whole])
+    assert not takes_it(make_model([node("MatMul", "x w", "y")], {"x": x}, "y", {"w": w}), target)
+
+
+def test_one_hot_rows_pick_their_weights_exactly(target):
+    w = np.abs(normal(DEPTH, COLUMNS)) + 1
+    x = np.eye(ROWS, DEPTH, dtype=F)[None]
+    (y,) = session(product(w), target=target, compile_loops="none").run(None, {"x": x})
+    np.testing.assert_array_equal(y[0], w[:ROWS])
 
 
 def test_it_can_be_refused_and_a_portable_target_does_without(target):

@@ -115,10 +115,10 @@ static Packing packing_for(const HeavyJob *job, const GemmPlan *plan, const Valu
     const GemmProblem *p = plan->problem;
     const int64_t matrices = shape_elements(weights->shape).constant / (p->k * p->groups * p->n);
     const Weights w = {job->module, job->node, weights, plan, matrices};
-    const char *key =
-        arena_printf(job->arena, "%d %" PRId64 " %" PRId64 " %p %p", plan->row, p->groups, p->k,
-                     (const void *)product_input(job->node, PRODUCT_B_ZERO),
-                     (const void *)product_input(job->node, PRODUCT_B_SCALE));
+    const char *key = arena_printf(job->arena, "%d %" PRId64 " %" PRId64 " %" PRId64 " %p %p",
+                                   plan->row, p->shortcuts, p->groups, p->k,
+                                   (const void *)product_input(job->node, PRODUCT_B_ZERO),
+                                   (const void *)product_input(job->node, PRODUCT_B_SCALE));
     return (Packing){weights, key, (size_t)(matrices * p->groups * plan->group_bytes), pack_weights,
                      COPY(job->arena, Weights, &w, 1)};
 }

@@ -136,9 +136,6 @@ double gemm_time(GemmSizes sizes, const Cpu *cpu, double rate);
 /* The same with GEMM_BY_FIP, whose `gain` is the tuning's. */
 double gemm_time_by_fip(GemmSizes sizes, const Cpu *cpu, double rate, double gain);
 
-/* Whether a dense matrix of weights may take GEMM_BY_FIP. */
-bool fip_suits_weights(const float *weights, int64_t depth, int64_t columns);
-
 /* B before it is packed. Zero points and scales are [block][column]. */
 typedef struct {
     const void *data;

@@ -2,13 +2,10 @@
 #include "passes/per_target/choose_kernels.h"
 
 #include "passes/passes.h"
+#include "passes/per_target/fip_choice.h"
 #include "passes/per_target/problems.h"
 
-enum {
-    MAX_16_BIT_DEPTH = 1 << 15, /* more would leave too few bits for each element */
-    SMALL_LAYER = 1 << 17,      /* weights */
-    MANY_ROWS = 128,
-};
+enum { MAX_16_BIT_DEPTH = 1 << 15 }; /* more would leave too few bits for each element */
 
 static bool weights_suit_winograd(Rewriter *r, const Node *conv) {
     const Value *weights = conv->inputs[PRODUCT_B];
@@ -17,38 +14,6 @@ static bool weights_suit_winograd(Rewriter *r, const Node *conv) {
     bool suits = winograd_suits_weights(ir_evaluate(r->b->module, weights, arena),
                                         product_depth(conv).constant / channels, channels,
                                         from_end(weights->shape, 1).constant);
-    arena_release(arena);
-    return suits;
-}
-
-/* Whether products with other numbers of rows may read these weights: in another gear or branch, or
- * elsewhere in the graph. All must then choose alike, or the weights would be packed twice. */
-static bool may_share_weights(const Rewriter *r, const Node *node) {
-    return r->b->module->has_gears || r->b->outer || use_count(r, node->inputs[PRODUCT_B]) > 1;
-}
-
-static bool fip_pays(const Rewriter *r, const Node *node, const Target *target, double rate) {
-    if (!(node->product.allowed & SHORTCUT_FIP) || target_tuning(target)->fip_gain <= 1)
-        return false;
-    const Shape a = node->inputs[PRODUCT_A]->shape;
-    GemmSizes sizes = likely_sizes(node);
-    if (may_share_weights(r, node))
-        sizes.rows = MANY_ROWS;
-    else if (a.rank == 2 && !dim_is_static(a.dims[0]) && sizes.depth * sizes.columns < SMALL_LAYER)
-        return false; /* an open batch is often one vector, and a small layer then loses */
-    const Cpu cpu = target_cpu(target);
-    return gemm_time_by_fip(sizes, &cpu, rate, target_tuning(target)->fip_gain) <
-           gemm_time(sizes, &cpu, rate);
-}
-
-bool takes_fip(Rewriter *r, const Node *node, const Target *target) {
-    if (!fip_pays(r, node, target, 1))
-        return false;
-    const Value *weights = before_broadcast(node->inputs[PRODUCT_B]);
-    const int64_t columns = from_end(weights->shape, 1).constant;
-    Arena *arena = arena_child(r->scratch);
-    bool suits = fip_suits_weights(ir_evaluate(r->b->module, weights, arena),
-                                   shape_elements(weights->shape).constant / columns, columns);
     arena_release(arena);
     return suits;
 }

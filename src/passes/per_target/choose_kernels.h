@@ -5,6 +5,3 @@
 
 /* A product's attributes, with the kernel and the shortcuts that it gets on a target. */
 Product choose_kernel(Rewriter *r, const Node *node, const Target *target);
-
-/* Whether a product with constant weights is quicker by the fast inner product than directly. */
-bool takes_fip(Rewriter *r, const Node *node, const Target *target);

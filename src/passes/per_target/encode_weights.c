@@ -2,7 +2,7 @@
  * widens from halves, or from `(cast(codes) - zero points) * scales`. */
 #include "kernels/gemm/gemm.h"
 #include "passes/passes.h"
-#include "passes/per_target/choose_kernels.h"
+#include "passes/per_target/fip_choice.h"
 #include "passes/per_target/problems.h"
 #include "tensor/cast.h"
 

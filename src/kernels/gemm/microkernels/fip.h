@@ -6,11 +6,14 @@
  * The sum of all a0 a1 is one correction for a whole row of A, and that of all b0 b1 one for a
  * column of B. Every third term is multiplied directly, which keeps both kinds of unit busy.
  *
- * Adding a to b loses the smaller one's digits, so the operands are balanced first. Each row, depth
- * and column is scaled by a power of two, which is exact. A result's error is then in proportion to
- * the lengths of its row and column. A direct sum does better only if the large elements of the row
- * all meet tiny weights. So a row is summed directly with a panel, unless it has more large
- * elements than any column there has tiny weights. A row that is not finite counts none.
+ * Adding a to b loses the smaller one's digits, so in float32 the operands are balanced first. Each
+ * row, depth and column is scaled by a power of two, which is exact. Two things could still make a
+ * result much worse than the direct sum, and a row is then summed directly with that panel:
+ *
+ * - Its large elements all meet tiny weights, so that the result is small beside the operands. That
+ *   cannot be if it has more large elements than any column of the panel has tiny weights.
+ * - Some a0 a1, or b0 b1, dwarfs the result. Such a row counts as having no large element, as does
+ *   one that is not finite, and such a column as having nothing but tiny weights.
  *
  * A group's prefix holds the depths' scales, which multiply A and have divided B. A panel has the
  * rows of FipHeader, and then [depth][column], with zeros to complete the last step. */
@@ -35,12 +38,13 @@ typedef enum {
 /* How a tile walks its depth: by steps, and then by plain terms. */
 typedef struct {
     int64_t steps, plain;
-} FipDepth;
+    uint32_t direct_rows; /* a bit for each whose steps are three plain terms */
+} FipWalk;
 
 /* Follows a prepared row, whose depth is padded to a multiple of FIP_UNIT. */
 typedef struct {
     float scale;
-    float corrections[2]; /* to add once it is scaled back; the second is 0, for a direct sum */
+    float correction; /* to add once it is scaled back */
     float large_elements;
 } FipRow;
 

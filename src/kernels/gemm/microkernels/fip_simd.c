@@ -37,7 +37,9 @@ static void pack(const GemmPlan *plan, const MatrixB *b, Span depths, Span colum
 #if LANES == 16
 enum { TILE_POST_OPS = FLOAT_POST_OPS };
 
-#define LARGE_ELEMENT 0x1p-9F /* of its row's length */
+/* Both as multiples of a balanced row's length, which is about the size of its results. */
+#define LARGE_ELEMENT 0x1p-8F
+#define LARGEST_PAIR 4.0F
 
 INLINE vf32 copy_vector(const float *from, const float *scales, int64_t count, float *to,
                         vf32 squares) {
@@ -107,7 +109,7 @@ void PER_ISA(prepare_fip)(Strip *block, void *out) {
             }
         }
         const vf32 squares = copy_rows(block->source, rows, block->prefix, to);
-        vf32 pairs[DOTS] = {0}, large[DOTS] = {0};
+        vf32 pairs[DOTS] = {0}, pair_sizes[DOTS] = {0}, large[DOTS] = {0};
         for (int i = 0; i < count; i++) {
             const float length = sqrtf(squares[i]);
             const bool is_ordinary = length > 0x1p-50F && length < 0x1p50F;
@@ -118,10 +120,13 @@ void PER_ISA(prepare_fip)(Strip *block, void *out) {
             scale_row(to[i], padded, factors[i],
                       is_ordinary ? length * factors[i] * LARGE_ELEMENT : NAN, &pairs[i],
                       &large[i]);
+            pair_sizes[i] = v_abs(pairs[i]);
         }
-        const vf32 corrections = fold_dots(pairs), counts = fold_dots(large);
+        const vf32 corrections = fold_dots(pairs), peaks = fold_four(pair_sizes, v_greater_of);
+        const vf32 counts = v_select(peaks * peaks <= LARGEST_PAIR * LARGEST_PAIR * squares,
+                                     fold_dots(large), (vf32){0});
         for (int i = 0; i < count; i++) {
-            *(FipRow *)(to[i] + padded) = (FipRow){1 / factors[i], {corrections[i], 0}, counts[i]};
+            *(FipRow *)(to[i] + padded) = (FipRow){1 / factors[i], corrections[i], counts[i]};
             fewest = counts[i] < fewest ? counts[i] : fewest;
         }
     }
@@ -133,16 +138,34 @@ INLINE const FipRow *row_of(const Strip *strip, int64_t row) {
     return (const FipRow *)(strip->a.starts[0] + (row + 1) * pitch - CACHE_LINE);
 }
 
+INLINE float tiny_weights(const Strip *strip) {
+    return ((const float *)strip->panel)[FIP_TINY_WEIGHTS * strip->b_stride];
+}
+
+/* A bit for each row of a tile that is summed directly. */
+INLINE uint32_t direct_rows(const Strip *strip, int64_t first, int rows) {
+    if (!strip->has_exceptions)
+        return 0;
+    uint32_t bits = 0;
+    NO_UNROLL for (int r = 0; r < rows; r++) {
+        bits |= (uint32_t)(row_of(strip, first + r)->large_elements <= tiny_weights(strip)) << r;
+    }
+    return bits;
+}
+
 INLINE const float *tile_begin(Tile *tile, int rows, int vectors, const Strip *strip, int64_t row) {
     const float *panel = strip->panel;
-    if (strip->accumulates)
+    if (strip->accumulates) {
         tile_load(tile, rows, vectors, (float *)strip->sums + row * strip->sums_stride,
                   strip->sums_stride);
-    else if (strip->has_exceptions)
-        tile_clear(tile, rows, vectors);
-    else
+    } else {
         FOR_EACH_SUM (r, v, rows, vectors)
             tile->at[r][v] = v_load(panel + (FIP_CORRECTIONS * vectors + v) * LANES);
+        const uint32_t direct = direct_rows(strip, row, rows);
+        if (__builtin_expect(direct != 0, 0))
+            FOR_EACH_SUM (r, v, rows, vectors)
+                tile->at[r][v] = (vf32)((vi32)tile->at[r][v] & ((int32_t)(direct >> r & 1) - 1));
+    }
     return panel + (FIP_HEADER_ROWS + strip->k) * vectors * LANES;
 }
 
@@ -154,25 +177,32 @@ INLINE vf32 fip_accumulate(vf32 sum, vf32 a, vf32 b) {
     return v_accumulate_in_order(sum, a, b);
 }
 
-INLINE FipDepth fip_depth(const Strip *strip) {
-    const int64_t steps = (int64_t)((uint64_t)(strip->a.depth + FIP_STEP - 1) / FIP_STEP);
-    return strip->has_exceptions ? (FipDepth){.plain = strip->a.depth} : (FipDepth){.steps = steps};
+INLINE FipWalk fip_walk(const Strip *strip, int64_t first, int rows) {
+    return (FipWalk){.steps = (int64_t)((uint64_t)(strip->a.depth + FIP_STEP - 1) / FIP_STEP),
+                     .direct_rows = direct_rows(strip, first, rows)};
 }
 
-/* Adding 0 gives the zeros of an unused column the sign that a direct sum would. */
+/* Scales a sum back. Adding 0 gives the zeros of an unused column the sign of a direct sum's. Only
+ * a direct row can be so large that its scale alone would overflow. */
+INLINE vf32 finish_sum(vf32 sum, const FipRow *row, const float *column_scales, bool is_direct) {
+    const vf32 scale = v_splat(row->scale), scales = v_load(column_scales);
+    return is_direct ? v_fma(sum, scale * scales, (vf32){0})
+                     : v_fma(v_fma(sum, scale, v_splat(row->correction)), scales, (vf32){0});
+}
+
 INLINE void tile_end(Tile *tile, int rows, int vectors, const Strip *strip, int64_t row) {
     if (!strip->sink)
         return;
-    const char *next = (const char *)row_of(strip, row);
+    const uint32_t direct = direct_rows(strip, row, rows);
+    const char *own = (const char *)row_of(strip, row);
     const int64_t pitch = strip->plan->prepared_row_bytes;
     FOR_EACH_ROW (r, rows) {
-        const FipRow *own = (const FipRow *)next;
-        const vf32 correction = v_splat(own->corrections[strip->has_exceptions]);
         FOR_EACH_VECTOR (v, vectors)
-            tile->at[r][v] = v_fma(v_fma(tile->at[r][v], v_splat(own->scale), correction),
-                                   v_load((const float *)strip->panel + v * LANES), (vf32){0});
-        next += pitch;
-        OPAQUE(next);
+            tile->at[r][v] = finish_sum(tile->at[r][v], (const FipRow *)own,
+                                        (const float *)strip->panel + v * LANES,
+                                        __builtin_expect(direct >> r & 1, 0));
+        own += pitch;
+        OPAQUE(own);
     }
 }
 
@@ -184,29 +214,22 @@ INLINE void multiply_only_row(const Strip *strip, int vectors) {
     gemv_panel(&tile, segment_of(strip->a, 0, 0),
                (const float *)strip->panel + FIP_HEADER_ROWS * vectors * LANES, strip->a.depth,
                vectors, false);
-    tile_end(&tile, 1, vectors, strip, 0);
+    FOR_EACH_VECTOR (v, vectors)
+        tile.at[0][v] = finish_sum(tile.at[0][v], row_of(strip, 0),
+                                   (const float *)strip->panel + v * LANES, true);
     tile_store(&tile, 1, vectors, strip->sums, 0);
     deliver_rows(strip, 0, 1);
 }
 
-/* The tiles take runs of rows that are all summed directly, or all not. */
 void PER_ISA(multiply_fip)(Strip *strip) {
     CONTRACT(strip->a.segments == 1 && strip->k % FIP_STEP == 0);
-    if (strip->plan->m == 1) {
-        strip->has_exceptions = true;
-        strip->b_stride == LANES ? multiply_only_row(strip, 1) : multiply_only_row(strip, 2);
-        return;
-    }
-    const float tiny = ((const float *)strip->panel)[FIP_TINY_WEIGHTS * strip->b_stride];
-    const bool has_none = *(const float *)strip->scratch > tiny;
-    for (int64_t first = 0, end; first < strip->rows; first = end) {
-        strip->has_exceptions = row_of(strip, first)->large_elements <= tiny;
-        end = has_none ? strip->rows : first + 1;
-        while (end < strip->rows &&
-               (row_of(strip, end)->large_elements <= tiny) == strip->has_exceptions)
-            end++;
-        multiply_rows(strip, first, end);
-    }
+    strip->has_exceptions = *(const float *)strip->scratch <= tiny_weights(strip);
+    if (strip->plan->m > 1)
+        multiply_by_tiles(strip);
+    else if (strip->b_stride == LANES)
+        multiply_only_row(strip, 1);
+    else
+        multiply_only_row(strip, 2);
 }
 #endif
 

@@ -5,10 +5,14 @@
 #include <float.h>
 #include <math.h>
 
-enum { VECTORS = FIP_NR / LANES };
+enum {
+    VECTORS = FIP_NR / LANES,
+    FEWEST_TINY_WEIGHTS = 2, /* that a panel claims, so that one-hot rows pick weights exactly */
+};
 
 #define TINY_WEIGHT 0x1p-6F  /* of its column's mean */
-#define DEAD_COLUMN 0x1p-50F /* a scale that only weight decay leaves, whose errors cannot show */
+#define LARGEST_PAIR 8.0F    /* times its column's length */
+#define DEAD_COLUMN 0x1p-64F /* a scale that only weight decay leaves; such a column is noise */
 #define LEAST_DEPTH_SCALE 0x1p-60F
 
 /* The columns of B that make one panel. */
@@ -110,7 +114,7 @@ void PER_ISA(balance_panel)(const GemmPlan *plan, const MatrixB *b, Span columns
     CONTRACT(p->b_type == INGOT_FLOAT || p->n % FIP_NR == 0);
     if (columns.begin % p->n == 0)
         balance_depths(p, b, columns.begin, depth_scales);
-    vf32 scales[VECTORS], w[FIP_STEP][VECTORS];
+    vf32 scales[VECTORS], w[FIP_STEP][VECTORS], squares[VECTORS] = {0}, peaks[VECTORS] = {0};
     vi32 tiny[VECTORS] = {0};
     double corrections[FIP_NR] = {0};
     balance_columns(panel, depth_scales, scales);
@@ -120,17 +124,24 @@ void PER_ISA(balance_panel)(const GemmPlan *plan, const MatrixB *b, Span columns
         load_depth(panel, k, own);
         for (int v = 0; v < VECTORS; v++) {
             own[v] = own[v] * factor * fip_reciprocal(scales[v]);
-            tiny[v] -= (v_abs(own[v]) < TINY_WEIGHT) & (scales[v] > DEAD_COLUMN) & (factor != 0.0F);
+            tiny[v] -= (v_abs(own[v]) < TINY_WEIGHT) & (factor != 0.0F);
+            squares[v] += own[v] * own[v];
+            if (k % FIP_STEP == 1)
+                peaks[v] = v_greater_of(v_abs(w[0][v] * own[v]), peaks[v]);
         }
         if (rows)
             memcpy(rows + k * width, own, (size_t)width * sizeof(float));
         for (int n = 0; k % FIP_STEP == 1 && n < FIP_NR; n++)
             corrections[n] -= (double)((float *)w[0])[n] * ((float *)w[1])[n];
     }
-    float *most = header + FIP_TINY_WEIGHTS * width;
+    float most = FEWEST_TINY_WEIGHTS;
     for (int64_t n = 0; n < width; n++) {
-        header[FIP_SCALES * width + n] = scales[n / LANES][n % LANES];
+        const int64_t v = n / LANES, lane = n % LANES;
+        header[FIP_SCALES * width + n] = scales[v][lane];
         header[FIP_CORRECTIONS * width + n] = (float)corrections[n];
-        *most = fmaxf(*most, (float)tiny[n / LANES][n % LANES]);
+        const bool is_peaked = peaks[v][lane] > LARGEST_PAIR * sqrtf(squares[v][lane]);
+        if (scales[v][lane] > DEAD_COLUMN)
+            most = fmaxf(most, is_peaked ? INFINITY : (float)tiny[v][lane]);
     }
+    header[FIP_TINY_WEIGHTS * width] = most;
 }

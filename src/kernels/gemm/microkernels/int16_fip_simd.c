@@ -8,9 +8,9 @@
 #include "kernels/gemm/microkernels/fip.h"
 #include "kernels/gemm/microkernels/int16.h"
 
-INLINE FipDepth depth_of(int64_t k) {
+INLINE FipWalk walk_of(int64_t k) {
     const uint64_t pairs = (uint64_t)(k + 1) / 2;
-    return (FipDepth){(int64_t)(pairs / FIP_STEP), (int64_t)(pairs % FIP_STEP)};
+    return (FipWalk){(int64_t)(pairs / FIP_STEP), (int64_t)(pairs % FIP_STEP)};
 }
 
 static void measure(GemmPlan *plan) {
@@ -28,7 +28,7 @@ static void pack(const GemmPlan *plan, const MatrixB *b, Span depths, Span colum
     const int64_t width = panel_width(plan, span_length(columns));
     const int16_t *w = (const int16_t *)((float *)panel + width);
     uint32_t *corrections = (uint32_t *)((char *)panel + width * plan->column_bytes) - width;
-    for (int64_t step = 0; step < depth_of(depths.end).steps; step++, w += FIP_STEP * 2 * width)
+    for (int64_t step = 0; step < walk_of(depths.end).steps; step++, w += FIP_STEP * 2 * width)
         for (int64_t i = 0; i < 2 * width; i++)
             corrections[i / 2] -= (uint32_t)(w[i] * w[2 * width + i]);
 }
@@ -61,7 +61,7 @@ INLINE vf32 add_integers(vf32 a, vf32 b) {
 static void prepare(Strip *block, void *out) {
     PER_ISA(round_rows)(block, out, true);
     const int64_t depth = block->plan->problem->k, pitch = block->plan->prepared_row_bytes;
-    const int64_t pairs = depth_of(depth).steps * FIP_STEP, rows = block->rows;
+    const int64_t pairs = walk_of(depth).steps * FIP_STEP, rows = block->rows;
     for (int64_t first = 0; first < rows; first += DOTS) {
         char *const row = (char *)out + first * pitch;
         const int64_t count = smaller(rows - first, DOTS);
@@ -97,8 +97,9 @@ INLINE vf32 fip_accumulate(vf32 sum, vf32 a, vf32 b) {
     return (vf32)result;
 }
 
-INLINE FipDepth fip_depth(const Strip *strip) {
-    return depth_of(strip->a.depth);
+INLINE FipWalk fip_walk(const Strip *strip, int64_t first, int rows) {
+    (void)first, (void)rows;
+    return walk_of(strip->a.depth);
 }
 
 #include "kernels/gemm/microkernels/fip_tiles.h"

@@ -117,22 +117,18 @@ typedef void TileFunction(Strip *strip, int64_t first, int64_t end);
 EACH_TILE(DEFINE_TILE)
 
 /* The rows fall into tiles of two neighbouring heights, which leaves no thin remainder. */
-INLINE void multiply_rows(Strip *strip, int64_t first, int64_t end) {
+static void multiply_by_tiles(Strip *strip) {
     static TileFunction *const functions[] = {EACH_TILE(LIST_TILE)};
     static const uint8_t tallest[] = {TILE_HEIGHT(1), TILE_HEIGHT(2), TILE_HEIGHT(3),
                                       TILE_HEIGHT(4)};
     const uint32_t vectors = (uint32_t)(strip->columns + LANES - 1) / LANES;
-    const uint32_t rows = (uint32_t)(end - first);
+    const uint32_t rows = (uint32_t)strip->rows;
     CONTRACT(rows > 0 && vectors > 0 && HAS_TILE(1, vectors) && strip->a.depth > 0);
     TileFunction *const *of_height =
         functions + (vectors - 1) * (COUNT(functions) / COUNT(tallest));
     const uint32_t tiles = (rows + tallest[vectors - 1] - 1) / tallest[vectors - 1];
     const uint32_t height = rows / tiles, taller_rows = rows % tiles * (height + 1);
     if (taller_rows)
-        of_height[height](strip, first, first + taller_rows);
-    of_height[height - 1](strip, first + taller_rows, end);
-}
-
-static inline void multiply_by_tiles(Strip *strip) {
-    multiply_rows(strip, 0, strip->rows);
+        of_height[height](strip, 0, taller_rows);
+    of_height[height - 1](strip, taller_rows, rows);
 }
