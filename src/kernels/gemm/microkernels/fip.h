@@ -1,4 +1,4 @@
-/* Float32 products by Winograd's fast inner product (FIP), for CPUs whose adders are idle while
+/* Products by Winograd's fast inner product (FIP), for CPUs whose adders are idle while
  * their multipliers work. Two terms of a sum take one multiply-add and two additions:
  *
  *     a0 b0 + a1 b1 = (a0 + b1) (a1 + b0) - a0 a1 - b0 b1
@@ -25,7 +25,6 @@
 enum {
     FIP_STEP = 3,
     FIP_UNIT = FIP_STEP * FIP_LANES, /* a depth of whole steps and whole vectors */
-
 };
 
 typedef enum {
@@ -79,7 +78,8 @@ INLINE int64_t fip_header_offset(int64_t depth, int64_t column) {
 void PER_ISA(balance_panel)(const GemmPlan *plan, const MatrixB *b, Span columns,
                             float *depth_scales, float *header, float *rows);
 
-/* Sets MR, and plans the prepared rows and the start of the microkernel's own scratch memory. */
+/* What weight_only_fip_simd.c borrows. The first sets MR, and plans the prepared rows and the
+ * start of the microkernel's own scratch memory. */
 Measure PER_ISA(measure_fip_rows);
 PrepareA PER_ISA(prepare_fip);
 Multiply PER_ISA(multiply_fip);
