@@ -17,6 +17,7 @@ typedef struct {
     const Schedule *schedule;
     const RowLimits *limits;
     const Stage *stage;
+    int64_t whole_bytes; /* the workspace that the stage is likely to need anyway */
     /* By the id of a storage that is memory of its own. */
     int *accesses;           /* by all tasks, to it and to the storages that overwrite it */
     const Stage **claimants; /* the stage that claims it */
@@ -163,8 +164,11 @@ static int64_t weigh(const Slicer *s, Chain *chain) {
         return saved >= s->limits->large_bytes && likely_row_bytes(chain) <= s->limits->sliced_row
                    ? saved
                    : -1;
-    /* Generated steps lose little to the caches, so with fewer rows they are one slice. */
+    /* Generated steps lose little to the caches. They are sliced only where that saves much of the
+     * workspace, and with fewer rows they are one slice. */
     Dim widest = widest_window_bytes(chain, windows);
+    if (dim_estimate(widest) / 2 < s->whole_bytes)
+        return -1;
     chain->slice_rows =
         dim_select(dim_less(widest, dim_of(s->limits->huge_bytes)), chain->rows, chain->slice_rows);
     return dim_highest(widest) >= s->limits->huge_bytes ? saved : -1;
@@ -268,6 +272,29 @@ static void adopt(const Slicer *s, Chain *chain, Task *tasks) {
     }
 }
 
+static int64_t likely_input_bytes(const HeavyTask *heavy) {
+    int64_t bytes = 0;
+    for (const View *view = heavy->inputs; view < heavy->inputs + heavy->node->input_count; view++)
+        if (view->storage && view->storage->kind == STORAGE_TEMPORARY && !view->storage->cell)
+            bytes += smaller(dim_estimate(shape_elements(view->layout.shape)),
+                             dim_estimate(view->storage->elements)) *
+                     dtype_size(view->dtype);
+    return bytes;
+}
+
+/* The most that a heavy kernel reads which has no rows to cut, such as attention. */
+static int64_t needed_whole(Arena *arena, const Stage *stage) {
+    int64_t bytes = 0;
+    EACH (task, stage->tasks) {
+        if (!task->heavy)
+            continue;
+        Dims rows = {0};
+        propose_chain_rows(arena, task, &rows);
+        bytes = larger(bytes, rows.count ? 0 : likely_input_bytes(task->heavy));
+    }
+    return bytes;
+}
+
 void slice_chains(Schedule *schedule) {
     Arena *arena = schedule->arena, *trials = arena_child(arena);
     Slicer s = {schedule, schedule->tuning->rows,
@@ -277,6 +304,7 @@ void slice_chains(Schedule *schedule) {
         s.accesses[storage_memory(*storage)->id] += (*storage)->readers + (*storage)->writers;
     EACH (stage, schedule->stages) {
         s.stage = *stage;
+        s.whole_bytes = needed_whole(trials, s.stage);
         EACH (storage, s.stage->claims)
             s.claimants[(*storage)->id] = s.stage;
         for (int i = 0; i < s.stage->tasks.count;) {

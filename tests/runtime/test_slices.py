@@ -112,7 +112,17 @@ def test_one_slice_takes_no_more_workspace_than_plain_steps(tmp_path):
         assert windows(model) == (5 if rows == "n" else 0)
         ingot.compile(model, tmp_path / f"{rows}.ingot")
         sizes.append(fences.workspace_size(tmp_path / f"{rows}.ingot", (1000, 20)))
-    assert sizes[0] == sizes[1]
+    assert sizes[0] <= sizes[1]
+
+
+@pytest.mark.parametrize(("channels", "count"), [(WIDE // 2, 1), (WIDE // 2 + 8, 0)])
+def test_a_window_must_be_twice_what_stays_whole(channels, count):
+    nodes = [node("Conv", "x up", "wide"), node("Relu", "wide", "active")]
+    nodes += [node("Conv", "active down", "narrow")]
+    nodes += [node("Conv", "narrow taps", "y", group=channels, pads=[1] * 4)]
+    constants = {"up": normal(WIDE, 12, 1, 1), "down": normal(channels, WIDE, 1, 1)}
+    constants["taps"] = normal(channels, 1, 3, 3)
+    assert windows(make_model(nodes, {"x": (F, ["n", 12, 9, 9])}, "y", constants)) == count
 
 
 def test_a_profile_shows_what_ran(saved):
