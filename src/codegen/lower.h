@@ -25,8 +25,10 @@ static inline bool has_one_loop(const Nest *nest) {
 
 /* What surrounds a nest. */
 typedef struct {
-    VectorOp *row;         /* numbers the iterations of its row axes */
-    VectorOp *rows;        /* if set, the lanes take this many rows from `row` on */
+    VectorOp *row;  /* numbers the iterations of its row axes */
+    VectorOp *rows; /* if set, the lanes take this many rows from `row` on */
+    VectorOp
+        *place; /* if set, the row's within a block, for all of which the row locals have room */
     VectorOp *first, *end; /* if set, its first loop covers only these */
     bool whole_vectors;    /* whether `first` is a multiple of the lanes, and `end` one or the
                               loop's extent */
@@ -35,7 +37,8 @@ typedef struct {
     VectorOp **row_locals; /* a pointer for each of the region's */
     /* In an epilogue: the producer's values, and where among them its first loop would start. */
     VectorOp *product, *product_start;
-    RowStreams prefetches; /* whose next row it fetches; its only loop is as long as theirs */
+    int64_t together;      /* the rows of a work item, and so how far on it prefetches */
+    RowStreams prefetches; /* what it fetches; its only loop is as long as theirs */
     Lookaheads lookaheads; /* lower_nest finds these, and fetches them likewise */
 } NestSite;
 

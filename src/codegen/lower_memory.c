@@ -39,6 +39,9 @@ static VectorOp *element_of(const NestIteration *it, Storage *storage, DType dty
     } else if (local >= 0) {
         pointer = it->site->row_locals[local];
         position = add_axes(it, emit_size(p, at.offset), at, it->nest->row_axes);
+        if (it->site->place)
+            position = emit_term(p, position, it->site->place,
+                                 emit_size(p, at.strides[it->nest->row_axes - 1]));
     } else {
         pointer = tensor_pointer(p, storage, &at.offset);
         if (dtype_size(dtype) != dtype_size(storage->dtype))
@@ -164,7 +167,7 @@ void lower_tile_store(const NestIteration *it, const Store *store, VectorOp *col
 /* Its tail may then be a whole vector. A load that follows a masked store would wait for it. */
 static bool fills_row_local(const NestIteration *it, const Store *store) {
     const Nest *nest = it->nest;
-    if (find_row_local(it->site->region, store->storage) < 0)
+    if (find_row_local(it->site->region, store->storage) < 0 || it->site->place)
         return false;
     return it->site->rows ||
            (nest->axis_count == nest->row_axes + 1 && !store->reduces &&

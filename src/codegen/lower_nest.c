@@ -61,10 +61,10 @@ static void prefetch_next_row(const NestIteration *it) {
     EACH (prefetch, it->site->prefetches) {
         Dim offset = prefetch->offset;
         VectorOp *pointer = tensor_pointer(p, prefetch->storage, &offset);
-        VectorOp *start = emit_arithmetic(p, V_PLUS, it->positions[it->vector_axis],
-                                          emit_size(p, dim_add(offset, prefetch->length)));
-        EMIT(p, V_PREFETCH, pointer,
-             emit_term(p, start, it->site->row, emit_size(p, prefetch->length)));
+        VectorOp *start =
+            emit_arithmetic(p, V_PLUS, it->positions[it->vector_axis], emit_size(p, offset));
+        VectorOp *row = EMIT(p, V_PLUS, it->site->row, emit_number(p, it->site->together));
+        EMIT(p, V_PREFETCH, pointer, emit_term(p, start, row, emit_size(p, prefetch->length)));
     }
     EACH (ahead, it->site->lookaheads)
         EMIT(p, V_PREFETCH, ahead->pointer,
@@ -201,6 +201,7 @@ static void lower_vector_loop(NestLowering *l, int axis, VectorOp *first, Vector
     }
     bool has_tail = !whole_vectors || !dim_divide_exactly(extent, dim_of(p->lanes), &vectors);
     bool masks_are_cheap = p->lanes == 16 && axis == nest->axis_count - 1 &&
+                           (!nest->axes[axis].reduced || dim_is_static(extent)) &&
                            nest_cost(nest) >= MIN_MASKED_COST && is_dense_along(nest, axis);
     bool masks_anyway = l->it.site->seldom && l->it.tile_axis != NO_AXIS;
     if (!has_tail || masks_anyway || (masks_are_cheap && dim_highest(extent) > p->lanes)) {

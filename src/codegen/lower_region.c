@@ -1,4 +1,4 @@
-/* Lowers a region as one kernel, whose work items are its rows, or a vector of them. */
+/* Lowers a region as one kernel, whose work items are its rows, or a few at a time. */
 #include "codegen/lower.h"
 
 enum {
@@ -10,18 +10,25 @@ enum {
     ITEM_ITERATIONS = 4096,
     /* ...whose edges along a vectorised loop are multiples of this, on every target. */
     ITEM_ALIGNMENT = 16,
+    /* A block of rows stays in the first-level cache. Its prefetches come in bursts, which is too
+     * uneven for a tensor that no cache holds. */
+    BLOCK_ELEMENTS = 2048,
+    FEWEST_BLOCK_ROWS = 4,
+    UNCACHED_ELEMENTS = 4 << 20,
 };
 
 /* Each has room for whole vectors of `rows` rows. Adds what they take of the scratch to `*scratch`.
  */
-static VectorOp **place_row_locals(VectorProgram *p, const Region *region, int rows, Dim *scratch) {
+static VectorOp **place_row_locals(VectorProgram *p, const Region *region, int64_t rows,
+                                   Dim *scratch) {
     VectorOp **pointers = NEW(p->arena, VectorOp *, region->row_locals.count);
     int64_t stack = 0;
     for (int i = 0; i < region->row_locals.count; i++) {
         const Storage *storage = region->row_locals.items[i];
         Dim elements = dim_of(0);
         dim_divide_exactly(storage->elements, region->rows, &elements);
-        elements = dim_mul(dim_ceil_div(elements, dim_of(p->lanes / rows)), dim_of(p->lanes));
+        elements = dim_mul(dim_ceil_div(dim_mul(elements, dim_of(rows)), dim_of(p->lanes)),
+                           dim_of(p->lanes));
         Dim bytes = dim_mul(elements, dim_of(dtype_size(storage->dtype)));
         if (dim_is_static(bytes) && bytes.constant > 0 && stack + bytes.constant <= STACK_BYTES) {
             stack += bytes.constant;
@@ -91,23 +98,58 @@ static RowStreams *share_out_prefetches(Arena *arena, const Region *region) {
     return shares;
 }
 
+/* Each pass over a row waits for the fold that ends the one before, which for a short row takes as
+ * long as the pass. So each goes over a block of rows, whose folds overlap. */
+static int64_t rows_in_a_block(const Region *region, const Vectorised *nests, int lanes) {
+    int64_t longest = 1;
+    bool folds = false;
+    for (int i = 0; i < region->nests.count; i++) {
+        const Nest *nest = nests[i].nest;
+        longest = larger(longest, dim_highest(nest_extent(nest, nest->row_axes, nest->axis_count)));
+        EACH (expr, nest->exprs)
+            if ((*expr)->kind == E_WRAP_INDEX)
+                return 1; /* a gather looks one row ahead */
+        folds |= i + 1 < region->nests.count && nests[i].axis >= nest_parallel_axes(nest);
+    }
+    int64_t rows = smaller(smaller(BLOCK_ELEMENTS / longest, lanes), dim_highest(region->rows));
+    bool cached = dim_estimate(region->rows) < UNCACHED_ELEMENTS / longest;
+    return folds && cached && rows >= FEWEST_BLOCK_ROWS ? rows : 1;
+}
+
+/* What is computed once for each row takes a lane. */
+static void lower_block(VectorProgram *p, Vectorised nest, NestSite site) {
+    Nest *lone = nest_copy(p->arena, nest.nest);
+    nest_simplify(p->arena, lone);
+    if (lone->axis_count == 1 && lone->row_axes == 1) {
+        lower_nest(p, vectorise_along(p->arena, lone, 0, p->lanes), site);
+        return;
+    }
+    site.place = EMIT(p, V_LOOP, emit_number(p, 0), site.rows, emit_number(p, 1));
+    site.row = EMIT(p, V_COPY, EMIT(p, V_PLUS, site.row, site.place));
+    site.rows = NULL;
+    lower_nest(p, nest, site);
+    emit_end(p);
+}
+
 static KernelWork lower_rows(VectorProgram *p, const Region *region, const Vectorised *nests,
                              NestSite site) {
-    int together = nests->axis != NO_AXIS && nests->axis < nests->nest->row_axes ? p->lanes : 1;
+    bool turned = nests->axis != NO_AXIS && nests->axis < nests->nest->row_axes;
+    int64_t together = turned ? p->lanes : rows_in_a_block(region, nests, p->lanes);
     KernelWork work = {.items = dim_ceil_div(region->rows, dim_of(together))};
     site.region = region;
+    site.together = together;
     site.row_locals = place_row_locals(p, region, together, &work.scratch_bytes);
     site.row = dim_is(region->rows, 1) ? emit_number(p, 0) : loop_over_items(p);
     if (together > 1) {
-        VectorOp *lanes = emit_number(p, together);
-        site.row = EMIT(p, V_TIMES, site.row, lanes);
+        VectorOp *most = emit_number(p, together);
+        site.row = EMIT(p, V_TIMES, site.row, most);
         VectorOp *left = EMIT(p, V_MINUS, emit_size(p, region->rows), site.row);
-        site.rows = EMIT(p, V_COPY, EMIT(p, V_LESSER, left, lanes));
+        site.rows = EMIT(p, V_COPY, EMIT(p, V_LESSER, left, most));
     }
     const RowStreams *shares = share_out_prefetches(p->arena, region);
     for (int i = 0; i < region->nests.count; i++) {
         site.prefetches = shares[i];
-        lower_nest(p, nests[i], site);
+        (site.rows && !turned ? lower_block : lower_nest)(p, nests[i], site);
         add_work(&work, nests[i]);
     }
     if (!dim_is(region->rows, 1))

@@ -313,6 +313,26 @@ def test_rows_that_turn_out_short(build, dtype, length, formula):
 
 
 @every_build
+@pytest.mark.parametrize(("dtype", "length"), [("f4", 50), ("f4", 197), ("f4", 512), ("f8", 80)])
+def test_rows_in_blocks(build, dtype, length):
+    """Rows and single numbers pass between the loops, and the last block is not full."""
+    nodes = [
+        node("Tanh", "x", "t"),
+        node("LogSoftmax", "t", "y"),
+        node("ReduceMax", "y last", "peak"),
+        node("Mul", "peak gain", "z"),
+    ]
+    inputs = {"x": (dtype, ["a", "b", length]), "gain": (dtype, ["a", 1, 1])}
+    cases = []
+    for a, b in [(0, 3), (1, 1), (3, 5), (2, 16), (7, 43)]:
+        x = np.random.default_rng(b).standard_normal((a, b, length), dtype)
+        y = log_softmax(np.tanh(x).reshape(-1, length)).reshape(x.shape)
+        gain = x[:, :1, :1].copy()
+        cases.append(({"x": x, "gain": gain}, [y, y.max(2, keepdims=True) * gain]))
+    check_build(make_model(nodes, inputs, "y z", {"last": [2]}), build, cases)
+
+
+@every_build
 def test_short_rows_pass_values_between_their_loops(build):
     """The exponentials are kept for each row, and one of them is picked by an index."""
     nodes = [
