@@ -46,9 +46,12 @@ struct ingot_services {
 /* One thread's share of a step. A kernel's results must not depend on how items are shared out. */
 typedef struct {
     int64_t begin, end; /* work items; never empty */
-    void *scratch;      /* this thread's alone, aligned to 64 bytes, with undefined contents */
+    void *scratch;      /* this thread's alone, aligned to 64 bytes; at first undefined */
     const ingot_services *services;
     ingot_fault fault;
+    /* Not 0 if this thread has just done other items of the same step, and so `scratch` is still as
+     * the kernel left it. */
+    int32_t resumes;
 } ingot_work;
 
 /* `args` is the step's argument block, laid out as its args format says. */

@@ -130,8 +130,9 @@ static inline void run_guarded_once(const LibraryKernel *kernel, const KernelCal
     Guarded scratch = guarded((size_t)tiling.scratch_bytes, 64, first, filler);
     for (int64_t end = tiling.block_dim, begin; end > 0; end = begin) {
         begin = first ? 0 : end - 1;
-        assert_int_equal(kernel->run(args, &(ingot_work){begin, end, scratch.data, call->services}),
-                         INGOT_KERNEL_OK);
+        ingot_work work = {begin, end, scratch.data, call->services,
+                           .resumes = end < tiling.block_dim};
+        assert_int_equal(kernel->run(args, &work), INGOT_KERNEL_OK);
     }
     for (int i = 0; i < count; i++) {
         if (first && i >= call->input_count)

@@ -23,6 +23,7 @@ typedef struct {
     const GemmPlan *plan;
     const Sink *sink;
     char *scratch;
+    PreparedBlock *prepared;
     const char *a;
     MatrixB b;
     int64_t first_row; /* in the whole output */
@@ -208,8 +209,9 @@ static void locate_rows(const Driver *d, Span rows) {
 }
 
 /* A group's part of the located rows, as the microkernel reads it. */
-static RowsOfA enter_group(Driver *d, int64_t group, int64_t rows) {
+static RowsOfA enter_group(Driver *d, int64_t group, Span span) {
     const GemmPlan *plan = d->plan;
+    const int64_t rows = span_length(span);
     RowsOfA a = {(const char **)(d->scratch + plan->offsets.starts), rows,
                  group * plan->segment_depth * element_bytes(plan->problem->a_type), plan->segments,
                  plan->segment_depth};
@@ -221,8 +223,15 @@ static RowsOfA enter_group(Driver *d, int64_t group, int64_t rows) {
     const char **starts = (const char **)(d->scratch + plan->offsets.prepared_starts);
     d->strip.source = a;
     d->strip.rows = rows;
-    plan->microkernel->prepare_a(&d->strip, prepared);
-    PER_ISA(space_evenly)(starts, rows, prepared, plan->prepared_row_bytes);
+    PreparedBlock *held = d->prepared;
+    if (held->matrix != d->a || held->group != group || held->rows.begin != span.begin ||
+        held->rows.end != span.end) {
+        d->strip.has_exceptions = false;
+        plan->microkernel->prepare_a(&d->strip, prepared);
+        PER_ISA(space_evenly)(starts, rows, prepared, plan->prepared_row_bytes);
+        *held = (PreparedBlock){d->a, span, group, d->strip.has_exceptions};
+    }
+    d->strip.has_exceptions = held->has_exceptions;
     return (RowsOfA){starts, rows, 0, 1, plan->problem->k};
 }
 
@@ -239,7 +248,7 @@ static void multiply_rectangle(Driver *d, Span rows, Span panels) {
         locate_rows(d, block.rows);
         for (int64_t base = first_group * plan->panels; base < panels.end;
              base += plan->panels, block.group++) {
-            block.a = enter_group(d, block.group, span_length(block.rows));
+            block.a = enter_group(d, block.group, block.rows);
             Span own = {larger(panels.begin - base, 0), smaller(panels.end - base, plan->panels)};
             for (int64_t panel = own.begin; panel < own.end; panel += step) {
                 block.panels = (Span){panel, smaller(panel + step, own.end)};
@@ -273,6 +282,9 @@ void PER_ISA(gemm_run)(const GemmPlan *plan, GemmOperands operands, const Sink *
     d.plan = d.strip.plan = plan;
     d.sink = sink;
     d.scratch = work->scratch;
+    d.prepared = (PreparedBlock *)(d.scratch + plan->offsets.prepared_block);
+    if (!work->resumes)
+        d.prepared->matrix = NULL;
     d.b = (MatrixB){.depth_stride = p->b_depth_stride,
                     .column_stride = p->b_column_stride,
                     .zero_points = operands.b_zero_points,

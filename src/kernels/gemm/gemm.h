@@ -100,7 +100,8 @@ typedef struct {
     WorkGrid grid;
     Workload workload;
     struct {
-        int64_t sums, starts, padding, patches, prepared_starts, prepared, panel, own;
+        int64_t sums, starts, padding, patches, prepared_block, prepared_starts, prepared, panel,
+            own;
     } offsets; /* in scratch memory */
 } GemmPlan;
 

@@ -120,6 +120,7 @@ static void lay_out_scratch(GemmPlan *plan) {
     plan->offsets.padding =
         reserve_scratch(total, plan->has_window, p->groups * plan->segment_depth * element);
     plan->offsets.patches = reserve_scratch(total, plan->joins_taps ? rows : 0, p->k * element);
+    plan->offsets.prepared_block = reserve_scratch(total, 1, sizeof(PreparedBlock));
     plan->offsets.prepared_starts =
         reserve_scratch(total, plan->prepared_row_bytes ? rows : 0, sizeof(char *));
     plan->offsets.prepared =

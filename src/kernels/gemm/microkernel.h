@@ -49,6 +49,15 @@ typedef struct {
     void *scratch; /* of `own_scratch_bytes` */
 } Strip;
 
+/* Which rows a thread's scratch memory holds prepared. Threads that divide the columns come back to
+ * the same ones. */
+typedef struct {
+    const char *matrix; /* NULL for none */
+    Span rows;
+    int64_t group;
+    bool has_exceptions;
+} PreparedBlock;
+
 /* Sets the microkernel's part of the plan. What decides the packed layout follows from the problem
  * and `plan->cpu` alone, since the compiler calls this for any target. */
 typedef void Measure(GemmPlan *plan);

@@ -21,6 +21,7 @@ enum { MOST_CHUNKS = 16 };
 
 typedef struct {
     _Alignas(MEMORY_ALIGNMENT) _Atomic uint32_t chunks; /* those left: first << 16 | end */
+    bool has_worked; /* this share's thread, on any share of the job */
     /* The lowest failure that this share's thread has met, in any share. */
     int32_t status;
     int64_t failed_at;
@@ -48,7 +49,7 @@ bool worth_waking(int64_t cost) {
 }
 
 /* The owner takes three quarters of what is left, so its share reaches the kernel in at most three
- * ranges: a product prepares its rows again for each. A thief takes half. */
+ * ranges: a product may prepare its rows again for each. A thief takes half. */
 static bool take_chunks(Share *share, bool owner, Chunks *out) {
     uint32_t left = atomic_load_explicit(&share->chunks, memory_order_relaxed), rest;
     do {
@@ -77,7 +78,9 @@ static void drain_share(Team *team, int thread, int index) {
         int64_t count = split(job->items, job->threads, index + 1) - base;
         int64_t begin = base + split(count, team->chunks_per_share, chunks.first);
         ingot_work work = {begin, base + split(count, team->chunks_per_share, chunks.end),
-                           job->scratch + thread * job->scratch_stride, job->services};
+                           job->scratch + thread * job->scratch_stride, job->services,
+                           .resumes = own->has_worked};
+        own->has_worked = true;
         int32_t status = job->kernel(job->args, &work);
         if (status && (!own->status || begin < own->failed_at)) {
             own->status = status;
@@ -131,6 +134,7 @@ int32_t team_run(Team *team, const TeamJob *job, ingot_fault *out_fault) {
     for (Share *share = team->shares; share < team->shares + threads; share++) {
         atomic_store_explicit(&share->chunks, (uint32_t)team->chunks_per_share,
                               memory_order_relaxed);
+        share->has_worked = false;
         share->status = INGOT_KERNEL_OK;
     }
     for (int i = 0; i < threads - 1; i++)
