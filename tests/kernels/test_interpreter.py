@@ -21,17 +21,18 @@ def noise(*shape):
     return RNG.standard_normal(shape, np.float32)
 
 
-def pool_and_norm():
+def conv_and_norm():
     nodes = [
-        node("MaxPool", "x", "p", kernel_shape=[2, 2]),
+        node("Transpose", "x", "planes", perm=[0, 3, 1, 2]),
+        node("Conv", "planes w", "p"),
         node("Tanh", "p", "t"),
         node("Softmax", "t", "y", axis=1),
     ]
-    return make_model(nodes, {"x": (np.float32, ["n", 20, 9, 9])}, "y")
+    return make_model(nodes, {"x": (np.float32, ["n", 9, 9, 20])}, "y", {"w": noise(20, 20, 2, 2)})
 
 
 def test_without_a_compiler_a_model_is_fused_all_the_same(tmp_path):
-    model, x = pool_and_norm(), noise(3, 20, 9, 9)
+    model, x = conv_and_norm(), noise(3, 9, 9, 20)
     onnx.save(model, tmp_path / "m.onnx")
     np.save(tmp_path / "x.npy", x)
     bare = {"cwd": tmp_path, "env": {"CC": "/nonexistent", "INGOT_CACHE_MB": 0}}

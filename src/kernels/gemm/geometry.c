@@ -139,11 +139,14 @@ static void share_out(GemmPlan *plan) {
     for (int i = 0; i < plan->batch_rank; i++)
         matrices = saturating_mul(matrices, p->batch[i].size);
     /* Threads that divide the rows each read all of B, which costs nothing more once each has a
-     * whole block. Those that divide the columns each prepare every row, which only many columns
-     * repay. */
+     * whole block. Those that divide the columns each prepare every row, mostly from another
+     * core's cache. Only many columns repay that, and only if B is too large to share in L3 or
+     * must be widened. */
+    const bool b_is_cheap =
+        p->n <= 512 || (!plan->takes_blocks && plan->group_bytes <= 4 * plan->cpu.l2_bytes);
     bool divides_rows =
         plan->m >= smaller(p->n * plan->segments, p->k < 256 ? p->k : 2 * plan->mc) ||
-        (plan->prepared_row_bytes && plan->m >= 4 * ITEM_ROWS && p->n <= 512);
+        (plan->prepared_row_bytes && plan->m >= 4 * ITEM_ROWS && b_is_cheap);
     plan->grid = work_grid(plan->m, ITEM_ROWS, p->groups * plan->panels, divides_rows);
     plan->workload.items = saturating_mul(matrices, saturating_mul(plan->grid.bands, plan->panels));
     int64_t column_cost = saturating_add(saturating_mul(p->k, plan->m + WEIGHT_COST),
