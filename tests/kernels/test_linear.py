@@ -15,7 +15,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import ingot
-from support import steps
+from support import assert_close, make_model, node, session, steps
 from support.fences import fenced
 
 
@@ -330,3 +330,21 @@ def test_the_winograd_cases_reach_every_form():
     labels = [step["label"] for step in steps(Model(WINOGRAD).onnx(), "--target", "x86-64-v4")]
     forms = re.findall(r"winograd (\dx\d(?: on the fly)?)", " ".join(labels))
     assert set(forms) == {"4x4", "4x4 on the fly", "2x2", "1x4", "1x3"}
+
+
+@pytest.mark.parametrize("target", ["native", *OTHER_TARGETS[:1]])
+@pytest.mark.parametrize("op", ["MatMul", "MatMulInteger"])
+def test_one_input_is_prepared_anew_for_each_matrix_of_weights(op, target):
+    """The fast inner product, and bytes without dot instructions, fit the rows to the weights."""
+    random = np.random.default_rng(0)
+    if op == "MatMul":
+        x = random.standard_normal((24, 256), np.float32)
+        w = random.standard_normal((3, 256, 256), np.float32)
+        w *= 2.0 ** random.integers(-3, 3, (3, 256, 1))
+    else:
+        x = random.integers(0, 256, (24, 256), np.uint8)
+        w = random.integers(-128, 128, (3, 256, 256), np.int8)
+        w[0] //= 4
+    model = make_model([node(op, "x w", "y")], {"x": x}, "y", {"w": w})
+    (y,) = session(model, "interpreted", target=target).run(None, {"x": x})
+    assert_close(y, (x.astype(float) @ w).astype(y.dtype), atol=1e-3)

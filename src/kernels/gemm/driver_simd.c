@@ -224,12 +224,13 @@ static RowsOfA enter_group(Driver *d, int64_t group, Span span) {
     d->strip.source = a;
     d->strip.rows = rows;
     PreparedBlock *held = d->prepared;
-    if (held->matrix != d->a || held->group != group || held->rows.begin != span.begin ||
-        held->rows.end != span.end) {
+    const void *prefix = plan->prefix_bytes ? d->strip.prefix : NULL;
+    if (held->matrix != d->a || held->prefix != prefix || held->group != group ||
+        held->rows.begin != span.begin || held->rows.end != span.end) {
         d->strip.has_exceptions = false;
         plan->microkernel->prepare_a(&d->strip, prepared);
         PER_ISA(space_evenly)(starts, rows, prepared, plan->prepared_row_bytes);
-        *held = (PreparedBlock){d->a, span, group, d->strip.has_exceptions};
+        *held = (PreparedBlock){d->a, prefix, span, group, d->strip.has_exceptions};
     }
     d->strip.has_exceptions = held->has_exceptions;
     return (RowsOfA){starts, rows, 0, 1, plan->problem->k};

@@ -53,6 +53,7 @@ typedef struct {
  * the same ones. */
 typedef struct {
     const char *matrix; /* NULL for none */
+    const void *prefix; /* of the weights that they were fitted to, if any */
     Span rows;
     int64_t group;
     bool has_exceptions;
