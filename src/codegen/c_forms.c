@@ -89,6 +89,7 @@ static const Row vector_forms[] = {
     {V_GATHER, ANY, {"v_gather(&$0, $B, $2, $1)"}},
     {V_GATHER_NEAR, ANY, {"v_gather_near(&$0, $B, $2, $1, $3)"}},
     {V_TILE, ANY, {"vi32 $N[LANES];"}},
+    {V_LOAD_TILE, WIDE, {"wi64 $N[LANES];\nv_load_tile_64($N, &$0, $2, $1, $3);"}},
     {V_LOAD_TILE, ANY, {"vi32 $N[LANES];\nv_load_tile_$B($N, &$0, $2, $1, $3);"}},
     {V_TILE_COLUMN, ANY, {"$0[$1]"}},
     {V_STORE, F32, {"v_store(&$0, $1);"}},

@@ -113,9 +113,9 @@ VectorOp *lower_load(const NestIteration *it, const Expr *load) {
     if (picked && picked->vector)
         return gather(it, load, picked);
     if (loads_by_tiles(load, it->vector_axis, it->tile_axis, p->lanes))
-        return EMIT_VECTOR(
-            p, V_FROM_BITS, load->dtype,
-            EMIT_VECTOR(p, V_TILE_COLUMN, INGOT_INT32, it->tiles[load->position], it->tile_column));
+        return EMIT_VECTOR(p, V_FROM_BITS, load->dtype,
+                           EMIT_VECTOR(p, V_TILE_COLUMN, bits_type(load->dtype),
+                                       it->tiles[load->position], it->tile_column));
 
     VectorOp *further =
         picked ? emit_arithmetic(p, V_TIMES, picked, emit_size(p, load->size)) : NULL;
@@ -145,7 +145,7 @@ VectorOp *lower_load(const NestIteration *it, const Expr *load) {
 
 VectorOp *lower_tile(const NestIteration *it, const Expr *load, VectorOp *columns) {
     VectorProgram *p = it->program;
-    return EMIT_VECTOR(p, V_LOAD_TILE, INGOT_INT32,
+    return EMIT_VECTOR(p, V_LOAD_TILE, bits_type(load->dtype),
                        element_of(it, load->storage, load->dtype, load->at, NULL), it->count,
                        emit_size(p, lane_stride(it, load->at)), columns);
 }

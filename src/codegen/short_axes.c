@@ -1,6 +1,6 @@
 /* Lanes are given an axis by its likely size. If it turns out short, a fold or a transposition
- * costs as much for three elements as for a whole vector. Such loops get a second version, and the
- * sizes choose between the two while running. */
+ * costs as much for three elements as for a whole vector. Such loops get further versions, and the
+ * sizes choose among them while running. */
 #include "codegen/vectorise.h"
 
 /* One whose strides can be changed in place. */
@@ -154,39 +154,45 @@ static Version turn_folds(Arena *arena, const Region *region, const Vectorised *
 }
 
 static void divide_strides(const Nest *nest, Affine at, Dim one) {
-    for (int axis = 0; at.strides && axis < nest->axis_count; axis++) {
+    for (int axis = 0; axis < nest->axis_count; axis++) {
         Dim quotient;
         if (dim_divide_exactly(at.strides[axis], one, &quotient))
             at.strides[axis] = quotient;
     }
 }
 
-/* Chooses again for a copy whose runs are single elements, or for a reduction down a few columns.
- */
-static Version choose_again(Arena *arena, Vectorised usual, const Target *target) {
-    enum { FEW_COLUMNS = 3, MAX_COST = 12 };
-    if (usual.axis == NO_AXIS || usual.nest->axis_count == 1 || nest_cost(usual.nest) > MAX_COST)
+/* A copy whose runs, read or written, are single elements has longer ones along another axis. */
+static Version drop_axis(Arena *arena, const Nest *original, int axis, const Target *target) {
+    Dim extent = original->axes[axis].extent;
+    if (original->exprs.count > 1 || original->exprs.items[0]->kind != E_LOAD ||
+        original->axis_count == 1 || dim_is_static(extent) ||
+        !(dim_is(original->exprs.items[0]->at.strides[axis], 1) ||
+          dim_is(original->stores.items->at.strides[axis], 1)))
         return (Version){0};
-    Axis lanes = usual.nest->axes[usual.axis];
-    bool reduces = nest_parallel_axes(usual.nest) < usual.nest->axis_count;
-    if (dim_is_static(lanes.extent) || lanes.reduced ||
-        (!reduces &&
-         (usual.nest->exprs.count > usual.nest->stores.count || usual.tile_axis != NO_AXIS)))
+    Nest *nest = nest_copy(arena, original);
+    nest->axes[axis].extent = dim_of(1);
+    nest_simplify(arena, nest);
+    divide_strides(nest, nest->exprs.items[0]->at, extent);
+    EACH (store, nest->stores)
+        divide_strides(nest, store->at, extent);
+    nest_simplify(arena, nest);
+    return version_of(arena, dim_equal(extent, dim_of(1)), vectorise(arena, nest, target));
+}
+
+/* A reduction down a few columns does better with its lanes along any long axis. */
+static Version leave_columns(Arena *arena, Vectorised usual, const Target *target) {
+    enum { FEW_COLUMNS = 3, MAX_COST = 12 };
+    if (usual.axis == NO_AXIS || nest_cost(usual.nest) > MAX_COST)
+        return (Version){0};
+    Axis columns = usual.nest->axes[usual.axis];
+    if (columns.reduced || dim_is_static(columns.extent))
         return (Version){0};
     Nest *nest = nest_copy(arena, usual.nest);
-    Dim extent = reduces ? dim_min(lanes.extent, dim_of(FEW_COLUMNS)) : dim_of(1);
-    nest->axes[usual.axis].extent = extent;
-    nest_simplify(arena, nest);
-    if (!reduces) {
-        EACH (expr, nest->exprs)
-            divide_strides(nest, (*expr)->at, lanes.extent);
-        EACH (store, nest->stores)
-            divide_strides(nest, store->at, lanes.extent);
-    }
+    Dim few = nest->axes[usual.axis].extent = dim_min(columns.extent, dim_of(FEW_COLUMNS));
     Vectorised again = vectorise(arena, nest, target);
-    if (again.axis == NO_AXIS || dim_same(again.nest->axes[again.axis].extent, extent))
+    if (again.axis == NO_AXIS || dim_same(again.nest->axes[again.axis].extent, few))
         return (Version){0};
-    return version_of(arena, dim_equal(lanes.extent, extent), again);
+    return version_of(arena, dim_equal(columns.extent, few), again);
 }
 
 static void offer(Arena *arena, Versions *versions, Version version) {
@@ -195,23 +201,32 @@ static void offer(Arena *arena, Versions *versions, Version version) {
         PUSH(arena, *versions, version);
 }
 
+static Version rearrange_runs(Arena *arena, const Nest *nest, Vectorised usual,
+                              const Target *target) {
+    int last = nest->axis_count - 1;
+    Version runs = widen_runs(arena, nest, target);
+    if (!dim_is(runs.condition, 0))
+        return runs;
+    if (usual.tile_axis != NO_AXIS)
+        return turn_tiles(arena, usual, target->lanes);
+    if (last > 0 && usual.axis == last && !dim_is_static(usual.nest->axes[last].extent))
+        return join_axes(arena, usual, target->lanes);
+    return (Version){0};
+}
+
 Versions versions_for_short_axes(Arena *arena, const Region *region, Vectorised *usual,
                                  const Target *target) {
     const Nest *nest = region->nests.items[0];
-    int last = nest->axis_count - 1;
     Versions versions = {0};
-    if (region->nests.count > 1 || nest_parallel_axes(nest) <= last) {
+    if (region->nests.count > 1 || nest_parallel_axes(nest) < nest->axis_count) {
         offer(arena, &versions, turn_folds(arena, region, usual, target->lanes));
+        if (region->nests.count == 1)
+            offer(arena, &versions, leave_columns(arena, *usual, target));
     } else {
-        offer(arena, &versions, widen_runs(arena, nest, target));
-        if (!versions.count && usual->tile_axis != NO_AXIS)
-            offer(arena, &versions, turn_tiles(arena, *usual, target->lanes));
-        else if (!versions.count && last > 0 && usual->axis == last &&
-                 !dim_is_static(usual->nest->axes[last].extent))
-            offer(arena, &versions, join_axes(arena, *usual, target->lanes));
+        for (int axis = 0; axis < nest->axis_count; axis++)
+            offer(arena, &versions, drop_axis(arena, nest, axis, target));
+        offer(arena, &versions, rearrange_runs(arena, nest, *usual, target));
     }
-    if (region->nests.count == 1)
-        offer(arena, &versions, choose_again(arena, *usual, target));
     offer(arena, &versions, (Version){dim_of(1), usual});
     return versions;
 }

@@ -69,7 +69,7 @@ bool is_dense(Dim stride) {
 }
 
 bool loads_by_tiles(const Expr *expr, int vector_axis, int tile_axis, int lanes) {
-    if (tile_axis == NO_AXIS || expr->kind != E_LOAD || is_wide(expr->dtype) || expr->operand_count)
+    if (tile_axis == NO_AXIS || expr->kind != E_LOAD || expr->operand_count)
         return false;
     Dim stride = expr->at.strides[vector_axis];
     return dim_is(expr->at.strides[tile_axis], 1) && dim_highest(stride) > 1 &&
@@ -143,7 +143,8 @@ static int find_tile_axis(const Nest *nest, int axis, int lanes) {
         return NO_AXIS;
     for (int other = reduces ? last : nest->row_axes; other <= last; other++) {
         EACH (expr, nest->exprs)
-            if (dim_highest(nest->axes[other].extent) >= lanes / 2 &&
+            if (dim_highest(nest->axes[other].extent) >=
+                    lanes / (is_wide((*expr)->dtype) ? 4 : 2) &&
                 loads_by_tiles(*expr, axis, other, lanes))
                 return other;
         EACH (store, nest->stores)
@@ -220,7 +221,8 @@ static double cost_along(Arena *arena, const Nest *nest, int axis, int target_la
         if (varying[(*expr)->position])
             per_vector +=
                 loads_by_tiles(*expr, axis, tile_axis, target_lanes)
-                    ? tile_cost(nest, tile_axis, target_lanes)
+                    ? tile_cost(nest, tile_axis, target_lanes) +
+                          is_wide((*expr)->dtype) * TRANSPOSING_COST
                     : vector_cost(*expr, varying, axis, lanes, target_lanes) +
                           COLLIDING_LOAD_COST * collides((*expr)->dtype, (*expr)->at, tile_axis);
     EACH (store, nest->stores) {

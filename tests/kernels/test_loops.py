@@ -270,13 +270,18 @@ def test_runs_that_may_or_may_not_fill_a_word(build, dtype, run):
     [
         (node("Transpose", "x", "y", perm=(1, 0, 2)), lambda x: x.swapaxes(0, 1)),
         (node("Transpose", "x", "y", perm=(0, 2, 1)), lambda x: x.swapaxes(1, 2)),
+        (node("Transpose", "x", "y", perm=(1, 2, 0)), lambda x: x.transpose(1, 2, 0)),
         (node("Slice", "x one end two", "y"), lambda x: x[..., 1:]),
         (node("ArgMax", "x", "y", axis=1, keepdims=0), lambda x: x.argmax(1)),
     ],
-    ids=["runs", "planes", "slice", "argmax"],
+    ids=["runs", "planes", "rotated", "slice", "argmax"],
 )
 def test_last_axis_that_turns_out_short(build, dtype, formula):
-    sizes = [(a, b, c) for a, b in [(1, 1), (45, 5), (3, 70), (300, 33)] for c in range(7)]
+    sizes = [
+        (a, b, c)
+        for a, b in [(1, 1), (1, 50), (45, 1), (45, 5), (3, 70), (300, 33)]
+        for c in range(7)
+    ]
     feeds = [{"x": values(dtype, *shape)} for shape in sizes]
     numbers = {"one": [1], "two": [2], "end": [99]}
     check_all(build, {"x": (dtype, ["a", "b", "c"])}, [formula], feeds, numbers)

@@ -52,6 +52,17 @@ INLINE wi64 v_ramp(i64 first, i64 step) {
                   (hi64)((hu64)lanes.high * (u64)step + (u64)first)};
 }
 
+/* As v_load_tile_32, on the words of half a tile's columns at a time. */
+INLINE void v_load_tile_64(wi64 tile[LANES], const void *from, i64 stride, i64 rows, i64 columns) {
+    for (i64 first = 0; first < columns; first += HALF_LANES) {
+        const i64 count = at_most(columns - first, HALF_LANES);
+        vi32 words[LANES];
+        v_load_tile_32(words, (const i64 *)from + first, 2 * stride, rows, 2 * count);
+        for (i64 c = 0; c < count; c++)
+            tile[first + c] = v_join_words(words[2 * c], words[2 * c + 1]);
+    }
+}
+
 /* Moves a lane at a time. */
 
 INLINE wi64 v_load_any_wide(const void *from, i64 stride, i64 count) {
