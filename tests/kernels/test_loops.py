@@ -594,3 +594,11 @@ def test_the_loops_are_dumped(tmp_path):
     assert "region of n rows" in text
     assert "nest row i0 < n, reduced i1 < 40" in text
     assert "= reduce max e0" in text
+
+
+@every_build
+def test_parts_of_a_concatenation_whose_sizes_divide_by_chance(build):
+    feeds = [{"a": values("f4", n, 13, 50), "b": values("f4", n, 1, 50)} for n in (1, 9)]
+    inputs = {"a": ("f4", ["n", 13, "m"]), "b": ("f4", ["n", 1, "m"])}
+    joined = (node("Concat", "a b", "y", axis=1), lambda a, b: np.concatenate([a, b], 1))
+    check_all(build, inputs, [joined], feeds)

@@ -73,6 +73,7 @@ def test_top_k_is_a_stable_sort_on_every_instruction_set(target, tmp_path):
     if target and platform.machine() != "x86_64":
         pytest.skip("these are targets of x86-64")
     side_by_side = [((35, 120, 1), 5), ((2, 100, 21), 32), ((70, 20, 3), 1), ((525, 8, 1), 8)]
+    side_by_side += [((1, 840, 5), 3)]
     one_by_one = [((1, 4200, 1), 3), ((6, 700, 1), 40), ((1, 1400, 3), 2), ((7, 60, 10), 60)]
     dtypes = ["f4", "f8", "i1", "u2", "i4", "u4", "i8", "u8"]
     feeds = {dtype: extremes_and_ties(dtype, 4200) for dtype in dtypes}

@@ -83,3 +83,12 @@ def test_a_float64_vector_is_multiplied_in_loops():
     model = make_model([node("MatMul", "a b", "y")], feeds, "y")
     check(model, feeds, rtol=1e-12, atol=1e-12)
     assert not any("matmul" in label for label in labels(model))
+
+
+@pytest.mark.parametrize("depth", [5, 12, 32, 33])
+def test_short_rows_times_a_vector_are_reduced(depth):
+    weights = {"w": normal(depth, 1)}
+    model = make_model([node("MatMul", "x w", "y")], {"x": (F, ["n", depth])}, "y", weights)
+    for x in (normal(1, depth), normal(301, depth)):
+        check(model, {"x": x}, expected=[x @ weights["w"]], atol=1e-5)
+    assert any("matmul" in label for label in labels(model)) == (depth > 32)

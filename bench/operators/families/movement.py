@@ -83,4 +83,11 @@ PROBES = [
     single("Expand", f32(2000, 1), fed(2000, 128)),
     *(single("Pad", IMAGE, fed(*BORDER), mode=mode) for mode in ("constant", "reflect")),
     single("Pad", u8(480, 640, 3), fed(8, 8, 0, 8, 8, 0), mode="reflect"),
+    single("Slice", f32(17, 6, 2000).open(), [0], [-1], [0]),
+    single("Concat", f32(8, 3, 4000).open(), f32(8, 1, 4000).open(), axis=1),
+    single("Transpose", f32(25_000, 8)),
+    single("Transpose", f64(40_000, 5)),
+    single("Transpose", u8(480, 640, 3), perm=[1, 0, 2]),
+    single("Transpose", f32(400, 500, 1).open(), perm=[1, 0, 2]),
+    single("Transpose", f32(1, 3000, 128).open(0, 1), perm=[1, 2, 0]),
 ]

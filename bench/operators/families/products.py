@@ -90,4 +90,5 @@ PROBES = [
         *(f32(1, 32, 28, 28), f32(32, 32, 3, 3).weights(288), [1] * 4),
         strides=[2, 2],
     ),
+    single("MatMul", f32(20_000, 12).open(0), f32(12, 1).weights(12)),
 ]

@@ -57,4 +57,7 @@ PROBES = [
     single("LogSoftmax", f32(20_000, 29)),
     single("CumSum", f32(8, 3000, 9).within(0, 1), axis(1)),
     single("ReduceMax", u8(2_000_000)),
+    *(single(op, f32(5000, 80)) for op in ("Softmax", "LogSoftmax")),
+    single("ArgMax", f64(15_000, 7), axis=1),
+    single("TopK", f32(1, 20_000, 10), [2], results=2, axis=1),
 ]

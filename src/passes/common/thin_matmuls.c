@@ -6,6 +6,7 @@
 #include <string.h>
 
 enum { FEW_COLUMNS = 8, TINY_SIZE = 4, TINY_DEPTH = 2, MANY_RESULTS = 256, SHALLOW_DEPTH = 16 };
+enum { SHORT_ROW = 32 };
 
 /* As a sum of outer products, which loops vectorise along whichever axis is long. */
 static Value *multiply_elementwise(Builder *b, Value *x, Value *y) {
@@ -85,6 +86,14 @@ static Value *multiply_by_vector(Rewriter *r, const Node *node) {
     return ir_reduce(r->b, S_ADD, terms, 1U << (out.rank - 1));
 }
 
+/* Whether it has many rows of a few terms, which a product's kernel would fold one by one. */
+static bool has_short_rows(const Node *matmul) {
+    Dim depth = product_depth(matmul);
+    return dim_lowest(depth) > TINY_SIZE && is_at_most(depth, SHORT_ROW) &&
+           dim_highest(shape_elements(matmul->outputs->shape)) >= MANY_RESULTS &&
+           !made_by(matmul->inputs[PRODUCT_A], P_BROADCAST);
+}
+
 static Value *widen(Rewriter *r, const Node *node) {
     if (node->primitive != P_MATMUL)
         return NULL;
@@ -92,9 +101,9 @@ static Value *widen(Rewriter *r, const Node *node) {
         return multiply_by_vector(r, node);
     if (!has_plain_operands(node))
         return NULL;
-    Value *sums = widens_matrix(node) && dim_lowest(product_depth(node)) > SHALLOW_DEPTH
-                      ? multiply_by_vector(r, node)
-                      : NULL;
+    bool reduces = has_short_rows(node) ||
+                   (widens_matrix(node) && dim_lowest(product_depth(node)) > SHALLOW_DEPTH);
+    Value *sums = reduces ? multiply_by_vector(r, node) : NULL;
     return sums ? sums : widen_matmul(r, node);
 }
 

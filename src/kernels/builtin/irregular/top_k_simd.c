@@ -75,6 +75,9 @@ INLINE void insert_side_by_side(const KeySource *source, bool wide, TopK top, in
     Keys best[MOST_INSERTED];
     for (int64_t i = 0; i < top.n; i++) {
         Keys next = load_keys(source, wide, first + i * top.inner, gap, count), moving = next;
+        /* This far on, the test seldom fails. */
+        if (i >= 4 * LANES * top.k && !v_any(beats(next, best[top.k - 1], wide)))
+            continue;
         vi32 moving_index = v_splat_int((int32_t)i);
         for (int64_t rank = 0; rank < at_most(i, top.k); rank++) {
             Keys held = best[rank];
