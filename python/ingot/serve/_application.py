@@ -189,7 +189,8 @@ class Application(Starlette):
         self, request: Request, model: Model, feeds: Tensors, start: float, limit: float
     ) -> Tensors:
         """The run is cancelled when its time is up, or its client has left."""
-        result = asyncio.wrap_future(self._batcher.submit(model, feeds))
+        job = self._batcher.submit(model, feeds)
+        result = asyncio.wrap_future(job)
         departure = asyncio.ensure_future(_departure(request))
         either: list[asyncio.Future[Any]] = [result, departure]
         try:
@@ -201,6 +202,7 @@ class Application(Starlette):
                 raise ClientDisconnect
             raise HTTPException(504, f"the request was cancelled at the limit of {limit:g} s")
         finally:
+            job.cancel()  # now; through `result` it would come only after the answer has left
             result.cancel()
             departure.cancel()
-            del result, either  # an error that it holds would keep this frame, and so the feeds
+            del job, result, either  # an error that they hold would keep this frame and the feeds
