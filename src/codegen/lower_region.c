@@ -98,22 +98,22 @@ static RowStreams *share_out_prefetches(Arena *arena, const Region *region) {
     return shares;
 }
 
-/* Each pass over a row waits for the fold that ends the one before, which for a short row takes as
- * long as the pass. So each goes over a block of rows, whose folds overlap. */
+/* Each pass over a row waits for the result of the one before, which for a short row takes as
+ * long as the pass. So each goes over a block of rows, whose waits overlap. */
 static int64_t rows_in_a_block(const Region *region, const Vectorised *nests, int lanes) {
     int64_t longest = 1;
-    bool folds = false;
+    bool waits = false;
     for (int i = 0; i < region->nests.count; i++) {
         const Nest *nest = nests[i].nest;
         longest = larger(longest, dim_highest(nest_extent(nest, nest->row_axes, nest->axis_count)));
         EACH (expr, nest->exprs)
             if ((*expr)->kind == E_WRAP_INDEX)
                 return 1; /* a gather looks one row ahead */
-        folds |= i + 1 < region->nests.count && nests[i].axis >= nest_parallel_axes(nest);
+        waits |= i + 1 < region->nests.count && nest_parallel_axes(nest) < nest->axis_count;
     }
     int64_t rows = smaller(smaller(BLOCK_ELEMENTS / longest, lanes), dim_highest(region->rows));
     bool cached = dim_estimate(region->rows) < UNCACHED_ELEMENTS / longest;
-    return folds && cached && rows >= FEWEST_BLOCK_ROWS ? rows : 1;
+    return waits && cached && rows >= FEWEST_BLOCK_ROWS ? rows : 1;
 }
 
 /* What is computed once for each row takes a lane. */

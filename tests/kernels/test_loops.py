@@ -602,3 +602,13 @@ def test_parts_of_a_concatenation_whose_sizes_divide_by_chance(build):
     inputs = {"a": ("f4", ["n", 13, "m"]), "b": ("f4", ["n", 1, "m"])}
     joined = (node("Concat", "a b", "y", axis=1), lambda a, b: np.concatenate([a, b], 1))
     check_all(build, inputs, [joined], feeds)
+
+
+@every_build
+@pytest.mark.parametrize("columns", [4, 17])
+def test_blocks_of_rows_that_reduce_down_columns(build, columns):
+    feeds = [
+        {"x": np.random.default_rng(n).standard_normal((n, 7, columns), "f4")} for n in (1, 45)
+    ]
+    formula = (node("LogSoftmax", "x", "y", axis=1), log_softmax)
+    check_all(build, {"x": ("f4", ["n", 7, columns])}, [formula], feeds, rtol=1e-5, atol=1e-6)
