@@ -10,6 +10,11 @@ static Nest *simplified_copy(Arena *arena, const Nest *nest) {
     return copy;
 }
 
+/* Whether it stores one load. Merging can leave a nest with several stores of it, or none. */
+static bool is_copy(const Nest *nest) {
+    return nest->exprs.count == 1 && nest->exprs.items[0]->kind == E_LOAD && nest->stores.count > 0;
+}
+
 static Version version_of(Arena *arena, Dim condition, Vectorised nest) {
     return (Version){condition, COPY(arena, Vectorised, &nest, 1)};
 }
@@ -72,12 +77,12 @@ static DType word_of(int64_t bytes) {
  * each as one element. An open run is taken to be a pair, or four bytes. */
 static Version widen_runs(Arena *arena, const Nest *original, const Target *target) {
     int last = original->axis_count - 1;
-    if (last < 2 || original->exprs.count > 1 || original->stores.count > 1)
+    if (last < 2 || !is_copy(original) || original->stores.count > 1)
         return (Version){0};
     Nest *nest = simplified_copy(arena, original);
     Expr *load = nest->exprs.items[0];
     Store *store = nest->stores.items;
-    if (nest->axis_count <= last || load->kind != E_LOAD || load->dtype == INGOT_BOOL ||
+    if (nest->axis_count <= last || load->dtype == INGOT_BOOL ||
         load->storage == store->storage)
         return (Version){0};
     Dim run = nest->axes[last].extent;
@@ -164,8 +169,7 @@ static void divide_strides(const Nest *nest, Affine at, Dim one) {
 /* A copy whose runs, read or written, are single elements has longer ones along another axis. */
 static Version drop_axis(Arena *arena, const Nest *original, int axis, const Target *target) {
     Dim extent = original->axes[axis].extent;
-    if (original->exprs.count > 1 || original->exprs.items[0]->kind != E_LOAD ||
-        original->axis_count == 1 || dim_is_static(extent) ||
+    if (!is_copy(original) || original->axis_count == 1 || dim_is_static(extent) ||
         !(dim_is(original->exprs.items[0]->at.strides[axis], 1) ||
           dim_is(original->stores.items->at.strides[axis], 1)))
         return (Version){0};
