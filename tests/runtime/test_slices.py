@@ -201,6 +201,20 @@ def test_slices_run_in_each_turn_of_a_loop():
     check_on_threads(model, {"turns": np.array(3), "x": normal(17_281, 20)})
 
 
+def test_slices_read_and_replace_a_state():
+    nodes = [node("Add", "x past", "sum"), node("MatMul", "sum up", "wide")]
+    nodes += [node("Tanh", "wide", "active"), node("MatMul", "active down", "present")]
+    nodes += [node("Sub", "present past", "y")]
+    constants = {"up": weights(20, WIDE), "down": weights(WIDE, 20)}
+    x = normal(17_281, 20)
+    model = make_model(nodes, {"x": x, "past": x}, "y present", constants)
+    assert windows(model, "--state=past=present")
+    compiled, past = session(model, threads=2, state="past=present"), np.zeros_like(x)
+    for _ in range(3):
+        y, past = reference(model, {"x": x, "past": past})
+        assert_close(compiled.run(None, {"x": x}), [y], atol=1e-4)
+
+
 def test_a_gear_has_slices_of_its_own():
     feeds = ({"x": normal(rows, 20)} for rows in (17_000, 17_001, 4))
     check_on_threads(feed_forward("n"), *feeds, back_ends=["generated"], dim={"n": [4, 17_000]})
