@@ -17,8 +17,7 @@ enum {
     UNCACHED_ELEMENTS = 4 << 20,
 };
 
-/* Each has room for whole vectors of `rows` rows. Adds what they take of the scratch to `*scratch`.
- */
+/* Each has room for whole vectors of `rows` rows. Those off the stack add to `*scratch`. */
 static VectorOp **place_row_locals(VectorProgram *p, const Region *region, int64_t rows,
                                    Dim *scratch) {
     VectorOp **pointers = NEW(p->arena, VectorOp *, region->row_locals.count);

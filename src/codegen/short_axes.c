@@ -82,8 +82,7 @@ static Version widen_runs(Arena *arena, const Nest *original, const Target *targ
     Nest *nest = simplified_copy(arena, original);
     Expr *load = nest->exprs.items[0];
     Store *store = nest->stores.items;
-    if (nest->axis_count <= last || load->dtype == INGOT_BOOL ||
-        load->storage == store->storage)
+    if (nest->axis_count <= last || load->dtype == INGOT_BOOL || load->storage == store->storage)
         return (Version){0};
     Dim run = nest->axes[last].extent;
     int64_t size = dtype_size(load->dtype);

@@ -183,8 +183,7 @@ typedef struct {
     uint32_t fixed;
     /* For an output whose rank varies, one size: how many of the first axes of `shape` it has. */
     SizeIds rank;
-    /* For a bool input, 1 if all its readers take any byte but 0 for true. It then needs no check.
-     */
+    /* 1 for a bool input that needs no check, as all its readers take any byte but 0 for true. */
     uint32_t takes_any_byte;
 } PlanPort;
 #define NOT_FIXED UINT32_MAX

@@ -1,5 +1,4 @@
-/* Lets products of 4-bit and 8-bit weights round their input to 8 bits, where the model allows it.
- */
+/* Lets products of small integer weights round their input to 8 bits, where the model allows it. */
 #include "kernels/gemm/gemm.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"

@@ -257,6 +257,7 @@ static int32_t run_member(const void *args, ingot_work *work) {
     const int64_t each = member->shaped[SLICE_NON_TAIL].tiling.block_dim;
     const int64_t last = member->slices->count - 1;
     int32_t status = INGOT_KERNEL_OK;
+    /* No part `resumes`: to a kernel, each slice is another step. */
     for (int64_t item = work->begin; item < work->end && !status;) {
         const int64_t slice = each > 0 ? smaller(item / each, last) : last, first = slice * each;
         const int64_t end = slice == last ? work->end : smaller(work->end, first + each);

@@ -16,8 +16,7 @@ enum { MAX_SLICES = 65535 };
 
 /* The members of `whole` describe the tensors uncut. */
 void slices_create(ingot_context *context, BoundKernel *whole);
-/* Also sets how far the windowed operands reach. The step has items only if it runs slice by slice.
- */
+/* Also sets how far the windows reach. The step has items only if it runs slice by slice. */
 MUST_CHECK Status slices_tile(ingot_context *context, BoundKernel *whole);
 /* False if the member is an ordinary step. Otherwise its tiling is set, and so are the kernel and
  * arguments of `job` if it has items. */
