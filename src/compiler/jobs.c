@@ -109,6 +109,8 @@ static int spawn(pid_t *out_process, const char *const *command, const Place *pl
         error = errno;
     else if (error)
         waitpid(process, NULL, 0);
+    else /* where vfork is only fork, as under QEMU, the next child may want the group first */
+        setpgid(process, place->group);
     pthread_sigmask(SIG_SETMASK, &callers, NULL);
     *out_process = error ? 0 : process;
     return error;
