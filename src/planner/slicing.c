@@ -11,6 +11,7 @@ enum {
     MAX_CHAIN = 32,
     SLICE_COST = 400 * 1000, /* of a custom operator, so that threads can share it evenly */
     MOST_SLICES = 4096,
+    NARROWEST_ROW = 32, /* in bytes */
 };
 
 typedef struct {
@@ -212,10 +213,21 @@ static void drop_last_member(Chain *chain) {
         chain->accesses.count--;
 }
 
+/* Narrow rows make a huge tensor too rarely to repay a second plan of the steps. */
+static bool has_wide_window(const Slicer *s, const Chain *chain) {
+    const Windows windows = windows_of(s, chain);
+    EACH (window, windows)
+        if (dim_highest(window->row_bytes) >= NARROWEST_ROW)
+            return true;
+    return false;
+}
+
 static Chain longest_chain(const Slicer *s, Arena *arena, Dim rows, const Task *tasks, int count) {
     Chain chain = {arena, rows, dim_slice(s->schedule->module->dims, rows)};
     for (int i = 0; i < count && i < MAX_CHAIN && extend(s, &chain, &tasks[i]);)
         i++;
+    if (!kinds_in(&chain).launches && !has_wide_window(s, &chain))
+        return (Chain){0};
     while (!kinds_in(&chain).launches && takes_more_memory(s, &chain))
         drop_last_member(&chain);
     return chain;

@@ -577,7 +577,8 @@ def test_overlapping_blocks_are_added(dtype, stride):
         ([node("Transpose", "x", "y")], ("f2", [90, 100]), ""),
         ([node("Softmax", "x", "y")], ("f4", [9000, 40]), ""),
         ([node("Atan", "x", "y")], ("f8", [9000]), "atan of float64"),
-        ([node("Transpose", "x", "y")], ("f8", [90, 100]), "scattered"),
+        ([node("Transpose", "x", "y")], ("f8", [90, 100]), ""),
+        ([node("DepthToSpace", "x", "y", blocksize=5)], ("f8", [1, 25, 100, 100]), "scattered"),
     ],
 )
 def test_a_scalar_path_is_marked(nodes, x, reason):
