@@ -61,7 +61,7 @@ def inputs():
     yield usual / powers(DEPTH, 4, 2)
     yield np.eye(ROWS, DEPTH, dtype=F)
     for depths in (3, 9, slice(2), slice(DEPTH // 2)):  # which some weights ignore
-        for factor in (1e2, 1e3, 1e4, 1e20):
+        for factor in (30, 1e2, 1e3, 1e4, 1e20):
             spoilt = usual.copy()
             spoilt[::3, depths] *= factor
             yield spoilt
@@ -88,7 +88,7 @@ def test_the_error_is_small_beside_the_terms_of_each_sum(w, target):
             finite = np.isfinite(expected.astype(F))
             expected[~finite] = expected[~finite].astype(F)
         np.testing.assert_array_equal(y[0][~finite], expected[~finite])
-        assert (np.abs(y[0][finite] - expected[finite]) <= 1e-5 * terms[finite]).all()
+        assert (np.abs(y[0][finite] - expected[finite]) <= 4e-6 * terms[finite]).all()
 
 
 @pytest.mark.parametrize("lift", [0, 3])
@@ -100,6 +100,16 @@ def test_dense_operands_lose_less_than_two_bits(lift, target):
     for k in range(DEPTH):
         direct += x[:, k, None] * w[k]
     assert np.linalg.norm(y[0] - expected) < 4 * np.linalg.norm(direct - expected)
+
+
+def test_columns_that_mostly_ignore_a_loud_channel_keep_their_digits(target):
+    x, w = normal(ROWS, DEPTH), normal(DEPTH, COLUMNS)
+    x[:, 63] = 400
+    w[63, ::2] /= 30
+    expected = x.astype(float) @ w
+    (y,) = session(product(w), target=target, compile_loops="none").run(None, {"x": x[None]})
+    errors = np.linalg.norm((y[0] - expected)[:, ::2]) / np.linalg.norm(expected[:, ::2])
+    assert errors < 1e-6
 
 
 def test_a_row_has_the_same_bits_among_any_others_and_on_any_threads(target):

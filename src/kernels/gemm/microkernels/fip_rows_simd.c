@@ -5,9 +5,9 @@
 #include <math.h>
 
 #if LANES == 16
-/* Both as multiples of a balanced row's length, which is about the size of its results. */
-#define LARGE_ELEMENT 0x1p-8F
-#define LARGEST_PAIR 4.0F
+#define LARGE_ELEMENT 0.5F /* of its row's root mean square */
+#define LARGEST_PAIR                                                                               \
+    4.0F /* times a balanced row's length, which is about the size of its results */
 
 INLINE vf32 copy_vector(const float *from, const float *scales, int64_t count, float *to,
                         vf32 squares) {
@@ -64,6 +64,7 @@ void PER_ISA(prepare_fip)(Strip *block, void *out) {
     const int64_t padded = fip_row_bytes(depth) / (int64_t)sizeof(float);
     /* About that of a column, and a square root of 2 more, since factors are rounded down. */
     const float wanted_length = sqrtf(3 * (float)depth);
+    const float large_share = LARGE_ELEMENT / sqrtf((float)depth);
     float fewest = INFINITY;
     for (int64_t first = 0; first < block->rows; first += DOTS) {
         const int64_t count = smaller(block->rows - first, DOTS);
@@ -86,8 +87,7 @@ void PER_ISA(prepare_fip)(Strip *block, void *out) {
                          : length < 1 ? 0x1p32F
                                       : 0x1p-32F;
             scale_row(to[i], padded, factors[i],
-                      is_ordinary ? length * factors[i] * LARGE_ELEMENT : NAN, &pairs[i],
-                      &large[i]);
+                      is_ordinary ? length * factors[i] * large_share : NAN, &pairs[i], &large[i]);
             pair_sizes[i] = v_abs(pairs[i]);
         }
         const vf32 corrections = fold_dots(pairs), peaks = fold_four(pair_sizes, v_greater_of);
