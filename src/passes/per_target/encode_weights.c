@@ -100,7 +100,7 @@ static Value *encode(Rewriter *r, const Node *node) {
         return NULL;
     Value *inputs[PRODUCT_INPUTS] = {rewritten(r, node->inputs[PRODUCT_A])};
     if (made_by(core, P_CAST) && dtype_is_half(core->node->inputs[0]->dtype)) {
-        if (product.allowed & SHORTCUT_16_BITS && tunings[target->tuning].rate_16 > 1)
+        if (product.allowed & SHORTCUT_16_BITS && target_tuning(target)->rate_16 > 1)
             return NULL; /* that is as small, and quicker */
         inputs[PRODUCT_B] = view_alike(r->b, weights, core, core->node->inputs[0]);
     } else if (!made_by_op(core, S_MUL) ||

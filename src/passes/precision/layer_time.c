@@ -27,7 +27,7 @@ void layer_sizes(const Node *node, Dim sizes[LAYER_SIZES]) {
 }
 
 static double rate_of(Format format, const Target *target) {
-    const Tuning *tuning = &tunings[target->tuning];
+    const Tuning *tuning = target_tuning(target);
     /* Arm's baseline shares a row with the CPUs that have a dot product of bytes. */
     const bool has_bytes = target->features != 0;
     return format == FORMAT_16_BITS             ? tuning->rate_16
